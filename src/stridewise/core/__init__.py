@@ -1,0 +1,1 @@
+"""Errors, dtypes, layouts and stride arithmetic. No memory and no code generation."""

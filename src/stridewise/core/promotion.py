@@ -1,0 +1,46 @@
+"""Which dtype the result of mixed operands has."""
+
+from functools import cache, reduce
+
+import numpy as np
+
+from stridewise.core import dtypes
+from stridewise.core.dtypes import DType, kind
+from stridewise.core.errors import DTypeError
+
+_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+DEFAULTS = {"b": dtypes.bool_, "i": dtypes.int64, "f": dtypes.float32, "c": dtypes.complex64}
+
+
+def promote(*operands: DType) -> DType:
+    """Return the dtype in which tensors of these dtypes meet."""
+    for dtype in operands:
+        if dtypes.is_float8(dtype):
+            raise DTypeError(f"{dtype} is for storage only.\nCast it with x.astype(sw.float32).")
+    # Integers never widen a float, not even two that would meet in float64.
+    inexact = [dtype for dtype in operands if kind(dtype) in "fc"]
+    return reduce(_promote_pair, inexact or operands)
+
+
+def _promote_pair(first: DType, second: DType) -> DType:
+    if first == second:
+        return first
+    return np.promote_types(dtypes.arithmetic_dtype(first), dtypes.arithmetic_dtype(second))
+
+
+def floating(dtype: DType) -> DType:
+    """Return the dtype of a floating-point function, such as `exp`, of `dtype`."""
+    return dtype if kind(dtype) in "fc" else dtypes.float32
+
+
+@cache
+def scalar_dtype(scalar_kind: str, beside: DType) -> DType:
+    """Return the dtype that a Python number takes beside a tensor: the tensor's, if it can."""
+    if _RANK[scalar_kind] <= _RANK[kind(beside)]:
+        return beside
+    return promote(DEFAULTS[scalar_kind], beside)
+
+
+def keeps_kind(source: DType, destination: DType) -> bool:
+    """Whether NumPy's "same_kind" rule lets a result be written into `destination`."""
+    return "buifc".index(kind(source)) <= "buifc".index(kind(destination))

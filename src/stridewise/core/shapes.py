@@ -1,0 +1,81 @@
+"""Checking the shapes and axes that users give."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import Any, TypeAlias
+
+from stridewise.core.errors import AxisError, DTypeError, ShapeError
+
+Shape: TypeAlias = tuple[int, ...]
+ShapeLike: TypeAlias = int | Sequence[int]
+Axes: TypeAlias = int | Sequence[int] | None
+
+MAX_RANK = 64  # NumPy's limit
+
+
+def as_integer(value: Any, what: str) -> int:
+    """Return `value` as an int, or say which argument was not one."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise DTypeError(f"{what} must be an integer, not {value!r}.") from None
+
+
+def as_integers(values: Any, what: str) -> tuple[int, ...]:
+    """Return one integer or several as a tuple."""
+    several = isinstance(values, (tuple, list, Iterable)) and getattr(values, "ndim", 1) != 0
+    try:
+        return tuple(map(operator.index, values if several else (values,)))
+    except TypeError:
+        raise DTypeError(f"{what} must be one or more integers, not {values!r}.") from None
+
+
+def as_shape(sizes: ShapeLike) -> Shape:
+    """Return `sizes` as a valid shape."""
+    shape = as_integers(sizes, "a shape")
+    if any(size < 0 for size in shape):
+        raise ShapeError(f"shape {shape} has a negative size.")
+    return shape
+
+
+def solve_shape(sizes: ShapeLike, current: Shape) -> Shape:
+    """Return a shape with as many elements as `current`, working out one size given as -1."""
+    shape = as_integers(sizes, "a shape")
+    count, known = prod(current), prod(size for size in shape if size != -1)
+    solved = shape
+    if shape.count(-1) == 1 and known > 0:
+        solved = tuple(count // known if size == -1 else size for size in shape)
+    if any(size < 0 for size in solved) or prod(solved) != count:
+        raise ShapeError(f"cannot reshape {current}, which has {count} elements, to {shape}.")
+    return solved
+
+
+def as_axis(axis: int, ndim: int) -> int:
+    """Return `axis` counted from the front."""
+    axis = as_integer(axis, "an axis")
+    if not -ndim <= axis < ndim:
+        raise AxisError(f"axis {axis} is out of range for a tensor with {ndim} axes.")
+    return axis % ndim
+
+
+def as_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
+    """Return distinct axes counted from the front, in the order given; None means all."""
+    if axes is None:
+        return tuple(range(ndim))
+    found = tuple(as_axis(axis, ndim) for axis in as_integers(axes, "axes"))
+    if len(set(found)) != len(found):
+        raise AxisError(f"axes {axes} name an axis twice.")
+    return found
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """Return the shape to which all of `shapes` broadcast."""
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size not in (1, result[axis]):
+                raise ShapeError(f"shapes {' and '.join(map(str, shapes))} do not broadcast.")
+    return tuple(result)

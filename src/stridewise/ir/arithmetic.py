@@ -1,0 +1,92 @@
+"""Arithmetic with NumPy's answers for NaN, zero divisors and overlong shifts."""
+
+from collections.abc import Callable
+from functools import partial
+
+from stridewise.ir.values import Type, Value, constant, greater, lesser, library_call, operation
+from stridewise.ir.values import select as where
+
+
+def is_nan(x: Value) -> Value:
+    """Return which lanes are NaN."""
+    return x.differs(x)
+
+
+def maximum(a: Value, b: Value) -> Value:
+    """Return the larger, or NaN if either is."""
+    return where(is_nan(a), a, greater(a, b))
+
+
+def minimum(a: Value, b: Value) -> Value:
+    """Return the smaller, or NaN if either is."""
+    return where(is_nan(a), a, lesser(a, b))
+
+
+def sign(x: Value) -> Value:
+    """Return -1, 0 or 1; NaN stays."""
+    return where(x > 0, 1, where(x < 0, -1, abs(x)))
+
+
+def sqrt(x: Value) -> Value:
+    """Return the correctly rounded square root."""
+    return operation("sqrt", x)
+
+
+def copysign(magnitude: Value, signed: Value) -> Value:
+    """Return the magnitude of one float with the sign of another."""
+    return operation("copysign", magnitude, signed)
+
+
+def _round(op: str, x: Value) -> Value:
+    return operation(op, x) if x.type.kind == "f" else x
+
+
+floor: Callable[[Value], Value] = partial(_round, "floor")
+ceil: Callable[[Value], Value] = partial(_round, "ceil")
+trunc: Callable[[Value], Value] = partial(_round, "trunc")
+round_to_even: Callable[[Value], Value] = partial(_round, "rint")
+
+
+def floor_divide(a: Value, b: Value) -> Value:
+    """Divide, rounding down. An integer divided by zero gives 0."""
+    return (_float_divmod if a.type.kind == "f" else _integer_divmod)(a, b)[0]
+
+
+def remainder(a: Value, b: Value) -> Value:
+    """Return what `floor_divide` leaves, with the sign of `b`."""
+    return (_float_divmod if a.type.kind == "f" else _integer_divmod)(a, b)[1]
+
+
+def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    # The processor traps on a divisor of 0, and on the lowest integer divided by -1.
+    negates = b.equals(-1) & (b < 0)
+    divisor = where(b.equals(0) | negates, 1, b)
+    quotient, rest = a // divisor, a % divisor
+    overshot = rest.differs(0) & ((rest ^ b) < 0)
+    quotient = where(negates, -a, quotient - overshot.to(a.type))
+    return where(b.equals(0), 0, quotient), where(overshot, rest + b, rest)
+
+
+def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    rest = library_call("fmod", a, b)
+    overshot = rest.differs(0) & ((rest < 0) ^ (b < 0))
+    nearly_whole = (a - rest) / b - overshot.to(a.type)
+    quotient = floor(nearly_whole)
+    quotient = where(nearly_whole - quotient > 0.5, quotient + 1, quotient)
+    quotient = where(nearly_whole.equals(0), copysign(quotient, a / b), quotient)
+    rest = where(rest.equals(0), copysign(rest, b), where(overshot, rest + b, rest))
+    return where(b.equals(0), a / b, quotient), rest
+
+
+def _shift_fits(count: Value) -> Value:
+    return count.to(Type("u", count.type.bits)) < count.type.bits
+
+
+def shift_left(x: Value, count: Value) -> Value:
+    """Shift left; a count outside the integer's width gives 0."""
+    return where(_shift_fits(count), x << count, 0)
+
+
+def shift_right(x: Value, count: Value) -> Value:
+    """Shift right; a count outside the integer's width leaves only the sign."""
+    return where(_shift_fits(count), x >> count, where(x < 0, constant(-1, x.type), 0))

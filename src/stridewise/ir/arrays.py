@@ -1,0 +1,106 @@
+"""`Array`: strided memory as a kernel sees it, read and written by coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from stridewise.core.dtypes import DType, bits_dtype
+from stridewise.core.strides import dense_strides
+from stridewise.ir import casts
+from stridewise.ir.builder import Builder
+from stridewise.ir.values import POINTER, Value, ValueLike, as_index, join, shuffle
+
+Coordinates: TypeAlias = ValueLike | Sequence[ValueLike]
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """Strided memory inside a kernel. Vectors run along the last axis.
+
+    A stride that is a Python int is known while generating: 1, -1 and 0 on the last axis turn a
+    vector access into one instruction, where any other takes one per lane. Loads give the dtype's
+    arithmetic type, and stores cast to the dtype.
+    """
+
+    k: Builder
+    pointer: Value
+    dtype: DType
+    shape: tuple[Value, ...]
+    strides: tuple[Value | int, ...]
+
+    def offset(self, at: Coordinates) -> Value:
+        """Return how many elements from the origin the leading coordinates `at` lie."""
+        coordinates = at if isinstance(at, Sequence) else (at,)
+        strides = self.strides[: len(coordinates)]
+        steps = (as_index(i) * stride for i, stride in zip(coordinates, strides, strict=True))
+        return sum(steps, start=as_index(0))
+
+    def advanced(self, elements: ValueLike) -> Array:
+        """Return the view whose origin lies some elements further on."""
+        distance = as_index(elements) * self.dtype.itemsize
+        return replace(self, pointer=Value("advance", POINTER, (self.pointer, distance)))
+
+    def at(self, *leading: ValueLike) -> Array:
+        """Fix the leading axes and return the rest, as `x[i, j]` does in NumPy."""
+        moved, fixed = self.advanced(self.offset(leading)), len(leading)
+        return replace(moved, shape=self.shape[fixed:], strides=self.strides[fixed:])
+
+    def starting_at(self, *corner: ValueLike) -> Array:
+        """Return the view of the same rank whose origin is `corner`."""
+        return self.advanced(self.offset(corner))
+
+    def with_strides(self, *strides: Value | int) -> Array:
+        """Return the same memory walked with other strides. It has no shape."""
+        return replace(self, shape=(), strides=strides)
+
+    def as_bits(self) -> Array:
+        """Return the same memory as unsigned integers, to move it without conversion."""
+        return replace(self, dtype=bits_dtype(self.dtype))
+
+    def __getitem__(self, at: Coordinates) -> Value:
+        return self.load(at, 1)
+
+    def __setitem__(self, at: Coordinates, value: Value) -> None:
+        self.store(at, value)
+
+    def load(self, at: Coordinates, lanes: int) -> Value:
+        """Read `lanes` neighbours along the last axis."""
+        first = self.advanced(self.offset(at))
+        step = self.strides[-1] if lanes > 1 else 1
+        if step == 1:
+            stored = first._read(lanes)
+        elif step == 0:
+            stored = first._read(1).spread(lanes)
+        elif step == -1:
+            stored = shuffle([first.advanced(1 - lanes)._read(lanes)], range(lanes)[::-1])
+        else:
+            stored = join([first.advanced(lane * step)._read(1) for lane in range(lanes)])
+        return casts.from_storage(stored, self.dtype, self.k.target)
+
+    def store(self, at: Coordinates, value: Value) -> None:
+        """Write the lanes of `value` to neighbours along the last axis."""
+        first = self.advanced(self.offset(at))
+        stored = casts.to_storage(value, self.dtype, self.k.target)
+        if value.lanes == 1 or self.strides[-1] == 1:
+            self.k.emit("store", first.pointer, stored)
+            return
+        for lane in range(value.lanes):
+            place = first.advanced(lane * self.strides[-1])
+            self.k.emit("store", place.pointer, shuffle([stored], [lane]))
+
+    def prefetch(self, at: Coordinates) -> None:
+        """Ask for the cache line at `at`, which may lie outside the array."""
+        self.k.emit("prefetch", self.advanced(self.offset(at)).pointer)
+
+    def _read(self, lanes: int) -> Value:
+        stored_type = casts.storage_type(self.dtype).vector(lanes)
+        return self.k.emit("load", self.pointer, returns=stored_type)
+
+
+def local_array(k: Builder, dtype: DType, *shape: int) -> Array:
+    """Declare row-major scratch memory on the stack of the thread that runs the kernel."""
+    strides = dense_strides(shape)
+    pointer = k.emit("local", returns=POINTER, detail=shape[0] * strides[0] * dtype.itemsize)
+    return Array(k, pointer, dtype, tuple(map(as_index, shape)), strides)

@@ -1,0 +1,138 @@
+"""The ordered half of the IR: loops, memory and variables, and the builder that records them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import prod
+from typing import Any, NamedTuple
+
+from stridewise.ir.target import Target
+from stridewise.ir.values import I64, POINTER, Type, Value, ValueLike, as_index, constant, lesser
+
+
+class Statement(NamedTuple):
+    """One step of a kernel. `result` is the value that it defines, such as a loop's index."""
+
+    op: str
+    args: Sequence[Value]
+    result: Value | None = None
+    body: Sequence[Statement] = ()
+    detail: Any = None
+
+
+class Variable:
+    """A value that changes as loops run."""
+
+    def __init__(self, k: Builder, initial: Value) -> None:
+        self._k, self._type = k, initial.type
+        self._cell = k.emit("variable", returns=POINTER, detail=initial.type)
+        self.value = initial
+
+    @property
+    def value(self) -> Value:
+        """The value at this point of the kernel."""
+        return self._k.emit("get", self._cell, returns=self._type)
+
+    @value.setter
+    def value(self, value: Value) -> None:
+        if value.type != self._type:
+            raise TypeError(f"A variable of {self._type} cannot hold {value.type}.")
+        self._k.emit("set", self._cell, value)
+
+
+class Builder:
+    """Records a kernel as its generator runs. Generators call it `k`."""
+
+    def __init__(self, name: str, target: Target) -> None:
+        self.name, self.target = name, target
+        self.parameters: list[Value] = []
+        self.body: list[Statement] = []
+        self._open_block = self.body
+
+    def parameter(self, type: Type = I64) -> Value:
+        """Declare the next argument: a 64-bit integer or a pointer."""
+        self.parameters.append(Value("parameter", type))
+        return self.parameters[-1]
+
+    def emit(self, op: str, *args: ValueLike, returns: Type = I64, detail: Any = None) -> Value:
+        """Append a statement without a body, and return the value that it defines, if any."""
+        result = Value("result", returns)
+        self._open_block.append(Statement(op, [*map(as_index, args)], result, detail=detail))
+        return result
+
+    @contextmanager
+    def _block(self, op: str, *args: ValueLike) -> Iterator[Value]:
+        index, outer = Value("result", I64), self._open_block
+        self._open_block = []
+        outer.append(Statement(op, [*map(as_index, args)], index, self._open_block))
+        yield index
+        self._open_block = outer
+
+    @contextmanager
+    def parallel(self, *extents: ValueLike) -> Iterator[list[Value]]:
+        """Loop over a grid whose points may run in any order, on any thread. One to a kernel."""
+        with self._block("parallel", prod(extents, start=as_index(1))) as point:
+            yield unravel(point, extents)
+
+    @contextmanager
+    def loop(
+        self, stop: ValueLike, *, start: ValueLike = 0, step: ValueLike = 1
+    ) -> Iterator[Value]:
+        """Loop as over `range(start, stop, step)`, with a positive step."""
+        with self._block("loop", start, stop, step) as index:
+            yield index
+
+    def strips(
+        self, stop: ValueLike, *widths: int, start: ValueLike = 0
+    ) -> Iterator[tuple[Value, int]]:
+        """Cover a range with one loop for each width in falling order, then one element at a time.
+
+        Yields (index, width), so the body of a Python `for` over it is emitted once per loop.
+        """
+        position = as_index(start)
+        for width in sorted({*widths, 1}, reverse=True):
+            end = stop - (stop - position) % width
+            with self.loop(end, start=position, step=width) as index:
+                yield index, width
+            position = end
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        """Run the block only if a scalar condition holds."""
+        with self._block("when", condition):
+            yield
+
+    @contextmanager
+    def forever(self) -> Iterator[None]:
+        """Repeat the block until `leave_if` ends it."""
+        with self._block("forever"):
+            yield
+
+    def leave_if(self, condition: Value) -> None:
+        """Break out of the innermost loop if a scalar condition holds."""
+        self.emit("leave_if", condition)
+
+    def variable(self, initial: ValueLike, type: Type = I64) -> Variable:
+        """Declare a variable; `type` is needed only when it starts from a Python number."""
+        return Variable(self, initial if isinstance(initial, Value) else constant(initial, type))
+
+
+def unravel(flat: Value, extents: Sequence[ValueLike]) -> list[Value]:
+    """Return the coordinates of a row-major position in a grid."""
+    inner_first = []
+    for extent in reversed(extents[1:]):
+        inner_first.append(flat % extent)
+        flat = flat // extent
+    return [flat, *reversed(inner_first)] if extents else []
+
+
+def block_count(extent: Value, block: ValueLike) -> Value:
+    """Return how many blocks cover `extent`."""
+    return (extent + block - 1) // block
+
+
+def block_range(index: Value, block: ValueLike, extent: Value) -> tuple[Value, Value]:
+    """Return where block `index` starts and how long it is; the last may be short."""
+    start = index * block
+    return start, lesser(extent - start, block)

@@ -1,0 +1,141 @@
+"""Transcendental functions: our own for float32, the C library's for float64.
+
+The coefficients are minimax fits, lowest power first, each within 0.2 ulp on its interval.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import wraps
+
+from stridewise.ir.arithmetic import copysign
+from stridewise.ir.values import (
+    F32,
+    F64,
+    I32,
+    Value,
+    constant,
+    greater,
+    lesser,
+    library_call,
+    multiply_add,
+    patch,
+    select,
+)
+
+# Each head has few enough bits that its product with a whole number in range is exact.
+_LN2_HEAD, _PI_HEAD = 355 / 512, float.fromhex("0x1.921fb544p+1")
+_LN2_TAIL, _PI_TAIL = math.log(2) - _LN2_HEAD, 1.2154201013012384e-10
+
+# Adding this rounds a float32 to a whole number, and leaves that number in the low bits.
+_ROUNDER = 1.5 * 2**23
+
+_EXP = (1.0, 1.0, 0.49999994, 0.16666517, 0.041668285, 0.00836925, 0.0013820468)
+_LOG = (
+    *(-0.49999988, 0.33333325, -0.2500161, 0.20002013, -0.1660843),
+    *(0.14180596, -0.132475, 0.12914729, -0.0762317),
+)
+_TANH = (-0.333333, 0.13331936, -0.053784717, 0.020798625, -0.0058979667)
+_ERF = (0.12837917, -0.37612626, 0.11283579, -0.026853347, 0.005187162, -7.997853e-4, 7.806903e-5)
+_LOG_ERFC = (-1.8496056, -2.6389627, -0.8431736, -0.04125197, 0.009426983, -1.4565231e-3, 8.2356e-5)
+_SIN = (-0.1666666, 0.008333069, -0.00019809771, 2.6060677e-06)
+
+
+def _in_float32(ours: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    """Leave float64 to the C library's function of the same name."""
+
+    @wraps(ours)
+    def function(x: Value) -> Value:
+        return ours(x) if x.type.bits == 32 else library_call(ours.__name__, x)
+
+    return function
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    total = constant(coefficients[-1], x.type)
+    for coefficient in reversed(coefficients[:-1]):
+        total = multiply_add(total, x, coefficient)
+    return total
+
+
+def _power_of_two(exponent: Value) -> Value:
+    return ((exponent + 127) << 23).reinterpret(F32)
+
+
+def _split_exp(x: Value) -> tuple[Value, Value]:
+    """Return m near 1 and the integer n for which e^x = m 2^n."""
+    rounded = multiply_add(x, 1 / math.log(2), _ROUNDER)
+    n = rounded - _ROUNDER
+    rest = multiply_add(n, -_LN2_TAIL, multiply_add(n, -_LN2_HEAD, x))
+    return _polynomial(rest, _EXP), (rounded.reinterpret(I32) << 10) >> 10
+
+
+def _moderate_exp(x: Value) -> Value:
+    """Return e^x where that is known to be a normal number or NaN."""
+    mantissa, exponent = _split_exp(x)
+    return mantissa * _power_of_two(exponent)
+
+
+@_in_float32
+def exp(x: Value) -> Value:
+    """Return e to the power of `x`."""
+    mantissa, exponent = _split_exp(greater(-104.0, lesser(89.0, x)))
+    # Scaling in two steps reaches the subnormals and infinity, which no single factor does.
+    half = exponent >> 1
+    return mantissa * _power_of_two(half) * _power_of_two(exponent - half)
+
+
+@_in_float32
+def log(x: Value) -> Value:
+    """Return the natural logarithm."""
+    subnormal = x < 2.0**-126
+    bits = select(subnormal, x * 2.0**23, x).reinterpret(I32)
+    # x = (1 + f) 2^n, with 1 + f between the square roots of 1/2 (0x3F3504F3) and of 2.
+    exponent = (bits - 0x3F3504F3) >> 23
+    f = (bits - (exponent << 23)).reinterpret(F32) - 1
+    n = select(subnormal, exponent - 23, exponent).to(F32)
+    small_terms = multiply_add(f * f, _polynomial(f, _LOG), n * _LN2_TAIL)
+    result = multiply_add(n, _LN2_HEAD, f + small_terms)
+    result = select(x < math.inf, result, x)
+    return select(x < 0, math.nan, select(x.equals(0), -math.inf, result))
+
+
+@_in_float32
+def tanh(x: Value) -> Value:
+    """Return the hyperbolic tangent."""
+    size, square = lesser(10.0, abs(x)), x * x
+    near_zero = multiply_add(size * square, _polynomial(square, _TANH), size)
+    elsewhere = 1 - 2 / (_moderate_exp(size + size) + 1)
+    return copysign(select(size < 0.6, near_zero, elsewhere), x)
+
+
+@_in_float32
+def erf(x: Value) -> Value:
+    """Return the error function."""
+    size = lesser(4.0, abs(x))
+    near_zero = multiply_add(size, _polynomial(x * x, _ERF), size)
+    elsewhere = 1 - _moderate_exp(_polynomial(size - 1, _LOG_ERFC))
+    return copysign(select(size < 1, near_zero, elsewhere), x)
+
+
+@_in_float32
+def sin(x: Value) -> Value:
+    """Return the sine."""
+    return select(x.equals(0), x, _shifted_sine(x, 0.0, "sin"))
+
+
+@_in_float32
+def cos(x: Value) -> Value:
+    """Return the cosine."""
+    return _shifted_sine(x, 0.5, "cos")
+
+
+def _shifted_sine(x: Value, shift: float, name: str) -> Value:
+    """Return sin(x + shift pi). Beyond a million the C library, with more digits of pi, does."""
+    wide, rounder = x.to(F64), 1.5 * 2**52
+    n = (multiply_add(wide, 1 / math.pi, shift) + rounder) - rounder
+    turns = n - shift
+    rest = multiply_add(turns, -_PI_TAIL, multiply_add(turns, -_PI_HEAD, wide)).to(F32)
+    sine = multiply_add(rest * (rest * rest), _polynomial(rest * rest, _SIN), rest)
+    odd_turns_flip = (n.to(F32) + _ROUNDER).reinterpret(I32) << 31
+    signed = (sine.reinterpret(I32) ^ odd_turns_flip).reinterpret(F32)
+    return patch(signed, abs(x) > 2.0**20, name, x)

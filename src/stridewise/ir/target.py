@@ -1,0 +1,20 @@
+"""`Target`: what a generator may know of the processor that it writes for."""
+
+from typing import NamedTuple
+
+from stridewise.core.dtypes import DType, arithmetic_dtype
+
+
+class Target(NamedTuple):
+    """A processor: LLVM's names for it, and the figures from which schedules are derived."""
+
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    vector_registers: int
+    converts_float16: bool
+
+    def lanes(self, *dtypes: DType) -> int:
+        """Return how many of the widest of `dtypes` fill a vector register in arithmetic."""
+        return self.vector_bytes // max(arithmetic_dtype(dtype).itemsize for dtype in dtypes)
