@@ -1,0 +1,100 @@
+"""`Buffer`: the memory behind a tensor and all its views, and what is known of who can write it."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from stridewise.core.dtypes import NDArray
+
+# Room for the packings of a forward and a backward pass, even of float16 widened to float32.
+_DERIVED_BYTES_PER_BYTE = 8
+_DERIVED_BYTES_FLOOR = 1 << 20
+
+
+class Lease:
+    """Bytes at an address, as NumPy sees them, with an owner that keeps them valid.
+
+    Every array made from a lease keeps the lease itself alive, which is not so for an array that
+    others were sliced from: NumPy collapses chains of `.base`.
+    """
+
+    def __init__(self, address: int, nbytes: int, owner: Any, writable: bool = True) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, not writable),
+            "shape": (nbytes,),
+            "typestr": "|u1",
+        }
+
+
+def address_of(array: NDArray) -> int:
+    """Return the address of an array's first element."""
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
+class Buffer:
+    """Contiguous memory. `version` counts our writes; others' writes cannot be seen."""
+
+    # Defaults stand on the class, so that the buffer of a small result costs one assignment.
+    version = 0
+    imported = False
+    _address = 0
+    _export: weakref.ref[Lease] | None = None
+    _derived: dict[Hashable, Buffer] | None = None
+
+    def __init__(self, memory: NDArray) -> None:
+        self.memory = memory
+
+    @classmethod
+    def leased(cls, lease: Lease, *, imported: bool) -> Buffer:
+        """Return a buffer over a lease; `imported` says that others can reach the memory."""
+        buffer = cls(np.asarray(lease))
+        buffer._address, buffer.imported = address_of(lease), imported  # type: ignore[arg-type]
+        return buffer
+
+    @property
+    def address(self) -> int:
+        """The address of the first byte."""
+        if not self._address:
+            self._address = address_of(self.memory)
+        return self._address
+
+    @property
+    def shared(self) -> bool:
+        """Whether another library could be writing to this memory."""
+        return self.imported or (self._export is not None and self._export() is not None)
+
+    def note_write(self) -> None:
+        """Record that the contents have changed."""
+        self.version += 1
+        self._derived = None
+
+    def export(self) -> NDArray:
+        """Return the bytes for another library. The buffer is shared while any view of them lives."""
+        lease = self._export() if self._export else None
+        if lease is None:
+            memory = self.memory
+            lease = Lease(self.address, memory.nbytes, memory, memory.flags.writeable)
+            self._export = weakref.ref(lease)
+        self._derived = None
+        return np.asarray(lease)
+
+    def find_derived(self, key: Hashable) -> Buffer | None:
+        """Return what `keep_derived` stored, if the contents cannot have changed since."""
+        derived = self._derived
+        return derived.get(key) if derived else None
+
+    def keep_derived(self, key: Hashable, derived: Buffer) -> None:
+        """Remember something computed from the contents, such as packed weights."""
+        if self.shared:
+            return
+        kept = {**(self._derived or {}), key: derived}
+        room = max(_DERIVED_BYTES_FLOOR, _DERIVED_BYTES_PER_BYTE * self.memory.nbytes)
+        fits = sum(buffer.memory.nbytes for buffer in kept.values()) <= room
+        self._derived = kept if fits else {key: derived}

@@ -1,0 +1,114 @@
+"""From kernel IR to an address that can be called, by way of LLVM and the disk cache."""
+
+import os
+import threading
+from collections.abc import Callable, Hashable
+from functools import cache
+from typing import Any
+
+from stridewise.backends.cpu.render import render_kernel, render_routine
+from stridewise.backends.cpu.targets import host_target
+from stridewise.backends.disk_cache import DiskCache
+from stridewise.ir.builder import Builder
+from stridewise.ir.target import Target
+from stridewise.kernels.plan import KernelSpec
+
+# Vectors, unrolling and hoisting are explicit in the IR, so few passes are left to run.
+_PASSES = ("sroa", "instruction_combine", "simplify_cfg", "loop_rotate", "simplify_cfg")
+
+
+@cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm  # takes about as long to import as NumPy
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm
+
+
+def _new_machine(target: Target) -> Any:
+    family = _llvm().Target.from_triple(target.triple)
+    return family.create_target_machine(
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+    )
+
+
+_machine = cache(_new_machine)
+
+
+def translate(source: str, target: Target, *, assembly: bool = False) -> bytes:
+    """Compile LLVM text to object code, or to assembly to read. Any target will do."""
+    llvm, machine = _llvm(), _machine(target)
+    header = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    with (
+        llvm.create_context() as context,
+        llvm.parse_assembly(header + source, context) as module,
+        llvm.create_pipeline_tuning_options() as tuning,
+        llvm.create_pass_builder(machine, tuning) as builder,
+        llvm.create_new_module_pass_manager() as passes,
+    ):
+        module.verify()
+        for name in _PASSES:
+            getattr(passes, f"add_{name}_pass")()
+        passes.run(module, builder)
+        return bytes(
+            machine.emit_assembly(module).encode() if assembly else machine.emit_object(module)
+        )
+
+
+class Compiler:
+    """Compiles each kernel once. Code stays loaded for good: workers outlive the interpreter."""
+
+    def __init__(self) -> None:
+        self.compiled = 0  # how many kernels were in neither memory nor the disk cache
+        self.lock = threading.RLock()
+        self._addresses: dict[Hashable, int] = {}
+        self._disk = DiskCache()
+        self._target: Target | None = None
+        self._linker: Any = None
+        if hasattr(os, "register_at_fork"):
+            # A child forked in mid-compilation would inherit LLVM's locks with no one to free them.
+            release = self.lock.release
+            os.register_at_fork(
+                before=self.lock.acquire, after_in_parent=release, after_in_child=release
+            )
+
+    @property
+    def target(self) -> Target:
+        """The processor to generate for."""
+        if self._target is None:
+            with self.lock:
+                self._target = host_target()
+        return self._target
+
+    def kernel(self, spec: KernelSpec, target: Target) -> int:
+        """Return the address of a kernel."""
+        with self.lock:
+            if (spec, target) not in self._addresses:
+                k = spec.build(target)
+                self._addresses[spec, target] = self._load(k, render_kernel(k))
+            return self._addresses[spec, target]
+
+    def routine(self, generator: Callable[[Builder], None]) -> int:
+        """Return the address of a function that takes its parameters as C does."""
+        with self.lock:
+            if generator not in self._addresses:
+                k = Builder(generator.__name__, self.target)
+                generator(k)
+                self._addresses[generator] = self._load(k, render_routine(k))
+            return self._addresses[generator]
+
+    def _load(self, k: Builder, source: str) -> int:
+        llvm = _llvm()
+        key = f"{llvm.llvm_version_info} {_PASSES} {k.target}\n{source}"
+        code = self._disk.read(key)
+        if code is None:
+            code = translate(source, k.target)
+            self.compiled += 1
+            self._disk.write(key, code)
+        if self._linker is None:
+            self._linker = llvm.create_lljit_compiler(_new_machine(self.target))
+        library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        tracker = library.export_symbol(k.name).link(self._linker, f"k{os.urandom(8).hex()}")
+        tracker.detach()
+        return int(tracker[k.name])

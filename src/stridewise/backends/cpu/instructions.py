@@ -1,0 +1,157 @@
+"""LLVM text for each pure operation of the IR."""
+
+import struct
+from collections.abc import Callable, Sequence
+
+from stridewise.ir.values import Type, Value
+
+_FLOATS = {16: "half", 32: "float", 64: "double"}
+
+# The instruction for floats, for signed integers, and for unsigned integers and booleans.
+_BINARY = {
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "div": ("fdiv", "sdiv", "udiv"),
+    "rem": ("frem", "srem", "urem"),
+    "and": ("", "and", "and"),
+    "or": ("", "or", "or"),
+    "xor": ("", "xor", "xor"),
+    "shl": ("", "shl", "shl"),
+    "shr": ("", "ashr", "lshr"),
+    "lt": ("fcmp olt", "icmp slt", "icmp ult"),
+    "le": ("fcmp ole", "icmp sle", "icmp ule"),
+    "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
+    "ne": ("fcmp une", "icmp ne", "icmp ne"),
+}
+_INTRINSICS = ("fabs", "sqrt", "copysign", "floor", "ceil", "trunc", "rint", "fmuladd")
+
+
+def type_text(type: Type) -> str:
+    """Return LLVM's name for a type."""
+    if type.kind == "p":
+        return "ptr"
+    element = _FLOATS[type.bits] if type.kind == "f" else f"i{type.bits}"
+    return element if type.lanes == 1 else f"<{type.lanes} x {element}>"
+
+
+def constant_text(number: float, type: Type) -> str:
+    """Return a constant. LLVM spells every float as the bits of the equal double."""
+    if type.kind == "f":
+        exact = struct.unpack("f", struct.pack("f", number))[0] if type.bits == 32 else number
+        element = "0x" + struct.pack(">d", exact).hex()
+    else:
+        element = str(int(number) & ((1 << type.bits) - 1))
+    return element if type.lanes == 1 else f"splat ({type_text(type.vector(1))} {element})"
+
+
+class Instructions:
+    """Writes the instructions for expressions, and collects the declarations that they need."""
+
+    def __init__(self, fresh_name: Callable[[], str]) -> None:
+        self.declarations: dict[str, None] = {}
+        self._fresh_name = fresh_name
+        self._lines: list[str] = []
+
+    def write(self, value: Value, operands: Sequence[str], lines: list[str]) -> str:
+        """Append to `lines` what computes `value` from its rendered operands; return its name."""
+        self._lines = lines
+        op, result, source = value.op, value.type, value.args[0].type
+        typed = [
+            f"{type_text(a.type)} {name}" for a, name in zip(value.args, operands, strict=True)
+        ]
+        if op in _BINARY:
+            instruction = _BINARY[op][{"f": 0, "i": 1}.get(source.kind, 2)]
+            return self._define(f"{instruction} {typed[0]}, {operands[1]}")
+        if op in _INTRINSICS:
+            suffix = f"{f'v{result.lanes}' if result.lanes > 1 else ''}f{result.bits}"
+            return self._call(f"llvm.{op}.{suffix}", result, operands)
+        match op:
+            case "neg":
+                return self._define(f"fneg {typed[0]}")
+            case "select":
+                return self._define(f"select {', '.join(typed)}")
+            case "convert":
+                return self._define(
+                    f"{_conversion(source, result)} {typed[0]} to {type_text(result)}"
+                )
+            case "bitcast":
+                return self._define(f"bitcast {typed[0]} to {type_text(result)}")
+            case "pointer":
+                return self._define(f"inttoptr {typed[0]} to ptr")
+            case "advance":
+                return self._define(f"getelementptr i8, {', '.join(typed)}")
+            case "pack":
+                return self._pack(result, operands)
+            case "spread":
+                return self._shuffle(result, [self._pack(result, operands)], [0] * result.lanes)
+            case "shuffle":
+                return self._shuffle(source, operands, value.detail)
+            case "library":
+                return self._library(value.detail, result, operands)
+            case "patch":
+                return self._patch(value, *operands)
+        raise NotImplementedError(f"The CPU back end has no operation {op!r}.")
+
+    def _define(self, instruction: str) -> str:
+        name = self._fresh_name()
+        self._lines.append(f"{name} = {instruction}")
+        return name
+
+    def _call(self, function: str, type: Type, operands: Sequence[str]) -> str:
+        text = type_text(type)
+        self.declarations[f"declare {text} @{function}({', '.join([text] * len(operands))})"] = None
+        arguments = ", ".join(f"{text} {operand}" for operand in operands)
+        return self._define(f"call {text} @{function}({arguments})")
+
+    def _pack(self, type: Type, scalars: Sequence[str]) -> str:
+        vector, element = "poison", type_text(type.vector(1))
+        for lane, scalar in enumerate(scalars):
+            operands = f"{type_text(type)} {vector}, {element} {scalar}, i32 {lane}"
+            vector = self._define(f"insertelement {operands}")
+        return vector
+
+    def _shuffle(self, type: Type, vectors: Sequence[str], picks: Sequence[int]) -> str:
+        text = type_text(type)
+        if len(picks) == 1:
+            which, lane = divmod(picks[0], type.lanes)
+            if type.lanes == 1:
+                return vectors[which]
+            return self._define(f"extractelement {text} {vectors[which]}, i32 {lane}")
+        first, second, *_ = *vectors, "poison"
+        mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
+        return self._define(f"shufflevector {text} {first}, {text} {second}, {mask}")
+
+    def _library(self, name: str, type: Type, operands: Sequence[str]) -> str:
+        function = name + "f" * (type.bits == 32)
+        results = [
+            self._call(
+                function, type.vector(1), [self._shuffle(type, [v], [lane]) for v in operands]
+            )
+            for lane in range(type.lanes)
+        ]
+        return results[0] if type.lanes == 1 else self._pack(type, results)
+
+    def _patch(self, value: Value, usual: str, where: str, operand: str) -> str:
+        text, mask, bits = type_text(value.type), type_text(value.args[1].type), f"i{value.lanes}"
+        before, rare, after = (self._fresh_name() for _ in range(3))
+        as_integer = self._define(f"bitcast {mask} {where} to {bits}")
+        needed = self._define(f"icmp ne {bits} {as_integer}, 0")
+        self._lines += [f"br label {before}", f"{before[1:]}:"]
+        self._lines += [f"br i1 {needed}, label {rare}, label {after}", f"{rare[1:]}:"]
+        called = self._library(value.detail, value.type, [operand])
+        patched = self._define(f"select {mask} {where}, {text} {called}, {text} {usual}")
+        self._lines += [f"br label {after}", f"{after[1:]}:"]
+        return self._define(f"phi {text} [{usual}, {before}], [{patched}, {rare}]")
+
+
+def _conversion(source: Type, goal: Type) -> str:
+    if source.kind == "f":
+        if goal.kind == "f":
+            return "fpext" if goal.bits > source.bits else "fptrunc"
+        return "fptosi" if goal.kind == "i" else "fptoui"
+    if goal.kind == "f":
+        return "sitofp" if source.kind == "i" else "uitofp"
+    if goal.bits > source.bits:
+        return "sext" if source.kind == "i" else "zext"
+    return "trunc" if goal.bits < source.bits else "bitcast"

@@ -1,0 +1,190 @@
+"""Renders a kernel's statements as LLVM text, which is also the key of the disk cache."""
+
+import itertools
+from collections.abc import Sequence
+
+from stridewise.backends.cpu.instructions import Instructions, constant_text, type_text
+from stridewise.ir.builder import Builder, Statement
+from stridewise.ir.values import POINTER, Value
+
+
+def render_kernel(k: Builder) -> str:
+    """Return `kernel(slots, arguments, chunk, chunks)`, which runs one share of its parallel loop."""
+    function = _Function(k)
+    words = (function.load_word("%arguments", str(index)) for index in itertools.count())
+    for parameter in k.parameters:
+        name = next(words)
+        if parameter.type == POINTER:
+            base = function.define(f"inttoptr i64 {function.load_word('%slots', name)} to ptr")
+            name = function.define(f"getelementptr i8, ptr {base}, i64 {next(words)}")
+        function.bind(parameter, name)
+    return function.finish("ptr %slots, ptr %arguments, i64 %chunk, i64 %chunks")
+
+
+def render_routine(k: Builder) -> str:
+    """Return a function that takes its parameters as C does."""
+    function = _Function(k)
+    for index, parameter in enumerate(k.parameters):
+        function.bind(parameter, f"%p{index}")
+    return function.finish(", ".join(f"i64 %p{index}" for index in range(len(k.parameters))))
+
+
+class _Function:
+    """One LLVM function in the making.
+
+    Each open block has a list of lines, which joins its parent's only when the block closes. An
+    expression is appended to the outermost list that has its operands, so it leaves every loop
+    that it does not depend on.
+    """
+
+    def __init__(self, k: Builder) -> None:
+        self._k = k
+        self._counter = itertools.count()
+        self._instructions = Instructions(self._fresh_name)
+        self._allocations: list[str] = []
+        self._blocks: list[list[str]] = [[]]
+        self._exits: list[str] = []
+        self._placed: dict[Value, tuple[str, int]] = {}  # name, and depth of its block
+        self._computed: list[dict[object, str]] = [{}]
+
+    def finish(self, parameters: str) -> str:
+        self._statements(self._k.body)
+        width = 8 * self._k.target.vector_bytes
+        # Without these, LLVM splits 512-bit vectors on processors that it tunes for 256.
+        attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
+        head = f"define void @{self._k.name}({parameters}) {attributes} {{"
+        body = [*self._allocations, *self._blocks[0], "ret void", "}"]
+        return "\n".join([head, *body, *self._instructions.declarations])
+
+    def bind(self, value: Value | None, name: str) -> None:
+        assert value is not None
+        self._placed[value] = name, len(self._blocks) - 1
+
+    def define(self, instruction: str) -> str:
+        name = self._fresh_name()
+        self._write(f"{name} = {instruction}")
+        return name
+
+    def load_word(self, base: str, index: str) -> str:
+        return self.define(
+            f"load i64, ptr {self.define(f'getelementptr i64, ptr {base}, i64 {index}')}"
+        )
+
+    def _fresh_name(self) -> str:
+        return f"%v{next(self._counter)}"
+
+    def _write(self, *lines: str) -> None:
+        self._blocks[-1].extend(lines)
+
+    def _allocate(self, type: str) -> str:
+        name = self._fresh_name()
+        self._allocations.append(f"{name} = alloca {type}")
+        return name
+
+    def _place(self, value: Value) -> tuple[str, int]:
+        if value.op == "constant":
+            return constant_text(value.detail, value.type), 0
+        if value not in self._placed:
+            if not value.args:
+                raise ValueError(f"{self._k.name} uses a value before or outside its block.")
+            names, depths = zip(*map(self._place, value.args), strict=True)
+            depth = max(depths)
+            types = tuple(arg.type for arg in value.args)
+            key, computed = (
+                (value.op, value.type, value.detail, names, types),
+                self._computed[depth],
+            )
+            if key not in computed:
+                computed[key] = self._instructions.write(value, names, self._blocks[depth])
+            self._placed[value] = computed[key], depth
+        return self._placed[value]
+
+    def _statements(self, statements: Sequence[Statement]) -> None:
+        for statement in statements:
+            args = [self._place(arg)[0] for arg in statement.args]
+            match statement.op:
+                case "parallel":
+                    self._loop(statement, self._share(args[0], 0), self._share(args[0], 1), "1")
+                case "loop":
+                    self._loop(statement, *args)
+                case "forever":
+                    self._loop(statement, "0", None, "0")
+                case "when":
+                    after = self._fresh_name()
+                    self._open()
+                    self._continue_if(args[0], otherwise=after)
+                    self._statements(statement.body)
+                    self._close(f"br label {after}", f"{after[1:]}:")
+                case "leave_if":
+                    self._continue_if(self.define(f"xor i1 {args[0]}, 1"), self._exits[-1])
+                case _:
+                    self.bind(statement.result, self._simple(statement, args))
+
+    def _simple(self, statement: Statement, args: Sequence[str]) -> str:
+        """Write a statement that has no body, and return the name of its result."""
+        assert statement.result is not None
+        result = type_text(statement.result.type)
+        typed = [
+            f"{type_text(a.type)} {name}" for a, name in zip(statement.args, args, strict=True)
+        ]
+        match statement.op:
+            case "variable":
+                return self._allocate(type_text(statement.detail))
+            case "local":
+                return self._allocate(f"[{statement.detail} x i8], align 64")
+            case "get" | "load":
+                return self.define(f"load {result}, {typed[0]}, align 1")
+            case "set" | "store":
+                self._write(f"store {typed[1]}, {typed[0]}, align 1")
+            case "prefetch":
+                self._instructions.declarations[
+                    "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
+                ] = None
+                self._write(f"call void @llvm.prefetch.p0({typed[0]}, i32 0, i32 3, i32 1)")
+            case "atomic_load":
+                return self.define(f"load atomic i64, {typed[0]} acquire, align 8")
+            case "atomic_store":
+                self._write(f"store atomic {typed[1]}, {typed[0]} release, align 8")
+            case "atomic_add":
+                return self.define(f"atomicrmw add {', '.join(typed)} seq_cst")
+            case "atomic_swap":
+                outcome = self.define(f"cmpxchg {', '.join(typed)} seq_cst seq_cst")
+                return self.define(f"extractvalue {{i64, i1}} {outcome}, 0")
+            case "call":
+                callee = self.define(f"inttoptr {typed[0]} to ptr")
+                self._write(f"call void {callee}({', '.join(typed[1:])})")
+            case _:
+                raise NotImplementedError(f"The CPU back end has no statement {statement.op!r}.")
+        return "poison"
+
+    def _share(self, total: str, edge: int) -> str:
+        """Return where this call's share of a parallel loop starts (edge 0) or stops (edge 1)."""
+        chunk = self.define(f"add i64 %chunk, {edge}")
+        return self.define(f"udiv i64 {self.define(f'mul i64 {total}, {chunk}')}, %chunks")
+
+    def _loop(self, statement: Statement, start: str, stop: str | None, step: str) -> None:
+        counter, top, after = self._allocate("i64"), self._fresh_name(), self._fresh_name()
+        self._exits.append(after)
+        self._open()
+        self._write(f"store i64 {start}, ptr {counter}", f"br label {top}", f"{top[1:]}:")
+        index = self.define(f"load i64, ptr {counter}")
+        if stop is not None:
+            self._continue_if(self.define(f"icmp slt i64 {index}, {stop}"), otherwise=after)
+        self.bind(statement.result, index)
+        self._statements(statement.body)
+        following = self.define(f"add nsw i64 {index}, {step}")
+        self._close(f"store i64 {following}, ptr {counter}", f"br label {top}", f"{after[1:]}:")
+        self._exits.pop()
+
+    def _continue_if(self, condition: str, otherwise: str) -> None:
+        onward = self._fresh_name()
+        self._write(f"br i1 {condition}, label {onward}, label {otherwise}", f"{onward[1:]}:")
+
+    def _open(self) -> None:
+        self._blocks.append([])
+        self._computed.append({})
+
+    def _close(self, *last_lines: str) -> None:
+        self._computed.pop()
+        lines = self._blocks.pop()
+        self._write(*lines, *last_lines)

@@ -1,0 +1,109 @@
+"""The Python half of the thread pool: it starts the workers and hands programs to the scheduler."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from stridewise.backends.cpu import scheduler
+from stridewise.backends.cpu.compiler import Compiler
+from stridewise.backends.cpu.cores import usable_cores
+from stridewise.core.errors import ArgumentError
+from stridewise.core.shapes import as_integer
+
+MAX_THREADS = 1024
+_ADDRESS = ctypes.c_void_p
+
+
+class ThreadPool:
+    """Native threads that run kernels beside the caller. They start with the first program."""
+
+    def __init__(self, compiler: Compiler) -> None:
+        self._compiler = compiler
+        self._count = 0
+        self._forget_workers()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_workers)
+
+    @property
+    def count(self) -> int:
+        """The number of threads, the caller's included."""
+        if not self._count:
+            setting = os.environ.get("STRIDEWISE_NUM_THREADS", "").strip()
+            if setting and not (setting.isdecimal() and 1 <= int(setting) <= MAX_THREADS):
+                raise ArgumentError(
+                    f"STRIDEWISE_NUM_THREADS is {setting!r}; it must be from 1 to {MAX_THREADS}."
+                )
+            self._count = int(setting) if setting else min(usable_cores(), MAX_THREADS)
+        return self._count
+
+    def resize(self, count: int) -> None:
+        """Use `count` threads from the next program on. Spare workers sleep."""
+        if not 1 <= as_integer(count, "the number of threads") <= MAX_THREADS:
+            raise ArgumentError(
+                f"the number of threads must be from 1 to {MAX_THREADS}, not {count}."
+            )
+        with self._compiler.lock:
+            self._count, self.run = int(count), self._start_and_run
+
+    def _forget_workers(self) -> None:
+        """Start afresh, as a forked child must: it inherits none of its parent's threads."""
+        self._words: Any = None
+        self._started = 1
+        # Takes the address of a program's steps, their number, and the slots' packed addresses.
+        self.run: Callable[[int, int, bytes], None] = self._start_and_run
+
+    def _start_and_run(self, steps: int, count: int, slots: bytes) -> None:
+        with self._compiler.lock:
+            if self._words is None:
+                self._words = _new_pool()
+            while self._started < self.count and self._start_worker():
+                self._started += 1
+            self._words[scheduler.THREADS] = min(self.count, self._started)
+            prototype = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, ctypes.c_int64, ctypes.c_char_p)
+            native = prototype(self._compiler.routine(scheduler.run_program))
+            self.run = run = partial(native, ctypes.addressof(self._words))
+        run(steps, count, slots)
+
+    def _start_worker(self) -> bool:
+        """Start one more thread, unless the system refuses, in which case fewer will do."""
+        address = self._words[scheduler.WORKERS] + self._started * 8 * scheduler.WORKER_WORDS
+        worker = (ctypes.c_int64 * scheduler.WORKER_WORDS).from_address(address)
+        lock = _python("PyThread_allocate_lock", _ADDRESS)()
+        _python("PyThread_acquire_lock", ctypes.c_int, _ADDRESS, ctypes.c_int)(lock, 1)
+        worker[scheduler.LOCK], worker[scheduler.RANK] = lock, self._started
+        worker[scheduler.POOL] = ctypes.addressof(self._words)
+        start = _python("PyThread_start_new_thread", ctypes.c_long, _ADDRESS, _ADDRESS)
+        return bool(start(self._compiler.routine(scheduler.run_worker), address) != -1)
+
+
+def _python(name: str, result: Any, *arguments: Any) -> Any:
+    """Return a function of Python's C API, leaving the shared `ctypes.pythonapi` as it is."""
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+def _immortal_words(count: int) -> Any:
+    """Return zeroed, aligned words that are never freed: workers outlive the interpreter."""
+    calloc = _python("PyMem_RawCalloc", _ADDRESS, ctypes.c_size_t, ctypes.c_size_t)
+    address = calloc(count + 16, 8)
+    return (ctypes.c_int64 * count).from_address(address + -address % 128)
+
+
+def _new_pool() -> Any:
+    if sys.platform == "win32":
+        give_way = ctypes.windll.kernel32.SwitchToThread
+    else:
+        give_way = ctypes.CDLL(None).sched_yield
+    words = _immortal_words(scheduler.POOL_WORDS)
+    words[scheduler.WORKERS] = ctypes.addressof(
+        _immortal_words(MAX_THREADS * scheduler.WORKER_WORDS)
+    )
+    for word, function in [
+        (scheduler.ACQUIRE, ctypes.pythonapi.PyThread_acquire_lock),
+        (scheduler.RELEASE, ctypes.pythonapi.PyThread_release_lock),
+        (scheduler.YIELD, give_way),
+    ]:
+        words[word] = ctypes.cast(function, _ADDRESS).value
+    return words

@@ -1,0 +1,1 @@
+"""Kernel generators, one family to a file, each with the planner that launches it."""

@@ -1,0 +1,181 @@
+"""Elementwise functions, copies and casts, with broadcasting, over any mix of layouts.
+
+Every problem becomes blocks of rows and columns, with vectors along the columns. An operand that
+is contiguous down the rows instead is reordered on its way through the cache.
+"""
+
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import TypeAlias
+
+from stridewise.core.dtypes import DType, bits_dtype
+from stridewise.core.strides import ceil_div, merge_axes
+from stridewise.ir.arrays import Array, local_array
+from stridewise.ir.builder import Builder, block_count, block_range
+from stridewise.ir.casts import cast, value_type
+from stridewise.ir.values import U8, Value, constant
+from stridewise.kernels import relayout
+from stridewise.kernels.plan import Operand, Plan
+
+Function: TypeAlias = Callable[..., Value]
+
+_BLOCK = 4096  # elements
+_TRANSPOSED_SIDE = 64
+_FEW_CHANNELS = 4
+_USUAL_RANK = 4  # lower ranks are padded to it, to share one kernel
+
+
+class Staging(Enum):
+    """How an operand's block gets contiguous rows."""
+
+    DIRECT = auto()
+    TRANSPOSED = auto()
+    INTERLEAVED = auto()  # the rows are a few channels, adjacent within each pixel
+
+
+def elementwise(
+    k: Builder,
+    out: Array,
+    inputs: Sequence[Array],
+    block_rows: Value,
+    block_columns: Value,
+    *,
+    function: Function,
+    dtypes: tuple[DType, ...],
+    staging: tuple[Staging, ...],
+    channels: int,
+) -> None:
+    """Emit `out = function(*inputs)`, with each input first cast to its entry in `dtypes`."""
+    *outer, rows, columns = out.shape
+    widest = k.target.lanes(out.dtype, *dtypes, *(x.dtype for x in inputs))
+    widths = (widest, widest // 4) if widest > 8 else (widest,)
+    grid = (*outer, block_count(rows, block_rows), block_count(columns, block_columns))
+
+    def scratch_for(array: Array) -> Array:
+        return local_array(k, array.dtype, _BLOCK).with_strides(block_columns, 1)
+
+    with k.parallel(*grid) as (*at, block_row, block_column):
+        top, height = block_range(block_row, block_rows, rows)
+        left, width = block_range(block_column, block_columns, columns)
+        block, *sources = (x.at(*at).starting_at(top, left) for x in (out, *inputs))
+
+        for i, source in enumerate(sources):
+            if staging[1 + i] is Staging.TRANSPOSED:
+                sources[i] = scratch_for(source)
+                relayout.transpose(k, sources[i], source, height, width)
+            elif staging[1 + i] is Staging.INTERLEAVED:
+                sources[i] = scratch_for(source)
+                relayout.deinterleave(k, sources[i], source, channels, width)
+        results = scratch_for(block) if staging[0] is Staging.INTERLEAVED else block
+
+        with k.loop(height) as row:
+            repeated = {x: x[row, 0] for x in sources if x.strides[-1] == 0}
+            for column, lanes in k.strips(width, *widths):
+                loaded = [
+                    repeated[x] if x in repeated else x.load((row, column), lanes) for x in sources
+                ]
+                values = map(cast, loaded, map(value_type, dtypes))
+                results.store((row, column), function(*values).spread(lanes))
+
+        if results is not block:
+            relayout.interleave(k, block, results, channels, width)
+
+
+def plan_elementwise(
+    plan: Plan,
+    function: Function,
+    out: Operand,
+    inputs: Sequence[Operand],
+    dtypes: Sequence[DType],
+    cost: int = 1,
+) -> None:
+    """Plan `out = function(*inputs)`. `cost` is the function's, with an addition as 1."""
+    if out.size == 0:
+        return
+    operands = _merged([out, *(x.broadcast(out.shape) for x in inputs)])
+    operands, channels = _rows_and_columns_last(operands)
+    staging = tuple(_staging(x, channels, is_input=i > 0) for i, x in enumerate(operands))
+    *_, rows, columns = operands[0].shape
+    if channels:
+        block_rows, block_columns = channels, _BLOCK // _FEW_CHANNELS
+    elif Staging.TRANSPOSED in staging:
+        widest = max(_TRANSPOSED_SIDE, _BLOCK // rows // _TRANSPOSED_SIDE * _TRANSPOSED_SIDE)
+        block_columns = min(columns, widest)
+        block_rows = _BLOCK // block_columns // _TRANSPOSED_SIDE * _TRANSPOSED_SIDE or rows
+    else:
+        block_columns = min(columns, _BLOCK)
+        block_rows = ceil_div(_BLOCK, block_columns)
+    plan.launch(
+        elementwise,
+        *(operands[0], operands[1:], block_rows, block_columns),
+        work=out.size * cost,
+        function=function,
+        dtypes=tuple(dtypes),
+        staging=staging,
+        channels=channels,
+    )
+
+
+def plan_copy(plan: Plan, out: Operand, source: Operand) -> None:
+    """Plan `out[...] = source`: broadcast, relayout and cast in one pass."""
+    if out.dtype == source.dtype:
+        out, source = (x._replace(dtype=bits_dtype(x.dtype)) for x in (out, source))
+    plan_elementwise(plan, identity, out, [source], [source.dtype])
+
+
+def plan_zero(plan: Plan, out: Operand) -> None:
+    """Plan `out[...] = 0`."""
+    plan_elementwise(plan, _zero, out._replace(dtype=bits_dtype(out.dtype)), [], [])
+
+
+def copied(
+    plan: Plan, source: Operand, dtype: DType, order: Sequence[int] | None = None
+) -> Operand:
+    """Return a dense temporary copy, with its axes in `order` or else row-major."""
+    copy = plan.temporary(dtype, source.shape, order)
+    plan_copy(plan, copy, source)
+    return copy
+
+
+def identity(x: Value) -> Value:
+    """Return `x`: the function of a copy."""
+    return x
+
+
+def _zero() -> Value:
+    return constant(0, U8)
+
+
+def _merged(operands: Sequence[Operand]) -> list[Operand]:
+    """Return the operands with the fewest axes, in the first one's memory order."""
+    out = operands[0]
+    order = sorted(range(len(out.shape)), key=lambda axis: -abs(out.strides[axis]))
+    ordered = [x.permuted(*order) for x in operands]
+    shape, strides = merge_axes(ordered[0].shape, *(x.strides for x in ordered))
+    padding = max(_USUAL_RANK - len(shape), 0)
+    return [
+        x.view((1,) * padding + shape, (0,) * padding + steps)
+        for x, steps in zip(operands, strides, strict=True)
+    ]
+
+
+def _rows_and_columns_last(operands: list[Operand]) -> tuple[list[Operand], int]:
+    """Choose the two axes of a block. Also return the number of rows, if those are interleaved."""
+    out, *inputs = operands
+    last = len(out.shape) - 1
+    rows, columns, channels = last - 1, last, 0
+    if 1 < out.shape[last] <= _FEW_CHANNELS and out.strides[-2:] == (out.shape[last], 1):
+        rows, columns, channels = last, last - 1, out.shape[last]
+    elif across := [x for x in inputs if abs(x.strides[last]) > 1 and 1 in x.strides]:
+        rows = across[0].strides.index(1)
+        if across[0].strides[last] == out.shape[rows] <= _FEW_CHANNELS:
+            channels = out.shape[rows]
+    outer = [axis for axis in range(last + 1) if axis not in (rows, columns)]
+    return [x.permuted(*outer, rows, columns) for x in operands], channels
+
+
+def _staging(x: Operand, channels: int, is_input: bool) -> Staging:
+    down, along = x.strides[-2:]
+    if channels:
+        return Staging.INTERLEAVED if (down, along) == (1, channels) else Staging.DIRECT
+    return Staging.TRANSPOSED if is_input and down == 1 and abs(along) > 1 else Staging.DIRECT

@@ -1,0 +1,46 @@
+"""Channels-last staging for kernels on images, whose vectors run along the channels."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from stridewise.core.dtypes import DType
+from stridewise.core.windows import Padding
+from stridewise.kernels.elementwise import plan_copy, plan_zero
+from stridewise.kernels.plan import Operand, Plan
+
+_TO_NHWC = (0, 2, 3, 1)
+
+
+def _channels_are_adjacent(x: Operand) -> bool:
+    return x.shape[1] == 1 or x.strides[1] == 1
+
+
+def read_channels_last(
+    plan: Plan, x: Operand, dtype: DType, padding: tuple[Padding, Padding] = ((0, 0), (0, 0))
+) -> Operand:
+    """Return `x` as (N, H, W, C) with adjacent channels and a border of zeros, copying if need be."""
+    (top, bottom), (left, right) = padding
+    pixels = x.permuted(*_TO_NHWC)
+    if x.dtype == dtype and _channels_are_adjacent(x) and not (top or bottom or left or right):
+        return pixels
+    batch, height, width, channels = pixels.shape
+    padded = plan.temporary(dtype, (batch, top + height + bottom, left + width + right, channels))
+    middle = padded.sliced(1, top, top + height)
+    plan_zero(plan, padded.sliced(1, 0, top))
+    plan_zero(plan, padded.sliced(1, top + height, padded.shape[1]))
+    plan_zero(plan, middle.sliced(2, 0, left))
+    plan_zero(plan, middle.sliced(2, left + width, padded.shape[2]))
+    plan_copy(plan, middle.sliced(2, left, left + width), pixels)
+    return padded
+
+
+@contextmanager
+def write_channels_last(plan: Plan, out: Operand) -> Iterator[Operand]:
+    """Yield (N, H, W, C) memory with adjacent channels, whose contents end up in `out`."""
+    pixels = out.permuted(*_TO_NHWC)
+    if _channels_are_adjacent(out):
+        yield pixels
+    else:
+        staged = plan.temporary(out.dtype, pixels.shape)
+        yield staged
+        plan_copy(plan, pixels, staged)

@@ -1,0 +1,215 @@
+"""Reductions along any axes, with vectors along a reduced axis or across a kept one.
+
+A long reduction is cut into pieces, whose states a second launch merges. Shape alone decides the
+cuts, so the result has the same bits on any number of threads.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import prod
+from typing import NamedTuple
+
+from stridewise.core import dtypes
+from stridewise.core.strides import ceil_div, dense_strides, merge_axes
+from stridewise.ir.accumulator import Accumulator, State
+from stridewise.ir.arrays import Array, Coordinates, local_array
+from stridewise.ir.builder import Builder, block_count, block_range, unravel
+from stridewise.ir.values import Value, as_index, greater, lane_numbers, lesser
+from stridewise.kernels.plan import Operand, Plan
+from stridewise.kernels.reducers import Counts, Element, Mean, PositionOfExtreme, Reducer, Variance
+
+_COLUMNS = 512  # kept elements to a task, when vectors run across them
+_ROWS_IN_REGISTERS = 8
+_ENOUGH_TASKS = 64
+_LEAST_TASK = 1 << 14  # elements
+_LONGEST_CHAIN = 4096  # additions into one lane, which bounds the rounding of float64 sums
+
+
+class Stage(NamedTuple):
+    """One launch's part in a reduction: it reads elements or states, and writes either."""
+
+    reducer: Reducer
+    reads_states: bool
+    writes_states: bool
+
+    def lift(self, loaded: State, position: Value, centre: Value) -> State:
+        """Return what was loaded as a state."""
+        if self.reads_states:
+            return loaded
+        return self.reducer.lift(Element(loaded[0], position.spread(loaded[0].lanes), centre))
+
+    def write(self, outs: Sequence[Array], at: Coordinates, state: State, counts: Array) -> None:
+        """Store a state, or the result that it gives."""
+        if not self.writes_states:
+            state = [self.reducer.finish(state, Counts(counts[0], counts[1]))]
+        for out, part in zip(outs, state, strict=True):
+            out.store(at, part)
+
+
+def reduce_along(
+    k: Builder,
+    outs: Sequence[Array],
+    inputs: Sequence[Array],
+    centres: Array,
+    position_strides: Sequence[Value],
+    piece_length: Value,
+    counts: Array,
+    *,
+    stage: Stage,
+) -> None:
+    """Emit a reduction of (*kept, *reduced) into (pieces, *kept), vectors on the last axis."""
+    pieces, *kept = outs[0].shape
+    narrow = k.target.lanes(*stage.reducer.state_dtypes)
+    widths = (4 * narrow, narrow, 1)  # several registers at once hide the latency of a merge
+    with k.parallel(*kept, pieces) as (*at, piece):
+        centre = centres[at]
+        total = Accumulator(k, stage.reducer.empty(), stage.reducer.merge, widths)
+        with _runs(k, inputs[0].shape[len(kept) :], piece, piece_length) as (run, begin, end):
+            for i, lanes in k.strips(end, *widths, start=begin):
+                loaded = [x.load((*at, *run, i), lanes) for x in inputs]
+                position = _dot((*run, i), position_strides)
+                position += lane_numbers(lanes) * position_strides[-1]
+                total.add(*stage.lift(loaded, position, centre))
+        stage.write(outs, (piece, *at), total.total(), counts)
+
+
+def reduce_across(
+    k: Builder,
+    outs: Sequence[Array],
+    inputs: Sequence[Array],
+    centres: Array,
+    position_strides: Sequence[Value],
+    piece_length: Value,
+    counts: Array,
+    *,
+    stage: Stage,
+) -> None:
+    """Emit a reduction of (*kept, *reduced, columns) into (pieces, *kept, columns)."""
+    pieces, *kept, columns = outs[0].shape
+    narrow = k.target.lanes(*stage.reducer.state_dtypes)
+    widths = (2 * narrow, narrow)
+    totals = [local_array(k, dtype, _COLUMNS) for dtype in stage.reducer.state_dtypes]
+    with k.parallel(*kept, pieces, block_count(columns, _COLUMNS)) as (*at, piece, block):
+        left, width = block_range(block, _COLUMNS, columns)
+        for column, lanes in k.strips(width, narrow):
+            for total, part in zip(totals, stage.reducer.empty(), strict=True):
+                total.store(column, part.spread(lanes))
+
+        with _runs(k, inputs[0].shape[len(kept) : -1], piece, piece_length) as (run, begin, end):
+            with k.loop(end, start=begin, step=_ROWS_IN_REGISTERS) as top:
+                for column, lanes in k.strips(width, *widths):
+                    centre = centres.load((*at, left + column), lanes)
+                    so_far = [total.load(column, lanes) for total in totals]
+                    running = Accumulator(k, so_far, stage.reducer.merge, [lanes])
+                    with k.loop(lesser(top + _ROWS_IN_REGISTERS, end), start=top) as i:
+                        loaded = [x.load((*at, *run, i, left + column), lanes) for x in inputs]
+                        running.add(*stage.lift(loaded, _dot((*run, i), position_strides), centre))
+                    for total, part in zip(totals, running.total(), strict=True):
+                        total.store(column, part)
+
+        for column, lanes in k.strips(width, narrow):
+            state = [total.load(column, lanes) for total in totals]
+            stage.write(outs, (piece, *at, left + column), state, counts)
+
+
+@contextmanager
+def _runs(
+    k: Builder, reduced: Sequence[Value], piece: Value, piece_length: Value
+) -> Iterator[tuple[list[Value], Value, Value]]:
+    """Walk one piece of the reduced axes, as a range of the last for each point of the others."""
+    *outer, length = reduced
+    first, count = block_range(piece, piece_length, prod(outer, start=length))
+    with k.loop(block_count(first + count, length), start=first // length) as run:
+        begin = first - run * length
+        yield unravel(run, outer), greater(begin, 0), lesser(begin + count, length)
+
+
+def _dot(coordinates: Sequence[Value], strides: Sequence[Value]) -> Value:
+    return sum((i * stride for i, stride in zip(coordinates, strides, strict=True)), as_index(0))
+
+
+def plan_reduce(
+    plan: Plan,
+    reducer: Reducer,
+    out: Operand,
+    x: Operand,
+    axes: Sequence[int],
+    correction: float = 0.0,
+) -> None:
+    """Plan the reduction of `axes`, which `out` lacks. `correction` is a variance's."""
+    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+    count = prod(x.shape[axis] for axis in axes)
+    counts = plan.table([count, max(count - correction, 0)], dtypes.float64)
+    centres = x.permuted(*kept)  # the first element of each reduction
+    if isinstance(reducer, Variance) and x.dtype.itemsize == 8:
+        # float64 sums have digits to spare only for narrower data; this needs the true mean.
+        centres = plan.temporary(dtypes.float64, out.shape, _memory_order(centres))
+        plan_reduce(plan, Mean(x.dtype), centres, x, axes)
+    stage = Stage(reducer, reads_states=False, writes_states=False)
+    _plan_stage(plan, stage, out, [x.permuted(*kept, *axes)], centres, counts)
+
+
+def _plan_stage(
+    plan: Plan,
+    stage: Stage,
+    out: Operand,
+    inputs: Sequence[Operand],
+    centres: Operand,
+    counts: Operand,
+) -> None:
+    """Plan the reduction of the axes that `inputs` have after those of `out`."""
+    x, rank = inputs[0], len(out.shape)
+    kept_part = x.view(x.shape[:rank], x.strides[:rank])
+    reduced_part = x.view(x.shape[rank:], x.strides[rank:])
+    positions = reduced_part.view(reduced_part.shape, dense_strides(reduced_part.shape))
+    kept_part, out, centres = _merged(kept_part, out, centres)
+    if isinstance(stage.reducer, PositionOfExtreme):
+        reduced_part, positions = _merged(reduced_part, positions)
+    else:  # positions go unused, so they must not keep axes apart
+        reduced_part, positions = _merged(reduced_part, reduced_part)
+
+    lanes, count = plan.target.lanes(dtypes.float32), reduced_part.size
+    across = _vectors_go_across(kept_part, reduced_part, lanes)
+    task_width = min(out.shape[-1], _COLUMNS) if across else 1
+    pieces = min(ceil_div(_ENOUGH_TASKS * task_width, out.size), count * task_width // _LEAST_TASK)
+    pieces = max(pieces, ceil_div(count, _LONGEST_CHAIN * (1 if across else lanes)))
+    piece_length = count if stage.reads_states else ceil_div(count, pieces)
+    pieces = ceil_div(count, piece_length)
+
+    outs = [out.broadcast((1, *out.shape))]
+    if pieces > 1:
+        outs = [plan.temporary(dtype, (pieces, *out.shape)) for dtype in stage.reducer.state_dtypes]
+    whole = x.view(kept_part.shape + reduced_part.shape, kept_part.strides + reduced_part.strides)
+    rank = len(out.shape)
+    if across:
+        whole = whole.permuted(*range(rank - 1), *range(rank, len(whole.shape)), rank - 1)
+    plan.launch(
+        reduce_across if across else reduce_along,
+        *(outs, [part.view(whole.shape, whole.strides) for part in inputs], centres),
+        *(positions.strides, piece_length, counts),
+        work=x.size,
+        stage=stage._replace(writes_states=pieces > 1),
+    )
+    if pieces > 1:
+        states = [part.permuted(*range(1, rank + 1), 0) for part in outs]
+        _plan_stage(plan, stage._replace(reads_states=True), out, states, centres, counts)
+
+
+def _memory_order(x: Operand) -> list[int]:
+    return sorted(range(len(x.shape)), key=lambda axis: -abs(x.strides[axis]))
+
+
+def _merged(*operands: Operand) -> list[Operand]:
+    """Return the operands in the first one's memory order, merged to few axes, but one at least."""
+    ordered = [x.permuted(*_memory_order(operands[0])) for x in operands]
+    shape, strides = merge_axes(ordered[0].shape, *(x.strides for x in ordered))
+    return [
+        x.view(shape or (1,), steps or (0,)) for x, steps in zip(operands, strides, strict=True)
+    ]
+
+
+def _vectors_go_across(kept: Operand, reduced: Operand, lanes: int) -> bool:
+    """Prefer the axis with the smaller stride, unless it is too short to fill a vector."""
+    if min(kept.shape[-1], reduced.shape[-1]) < lanes:
+        return kept.shape[-1] > reduced.shape[-1]
+    return abs(kept.strides[-1]) < abs(reduced.strides[-1])
