@@ -1,0 +1,168 @@
+"""Tensors that know their layout, on kernels generated from Python.
+
+The public surface is `__all__`, here and in the subpackages that it names. All else is internal.
+"""
+
+from math import e, inf, nan, pi
+
+from stridewise import nn
+from stridewise.backends.cpu.device import get_num_threads, set_num_threads
+from stridewise.backends.device import Device
+from stridewise.backends.registry import devices
+from stridewise.core import dtypes as _dtypes
+from stridewise.core.dtypes import bool_ as bool
+from stridewise.core.dtypes import (
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from stridewise.core.errors import (
+    ArgumentError,
+    AxisError,
+    BoundsError,
+    DeviceError,
+    DTypeError,
+    Error,
+    FormatError,
+    LayoutError,
+    OutOfMemoryError,
+    RangeError,
+    ReadOnlyError,
+    ShapeError,
+    SharingError,
+)
+from stridewise.core.layout import Layout
+from stridewise.ops.creation import (
+    arange,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    linspace,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
+from stridewise.ops.data_types import astype, result_type
+from stridewise.ops.elementwise import (
+    abs,
+    add,
+    ceil,
+    clip,
+    cos,
+    divide,
+    erf,
+    exp,
+    floor,
+    floor_divide,
+    log,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    positive,
+    pow,
+    reciprocal,
+    remainder,
+    round,
+    sign,
+    sin,
+    sqrt,
+    square,
+    subtract,
+    tan,
+    tanh,
+    trunc,
+)
+from stridewise.ops.importing import asarray, from_dlpack, from_physical, from_pointer
+from stridewise.ops.linear_algebra import matmul, matrix_transpose
+from stridewise.ops.logic import (
+    bitwise_and,
+    bitwise_invert,
+    bitwise_left_shift,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+    equal,
+    greater,
+    greater_equal,
+    isfinite,
+    isinf,
+    isnan,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    not_equal,
+)
+from stridewise.ops.manipulation import (
+    as_strided,
+    broadcast_arrays,
+    broadcast_shapes,
+    broadcast_to,
+    expand_dims,
+    flatten,
+    flip,
+    moveaxis,
+    permute_dims,
+    reshape,
+    squeeze,
+    swapaxes,
+)
+from stridewise.ops.offsets import ravel_multi_index, unravel_index
+from stridewise.ops.searching import argmax, argmin, where
+from stridewise.ops.statistical import all, any, max, mean, min, prod, std, sum, var
+from stridewise.tensors.tensor import Tensor
+
+__version__ = "0.1.0"
+
+newaxis = None
+
+# `__getattr__` supplies these on first use, because ml_dtypes is slow to import.
+bfloat16: _dtypes.DType
+float8_e4m3fn: _dtypes.DType
+float8_e4m3fnuz: _dtypes.DType
+float8_e5m2: _dtypes.DType
+float8_e5m2fnuz: _dtypes.DType
+
+
+def __getattr__(name: str) -> _dtypes.DType:
+    if name in _dtypes.EXTENDED_NAMES:
+        return _dtypes.extended_dtype(name)
+    raise AttributeError(f"module 'stridewise' has no attribute {name!r}")
+
+
+__all__ = [
+    "ArgumentError", "AxisError", "BoundsError", "DTypeError", "Device", "DeviceError", "Error",
+    "FormatError", "Layout", "LayoutError", "OutOfMemoryError", "RangeError", "ReadOnlyError",
+    "ShapeError", "SharingError", "Tensor", "abs", "add", "all", "any", "arange", "argmax",
+    "argmin", "as_strided", "asarray", "astype", "bfloat16", "bitwise_and", "bitwise_invert",
+    "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "ceil", "clip", "complex128",
+    "complex64", "cos", "devices", "divide", "e", "empty", "empty_like", "equal", "erf", "exp",
+    "expand_dims", "eye", "flatten", "flip", "float16", "float32", "float64", "float8_e4m3fn",
+    "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "floor", "floor_divide", "from_dlpack",
+    "from_physical", "from_pointer", "full", "full_like", "get_num_threads", "greater",
+    "greater_equal", "inf", "int16", "int32", "int64", "int8", "isfinite", "isinf", "isnan", "less",
+    "less_equal", "linspace", "log", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "matmul", "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "moveaxis",
+    "multiply", "nan", "negative", "newaxis", "nn", "not_equal", "ones", "ones_like",
+    "permute_dims", "pi", "positive", "pow", "prod", "ravel_multi_index", "reciprocal", "remainder",
+    "reshape", "result_type", "round", "set_num_threads", "sign", "sin", "sqrt", "square",
+    "squeeze", "std", "subtract", "sum", "swapaxes", "tan", "tanh", "trunc", "uint16", "uint32",
+    "uint64", "uint8", "unravel_index", "var", "where", "zeros", "zeros_like",
+]  # fmt: skip

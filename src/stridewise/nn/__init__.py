@@ -1,0 +1,5 @@
+"""Neural networks, with PyTorch's conventions."""
+
+from stridewise.nn import functional
+
+__all__ = ["functional"]

@@ -1,0 +1,38 @@
+"""Reading the arguments that operations on images share."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.core.shapes import as_integers
+from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitive import Primitive
+from stridewise.tensors.tensor import Tensor
+
+Pair: TypeAlias = int | Sequence[int]
+
+
+def as_pair(value: Pair, name: str, least: int = 1) -> tuple[int, int]:
+    """Return an option's values for height and for width; one number serves for both."""
+    numbers = (value,) if type(value) is int else as_integers(value, name)
+    if len(numbers) not in (1, 2) or not least <= min(numbers) <= max(numbers) < 1 << 31:
+        raise ArgumentError(f"{name} must be one or two integers from {least} up, not {value}.")
+    return numbers[0], numbers[-1]
+
+
+def apply_to_images(primitive: Primitive, images: TensorLike, *others: Tensor) -> Tensor:
+    """Apply a primitive for batches of images to a batch, or to one image."""
+    x = as_tensor(images)
+    if x.ndim == 4:
+        return apply(primitive, x, *others)
+    if x.ndim != 3:
+        raise ShapeError(
+            f"{primitive.name}: input must be (N, C, H, W) or (C, H, W), not {x.shape}."
+        )
+    return apply(primitive, x[None], *others)[0]
+
+
+def present(*optional: TensorLike | None) -> list[Tensor]:
+    """Return those of the operands that were given, as tensors."""
+    return [as_tensor(x) for x in optional if x is not None]

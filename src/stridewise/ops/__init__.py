@@ -1,0 +1,1 @@
+"""Public functions, one file to a chapter of the Array API standard."""

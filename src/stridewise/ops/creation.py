@@ -1,0 +1,199 @@
+"""Making new tensors. A shape is always logical, and `layout` says how it lies in memory."""
+
+from math import isfinite
+
+import numpy as np
+
+from stridewise.backends.registry import DeviceLike, as_device
+from stridewise.core import dtypes
+from stridewise.core.casting import cast_array, silence
+from stridewise.core.dtypes import DType, DTypeLike, NDArray, as_dtype
+from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.core.layout import LayoutLike, as_layout
+from stridewise.core.shapes import ShapeLike, as_integer, as_shape
+from stridewise.ops.data_types import result_type
+from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor, scalar_kind, scalar_tensor
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.form import Form, dense_form
+from stridewise.tensors.making import allocate
+from stridewise.tensors.primitives.copies import Copy
+from stridewise.tensors.sharing import adopt_array
+from stridewise.tensors.tensor import Tensor
+
+
+def _form(
+    shape: ShapeLike, dtype: DTypeLike | None, device: DeviceLike | None, layout: LayoutLike | None
+) -> Form:
+    shape = as_shape(shape)
+    dtype = dtypes.float32 if dtype is None else as_dtype(dtype)
+    return dense_form(as_device(device), dtype, shape, as_layout(layout, shape))
+
+
+def _form_like(
+    x: TensorLike, dtype: DTypeLike | None, device: DeviceLike | None, layout: LayoutLike | None
+) -> Form:
+    x = as_tensor(x)
+    dtype, layout = x.dtype if dtype is None else dtype, x.layout if layout is None else layout
+    return _form(x.shape, dtype, device or x.device, layout)
+
+
+def _filled(form: Form, value: Scalar | Tensor) -> Tensor:
+    return apply(Copy(form), as_tensor(value, form.dtype))
+
+
+def empty(
+    shape: ShapeLike,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    layout: LayoutLike | None = None,
+) -> Tensor:
+    """Return an uninitialised tensor, of float32 by default."""
+    return allocate(_form(shape, dtype, device, layout))
+
+
+def zeros(
+    shape: ShapeLike,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    layout: LayoutLike | None = None,
+) -> Tensor:
+    """Return a tensor of zeros, of float32 by default."""
+    return _filled(_form(shape, dtype, device, layout), 0)
+
+
+def ones(
+    shape: ShapeLike,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    layout: LayoutLike | None = None,
+) -> Tensor:
+    """Return a tensor of ones, of float32 by default."""
+    return _filled(_form(shape, dtype, device, layout), 1)
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: Scalar | Tensor,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    layout: LayoutLike | None = None,
+) -> Tensor:
+    """Return a tensor filled with a number, by default of the dtype that suits that number."""
+    if dtype is None:
+        dtype = result_type(fill_value) if scalar_kind(fill_value) else as_tensor(fill_value).dtype
+    return _filled(_form(shape, dtype, device, layout), fill_value)
+
+
+def empty_like(
+    x: TensorLike,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    layout: LayoutLike | None = None,
+) -> Tensor:
+    """Return an uninitialised tensor like `x`, layout included."""
+    return allocate(_form_like(x, dtype, device, layout))
+
+
+def zeros_like(
+    x: TensorLike,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    layout: LayoutLike | None = None,
+) -> Tensor:
+    """Return zeros like `x`, layout included."""
+    return _filled(_form_like(x, dtype, device, layout), 0)
+
+
+def ones_like(
+    x: TensorLike,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    layout: LayoutLike | None = None,
+) -> Tensor:
+    """Return ones like `x`, layout included."""
+    return _filled(_form_like(x, dtype, device, layout), 1)
+
+
+def full_like(
+    x: TensorLike,
+    /,
+    fill_value: Scalar | Tensor,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    layout: LayoutLike | None = None,
+) -> Tensor:
+    """Return a tensor like `x`, layout included, filled with a number."""
+    return _filled(_form_like(x, dtype, device, layout), fill_value)
+
+
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Return the numbers from `start` up to but without `stop`, `step` apart."""
+    if stop is None:
+        start, stop = 0, start
+    if step == 0 or not all(map(isfinite, (start, stop, step))):
+        raise ArgumentError(f"cannot count from {start} to {stop} in steps of {step}.")
+    dtype = result_type(0, start, stop, step) if dtype is None else as_dtype(dtype)
+    if all(scalar_kind(number) == "i" for number in (start, stop, step)):
+        steps = range(int(start), int(stop), int(step))
+        for end in (*steps[:1], *steps[-1:]):
+            scalar_tensor(end, dtype)  # raises if it does not fit
+        if dtype.kind in "iu":  # arithmetic that wraps is exact for every integer dtype
+            counts = np.arange(len(steps), dtype=np.uint64)
+            return _adopt(counts * (steps.step % 2**64) + steps.start % 2**64, dtype, device)
+    return _adopt(np.arange(start, stop, step, dtype=np.float64), dtype, device)
+
+
+def linspace(
+    start: complex,
+    stop: complex,
+    /,
+    num: int,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    endpoint: bool = True,
+) -> Tensor:
+    """Return `num` evenly spaced numbers from `start` to `stop`, computed in 64 bits."""
+    if as_integer(num, "num") < 0:
+        raise ShapeError(f"num must not be negative, but it is {num}.")
+    dtype = result_type(0.0, start, stop) if dtype is None else as_dtype(dtype)
+    return _adopt(silence.copy().run(np.linspace, start, stop, num, endpoint), dtype, device)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Return a matrix with ones on diagonal `k`, counted upwards, and zeros elsewhere."""
+    matrix = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device)
+    rows = np.arange(max(-as_integer(k, "k"), 0), min(matrix.shape[0], matrix.shape[1] - k))
+    matrix[rows, rows + k] = 1
+    return matrix
+
+
+def _adopt(values: NDArray, dtype: DType, device: DeviceLike | None) -> Tensor:
+    return adopt_array(silence.copy().run(cast_array, values, dtype)).to(device)

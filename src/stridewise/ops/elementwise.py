@@ -1,0 +1,164 @@
+"""Elementwise functions. Operands broadcast and may mix layouts; `out=` receives the result.
+
+A result has the layout of its first operand with the result's shape, or else with its rank.
+"""
+
+from stridewise.core.promotion import floating
+from stridewise.ops.operands import as_operands, binary, unary
+from stridewise.tensors.coercion import TensorLike
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives import arithmetic, transcendental
+from stridewise.tensors.tensor import Tensor
+
+
+def add(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `x1 + x2`."""
+    return binary(arithmetic.add, x1, x2, out)
+
+
+def subtract(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `x1 - x2`."""
+    return binary(arithmetic.subtract, x1, x2, out)
+
+
+def multiply(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `x1 * x2`."""
+    return binary(arithmetic.multiply, x1, x2, out)
+
+
+def divide(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `x1 / x2`. Integers give float32."""
+    return apply(arithmetic.divide, *as_operands(x1, x2, widen=floating), out=out)
+
+
+def floor_divide(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `x1 // x2`. An integer divided by zero gives 0."""
+    return binary(arithmetic.floor_divide, x1, x2, out)
+
+
+def remainder(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `x1 % x2`, which has the sign of `x2`."""
+    return binary(arithmetic.remainder, x1, x2, out)
+
+
+def pow(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `x1 ** x2`."""
+    if type(x2) is int and x2 == 2:
+        return square(x1, out=out)
+    return binary(arithmetic.power, x1, x2, out)
+
+
+def maximum(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the larger of each pair, or NaN if either is."""
+    return binary(arithmetic.maximum, x1, x2, out)
+
+
+def minimum(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the smaller of each pair, or NaN if either is."""
+    return binary(arithmetic.minimum, x1, x2, out)
+
+
+def clip(
+    x: TensorLike,
+    /,
+    min: TensorLike | None = None,
+    max: TensorLike | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Limit each element to a range, either end of which may be left open. NaN stays."""
+    if min is None:
+        return positive(x, out=out) if max is None else minimum(x, max, out=out)
+    if max is None:
+        return maximum(x, min, out=out)
+    return apply(arithmetic.clip, *as_operands(x, min, max), out=out)
+
+
+def negative(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `-x`."""
+    return unary(arithmetic.negative, x, out)
+
+
+def positive(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `+x`, a copy."""
+    return unary(arithmetic.positive, x, out)
+
+
+def abs(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the magnitudes."""
+    return unary(arithmetic.absolute, x, out)
+
+
+def sign(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return -1, 0 or 1 for each element. NaN stays."""
+    return unary(arithmetic.sign, x, out)
+
+
+def square(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `x * x`."""
+    return unary(arithmetic.square, x, out)
+
+
+def sqrt(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the square roots."""
+    return unary(arithmetic.sqrt, x, out)
+
+
+def reciprocal(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `1 / x`."""
+    return unary(arithmetic.reciprocal, x, out)
+
+
+def floor(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Round down."""
+    return unary(arithmetic.floor, x, out)
+
+
+def ceil(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Round up."""
+    return unary(arithmetic.ceil, x, out)
+
+
+def trunc(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Round towards zero."""
+    return unary(arithmetic.trunc, x, out)
+
+
+def round(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Round to the nearest whole number, halves to the even one."""
+    return unary(arithmetic.round_to_even, x, out)
+
+
+def exp(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return e to the power of each element."""
+    return unary(transcendental.exp, x, out)
+
+
+def log(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the natural logarithms."""
+    return unary(transcendental.log, x, out)
+
+
+def sin(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the sines of angles in radians."""
+    return unary(transcendental.sin, x, out)
+
+
+def cos(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the cosines of angles in radians."""
+    return unary(transcendental.cos, x, out)
+
+
+def tan(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the tangents of angles in radians."""
+    return unary(transcendental.tan, x, out)
+
+
+def tanh(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the hyperbolic tangents."""
+    return unary(transcendental.tanh, x, out)
+
+
+def erf(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the error function of each element."""
+    return unary(transcendental.erf, x, out)

@@ -1,0 +1,107 @@
+"""Making tensors from data that lives elsewhere, without a copy where that is possible."""
+
+from typing import Any
+
+import numpy as np
+
+from stridewise.backends.buffer import Lease
+from stridewise.backends.registry import DeviceLike, as_device
+from stridewise.core.dtypes import DTypeLike, as_dtype
+from stridewise.core.errors import ArgumentError, ShapeError, SharingError
+from stridewise.core.layout import LayoutLike, as_layout
+from stridewise.core.shapes import ShapeLike, as_integer, as_integers, as_shape
+from stridewise.core.strides import dense_strides, span
+from stridewise.tensors import conversion, dlpack
+from stridewise.tensors.coercion import as_tensor, foreign_array
+from stridewise.tensors.sharing import can_share
+from stridewise.tensors.tensor import Tensor
+
+
+def asarray(
+    obj: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+    layout: LayoutLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Return numbers, nested sequences, an array or any buffer as a tensor of the same shape.
+
+    Memory is shared where it can be; `copy=True` always copies, and `copy=False` raises rather than
+    copy. Python floats become float32. `layout` is the one to convert to: for data whose axes are
+    already in another order, such as (N, H, W, C) frames, use `from_physical`.
+    """
+    dtype = None if dtype is None else as_dtype(dtype)
+    array = None if isinstance(obj, Tensor) else foreign_array(obj)
+    shares = isinstance(obj, Tensor) or (array is not None and can_share(array))
+    source = as_tensor(obj if array is None else array, dtype)
+    result = source.to(device, dtype=dtype, layout=layout, copy=bool(copy) and shares)
+    if copy is False and not (shares and result is source):
+        raise SharingError(
+            f"copy=False, but making {result._form} from this {type(obj).__name__} needs a copy."
+        )
+    if name is not None:
+        result = result[...] if result is obj else result
+        result.name = name
+    return result
+
+
+def from_physical(memory: Any, /, layout: LayoutLike, *, channels: int | None = None) -> Tensor:
+    """Return the logical tensor for data whose axes are in the order that `layout` names.
+
+    (N, H, W, C) frames with "NHWC" give shape (N, C, H, W), on the same memory. Blocked layouts,
+    such as "NCHW8c", are unpacked into a new NCHW tensor, and `channels` says how many are not
+    padding.
+    """
+    return conversion.from_physical(as_tensor(memory), layout, channels)
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Tensor:
+    """Return a tensor on the memory of any DLPack producer. Read-only stays read-only."""
+    if isinstance(x, Tensor):
+        return asarray(x[...], device=device, copy=copy)
+    array = dlpack.import_array(
+        x, to_cpu=device is not None and as_device(device) == "cpu", copy=copy
+    )
+    return asarray(array, device=device, copy=copy)
+
+
+def from_pointer(
+    address: int,
+    /,
+    shape: ShapeLike,
+    dtype: DTypeLike,
+    *,
+    owner: object,
+    layout: LayoutLike | None = None,
+    strides: ShapeLike | None = None,
+    writable: bool = True,
+    copy: bool = False,
+) -> Tensor:
+    """Return a tensor on memory at an address, which we must trust to be there.
+
+    `owner` is kept alive as long as any view of the memory. `shape` is logical; the memory is dense
+    in `layout`, unless `strides` are given, in bytes.
+    """
+    address, shape, dtype = as_integer(address, "address"), as_shape(shape), as_dtype(dtype)
+    named = as_layout(layout, shape)
+    steps = tuple(dtype.itemsize * stride for stride in dense_strides(shape, named.order))
+    if strides is not None:
+        steps = as_integers(strides, "strides")
+    if len(steps) != len(shape):
+        raise ShapeError(f"shape {shape} needs {len(shape)} strides, not {steps}.")
+    reach = span(shape, steps, 8)
+    start, nbytes = address + reach.low, reach.size - 1 + dtype.itemsize
+    if reach.size == 0:
+        array = np.empty(shape, dtype)
+    elif start <= 0 or start + nbytes >= 1 << 63:
+        raise ArgumentError(
+            f"{address:#x} is not the address of shape {shape} with strides {steps}."
+        )
+    else:
+        memory = np.asarray(Lease(start, nbytes, owner, writable))
+        array = np.ndarray(shape, dtype, memory, -reach.low, steps)
+    tensor = asarray(array, copy=copy)
+    return tensor if layout is None and strides is not None else conversion.relabel(tensor, named)

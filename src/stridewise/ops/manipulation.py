@@ -1,0 +1,150 @@
+"""Rearranging axes and elements. Results are views unless a function says otherwise."""
+
+from collections.abc import Iterable
+from math import prod
+
+from stridewise.core import shapes
+from stridewise.core.errors import AxisError, BoundsError, ShapeError, SharingError
+from stridewise.core.layout import row_major
+from stridewise.core.shapes import Axes, Shape, ShapeLike, as_axes, as_axis, as_integers, as_shape
+from stridewise.core.strides import reshape_strides, span
+from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.views import Broadcast, Permute, Reshape, Restride
+from stridewise.tensors.tensor import Tensor
+
+
+def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
+    """Return the elements, in logical row-major order, in another shape; one size may be -1.
+
+    Where the strides allow no view, the result is a row-major copy, or an error if `copy=False`.
+    """
+    x = as_tensor(x)
+    goal = shapes.solve_shape(shape, x.shape)
+    if copy or reshape_strides(x.shape, x._form.strides, goal) is None:
+        if copy is False:
+            raise SharingError(
+                f"reshaping {x._form} with strides {x.strides} to {goal} needs a copy."
+            )
+        x = x.to(layout=row_major(x.ndim), copy=True)
+    return apply(Reshape(goal), x)
+
+
+def flatten(
+    x: TensorLike, /, start_axis: int = 0, end_axis: int = -1, *, copy: bool | None = None
+) -> Tensor:
+    """Merge the axes from `start_axis` to `end_axis`, both included, by `reshape`."""
+    x = as_tensor(x)
+    shape = x.shape or (1,)
+    first, last = as_axis(start_axis, len(shape)), as_axis(end_axis, len(shape))
+    if first > last:
+        raise AxisError(
+            f"start_axis {start_axis} comes after end_axis {end_axis} in shape {shape}."
+        )
+    return reshape(
+        x, (*shape[:first], prod(shape[first : last + 1]), *shape[last + 1 :]), copy=copy
+    )
+
+
+def permute_dims(x: TensorLike, /, axes: ShapeLike) -> Tensor:
+    """Return the view whose axis i is `axes[i]`. To change only the layout, use `x.to`."""
+    x = as_tensor(x)
+    order = as_axes(axes, x.ndim)
+    if len(order) != x.ndim:
+        raise AxisError(
+            f"axes {axes} do not name all {x.ndim} axes of shape {x.shape}.\n"
+            "To exchange two axes, use sw.swapaxes."
+        )
+    return apply(Permute(order), x)
+
+
+def swapaxes(x: TensorLike, /, axis1: int, axis2: int) -> Tensor:
+    """Exchange two axes."""
+    x = as_tensor(x)
+    order, first, second = list(range(x.ndim)), as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
+    order[first], order[second] = second, first
+    return permute_dims(x, order)
+
+
+def moveaxis(x: TensorLike, source: ShapeLike, destination: ShapeLike, /) -> Tensor:
+    """Move some axes to new places, keeping the order of the others."""
+    x = as_tensor(x)
+    moved, places = as_axes(source, x.ndim), as_axes(destination, x.ndim)
+    if len(moved) != len(places):
+        raise AxisError(f"cannot move the axes {source} to the places {destination}.")
+    order = [axis for axis in range(x.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return permute_dims(x, order)
+
+
+def expand_dims(x: TensorLike, /, axis: ShapeLike = 0) -> Tensor:
+    """Insert axes of size 1, numbered as in the result."""
+    x = as_tensor(x)
+    ndim = x.ndim + len(as_integers(axis, "axes"))
+    return x[_key(ndim, as_axes(axis, ndim), None)]
+
+
+def squeeze(x: TensorLike, /, axis: Axes = None) -> Tensor:
+    """Drop the given axes, which must have size 1, or else all that do."""
+    x = as_tensor(x)
+    axes = [a for a in as_axes(axis, x.ndim) if axis is not None or x.shape[a] == 1]
+    if any(x.shape[a] != 1 for a in axes):
+        raise ShapeError(f"cannot squeeze axis {axis} of shape {x.shape}: its size is not 1.")
+    return x[_key(x.ndim, axes, 0)]
+
+
+def flip(x: TensorLike, /, axis: Axes = None) -> Tensor:
+    """Reverse the given axes, or else all."""
+    x = as_tensor(x)
+    return x[_key(x.ndim, as_axes(axis, x.ndim), slice(None, None, -1))]
+
+
+def _key(ndim: int, axes: Iterable[int], index: object) -> tuple[object, ...]:
+    chosen = set(axes)
+    return tuple(index if axis in chosen else slice(None) for axis in range(ndim))
+
+
+def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
+    """Return a read-only view that repeats `x` to fill `shape`."""
+    return apply(Broadcast(as_shape(shape)), as_tensor(x))
+
+
+def broadcast_shapes(*given: ShapeLike) -> Shape:
+    """Return the shape to which all the given ones broadcast."""
+    return shapes.broadcast_shapes(*map(as_shape, given))
+
+
+def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
+    """Return read-only views of the tensors, all of one shape."""
+    tensors = [as_tensor(x) for x in arrays]
+    shape = shapes.broadcast_shapes(*(x.shape for x in tensors))
+    return tuple(broadcast_to(x, shape) for x in tensors)
+
+
+def as_strided(
+    x: TensorLike, /, shape: ShapeLike, strides: ShapeLike, *, offset: int = 0
+) -> Tensor:
+    """Return any view of the memory behind `x`, checked to lie within it.
+
+    `strides` are in bytes, as in NumPy, and `offset` is in bytes from the first element of `x`.
+    The view is read-only if its elements overlap.
+    """
+    x = as_tensor(x)
+    shape, steps = as_shape(shape), as_integers(strides, "strides")
+    offset = shapes.as_integer(offset, "offset")
+    if len(steps) != len(shape) or any(step % x.itemsize for step in (*steps, offset)):
+        raise ShapeError(
+            f"shape {shape} needs {len(shape)} strides and an offset in multiples of {x.itemsize} "
+            f"bytes, not strides {steps} and offset {offset}."
+        )
+    reach, start, available = span(shape, steps, 8), x._offset + offset, x._buffer.memory.nbytes
+    low, high = start + reach.low, start + reach.high - 1 + x.itemsize
+    if reach.size and (low < 0 or high > available):
+        raise BoundsError(
+            f"shape {shape} with strides {steps} and offset {offset} reaches bytes {low} to {high} "
+            f"of a buffer that has {available}."
+        )
+    # A stride that is never taken may be any number, even one beyond 64 bits.
+    items = [step // x.itemsize if abs(step) <= available else 0 for step in steps]
+    return apply(Restride(shape, tuple(items), offset // x.itemsize), x)

@@ -1,0 +1,143 @@
+"""Reductions. `axis` is one axis, several, or None for all; the result follows the input's layout.
+
+Sums are taken in 64 bits and rounded once, so they stay accurate along any axis at any size.
+"""
+
+from stridewise.core.dtypes import DTypeLike, as_dtype
+from stridewise.core.errors import ArgumentError
+from stridewise.core.shapes import Axes, as_axes
+from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.dispatch import apply, deliver
+from stridewise.tensors.primitives import reductions
+from stridewise.tensors.tensor import Tensor
+
+
+def reduce(
+    kind: type[reductions.Reduction],
+    x: TensorLike,
+    axis: Axes,
+    keepdims: bool,
+    out: Tensor | None,
+    *options: float,
+) -> Tensor:
+    """Apply a kind of reduction."""
+    x = as_tensor(x)
+    return apply(kind(tuple(sorted(as_axes(axis, x.ndim))), bool(keepdims), *options), x, out=out)
+
+
+def _reduce_as(
+    dtype: DTypeLike | None,
+    kind: type[reductions.Reduction],
+    x: TensorLike,
+    axis: Axes,
+    keepdims: bool,
+    out: Tensor | None,
+) -> Tensor:
+    """Reduce with the input and the result both cast to `dtype`, if that is given."""
+    if dtype is None:
+        return reduce(kind, x, axis, keepdims, out)
+    result = reduce(kind, as_tensor(x).to(dtype=as_dtype(dtype)), axis, keepdims, None).to(
+        dtype=dtype
+    )
+    return deliver(result, out, kind.name)
+
+
+def sum(
+    x: TensorLike,
+    /,
+    axis: Axes = None,
+    *,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return the sum. Without `dtype`, integers and booleans give 64-bit integers."""
+    return _reduce_as(dtype, reductions.Sum, x, axis, keepdims, out)
+
+
+def prod(
+    x: TensorLike,
+    /,
+    axis: Axes = None,
+    *,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return the product. Without `dtype`, integers and booleans give 64-bit integers."""
+    return _reduce_as(dtype, reductions.Product, x, axis, keepdims, out)
+
+
+def mean(
+    x: TensorLike,
+    /,
+    axis: Axes = None,
+    *,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return the mean. Without `dtype`, integers give float32."""
+    return _reduce_as(dtype, reductions.Mean, x, axis, keepdims, out)
+
+
+def var(
+    x: TensorLike,
+    /,
+    axis: Axes = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0.0,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return the variance, dividing by the count less `correction`, which NumPy calls `ddof`."""
+    return reduce(reductions.Variance, x, axis, keepdims, out, _correction(correction, ddof))
+
+
+def std(
+    x: TensorLike,
+    /,
+    axis: Axes = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0.0,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return the square root of `var`."""
+    return reduce(reductions.Deviation, x, axis, keepdims, out, _correction(correction, ddof))
+
+
+def _correction(correction: float, ddof: float) -> float:
+    if correction and ddof:
+        raise ArgumentError(f"correction={correction} and ddof={ddof} are one option; give one.")
+    return float(correction or ddof)
+
+
+def max(
+    x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False, out: Tensor | None = None
+) -> Tensor:
+    """Return the largest element, or NaN if there is one."""
+    return reduce(reductions.Max, x, axis, keepdims, out)
+
+
+def min(
+    x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False, out: Tensor | None = None
+) -> Tensor:
+    """Return the smallest element, or NaN if there is one."""
+    return reduce(reductions.Min, x, axis, keepdims, out)
+
+
+def any(
+    x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False, out: Tensor | None = None
+) -> Tensor:
+    """Return whether some element is not zero."""
+    return reduce(reductions.AnyTrue, x, axis, keepdims, out)
+
+
+def all(
+    x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False, out: Tensor | None = None
+) -> Tensor:
+    """Return whether no element is zero."""
+    return reduce(reductions.AllTrue, x, axis, keepdims, out)

@@ -1,0 +1,1 @@
+"""`Tensor`, the primitives, and the one point that dispatches them."""

@@ -1,0 +1,123 @@
+"""`Call`: a primitive worked out for one set of input forms, so that repeating it is cheap."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import stridewise as sw
+from stridewise.core.casting import silence
+from stridewise.core.errors import Error
+from stridewise.kernels.plan import Plan
+from stridewise.tensors.form import Form
+from stridewise.tensors.primitive import Computation, Primitive, View
+
+Runner: TypeAlias = Callable[["sw.Tensor", Sequence["sw.Tensor"]], None]
+
+_array_of = attrgetter("_array")
+_CALLS_KEPT = 2048
+_kernel_work: float = 1 << 14  # less than this is done by NumPy, and nothing is compiled for it
+
+
+class Call:
+    """The result's form, and how to fill it."""
+
+    def __init__(self, primitive: Primitive, inputs: Sequence[Form]) -> None:
+        self.primitive, self.inputs = primitive, inputs
+        try:
+            self.result = primitive.result(*inputs)
+        except Error as error:
+            error.add_context(primitive.name, _list_operands(primitive, inputs))
+            raise
+        # A view's distance in bytes from its input; None for any other result.
+        self.shift: int | None = None
+        if isinstance(primitive, View):
+            moves = self.result.size > 0
+            self.shift = primitive.shift(*inputs) * self.result.dtype.itemsize if moves else 0
+        self._runners: dict[Form, Runner] = {}
+        self.run: Runner = self._first_run
+
+    def _first_run(self, out: sw.Tensor, inputs: Sequence[sw.Tensor]) -> None:
+        self.run = self.runner(self.result)
+        self.run(out, inputs)
+
+    def runner(self, out: Form) -> Runner:
+        """Return what fills a tensor of the result's shape and dtype, with any strides."""
+        runner = self._runners.get(out)
+        if runner is None:
+            assert isinstance(self.primitive, Computation)
+            if len(self._runners) > 16:
+                self._runners = {}
+            runner = self._runners[out] = _make_runner(self.primitive, out, self.inputs)
+        return runner
+
+
+def _make_runner(primitive: Computation, out: Form, inputs: Sequence[Form]) -> Runner:
+    if out.size == 0:
+        return lambda out, inputs: None
+    if (
+        all(x.size for x in inputs)
+        and primitive.work(out, *inputs) >= _kernel_work
+        and primitive.has_kernel(out, *inputs)
+    ):
+        plan = Plan(out.device.target, argument_count=1 + len(inputs))
+        primitive.plan(plan, *(form.operand(slot) for slot, form in enumerate((out, *inputs))))
+        program = out.device.load(plan)
+
+        def run_kernels(out: sw.Tensor, inputs: Sequence[sw.Tensor]) -> None:
+            tensors = (out, *inputs)
+            program.run([x._buffer for x in tensors], [x._offset for x in tensors])
+
+        return run_kernels
+
+    function = primitive.numpy_function(out, *inputs)
+
+    def run_numpy(out: sw.Tensor, inputs: Sequence[sw.Tensor]) -> None:
+        silence.copy().run(function, *map(_array_of, inputs), out=out._array)
+
+    return run_numpy
+
+
+def _list_operands(primitive: Primitive, inputs: Sequence[Form]) -> str:
+    parameters = inspect.signature(primitive.result).parameters.values()
+    names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD][: len(inputs)]
+    names += [f"x{number}" for number in range(len(names) + 1, len(inputs) + 1)]
+    width = max(map(len, names), default=0)
+    return "\n".join(f"  {name:{width}}  {form}" for name, form in zip(names, inputs, strict=True))
+
+
+# Two generations bound the cache at no cost to a hit: a call still in use is carried over.
+recent: dict[tuple[Any, ...], Call] = {}
+_older: dict[tuple[Any, ...], Call] = {}
+
+
+def find_call(key: tuple[Any, ...]) -> Call:
+    """Return the call for `(primitive, *input forms)`. Look in `recent` first."""
+    global _older
+    call = _older.get(key) or Call(key[0], key[1:])
+    if len(recent) >= _CALLS_KEPT:
+        _older = recent.copy()
+        recent.clear()
+    recent[key] = call
+    return call
+
+
+@contextmanager
+def kernels_from(work: float) -> Iterator[None]:
+    """Move the line between NumPy and generated kernels, so that tests reach either at any size."""
+    global _kernel_work
+    before, _kernel_work = _kernel_work, work
+    try:
+        _forget_calls()
+        yield
+    finally:
+        _kernel_work = before
+        _forget_calls()
+
+
+def _forget_calls() -> None:
+    recent.clear()
+    _older.clear()

@@ -1,0 +1,125 @@
+"""Turning numbers, lists, arrays and buffers into tensors."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias, Union
+
+import numpy as np
+
+import stridewise as sw
+from stridewise.backends.buffer import Buffer
+from stridewise.backends.cpu.device import CPU
+from stridewise.core import dtypes, promotion
+from stridewise.core.casting import cast_array, silence
+from stridewise.core.dtypes import DType, NDArray, kind
+from stridewise.core.errors import DTypeError, Error, RangeError, ShapeError
+from stridewise.core.layout import row_major
+from stridewise.tensors import dlpack
+from stridewise.tensors.form import Form, dense_form
+from stridewise.tensors.making import wrap
+from stridewise.tensors.sharing import adopt_array, can_share, copy_array, share_array
+
+Scalar: TypeAlias = bool | int | float | complex | np.generic
+TensorLike: TypeAlias = Union["sw.Tensor", Scalar, NDArray, list[Any], tuple[Any, ...]]
+
+_PYTHON_KINDS: dict[type, str] = {bool: "b", int: "i", float: "f", complex: "c"}
+_scalar_forms: dict[DType, Form] = {}
+
+
+def scalar_kind(value: object) -> str | None:
+    """Return the kind of a Python or NumPy number, with "i" for any integer; else None."""
+    if found := _PYTHON_KINDS.get(type(value)):
+        return found
+    if isinstance(value, np.generic):
+        return kind(dtypes.as_dtype(value.dtype)).replace("u", "i")
+    return next((k for base, k in _PYTHON_KINDS.items() if isinstance(value, base)), None)
+
+
+def scalar_tensor(value: Any, dtype: DType) -> sw.Tensor:
+    """Return a number as a tensor with no axes. An integer must fit; a float is cast."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if dtype is dtypes.float32 and type(value) in (int, float) and -3e38 < value < 3e38:
+        array = np.array(value, dtype)
+    else:
+        array = _from_python(value, dtype)
+    form = _scalar_forms.get(dtype)
+    if form is None:
+        form = _scalar_forms[dtype] = dense_form(CPU, dtype, (), row_major(0))
+    return wrap(form, Buffer(array), 0)
+
+
+def as_tensor(value: Any, dtype: DType | None = None) -> sw.Tensor:
+    """Return a tensor as it is, or anything else as one. Only Python's own data heeds `dtype`."""
+    if isinstance(value, sw.Tensor):
+        return value
+    if dtype is not None and scalar_kind(value):
+        return scalar_tensor(value, dtype)
+    array = foreign_array(value)
+    if array is None:
+        return adopt_array(_from_python(value, dtype))
+    return share_array(array) if can_share(array) else copy_array(array)
+
+
+def foreign_array(value: Any) -> NDArray | None:
+    """Return a NumPy view of an object that holds memory; None for numbers and sequences."""
+    if isinstance(value, np.ndarray):
+        if hasattr(value, "mask"):
+            raise DTypeError("a tensor cannot hold a masked array's mask. Use array.filled(value).")
+        return np.asarray(value)
+    if isinstance(value, (list, tuple, range, str, int, float, complex, np.generic)):
+        return None
+    if hasattr(value, "__dlpack__"):
+        return dlpack.import_array(value, to_cpu=False, copy=None)
+    if hasattr(value, "__array_interface__") or hasattr(value, "__array__"):
+        return np.asarray(value)
+    try:
+        return np.asarray(memoryview(value))
+    except TypeError:
+        return None
+
+
+def _from_python(value: Any, dtype: DType | None) -> NDArray:
+    """Return numbers, or nested sequences of numbers or arrays, as a new array."""
+    first = value
+    while isinstance(first, (list, tuple, range)) and first:
+        first = first[0]
+    holds_arrays = hasattr(first, "dtype") and (first is value or not scalar_kind(first))
+    try:
+        array = np.array(value)
+        if not holds_arrays and array.dtype.kind in "iufO":
+            array = _keep_integers_exact(value, array, dtype)
+    except OverflowError as error:
+        raise RangeError(f"{error}.") from None
+    except Error:
+        raise
+    except ValueError as error:
+        raise ShapeError(f"cannot make a tensor of ragged sequences: {error}") from None
+    if array.dtype.kind in "OSUMm":
+        raise DTypeError(f"cannot make a tensor of {_brief(value)}: it is not made of numbers.")
+    if dtype is None:
+        dtype = dtypes.as_dtype(array.dtype)
+        if not holds_arrays and kind(dtype) in "fc":
+            dtype = promotion.DEFAULTS[kind(dtype)]
+    return silence.copy().run(cast_array, array, dtype)
+
+
+def _keep_integers_exact(value: Any, array: NDArray, dtype: DType | None) -> NDArray:
+    """Redo NumPy's guess where it wraps or rounds Python's integers; raise if they do not fit."""
+    if array.dtype.kind == "i" and (dtype is None or kind(dtype) not in "iu"):
+        return array
+    if array.dtype.kind == "f" and not (array.size and np.fmax.reduce(array, None) >= 2.0**63):
+        return array
+    items = np.array(value, object)
+    if not all(map(scalar_kind, items.flat)):
+        return array
+    if all(scalar_kind(item) in ("b", "i") for item in items.flat):
+        goal = dtypes.int64 if dtype is None else dtype
+        if kind(goal) in "iu":
+            return np.array([int(item) for item in items.flat], goal).reshape(items.shape)
+    return array if array.dtype.kind != "O" else items.astype(np.float64)
+
+
+def _brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,103 @@
+"""The one point through which every operation on tensors passes."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+
+import stridewise as sw
+from stridewise.core.errors import DTypeError, ReadOnlyError, ShapeError
+from stridewise.core.promotion import keeps_kind
+from stridewise.tensors.calls import find_call, recent
+from stridewise.tensors.form import Form
+from stridewise.tensors.making import wrap
+from stridewise.tensors.primitive import Computation, Primitive
+from stridewise.tensors.primitives.copies import Copy
+
+_form_of = attrgetter("_form")
+
+
+def apply(primitive: Primitive, *inputs: sw.Tensor, out: sw.Tensor | None = None) -> sw.Tensor:
+    """Return the primitive's result, or write it into `out` and return that."""
+    if out is not None:
+        assert isinstance(primitive, Computation)
+        return _write(primitive, inputs, out)
+    key = (primitive, *map(_form_of, inputs))
+    call = recent.get(key) or find_call(key)
+    form = call.result
+    if call.shift is not None:
+        return wrap(form, inputs[0]._buffer, inputs[0]._offset + call.shift)
+    result = wrap(form, form.device.allocate(form.span.high_byte), 0)
+    call.run(result, inputs)
+    return result
+
+
+def assign(out: sw.Tensor, source: sw.Tensor) -> sw.Tensor:
+    """Write `source` into `out`, broadcasting and casting it."""
+    return _write(Copy(out._form), (source,), out)
+
+
+def deliver(result: sw.Tensor, out: sw.Tensor | None, operation: str) -> sw.Tensor:
+    """Honour `out=` for an operation whose result was composed of several steps."""
+    if out is None:
+        return result
+    check_writable(out, operation)
+    _check_fits(result._form, out._form, operation)
+    return assign(out, result)
+
+
+def check_writable(out: sw.Tensor, operation: str) -> None:
+    """Refuse anything but a tensor that may be written to."""
+    if not isinstance(out, sw.Tensor):
+        raise DTypeError(f"{operation}: out must be a Tensor, not {type(out).__name__}.")
+    if not out._form.writable:
+        raise ReadOnlyError(
+            f"{operation}: cannot write to a read-only tensor, {out._form}.\n"
+            "Its memory is read-only, or its elements overlap as in a broadcast. Use x.copy()."
+        )
+
+
+def _check_fits(result: Form, out: Form, operation: str) -> None:
+    if result.shape != out.shape:
+        raise ShapeError(f"{operation}: cannot write a result of {result} into {out}.")
+    if result.dtype != out.dtype and not keeps_kind(result.dtype, out.dtype):
+        raise DTypeError(
+            f"{operation}: cannot write a result of {result} into {out}.\n"
+            "To cast it all the same, use out.copy_from(result)."
+        )
+
+
+def _write(primitive: Computation, inputs: tuple[sw.Tensor, ...], out: sw.Tensor) -> sw.Tensor:
+    check_writable(out, primitive.name)
+    key = (primitive, *map(_form_of, inputs))
+    call = recent.get(key) or find_call(key)
+    result, form = call.result, out._form
+    _check_fits(result, form, primitive.name)
+    same_dtype = result.dtype == form.dtype
+    direct = same_dtype and (primitive.works_in_place(0) or form.strides == result.strides)
+    if not direct or any(
+        _clobbers(out, x, primitive.works_in_place(index)) for index, x in enumerate(inputs)
+    ):
+        if isinstance(primitive, Copy):  # whose form is that of `out`, and may not be dense
+            primitive = Copy(form.fresh())
+        return assign(out, apply(primitive, *inputs))
+    try:
+        call.runner(form)(out, inputs)
+    finally:
+        out._buffer.note_write()
+    return out
+
+
+def _clobbers(out: sw.Tensor, x: sw.Tensor, works_in_place: bool) -> bool:
+    """Whether writing `out` might change an element of `x` before it is read."""
+    written, read = out._buffer, x._buffer
+    if written is not read and not (written.imported or read.imported):
+        return False
+    ours, theirs = out._form, x._form
+    distance = read.address + x._offset - written.address - out._offset
+    if works_in_place and distance == 0 and ours.dtype.itemsize == theirs.dtype.itemsize:
+        if (ours.shape, ours.strides) == (theirs.shape, theirs.strides):
+            return False
+    return (
+        distance + theirs.span.low_byte < ours.span.high_byte
+        and ours.span.low_byte < distance + theirs.span.high_byte
+    )

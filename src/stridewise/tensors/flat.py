@@ -1,0 +1,55 @@
+"""`x.flat`: reading and writing by row-major offset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import stridewise as sw
+from stridewise.core.errors import BoundsError
+from stridewise.core.strides import reshape_strides
+from stridewise.tensors.coercion import as_tensor
+from stridewise.tensors.primitives.gathering import check_positions
+
+
+class Flat:
+    """A tensor's elements in logical row-major order, whatever its layout.
+
+    Index it with an offset, a slice, or an array of offsets. As in NumPy, reading gives a copy and
+    writing changes the tensor. For offsets in memory order, use `x.physical().flat`.
+    """
+
+    def __init__(self, tensor: sw.Tensor) -> None:
+        self._tensor = tensor
+
+    def __len__(self) -> int:
+        return self._tensor.size
+
+    def __iter__(self) -> Iterator[sw.Tensor]:
+        return (self[offset] for offset in range(len(self)))
+
+    def __getitem__(self, offsets: Any) -> sw.Tensor:
+        tensor, key = self._locate(offsets)
+        return tensor[key].copy()
+
+    def __setitem__(self, offsets: Any, values: Any) -> None:
+        tensor, key = self._locate(offsets)
+        tensor[key] = values
+
+    def _locate(self, offsets: Any) -> tuple[sw.Tensor, Any]:
+        """Return a view, and the key that picks those elements from it."""
+        x, size = self._tensor, len(self)
+        if reshape_strides(x.shape, x._form.strides, (size,)) is not None:
+            return x.reshape(size), offsets
+        if isinstance(offsets, slice) or offsets is ...:
+            chosen = range(size) if offsets is ... else range(size)[offsets]
+            offsets = np.arange(chosen.start, chosen.stop, chosen.step)
+        positions = as_tensor(offsets).numpy()
+        if positions.dtype == np.bool_ and positions.shape == (size,):
+            positions = np.flatnonzero(positions)
+        if positions.size and positions.dtype.kind not in "iu":
+            raise BoundsError(f"flat offsets must be integers, not {positions.dtype}.")
+        check_positions(positions, size)
+        return x, np.unravel_index(positions.astype(np.int64) % size, x.shape)

@@ -1,0 +1,89 @@
+"""`Form`: all that there is to a tensor, apart from where its memory is and what that holds."""
+
+from functools import lru_cache
+from math import prod
+
+from stridewise.backends.device import Device
+from stridewise.core.dtypes import DType
+from stridewise.core.errors import ShapeError
+from stridewise.core.layout import Layout
+from stridewise.core.shapes import MAX_RANK, Shape
+from stridewise.core.strides import Strides, dense_strides, span
+from stridewise.kernels.plan import Operand
+
+
+class Form:
+    """Made by `make_form`, which shares equal forms, so that dispatch can compare by identity."""
+
+    __slots__ = (
+        *("byte_strides", "device", "dtype", "layout", "ndim"),
+        *("shape", "size", "span", "strides", "writable"),
+    )
+
+    def __init__(
+        self,
+        device: Device,
+        dtype: DType,
+        shape: Shape,
+        strides: Strides,
+        layout: Layout,
+        writable: bool,
+    ) -> None:
+        if len(shape) > MAX_RANK:
+            raise ShapeError(f"a tensor may have {MAX_RANK} axes, not {len(shape)}.")
+        if prod(max(size, 1) for size in shape) * dtype.itemsize >= 1 << 63:
+            raise ShapeError(f"shape {shape} of {dtype} is too large for 64-bit offsets.")
+        self.device, self.dtype, self.shape, self.strides = device, dtype, shape, strides
+        self.layout, self.writable = layout, writable
+        self.ndim, self.size = len(shape), prod(shape)
+        self.byte_strides = tuple(stride * dtype.itemsize for stride in strides)
+        self.span = span(shape, strides, 8 * dtype.itemsize)
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {self.layout} {self.shape}" if self.ndim else f"{self.dtype} ()"
+
+    def view(self, shape: Shape, strides: Strides, layout: Layout, writable: bool = True) -> "Form":
+        """Return the form of another view of the same memory. Read-only stays read-only."""
+        return make_form(
+            self.device, self.dtype, shape, strides, layout, self.writable and writable
+        )
+
+    def fresh(
+        self, shape: Shape | None = None, dtype: DType | None = None, layout: Layout | None = None
+    ) -> "Form":
+        """Return the form of a new tensor on the same device, like this one except as stated."""
+        return dense_form(
+            self.device,
+            self.dtype if dtype is None else dtype,
+            self.shape if shape is None else shape,
+            self.layout if layout is None else layout,
+        )
+
+    def operand(self, slot: int) -> Operand:
+        """Return this form as a plan's argument."""
+        return Operand(slot, self.dtype, self.shape, self.strides)
+
+
+def make_form(
+    device: Device, dtype: DType, shape: Shape, strides: Strides, layout: Layout, writable: bool
+) -> Form:
+    """Return a form; `strides` count elements."""
+    return _shared_form(layout.axes, device, dtype, shape, strides, layout, writable)
+
+
+def dense_form(device: Device, dtype: DType, shape: Shape, layout: Layout) -> Form:
+    """Return the form of a newly allocated tensor."""
+    return make_form(device, dtype, shape, dense_strides(shape, layout.order), layout, True)
+
+
+@lru_cache(maxsize=4096)
+def _shared_form(
+    letters: str,  # part of the key, since layouts that are spelled differently compare equal
+    device: Device,
+    dtype: DType,
+    shape: Shape,
+    strides: Strides,
+    layout: Layout,
+    writable: bool,
+) -> Form:
+    return Form(device, dtype, shape, strides, layout, writable)

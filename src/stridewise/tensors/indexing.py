@@ -1,0 +1,144 @@
+"""`x[key]` and `x[key] = value`, with NumPy's rules for basic and advanced indices."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import stridewise as sw
+from stridewise.core import dtypes
+from stridewise.core.errors import BoundsError, Error
+from stridewise.core.layout import inverse
+from stridewise.core.shapes import Shape, broadcast_shapes
+from stridewise.tensors.coercion import as_tensor
+from stridewise.tensors.dispatch import apply, assign
+from stridewise.tensors.primitives.gathering import Gather, Scatter
+from stridewise.tensors.primitives.views import Permute, Pick, Slice
+from stridewise.tensors.sharing import adopt_array
+
+
+class _Selection(NamedTuple):
+    """A key taken apart: a view, and then index tensors for that view's leading axes."""
+
+    view: sw.Tensor
+    indices: list[sw.Tensor]
+    result_axes: tuple[int, ...]  # how NumPy orders the axes that gathering gives
+
+
+def get_item(x: sw.Tensor, key: Any) -> sw.Tensor:
+    """Return `x[key]`: a view, unless the key has arrays in it."""
+    view, indices, result_axes = _select(x, key)
+    return apply(Permute(result_axes), apply(Gather(), view, *indices)) if indices else view
+
+
+def set_item(x: sw.Tensor, key: Any, value: Any) -> None:
+    """Do `x[key] = value`."""
+    view, indices, result_axes = _select(x, key)
+    source = as_tensor(value, x.dtype)
+    ndim = len(result_axes) if indices else view.ndim
+    while source.ndim > ndim and source.shape[0] == 1:
+        source = get_item(source, 0)
+    if not indices:
+        assign(view, source)
+        return
+    if source.ndim <= ndim:
+        source = apply(Permute(inverse(result_axes)), source[(None,) * (ndim - source.ndim)])
+    apply(Scatter(), view, source.to(dtype=x.dtype), *indices, out=view)
+
+
+def _select(x: sw.Tensor, key: Any) -> _Selection:
+    parts = [_classify(part) for part in (key if isinstance(key, tuple) else (key,))]
+    unnamed = x.ndim - sum(map(_axes_used, parts))
+    ellipses = sum(part is ... for part in parts)
+    if unnamed < 0 or ellipses > 1:
+        fault = "too many indices" if unnamed < 0 else "more than one ellipsis"
+        raise BoundsError(f"{fault} for a tensor of shape {x.shape}.")
+
+    picks: list[Pick] = []
+    indices: dict[int, sw.Tensor] = {}  # by the axis of the view that each applies to
+    advanced = any(isinstance(part, sw.Tensor) for part in parts)
+    axis = 0
+    for part in parts if ellipses else [*parts, ...]:
+        sizes = x.shape[axis : axis + (unnamed if part is ... else _axes_used(part))]
+        if isinstance(part, int):
+            position = _position(part, axis, x.shape)
+            if advanced:  # beside arrays, NumPy counts an integer as one more
+                indices[len(picks)] = as_tensor(position)
+            picks.append(range(sizes[0]) if advanced else position)
+        elif isinstance(part, slice):
+            picks.append(_positions(part, sizes[0]))
+        elif isinstance(part, sw.Tensor):
+            indices.update(enumerate(_index_tensors(part, sizes), len(picks)))
+            picks += map(range, sizes) if sizes else [None]
+        else:
+            picks += [None] if part is None else map(range, sizes)
+        axis += len(sizes)
+    view = apply(Slice(tuple(picks)), x)
+    return _with_indices_first(view, indices, parts) if advanced else _Selection(view, [], ())
+
+
+def _with_indices_first(
+    view: sw.Tensor, indices: dict[int, sw.Tensor], parts: list[Any]
+) -> _Selection:
+    rest = [axis for axis in range(view.ndim) if axis not in indices]
+    try:
+        gathered = len(broadcast_shapes(*(index.shape for index in indices.values())))
+    except Error as error:
+        raise BoundsError(f"the index arrays' {error}") from None
+    # The gathered axes take the place of adjacent indices, and otherwise come first.
+    places = [i for i, part in enumerate(parts) if isinstance(part, (int, sw.Tensor))]
+    before = min(indices) if places[-1] - places[0] + 1 == len(places) else 0
+    others = range(gathered, gathered + len(rest))
+    result_axes = (*others[:before], *range(gathered), *others[before:])
+    return _Selection(apply(Permute((*indices, *rest)), view), [*indices.values()], result_axes)
+
+
+def _classify(part: Any) -> Any:
+    """Return one part of a key as None, an ellipsis, a slice, an int or a tensor."""
+    if part is None or part is ... or type(part) in (int, slice):
+        return part
+    if isinstance(part, np.integer):
+        return int(part)
+    if isinstance(part, (bool, np.bool_, list, tuple, range)) or hasattr(part, "shape"):
+        tensor = as_tensor(part)
+        if tensor.size == 0 and not hasattr(part, "dtype"):
+            return tensor.to(dtype=dtypes.int64)
+        if tensor.dtype.kind in "biu":
+            return tensor
+        raise BoundsError(f"an index array must hold integers or booleans, not {tensor.dtype}.")
+    try:
+        return operator.index(part)
+    except TypeError:
+        raise BoundsError(
+            f"{part!r} is not an index. Use integers, slices, None, ..., or arrays of integers or booleans."
+        ) from None
+
+
+def _axes_used(part: Any) -> int:
+    if isinstance(part, sw.Tensor) and part.dtype == dtypes.bool_:
+        return part.ndim
+    return 0 if part is None or part is ... else 1
+
+
+def _position(index: int, axis: int, shape: Shape) -> int:
+    if not -shape[axis] <= index < shape[axis]:
+        raise BoundsError(f"index {index} is out of bounds for axis {axis} of shape {shape}.")
+    return index % shape[axis]
+
+
+def _positions(part: slice, size: int) -> range:
+    try:
+        return range(size)[part]
+    except (TypeError, ValueError) as error:
+        raise BoundsError(f"{part} is not a valid slice: {error}.") from None
+
+
+def _index_tensors(part: sw.Tensor, sizes: Shape) -> list[sw.Tensor]:
+    """Return an integer index as it is, and a mask as the coordinates of its true elements."""
+    if part.dtype != dtypes.bool_:
+        return [part]
+    if part.shape != sizes:
+        raise BoundsError(f"a mask of shape {part.shape} cannot index axes of sizes {sizes}.")
+    return [adopt_array(positions) for positions in np.atleast_1d(part.numpy()).nonzero()]

@@ -1,0 +1,50 @@
+"""Builds Python's operators from the public functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import stridewise as sw
+
+Operator: TypeAlias = Callable[["sw.Tensor", Any], "sw.Tensor"]
+
+_OPERAND_TYPES = (int, float, complex, np.generic, np.ndarray, list, tuple)
+
+
+def forward(name: str) -> Operator:
+    """Return the method for `tensor <op> other`."""
+
+    def method(self: sw.Tensor, other: Any) -> Any:
+        if type(other) is type(self) or isinstance(other, (sw.Tensor, _OPERAND_TYPES)):
+            return getattr(sw, name)(self, other)
+        return NotImplemented
+
+    return method
+
+
+def reflected(name: str) -> Operator:
+    """Return the method for `other <op> tensor`."""
+
+    def method(self: sw.Tensor, other: Any) -> Any:
+        return (
+            getattr(sw, name)(other, self) if isinstance(other, _OPERAND_TYPES) else NotImplemented
+        )
+
+    return method
+
+
+def in_place(name: str) -> Operator:
+    """Return the method for `tensor <op>= other`."""
+
+    def method(self: sw.Tensor, other: Any) -> Any:
+        return getattr(sw, name)(self, other, out=self)
+
+    return method
+
+
+def arithmetic(name: str) -> tuple[Operator, Operator, Operator]:
+    """Return the forward, reflected and in-place methods."""
+    return forward(name), reflected(name), in_place(name)

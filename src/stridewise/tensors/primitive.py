@@ -1,0 +1,68 @@
+"""What a primitive must say of itself. An instance holds the options of one call, and is hashable."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from stridewise.core.casting import cast_array
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
+from stridewise.ir.casts import has_kernels
+from stridewise.tensors.form import Form
+
+
+class Primitive(ABC):
+    """An operation that dispatch knows. Its rules take one argument for each input."""
+
+    name: str
+
+    @abstractmethod
+    def result(self, *args: Any, **kwargs: Any) -> Form:
+        """Return the result's form from those of the inputs, or raise if they do not fit."""
+
+
+class View(Primitive):
+    """A primitive whose result shows the memory of its one input."""
+
+    def shift(self, x: Form) -> int:
+        """Return how many elements from the input's first element the result's lies."""
+        return 0
+
+
+class Computation(Primitive):
+    """A primitive that fills new memory, through NumPy or through generated kernels."""
+
+    @abstractmethod
+    def reference(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the result from NumPy arrays of the `operand_dtypes`; it is cast afterwards."""
+
+    def plan(self, *args: Any, **kwargs: Any) -> None:
+        """Add the launches to a plan, given that plan and the result's and inputs' operands."""
+        raise NotImplementedError(f"{self.name} has no kernel.")
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        """Whether `plan` can handle these forms, none of which is empty."""
+        planned = type(self).plan is not Computation.plan
+        return planned and has_kernels(result.dtype, *(x.dtype for x in inputs))
+
+    def work(self, result: Form, *inputs: Form) -> int:
+        """Estimate NumPy's cost, in elements touched. Small work is not worth compiling for."""
+        return max(x.size for x in (result, *inputs))
+
+    def operand_dtypes(self, result: Form, *inputs: Form) -> Sequence[DType]:
+        """Return the dtype that each input is cast to before the arithmetic."""
+        return [result.dtype] * len(inputs)
+
+    def works_in_place(self, index: int) -> bool:
+        """Whether the result may be written over input `index`, element for element."""
+        return False
+
+    def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
+        """Return `f(*arrays, out=array)`, which computes the result without generated code."""
+        wanted = [arithmetic_dtype(dtype) for dtype in self.operand_dtypes(result, *inputs)]
+
+        def compute(*arrays: NDArray, out: NDArray) -> None:
+            out[...] = cast_array(self.reference(*map(cast_array, arrays, wanted)), result.dtype)
+
+        return compute

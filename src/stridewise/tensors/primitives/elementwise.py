@@ -1,0 +1,58 @@
+"""`Elementwise`: what all primitives that work element by element have in common."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
+from stridewise.core.shapes import broadcast_shapes
+from stridewise.kernels.elementwise import Function, plan_elementwise
+from stridewise.kernels.plan import Operand, Plan
+from stridewise.tensors.form import Form
+from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitives.signatures import Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise(Computation):
+    """A function of broadcast inputs, given once for NumPy arrays and once for kernel values."""
+
+    name: str
+    rule: Rule
+    on_arrays: Callable[..., Any]
+    on_values: Function
+    cost: int = 1  # with an addition as 1
+    kernel_kinds: str = "biuf"
+
+    def result(self, *inputs: Form) -> Form:
+        shape = broadcast_shapes(*(x.shape for x in inputs))
+        leaders = [x for x in inputs if x.shape == shape] or [
+            x for x in inputs if x.ndim == len(shape)
+        ]
+        return leaders[0].fresh(shape, self.rule([x.dtype for x in inputs]).result)
+
+    def reference(self, *arrays: NDArray) -> Any:
+        return self.on_arrays(*arrays)
+
+    def plan(self, plan: Plan, out: Operand, *inputs: Operand) -> None:
+        signature = self.rule([x.dtype for x in inputs])
+        plan_elementwise(plan, self.on_values, out, inputs, signature.operands, self.cost)
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        kinds = {arithmetic_dtype(dtype).kind for dtype in self.operand_dtypes(result, *inputs)}
+        covered = kinds <= set(self.kernel_kinds) and kinds != {"i", "u"}
+        return covered and super().has_kernel(result, *inputs)
+
+    def operand_dtypes(self, result: Form, *inputs: Form) -> Sequence[DType]:
+        return self.rule([x.dtype for x in inputs]).operands
+
+    def works_in_place(self, index: int) -> bool:
+        return True
+
+    def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
+        wanted = [arithmetic_dtype(dtype) for dtype in self.operand_dtypes(result, *inputs)]
+        if isinstance(self.on_arrays, np.ufunc) and wanted == [x.dtype for x in inputs]:
+            return self.on_arrays
+        return super().numpy_function(result, *inputs)

@@ -1,0 +1,77 @@
+"""Matrix products."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from stridewise.core.dtypes import NDArray, kind
+from stridewise.core.errors import ShapeError
+from stridewise.core.layout import row_major
+from stridewise.core.promotion import promote
+from stridewise.core.shapes import broadcast_shapes
+from stridewise.kernels.matmul import plan_matmul
+from stridewise.kernels.plan import Operand, Plan
+from stridewise.tensors.form import Form
+from stridewise.tensors.primitive import Computation
+
+_MULTIPLY_ADDS_PER_WORK = 16  # BLAS is quick, and stays on one thread for what this leaves to it
+
+
+@dataclass(frozen=True)
+class MatMul(Computation):
+    """The products of stacks of matrices, which broadcast."""
+
+    name = "matmul"
+
+    def result(self, a: Form, b: Form) -> Form:
+        if a.shape[-1] != b.shape[-2]:
+            raise ShapeError(f"a has {a.shape[-1]} columns, but b has {b.shape[-2]} rows.")
+        shape = (*broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+        return a.fresh(shape, promote(a.dtype, b.dtype), row_major(len(shape)))
+
+    def reference(self, a: NDArray, b: NDArray) -> Any:
+        return a @ b
+
+    def plan(self, plan: Plan, out: Operand, a: Operand, b: Operand) -> None:
+        plan_matmul(plan, out, a, b, None, b_is_weight=False)
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        return kind(result.dtype) != "b" and super().has_kernel(result, *inputs)
+
+    def work(self, result: Form, *inputs: Form) -> int:
+        return result.size * inputs[0].shape[-1] // _MULTIPLY_ADDS_PER_WORK
+
+
+@dataclass(frozen=True)
+class Linear(Computation):
+    """`x @ weight.T + bias`, where `x` has two axes or more and the bias is optional."""
+
+    name = "linear"
+
+    def result(self, x: Form, weight: Form, bias: Form | None = None) -> Form:
+        if weight.ndim != 2:
+            raise ShapeError(f"weight must have 2 axes (out, in), not {weight.ndim}.")
+        if x.shape[-1] != weight.shape[1]:
+            raise ShapeError(f"x has {x.shape[-1]} features, but weight expects {weight.shape[1]}.")
+        check_bias(bias, weight)
+        dtype = promote(*(form.dtype for form in (x, weight, bias) if form))
+        return x.fresh((*x.shape[:-1], weight.shape[0]), dtype, row_major(x.ndim))
+
+    def reference(self, x: NDArray, weight: NDArray, bias: NDArray | None = None) -> Any:
+        return x @ weight.T if bias is None else x @ weight.T + bias
+
+    def plan(
+        self, plan: Plan, out: Operand, x: Operand, weight: Operand, bias: Operand | None = None
+    ) -> None:
+        plan_matmul(plan, out, x, weight.permuted(1, 0), bias, b_is_weight=True)
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        return kind(result.dtype) != "b" and super().has_kernel(result, *inputs)
+
+    def work(self, result: Form, *inputs: Form) -> int:
+        return result.size * inputs[0].shape[-1] // _MULTIPLY_ADDS_PER_WORK
+
+
+def check_bias(bias: Form | None, weight: Form) -> None:
+    """Check that there is one bias for each output of `weight`."""
+    if bias is not None and bias.shape != weight.shape[:1]:
+        raise ShapeError(f"bias must have shape {weight.shape[:1]}, not {bias.shape}.")

@@ -1,0 +1,114 @@
+"""Primitives that show the same memory another way."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from stridewise.core import layout as layouts
+from stridewise.core.layout import Layout
+from stridewise.core.shapes import Shape
+from stridewise.core.strides import Strides, broadcast_strides, overlaps_itself, reshape_strides
+from stridewise.tensors.form import Form
+from stridewise.tensors.primitive import View
+
+# What becomes of one axis: one position of it, a range of them, or None for a new axis of size 1.
+Pick: TypeAlias = int | range | None
+
+
+@dataclass(frozen=True)
+class Slice(View):
+    """Basic indexing, with a pick within bounds for every axis."""
+
+    name = "index"
+    picks: tuple[Pick, ...]
+
+    def result(self, x: Form) -> Form:
+        shape, strides, old_strides = [], [], iter(x.strides)
+        for pick in self.picks:
+            stride = 0 if pick is None else next(old_strides)
+            if not isinstance(pick, int):
+                size = 1 if pick is None else len(pick)
+                shape.append(size)
+                strides.append(stride * pick.step if pick and size > 1 else stride)
+        old = [pick for pick in self.picks if pick is not None]
+        new = [pick for pick in self.picks if not isinstance(pick, int)]
+        layout = layouts.drop_axes(x.layout, [i for i, p in enumerate(old) if isinstance(p, int)])
+        layout = layouts.insert_axes(layout, [i for i, pick in enumerate(new) if pick is None])
+        return x.view(tuple(shape), tuple(strides), layout)
+
+    def shift(self, x: Form) -> int:
+        starts = [p if isinstance(p, int) else p.start for p in self.picks if p is not None]
+        return sum(start * stride for start, stride in zip(starts, x.strides, strict=True))
+
+
+@dataclass(frozen=True)
+class Permute(View):
+    """Axis i of the result is `axes[i]` of the input."""
+
+    name = "permute_dims"
+    axes: tuple[int, ...]
+
+    def result(self, x: Form) -> Form:
+        shape, strides = (tuple(old[axis] for axis in self.axes) for old in (x.shape, x.strides))
+        return x.view(shape, strides, layouts.permute_layout(x.layout, self.axes))
+
+
+@dataclass(frozen=True)
+class Relabel(View):
+    """The same elements, declared to have a layout."""
+
+    name = "from_physical"
+    layout: Layout
+    letters: str  # layouts that are spelled differently compare equal
+
+    def result(self, x: Form) -> Form:
+        return x.view(x.shape, x.strides, self.layout)
+
+
+@dataclass(frozen=True)
+class Reshape(View):
+    """Another shape, for which `reshape_strides` has found that no copy is needed."""
+
+    name = "reshape"
+    shape: Shape
+
+    def result(self, x: Form) -> Form:
+        if self.shape == x.shape:
+            return x
+        strides = reshape_strides(x.shape, x.strides, self.shape)
+        assert strides is not None
+        layout = layouts.row_major(len(self.shape))
+        if x.layout != layouts.row_major(x.ndim):
+            # Strides tell the order of all but the axes of size 1, which count as new.
+            sized = zip(self.shape, strides, strict=True)
+            layout = layouts.infer_layout([stride * (size > 1) for size, stride in sized])
+        return x.view(self.shape, strides, layout)
+
+
+@dataclass(frozen=True)
+class Broadcast(View):
+    """The input repeated to fill a shape. As in NumPy, it is read-only."""
+
+    name = "broadcast_to"
+    shape: Shape
+
+    def result(self, x: Form) -> Form:
+        strides = broadcast_strides(x.shape, x.strides, self.shape)
+        layout = layouts.insert_axes(x.layout, range(len(self.shape) - x.ndim))
+        return x.view(self.shape, strides, layout, writable=False)
+
+
+@dataclass(frozen=True)
+class Restride(View):
+    """Any view that lies within the buffer. It is read-only if its elements overlap."""
+
+    name = "as_strided"
+    shape: Shape
+    strides: Strides
+    offset: int
+
+    def result(self, x: Form) -> Form:
+        writable = not overlaps_itself(self.shape, self.strides)
+        return x.view(self.shape, self.strides, layouts.infer_layout(self.strides), writable)
+
+    def shift(self, x: Form) -> int:
+        return self.offset

@@ -1,0 +1,17 @@
+"""A tensor's repr."""
+
+from __future__ import annotations
+
+import numpy as np
+
+import stridewise as sw
+
+
+def describe(x: sw.Tensor) -> str:
+    """Return the values in logical order, elided as NumPy's options say, and then the form."""
+    values = np.array2string(x._array, separator=", ", prefix="Tensor(")
+    facts = [f"shape={x.shape}", f"dtype={x.dtype}", f"layout={x.layout}", f"device={x.device}"]
+    if x.name is not None:
+        facts.append(f"name={x.name!r}")
+    gap = "\n       " if "\n" in values or len(values) > 24 else " "
+    return f"Tensor({values},{gap}{', '.join(facts)})"

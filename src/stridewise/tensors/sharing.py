@@ -1,0 +1,61 @@
+"""Sharing memory with NumPy, in both directions and without a copy."""
+
+from __future__ import annotations
+
+import numpy as np
+
+import stridewise as sw
+from stridewise.backends.buffer import Buffer, Lease, address_of
+from stridewise.backends.cpu.device import CPU
+from stridewise.core.dtypes import NDArray, as_dtype
+from stridewise.core.layout import infer_layout, row_major
+from stridewise.core.strides import overlaps_itself
+from stridewise.tensors.form import dense_form, make_form
+from stridewise.tensors.making import allocate, wrap
+
+
+def can_share(array: NDArray) -> bool:
+    """Whether a tensor can show this array: its byte order is ours and its strides whole items."""
+    as_dtype(array.dtype)
+    steps = zip(array.shape, array.strides, strict=True)
+    whole = all(size <= 1 or stride % array.itemsize == 0 for size, stride in steps)
+    return whole and array.dtype.isnative
+
+
+def share_array(array: NDArray) -> sw.Tensor:
+    """Return a tensor on the memory of an array that `can_share` accepts."""
+    dtype = as_dtype(array.dtype)
+    strides = tuple(stride // dtype.itemsize for stride in array.strides)
+    writable = array.flags.writeable and not overlaps_itself(array.shape, strides)
+    form = make_form(CPU, dtype, array.shape, strides, infer_layout(strides), writable)
+    if form.size == 0:
+        return wrap(form, CPU.allocate(0), 0)
+    first = -form.span.low_byte
+    lease = Lease(address_of(array) - first, form.span.nbytes, array, writable)
+    return wrap(form, Buffer.leased(lease, imported=True), first)
+
+
+def copy_array(array: NDArray) -> sw.Tensor:
+    """Return a tensor with memory of its own, and the values and layout of any supported array."""
+    tensor = allocate(
+        dense_form(CPU, as_dtype(array.dtype), array.shape, infer_layout(array.strides))
+    )
+    tensor._array[...] = array
+    return tensor
+
+
+def adopt_array(array: NDArray) -> sw.Tensor:
+    """Return a tensor that takes over a new row-major array, to which no one else refers."""
+    form = dense_form(CPU, as_dtype(array.dtype), array.shape, row_major(array.ndim))
+    return wrap(form, Buffer(np.asarray(array, form.dtype, order="C")), 0)
+
+
+def export_array(x: sw.Tensor) -> NDArray:
+    """Return a NumPy view for others to keep. While it lives, the buffer counts as shared."""
+    form = x._form
+    memory = x._buffer.export() if form.size else np.empty(0, np.uint8)
+    offset = x._offset if form.size else 0
+    array = np.ndarray(form.shape, form.dtype, memory, offset, form.byte_strides)
+    if not form.writable:
+        array.flags.writeable = False
+    return array

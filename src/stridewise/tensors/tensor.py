@@ -1,0 +1,392 @@
+"""`Tensor`. Its methods are thin: the work is in the functions that they call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+import stridewise as sw
+from stridewise.backends.buffer import Buffer
+from stridewise.backends.device import Device
+from stridewise.backends.registry import DeviceLike
+from stridewise.core.dtypes import DType, DTypeLike, NDArray
+from stridewise.core.errors import DTypeError, LayoutError, ShapeError
+from stridewise.core.layout import Layout, LayoutLike
+from stridewise.core.shapes import Axes, Shape, ShapeLike
+from stridewise.core.strides import Span, is_dense
+from stridewise.tensors import conversion, dlpack, indexing, operators, pickling, printing, sharing
+from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor
+from stridewise.tensors.flat import Flat
+from stridewise.tensors.form import Form
+
+
+class Tensor:
+    """A strided view of memory, with a logical shape and a layout.
+
+    The layout is the order of the axes in memory. It never changes what an index means. Make
+    tensors with `sw.asarray`, `sw.from_physical`, `sw.zeros` and the like.
+    """
+
+    __module__ = "stridewise"  # pickles name the class by its public path
+    __slots__ = ("__weakref__", "_array", "_buffer", "_form", "_offset", "name")
+    __array_priority__ = 100  # makes `array + tensor` come to us
+
+    _form: Form
+    _buffer: Buffer
+    _offset: int  # of the first element, in bytes
+    _array: NDArray  # the same elements for NumPy; never handed out, or `_buffer` could not know
+    name: str | None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise DTypeError("Tensor is not called directly. Use sw.asarray(data) or sw.zeros(shape).")
+
+    # What it is
+
+    @property
+    def shape(self) -> Shape:
+        """The logical sizes: (N, C, H, W) for images, whatever the layout."""
+        return self._form.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self._form.dtype
+
+    @property
+    def device(self) -> Device:
+        """Where the memory is."""
+        return self._form.device
+
+    @property
+    def layout(self) -> Layout:
+        """The order of the axes in memory."""
+        return self._form.layout
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes between neighbours along each logical axis, as in NumPy."""
+        return self._form.byte_strides
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._form.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._form.size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all elements, as if none were shared and there were no gaps."""
+        return self.size * self.itemsize
+
+    @property
+    def span(self) -> Span:
+        """The memory that this view reaches, relative to its first element."""
+        return self._form.span
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether the elements lie in the layout's order, forwards and with no gaps."""
+        return is_dense(self.shape, self._form.strides, self.layout.order)
+
+    @property
+    def writable(self) -> bool:
+        """Whether writes are allowed: not to read-only memory, nor to elements that overlap."""
+        return self._form.writable
+
+    @property
+    def batch(self) -> int:
+        """The size of the axis that the layout calls N (or O), or 1 if there is none."""
+        return self._named_size("NO")
+
+    @property
+    def channels(self) -> int:
+        """The size of the axis that the layout calls C (or I), or 1 if there is none."""
+        return self._named_size("CI")
+
+    @property
+    def height(self) -> int:
+        """The size of the axis that the layout calls H, or 1 if there is none."""
+        return self._named_size("H")
+
+    @property
+    def width(self) -> int:
+        """The size of the axis that the layout calls W (or L), or 1 if there is none."""
+        return self._named_size("WL")
+
+    def _named_size(self, letters: str) -> int:
+        if self.ndim and not self.layout.axes:
+            raise LayoutError(f"the {self.ndim} axes of shape {self.shape} have no names.")
+        named = zip(self.layout.axes, self.shape, strict=True)
+        return next((size for letter, size in named if letter in letters), 1)
+
+    # How it is stored
+
+    def to(
+        self,
+        device: DeviceLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        layout: LayoutLike | None = None,
+        copy: bool = False,
+    ) -> Tensor:
+        """Change any of device, dtype and layout in one pass; return `self` if nothing changes."""
+        return conversion.convert(self, device, dtype, layout, copy)
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
+        """Cast, as `sw.astype` does."""
+        return sw.astype(self, dtype, copy=copy)
+
+    def copy(self) -> Tensor:
+        """Return a dense, writable copy in the same layout."""
+        return self.to(copy=True)
+
+    def physical(self, layout: LayoutLike | None = None) -> Tensor:
+        """Return a dense tensor with the axes in memory order: a view where possible.
+
+        `layout` defaults to the tensor's own. A blocked one, such as "NCHW8c", gives five axes and
+        pads the channels with zeros.
+        """
+        return conversion.to_physical(self, layout)
+
+    def resize(self, *shape: ShapeLike) -> None:
+        """Take a new shape in place, keeping the leading elements in row-major order.
+
+        New elements are zero, and the layout stays if the rank does. The tensor moves to new
+        memory, so earlier views keep the old values.
+        """
+        conversion.resize(self, _sizes(shape))
+
+    # Views
+
+    def reshape(self, *shape: ShapeLike, copy: bool | None = None) -> Tensor:
+        """Return the elements in another shape, as `sw.reshape` does."""
+        return sw.reshape(self, _sizes(shape), copy=copy)
+
+    def flatten(self, *, start_axis: int = 0, end_axis: int = -1) -> Tensor:
+        """Return a copy, as in NumPy, with a range of axes merged. `sw.flatten` avoids the copy."""
+        return sw.flatten(self, start_axis, end_axis, copy=True)
+
+    def transpose(self, *axes: ShapeLike) -> Tensor:
+        """Permute the axes, as in NumPy: give all of them, or none to reverse them."""
+        return sw.permute_dims(self, _sizes(axes) if axes else range(self.ndim)[::-1])
+
+    def permute(self, *axes: ShapeLike) -> Tensor:
+        """Permute the axes, as `sw.permute_dims` does."""
+        return sw.permute_dims(self, _sizes(axes))
+
+    def squeeze(self, axis: Axes = None) -> Tensor:
+        """Drop axes of size 1, as `sw.squeeze` does."""
+        return sw.squeeze(self, axis)
+
+    @property
+    def T(self) -> Tensor:
+        """The view with the axes reversed."""
+        return self.transpose()
+
+    @property
+    def mT(self) -> Tensor:
+        """The view with the last two axes swapped."""
+        return sw.matrix_transpose(self)
+
+    # Reading and writing
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return indexing.get_item(self, key)
+
+    def __setitem__(self, key: Any, value: TensorLike) -> None:
+        indexing.set_item(self, key, value)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise DTypeError("a tensor with no axes has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: TensorLike) -> bool:
+        return bool(sw.any(sw.equal(self, value)))
+
+    @property
+    def flat(self) -> Flat:
+        """The elements by row-major offset: `x.flat[7]`, `x.flat[2:9] = 0`, `x.flat[[1, 5]]`."""
+        return Flat(self)
+
+    def fill(self, value: Scalar | Tensor) -> Tensor:
+        """Set every element to one number, and return `self`."""
+        number = as_tensor(value, self.dtype)
+        if number.size != 1:
+            raise ShapeError(f"fill takes one number, not shape {number.shape}. Use copy_from.")
+        return self.copy_from(number)
+
+    def copy_from(self, source: TensorLike) -> Tensor:
+        """Do `self[...] = source`, which broadcasts and casts, and return `self`."""
+        self[...] = source
+        return self
+
+    # Reductions
+
+    def sum(self, axis: Axes = None, **options: Any) -> Tensor:
+        """Return `sw.sum` of this tensor."""
+        return sw.sum(self, axis, **options)
+
+    def prod(self, axis: Axes = None, **options: Any) -> Tensor:
+        """Return `sw.prod` of this tensor."""
+        return sw.prod(self, axis, **options)
+
+    def mean(self, axis: Axes = None, **options: Any) -> Tensor:
+        """Return `sw.mean` of this tensor."""
+        return sw.mean(self, axis, **options)
+
+    def var(self, axis: Axes = None, **options: Any) -> Tensor:
+        """Return `sw.var` of this tensor."""
+        return sw.var(self, axis, **options)
+
+    def std(self, axis: Axes = None, **options: Any) -> Tensor:
+        """Return `sw.std` of this tensor."""
+        return sw.std(self, axis, **options)
+
+    def max(self, axis: Axes = None, **options: Any) -> Tensor:
+        """Return `sw.max` of this tensor."""
+        return sw.max(self, axis, **options)
+
+    def min(self, axis: Axes = None, **options: Any) -> Tensor:
+        """Return `sw.min` of this tensor."""
+        return sw.min(self, axis, **options)
+
+    def argmax(self, axis: int | None = None, **options: Any) -> Tensor:
+        """Return `sw.argmax` of this tensor."""
+        return sw.argmax(self, axis, **options)
+
+    def argmin(self, axis: int | None = None, **options: Any) -> Tensor:
+        """Return `sw.argmin` of this tensor."""
+        return sw.argmin(self, axis, **options)
+
+    def any(self, axis: Axes = None, **options: Any) -> Tensor:
+        """Return `sw.any` of this tensor."""
+        return sw.any(self, axis, **options)
+
+    def all(self, axis: Axes = None, **options: Any) -> Tensor:
+        """Return `sw.all` of this tensor."""
+        return sw.all(self, axis, **options)
+
+    def clip(self, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
+        """Return `sw.clip` of this tensor."""
+        return sw.clip(self, min, max)
+
+    # Operators
+
+    __add__, __radd__, __iadd__ = operators.arithmetic("add")
+    __sub__, __rsub__, __isub__ = operators.arithmetic("subtract")
+    __mul__, __rmul__, __imul__ = operators.arithmetic("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = operators.arithmetic("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = operators.arithmetic("floor_divide")
+    __mod__, __rmod__, __imod__ = operators.arithmetic("remainder")
+    __pow__, __rpow__, __ipow__ = operators.arithmetic("pow")
+    __matmul__, __rmatmul__, __imatmul__ = operators.arithmetic("matmul")
+    __and__, __rand__, __iand__ = operators.arithmetic("bitwise_and")
+    __or__, __ror__, __ior__ = operators.arithmetic("bitwise_or")
+    __xor__, __rxor__, __ixor__ = operators.arithmetic("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = operators.arithmetic("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = operators.arithmetic("bitwise_right_shift")
+    __lt__, __le__ = operators.forward("less"), operators.forward("less_equal")
+    __gt__, __ge__ = operators.forward("greater"), operators.forward("greater_equal")
+    __eq__ = operators.forward("equal")  # type: ignore[assignment]
+    __ne__ = operators.forward("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Tensor:
+        return sw.negative(self)
+
+    def __pos__(self) -> Tensor:
+        return sw.positive(self)
+
+    def __abs__(self) -> Tensor:
+        return sw.abs(self)
+
+    def __invert__(self) -> Tensor:
+        return sw.bitwise_invert(self)
+
+    # Leaving for Python and other libraries
+
+    def item(self) -> Any:
+        """Return the only element as a Python number."""
+        if self.size != 1:
+            raise ShapeError(
+                f"a tensor of shape {self.shape} is not one number. Index it, or reduce it with "
+                "any(), all() or sum()."
+            )
+        return self._array.item()
+
+    def tolist(self) -> Any:
+        """Return the elements as nested lists of Python numbers."""
+        return self._array.tolist()
+
+    def numpy(self) -> NDArray:
+        """Return a NumPy array of the logical shape, on the same memory."""
+        return sharing.export_array(self)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise DTypeError(f"only an integer tensor with no axes is an index, not {self._form}.")
+        return int(self)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __buffer__(self, flags: int) -> memoryview:  # Python looks for this from 3.12 on
+        return self.numpy().data
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return dlpack.export_capsule(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CPU_DEVICE
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickling.get_state(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        pickling.set_state(self, state)
+
+    def __repr__(self) -> str:
+        return printing.describe(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec or not self.ndim else repr(self)
+
+
+def _sizes(given: Sequence[Any]) -> ShapeLike:
+    """Accept both `f((2, 3))` and `f(2, 3)`."""
+    sizes: ShapeLike = given[0] if len(given) == 1 else given
+    return sizes
