@@ -1,0 +1,58 @@
+"""Fixtures that every part of the suite shares."""
+
+import math
+import os
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from stridewise.tensors.calls import kernels_from
+
+
+def pytest_configure(config):
+    # Set in the environment, so that child processes also leave the user's cache alone.
+    folder = config.rootpath / ".pytest_cache" / "stridewise"
+    os.environ.setdefault("STRIDEWISE_CACHE_DIR", str(folder))
+
+
+@pytest.fixture(scope="session")
+def torch():
+    """PyTorch, as an oracle. Strict runs refuse to go without it."""
+    try:
+        import torch
+    except ImportError:
+        if os.environ.get("STRIDEWISE_TEST_STRICT") == "1":
+            pytest.fail("PyTorch is not installed, and STRIDEWISE_TEST_STRICT=1 forbids skipping")
+        pytest.skip("PyTorch is not installed")
+    return torch
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of sample files written by other libraries."""
+    folder = os.environ.get("STRIDEWISE_SAMPLES")
+    if not folder:
+        pytest.skip("STRIDEWISE_SAMPLES does not name a folder of sample files")
+    return Path(folder)
+
+
+@pytest.fixture
+def rng(request):
+    """A generator that gives each test its own numbers, the same in every process."""
+    return np.random.default_rng(zlib.crc32(request.node.nodeid.encode()))
+
+
+@pytest.fixture(params=["numpy", "kernels"])
+def engine(request):
+    """Run the test once through NumPy and once through generated kernels, at every size."""
+    with kernels_from(math.inf if request.param == "numpy" else 0):
+        yield request.param
+
+
+@pytest.fixture
+def kernels():
+    """Use generated kernels at every size."""
+    with kernels_from(0):
+        yield
