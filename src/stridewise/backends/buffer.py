@@ -76,7 +76,7 @@ class Buffer:
         self._derived = None
 
     def export(self) -> NDArray:
-        """Return the bytes for another library. The buffer is shared while any view of them lives."""
+        """Return the bytes for another library. The buffer is shared while a view of them lives."""
         lease = self._export() if self._export else None
         if lease is None:
             memory = self.memory

@@ -11,7 +11,7 @@ _PIXELS = 4  # neighbours that share each load of the weights
 
 
 def depthwise(k: Builder, out: Array, patches: Array, weights: Array, bias: Array | None) -> None:
-    """Emit `out` (N, OH, OW, M, G) from `patches` (N, OH, OW, KH, KW, G), `weights` (M, KH, KW, G)."""
+    """Emit `out` (N, OH, OW, M, G) from (N, OH, OW, KH, KW, G) and (M, KH, KW, G)."""
     batch, height, width, multiplier, groups = out.shape
     _, window_height, window_width, _ = weights.shape
     real, narrow = value_type(patches.dtype), k.target.lanes(patches.dtype)

@@ -18,7 +18,7 @@ def _channels_are_adjacent(x: Operand) -> bool:
 def read_channels_last(
     plan: Plan, x: Operand, dtype: DType, padding: tuple[Padding, Padding] = ((0, 0), (0, 0))
 ) -> Operand:
-    """Return `x` as (N, H, W, C) with adjacent channels and a border of zeros, copying if need be."""
+    """Return (N, H, W, C) with adjacent channels and a border of zeros: `x`, or else a copy."""
     (top, bottom), (left, right) = padding
     pixels = x.permuted(*_TO_NHWC)
     if x.dtype == dtype and _channels_are_adjacent(x) and not (top or bottom or left or right):

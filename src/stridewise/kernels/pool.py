@@ -1,4 +1,4 @@
-"""Pooling. Tables say which rows and columns each window covers, so one kernel serves every kind."""
+"""Pooling. Tables say which rows and columns each window covers, so one kernel serves all."""
 
 from collections.abc import Sequence
 
@@ -46,7 +46,7 @@ def plan_pool(
     rows: Sequence[Reach],
     columns: Sequence[Reach],
 ) -> None:
-    """Plan the pooling of (N, C, H, W) in any layout, given each result row's and column's reach."""
+    """Plan the pooling of (N, C, H, W) in any layout, given the reach of every window."""
     pixels = read_channels_last(plan, x, x.dtype)
     work = out.size * len(rows[len(rows) // 2].taps) * len(columns[len(columns) // 2].taps)
     with write_channels_last(plan, out) as result:

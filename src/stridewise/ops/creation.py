@@ -176,7 +176,9 @@ def linspace(
     if as_integer(num, "num") < 0:
         raise ShapeError(f"num must not be negative, but it is {num}.")
     dtype = result_type(0.0, start, stop) if dtype is None else as_dtype(dtype)
-    return _adopt(silence.copy().run(np.linspace, start, stop, num, endpoint), dtype, device)
+    return _adopt(
+        silence.copy().run(lambda: np.linspace(start, stop, num, endpoint)), dtype, device
+    )
 
 
 def eye(

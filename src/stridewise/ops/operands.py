@@ -1,6 +1,7 @@
 """Preparing the operands of elementwise functions, where numbers take a tensor's dtype."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from stridewise.core import dtypes, promotion
@@ -35,9 +36,17 @@ def unary(primitive: Elementwise, x: TensorLike, out: Tensor | None) -> Tensor:
 
 def binary(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor | None) -> Tensor:
     """Apply a function of two operands."""
-    if type(x1) is Tensor and type(x2) is Tensor:
-        return apply(primitive, x1, x2, out=out)
+    if type(x1) is Tensor:
+        if type(x2) is Tensor:
+            return apply(primitive, x1, x2, out=out)
+        if type(x2) in (int, float) and x2:  # 0.0 and -0.0 would be one key
+            return apply(primitive, x1, _number_beside(x2, x1._form.dtype), out=out)
     return apply(primitive, *as_operands(x1, x2), out=out)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _number_beside(number: float, dtype: DType) -> Tensor:
+    return scalar_tensor(number, promotion.scalar_dtype("i" if type(number) is int else "f", dtype))
 
 
 def compare(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor | None) -> Tensor:

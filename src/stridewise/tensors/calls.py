@@ -8,16 +8,23 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any, TypeAlias
 
+import numpy as np
+
 import stridewise as sw
+from stridewise.backends.buffer import Buffer
 from stridewise.core.casting import silence
 from stridewise.core.errors import Error
+from stridewise.core.strides import dense_strides
 from stridewise.kernels.plan import Plan
 from stridewise.tensors.form import Form
+from stridewise.tensors.making import allocate
 from stridewise.tensors.primitive import Computation, Primitive, View
 
 Runner: TypeAlias = Callable[["sw.Tensor", Sequence["sw.Tensor"]], None]
 
 _array_of = attrgetter("_array")
+_new_object = object.__new__
+_SMALL_RESULT = 1024  # elements
 _CALLS_KEPT = 2048
 _kernel_work: float = 1 << 14  # less than this is done by NumPy, and nothing is compiled for it
 
@@ -38,11 +45,25 @@ class Call:
             moves = self.result.size > 0
             self.shift = primitive.shift(*inputs) * self.result.dtype.itemsize if moves else 0
         self._runners: dict[Form, Runner] = {}
-        self.run: Runner = self._first_run
+        self.execute: Callable[..., sw.Tensor] = self._execute_first
 
-    def _first_run(self, out: sw.Tensor, inputs: Sequence[sw.Tensor]) -> None:
-        self.run = self.runner(self.result)
-        self.run(out, inputs)
+    def _execute_first(self, *inputs: sw.Tensor) -> sw.Tensor:
+        """Return the result in new memory. Nothing is planned until a result is wanted."""
+        form, primitive = self.result, self.primitive
+        assert isinstance(primitive, Computation)
+        small = 0 < form.size < _SMALL_RESULT and form.strides == dense_strides(form.shape)
+        if small and not _uses_kernels(primitive, form, self.inputs):
+            self.execute = _small_executor(primitive.numpy_function(form, *self.inputs), form)
+        else:
+            run = self.runner(form)
+
+            def execute(*inputs: sw.Tensor) -> sw.Tensor:
+                result = allocate(form)
+                run(result, inputs)
+                return result
+
+            self.execute = execute
+        return self.execute(*inputs)
 
     def runner(self, out: Form) -> Runner:
         """Return what fills a tensor of the result's shape and dtype, with any strides."""
@@ -55,14 +76,44 @@ class Call:
         return runner
 
 
-def _make_runner(primitive: Computation, out: Form, inputs: Sequence[Form]) -> Runner:
-    if out.size == 0:
-        return lambda out, inputs: None
-    if (
+def _uses_kernels(primitive: Computation, out: Form, inputs: Sequence[Form]) -> bool:
+    return (
         all(x.size for x in inputs)
         and primitive.work(out, *inputs) >= _kernel_work
         and primitive.has_kernel(out, *inputs)
-    ):
+    )
+
+
+def _small_executor(function: Callable[..., Any], form: Form) -> Callable[..., sw.Tensor]:
+    """Return `allocate` and a NumPy runner written as one: here a call costs as much as an add."""
+    shape, dtype, empty, quiet, tensor_type = (
+        form.shape,
+        form.dtype,
+        np.empty,
+        silence.copy,
+        sw.Tensor,
+    )
+
+    def execute(*inputs: sw.Tensor) -> sw.Tensor:
+        array = empty(shape, dtype)
+        if len(inputs) == 2:
+            quiet().run(function, inputs[0]._array, inputs[1]._array, out=array)
+        else:
+            quiet().run(function, *map(_array_of, inputs), out=array)
+        result = _new_object(tensor_type)
+        result._form = form
+        result._buffer = Buffer(array)
+        result._offset = 0
+        result._array = array
+        return result
+
+    return execute
+
+
+def _make_runner(primitive: Computation, out: Form, inputs: Sequence[Form]) -> Runner:
+    if out.size == 0:
+        return lambda out, inputs: None
+    if _uses_kernels(primitive, out, inputs):
         plan = Plan(out.device.target, argument_count=1 + len(inputs))
         primitive.plan(plan, *(form.operand(slot) for slot, form in enumerate((out, *inputs))))
         program = out.device.load(plan)

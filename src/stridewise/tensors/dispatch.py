@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from operator import attrgetter
+from typing import Any
 
 import stridewise as sw
 from stridewise.core.errors import DTypeError, ReadOnlyError, ShapeError
@@ -21,14 +22,14 @@ def apply(primitive: Primitive, *inputs: sw.Tensor, out: sw.Tensor | None = None
     if out is not None:
         assert isinstance(primitive, Computation)
         return _write(primitive, inputs, out)
-    key = (primitive, *map(_form_of, inputs))
+    if len(inputs) == 2:  # the commonest case, at a seventh of the cost
+        key: tuple[Any, ...] = (primitive, inputs[0]._form, inputs[1]._form)
+    else:
+        key = (primitive, *map(_form_of, inputs))
     call = recent.get(key) or find_call(key)
-    form = call.result
-    if call.shift is not None:
-        return wrap(form, inputs[0]._buffer, inputs[0]._offset + call.shift)
-    result = wrap(form, form.device.allocate(form.span.high_byte), 0)
-    call.run(result, inputs)
-    return result
+    if call.shift is None:
+        return call.execute(*inputs)
+    return wrap(call.result, inputs[0]._buffer, inputs[0]._offset + call.shift)
 
 
 def assign(out: sw.Tensor, source: sw.Tensor) -> sw.Tensor:
@@ -94,9 +95,9 @@ def _clobbers(out: sw.Tensor, x: sw.Tensor, works_in_place: bool) -> bool:
         return False
     ours, theirs = out._form, x._form
     distance = read.address + x._offset - written.address - out._offset
-    if works_in_place and distance == 0 and ours.dtype.itemsize == theirs.dtype.itemsize:
-        if (ours.shape, ours.strides) == (theirs.shape, theirs.strides):
-            return False
+    same_places = (ours.shape, ours.byte_strides) == (theirs.shape, theirs.byte_strides)
+    if works_in_place and distance == 0 and same_places and out.itemsize == x.itemsize:
+        return False
     return (
         distance + theirs.span.low_byte < ours.span.high_byte
         and ours.span.low_byte < distance + theirs.span.high_byte

@@ -112,7 +112,7 @@ def _classify(part: Any) -> Any:
         return operator.index(part)
     except TypeError:
         raise BoundsError(
-            f"{part!r} is not an index. Use integers, slices, None, ..., or arrays of integers or booleans."
+            f"{part!r} is not an index. Use integers, slices, None, ..., index arrays or masks."
         ) from None
 
 

@@ -16,7 +16,6 @@ def wrap(form: Form, buffer: Buffer, offset: int) -> sw.Tensor:
     tensor._buffer = buffer
     tensor._offset = offset
     tensor._array = np.ndarray(form.shape, form.dtype, buffer.memory, offset, form.byte_strides)
-    tensor.name = None
     return tensor
 
 

@@ -1,4 +1,4 @@
-"""What a primitive must say of itself. An instance holds the options of one call, and is hashable."""
+"""What a primitive must say of itself. An instance holds a call's options, and is hashable."""
 
 from __future__ import annotations
 

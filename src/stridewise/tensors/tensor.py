@@ -20,6 +20,7 @@ from stridewise.tensors import conversion, dlpack, indexing, operators, pickling
 from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor
 from stridewise.tensors.flat import Flat
 from stridewise.tensors.form import Form
+from stridewise.tensors.primitives import arithmetic
 
 
 class Tensor:
@@ -30,14 +31,15 @@ class Tensor:
     """
 
     __module__ = "stridewise"  # pickles name the class by its public path
-    __slots__ = ("__weakref__", "_array", "_buffer", "_form", "_offset", "name")
     __array_priority__ = 100  # makes `array + tensor` come to us
 
     _form: Form
     _buffer: Buffer
     _offset: int  # of the first element, in bytes
     _array: NDArray  # the same elements for NumPy; never handed out, or `_buffer` could not know
-    name: str | None
+
+    # Defaults stand on the class, so that making a tensor sets only the four above.
+    name: str | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise DTypeError("Tensor is not called directly. Use sw.asarray(data) or sw.zeros(shape).")
@@ -287,19 +289,19 @@ class Tensor:
 
     # Operators
 
-    __add__, __radd__, __iadd__ = operators.arithmetic("add")
-    __sub__, __rsub__, __isub__ = operators.arithmetic("subtract")
-    __mul__, __rmul__, __imul__ = operators.arithmetic("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = operators.arithmetic("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = operators.arithmetic("floor_divide")
-    __mod__, __rmod__, __imod__ = operators.arithmetic("remainder")
-    __pow__, __rpow__, __ipow__ = operators.arithmetic("pow")
-    __matmul__, __rmatmul__, __imatmul__ = operators.arithmetic("matmul")
-    __and__, __rand__, __iand__ = operators.arithmetic("bitwise_and")
-    __or__, __ror__, __ior__ = operators.arithmetic("bitwise_or")
-    __xor__, __rxor__, __ixor__ = operators.arithmetic("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = operators.arithmetic("bitwise_left_shift")
-    __rshift__, __rrshift__, __irshift__ = operators.arithmetic("bitwise_right_shift")
+    __add__, __radd__, __iadd__ = operators.all_three("add", arithmetic.add)
+    __sub__, __rsub__, __isub__ = operators.all_three("subtract", arithmetic.subtract)
+    __mul__, __rmul__, __imul__ = operators.all_three("multiply", arithmetic.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = operators.all_three("divide", arithmetic.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = operators.all_three("floor_divide")
+    __mod__, __rmod__, __imod__ = operators.all_three("remainder")
+    __pow__, __rpow__, __ipow__ = operators.all_three("pow")
+    __matmul__, __rmatmul__, __imatmul__ = operators.all_three("matmul")
+    __and__, __rand__, __iand__ = operators.all_three("bitwise_and")
+    __or__, __ror__, __ior__ = operators.all_three("bitwise_or")
+    __xor__, __rxor__, __ixor__ = operators.all_three("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = operators.all_three("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = operators.all_three("bitwise_right_shift")
     __lt__, __le__ = operators.forward("less"), operators.forward("less_equal")
     __gt__, __ge__ = operators.forward("greater"), operators.forward("greater_equal")
     __eq__ = operators.forward("equal")  # type: ignore[assignment]

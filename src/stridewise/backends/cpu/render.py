@@ -9,7 +9,7 @@ from stridewise.ir.values import POINTER, Value
 
 
 def render_kernel(k: Builder) -> str:
-    """Return `kernel(slots, arguments, chunk, chunks)`, which runs one share of its parallel loop."""
+    """Return `kernel(slots, arguments, chunk, chunks)`, which runs one share of its grid."""
     function = _Function(k)
     words = (function.load_word("%arguments", str(index)) for index in itertools.count())
     for parameter in k.parameters:

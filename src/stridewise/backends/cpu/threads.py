@@ -20,6 +20,9 @@ _ADDRESS = ctypes.c_void_p
 class ThreadPool:
     """Native threads that run kernels beside the caller. They start with the first program."""
 
+    # Takes the address of a program's steps, their number, and the slots' packed addresses.
+    run: Callable[[int, int, bytes], None]
+
     def __init__(self, compiler: Compiler) -> None:
         self._compiler = compiler
         self._count = 0
@@ -52,8 +55,7 @@ class ThreadPool:
         """Start afresh, as a forked child must: it inherits none of its parent's threads."""
         self._words: Any = None
         self._started = 1
-        # Takes the address of a program's steps, their number, and the slots' packed addresses.
-        self.run: Callable[[int, int, bytes], None] = self._start_and_run
+        self.run = self._start_and_run
 
     def _start_and_run(self, steps: int, count: int, slots: bytes) -> None:
         with self._compiler.lock:

@@ -53,7 +53,7 @@ class Conv2d(Computation):
         return result if bias is None else result + bias[:, None, None]
 
     def patches(self, x: NDArray) -> NDArray:
-        """Return (N, groups, OH, OW, depth): the elements under each window, in a weight's order."""
+        """Return (N, groups, OH, OW, depth): each window's elements, in a weight's order."""
         rows, columns = self.rows, self.columns
         padded = np.pad(x, [(0, 0), (0, 0), rows.padding, columns.padding])
         view = np.lib.stride_tricks.sliding_window_view(

@@ -50,7 +50,7 @@ class Gather(Computation):
 
 @dataclass(frozen=True)
 class Scatter(Computation):
-    """`x` with `x[i, j, ...] = values`, which have its dtype. The last of repeated positions wins."""
+    """`x` with `x[i, j, ...] = values` of its dtype. The last of repeated positions wins."""
 
     name = "index"
 

@@ -172,7 +172,8 @@ class ArgMax(Reduction):
 
     def reference(self, x: NDArray) -> Any:
         axis = self.axes[0] if len(self.axes) == 1 else None
-        return (x.argmax if self.largest else x.argmin)(axis, keepdims=self.keepdims)
+        find: Any = x.argmax if self.largest else x.argmin
+        return find(axis, keepdims=self.keepdims)
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.PositionOfExtreme(dtype, self.largest)

@@ -1,0 +1,5 @@
+"""One module to a library, with one function to a kind of work.
+
+A function takes the work's arguments and returns a call that does it once. One that has a `layout`
+argument is timed in each layout, and a peer is credited with its faster.
+"""

@@ -1,0 +1,98 @@
+"""The work, in Stridewise. Tensors own their memory, as loaded weights do."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+import stridewise as sw
+import stridewise.nn.functional as F
+from benchmarks import data
+from stridewise.backends.cpu.device import CPU
+from stridewise.ir.arrays import Array
+from stridewise.ir.builder import Builder
+from stridewise.ir.values import Value, multiply_add
+from stridewise.kernels.plan import Plan
+
+import resnet as resnet_module  # isort: skip  # `data` has put the examples on the path
+
+Call = Callable[[], sw.Tensor]
+use_threads = sw.set_num_threads
+
+
+def _own(array: np.ndarray, layout: str | None = None) -> sw.Tensor:
+    return sw.asarray(array, layout=layout, copy=True)
+
+
+def copy(shape: tuple[int, ...]) -> Call:
+    return _own(data.normal(*shape)).copy
+
+
+def relayout(shape: tuple[int, ...], source: str, goal: str) -> Call:
+    x = _own(data.normal(*shape), source)
+    return lambda: x.to(layout=goal)
+
+
+def transpose(side: int) -> Call:
+    x = _own(data.normal(side, side))
+    return lambda: x.T.to(layout="HW")
+
+
+def variance(shape: tuple[int, ...], layout: str) -> Call:
+    x = _own(data.normal(*shape), layout)
+    return lambda: x.var((0, 2, 3))
+
+
+def softmax(shape: tuple[int, ...]) -> Call:
+    x = _own(data.normal(*shape))
+    return lambda: F.softmax(x, -1)
+
+
+def add(size: int, dtype: str) -> Call:
+    a, b = (_own(data.normal(size, seed=seed).astype(dtype)) for seed in (1, 2))
+    return lambda: a + b
+
+
+def matmul(m: int, k: int, n: int) -> Call:
+    a, b = _own(data.normal(m, k, seed=1)), _own(data.normal(k, n, seed=2))
+    return lambda: a @ b
+
+
+def conv(shape: tuple[int, ...], layout: str) -> Call:
+    x, weight = _own(data.normal(*shape), layout), _own(data.filters(shape[1], shape[1]))
+    return lambda: F.conv2d(x, weight, padding=1)
+
+
+def resnet(shape: tuple[int, ...], layout: str) -> Call:
+    x, weights = _own(data.normal(*shape), layout), sw.load_all(resnet_module.download_weights())
+    return lambda: resnet_module.resnet18(x, weights)
+
+
+_CHAINS, _TASKS = 12, 64
+
+
+def _multiply_adds(k: Builder, out: Array, steps: Value) -> None:
+    """Emit independent chains of multiply-adds that touch no memory."""
+    lanes = k.target.lanes(out.dtype)
+    with k.parallel(out.shape[0]) as (task,):
+        factor = out.load((task, 0, 0), lanes)
+        chains = [k.variable(out.load((task, i, 0), lanes)) for i in range(_CHAINS)]
+        with k.loop(steps):
+            for chain in chains:
+                chain.value = multiply_add(factor, factor, chain.value)
+        for i, chain in enumerate(chains):
+            out.store((task, i, 0), chain.value)
+
+
+def peak(gigaflop: float) -> Call:
+    out = sw.zeros((_TASKS, _CHAINS, CPU.target.lanes(sw.float32)))
+    plan = Plan(CPU.target, argument_count=1)
+    plan.launch(
+        _multiply_adds, out._form.operand(0), int(gigaflop * 1e9 / 2 / out.size), work=1 << 30
+    )
+    program = CPU.load(plan)
+
+    def run() -> sw.Tensor:
+        program.run([out._buffer], [0])
+        return out
+
+    return run
