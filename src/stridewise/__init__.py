@@ -42,6 +42,7 @@ from stridewise.core.errors import (
     SharingError,
 )
 from stridewise.core.layout import Layout
+from stridewise.io import load, load_all, save
 from stridewise.ops.creation import (
     arange,
     empty,
@@ -158,11 +159,11 @@ __all__ = [
     "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "floor", "floor_divide", "from_dlpack",
     "from_physical", "from_pointer", "full", "full_like", "get_num_threads", "greater",
     "greater_equal", "inf", "int16", "int32", "int64", "int8", "isfinite", "isinf", "isnan", "less",
-    "less_equal", "linspace", "log", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "matmul", "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "moveaxis",
-    "multiply", "nan", "negative", "newaxis", "nn", "not_equal", "ones", "ones_like",
+    "less_equal", "linspace", "load", "load_all", "log", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "matmul", "matrix_transpose", "max", "maximum", "mean", "min", "minimum",
+    "moveaxis", "multiply", "nan", "negative", "newaxis", "nn", "not_equal", "ones", "ones_like",
     "permute_dims", "pi", "positive", "pow", "prod", "ravel_multi_index", "reciprocal", "remainder",
-    "reshape", "result_type", "round", "set_num_threads", "sign", "sin", "sqrt", "square",
+    "reshape", "result_type", "round", "save", "set_num_threads", "sign", "sin", "sqrt", "square",
     "squeeze", "std", "subtract", "sum", "swapaxes", "tan", "tanh", "trunc", "uint16", "uint32",
     "uint64", "uint8", "unravel_index", "var", "where", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -1,0 +1,117 @@
+"""NumPy's npz: a zip archive of npy files.
+
+zipfile is imported where it is used, since it brings three compression libraries with it.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import IO, TYPE_CHECKING
+
+from stridewise.core.errors import Error, FormatError
+from stridewise.io import npy
+from stridewise.io.records import Catalog, Record
+from stridewise.io.source import Source, check_room, quote
+from stridewise.tensors.tensor import Tensor
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile, ZipInfo
+
+_SUFFIX = ".npy"
+_STORED, _DEFLATED = 0, 8
+_GREATEST_EXPANSION = {_STORED: 1, _DEFLATED: 1032}  # deflate needs two bits for 258 bytes
+_LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the two fields that follow it
+_END_RECORD = struct.Struct("<4s6xH10x")  # its signature, and the number of members
+_END_SIGNATURE = b"PK\x05\x06"
+_UNCOUNTED = 0xFFFF  # the true number is in a zip64 record
+_LONGEST_NAME = 0xFFFF - len(_SUFFIX)
+
+
+def recognises(head: bytes) -> bool:
+    """Whether a file that starts so is a zip archive, with members or without."""
+    return head.startswith((b"PK\x03\x04", _END_SIGNATURE))
+
+
+def scan(source: Source) -> Catalog:
+    """Return the archive's members."""
+    import zipfile
+
+    with _zip_errors(f"no whole zip directory ends its {source.size} bytes; it may be cut short"):
+        archive = zipfile.ZipFile(source.file)
+    _check_count(source, archive)
+    members = [member for member in archive.infolist() if not member.filename.endswith("/")]
+    if members and not any(member.filename.endswith(_SUFFIX) for member in members):
+        raise FormatError(f"it is a zip archive with no {_SUFFIX} files in it.")
+    # Members that overlap could make a small file fill any amount of memory.
+    check_room("the members", sum(member.compress_size for member in members), source.size)
+    catalog: Catalog = {}
+    for member in members:
+        name = member.filename.removesuffix(_SUFFIX)
+        if name in catalog:
+            raise FormatError(f"it has two members named {quote(name)}.")
+        catalog[name] = partial(_describe, source, archive, member)
+    return catalog
+
+
+def refusal(name: str, tensor: Tensor) -> str | None:
+    """Return why a tensor cannot be saved under this name, if it cannot."""
+    import zipfile
+
+    if zipfile.ZipInfo(name).filename != name or len(name.encode()) > _LONGEST_NAME:
+        return "a zip archive cannot keep that name."
+    return npy.refusal(name, tensor)
+
+
+def write(stream: IO[bytes], tensors: Mapping[str, Tensor]) -> None:
+    """Write tensors uncompressed, as `numpy.savez` does."""
+    import zipfile
+
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, tensor in tensors.items():
+            with archive.open(name + _SUFFIX, "w", force_zip64=True) as member:
+                npy.write(member, {name: tensor})
+
+
+def _check_count(source: Source, archive: ZipFile) -> None:
+    """Raise if damage to the directory has hidden members, which zipfile does not notice."""
+    end = source.at(source.size - len(archive.comment) - _END_RECORD.size)
+    signature, expected = _END_RECORD.unpack(end.read(_END_RECORD.size))
+    found = len(archive.infolist())
+    if signature == _END_SIGNATURE and expected not in (found, _UNCOUNTED):
+        raise FormatError(f"its directory is damaged: expected {expected} members, found {found}.")
+
+
+def _describe(source: Source, archive: ZipFile, member: ZipInfo) -> Record:
+    expansion = _GREATEST_EXPANSION.get(member.compress_type)
+    if expansion is None:
+        raise FormatError(f"it uses zip method {member.compress_type}; we read stored and deflate.")
+    if member.file_size > expansion * member.compress_size:
+        raise FormatError(
+            f"it claims {member.file_size} bytes, more than its {member.compress_size} can hold."
+        )
+    with _zip_errors("its zip header is damaged"):
+        lengths = _LOCAL_HEADER.unpack(source.at(member.header_offset).read(_LOCAL_HEADER.size))
+    start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
+    check_room("the archive up to its end", start + member.compress_size, source.size)
+    offset = start if member.compress_type == _STORED else None
+    return npy.describe(partial(_open_member, archive, member), member.file_size, offset)
+
+
+@contextmanager
+def _open_member(archive: ZipFile, member: ZipInfo, offset: int) -> Iterator[IO[bytes]]:
+    with _zip_errors("it cannot be unzipped"), archive.open(member) as stream:
+        stream.read(offset)  # seeking would turn off the checksum in newer Pythons
+        yield stream
+
+
+@contextmanager
+def _zip_errors(fault: str) -> Iterator[None]:
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:  # zipfile lets through those of zlib, struct, codecs and seek
+        raise FormatError(f"{fault} ({quote(str(error) or 'the data ends early')}).") from None
