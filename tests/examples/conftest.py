@@ -1,0 +1,58 @@
+"""The examples' files: photos, published weights, and labels."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def _import_example(name):
+    """Import as `python examples/classify.py` would, with its neighbours on the path."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(EXAMPLES)
+        return __import__(name)
+
+
+def _from_hub(download):
+    try:
+        return download()
+    except Exception as error:  # the client lets through its transport's own errors, as for a proxy
+        reason = f"Hugging Face cannot be reached: {error}"
+    if os.environ.get("STRIDEWISE_TEST_STRICT") == "1":
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def classify():
+    return _import_example("classify")
+
+
+@pytest.fixture(scope="session")
+def resnet():
+    return _import_example("resnet")
+
+
+@pytest.fixture(scope="session")
+def photos():
+    return _import_example("photos")
+
+
+@pytest.fixture(scope="session")
+def album():
+    """The folder of photos that ship in scikit-image."""
+    import skimage.data
+
+    return Path(skimage.data.__path__[0])
+
+
+@pytest.fixture(scope="session")
+def published_weights(resnet):
+    return _from_hub(resnet.download_weights)
+
+
+@pytest.fixture(scope="session")
+def published_labels(classify):
+    return _from_hub(classify.download_labels)
