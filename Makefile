@@ -1,0 +1,35 @@
+# Each target sets up what it needs in .venv, and again whenever pyproject.toml changes.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint benchmark
+
+demo: $(VENV)/.installed-examples
+	photos=$$($(BIN)/python -c 'import skimage.data; print(skimage.data.__path__[0])') && \
+	$(BIN)/python examples/classify.py "$$photos/chelsea.png" "$$photos/coffee.png"
+
+test: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+# mypy reads the types of the packages that the examples import.
+lint: $(VENV)/.installed-lint $(VENV)/.installed-examples
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.installed-benchmark
+	$(BIN)/python -m benchmarks
+
+# One stamp for each extra, so that only the benchmark brings in PyTorch.
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --editable '.[$*]'
+	touch $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# Two runs of pip must not share an environment, nor a benchmark its cores.
+.NOTPARALLEL:
