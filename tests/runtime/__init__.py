@@ -1,0 +1,1 @@
+"""The machinery under the kernels: compiling, caching, memory, threads and processes."""

@@ -1,0 +1,1 @@
+"""What tensors mean: layouts, dtypes, views, indexing, writes and sharing."""
