@@ -1,11 +1,15 @@
 """How long a new process takes to import Stridewise, and to get its first result."""
 
+import compileall
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
+
+import stridewise
 
 _IMPORT = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
 _FIRST_RESULT = """
@@ -26,6 +30,8 @@ def _run(code: str, **environment: str) -> list[float]:
 
 def report(rounds: int) -> Iterator[str]:
     """Yield one line for each figure."""
+    # An installer leaves bytecode for both libraries, which a checkout may lack.
+    compileall.compile_dir(Path(stridewise.__file__).parent, quiet=1)
     pairs = [
         [_run(_IMPORT.format(name))[0] for name in ("stridewise", "numpy")]
         for _ in range(2 * rounds)

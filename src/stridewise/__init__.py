@@ -3,9 +3,11 @@
 The public surface is `__all__`, here and in the subpackages that it names. All else is internal.
 """
 
+from importlib import import_module as _import_module
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING
+from typing import Any as _Any
 
-from stridewise import nn
 from stridewise.backends.cpu.device import get_num_threads, set_num_threads
 from stridewise.backends.device import Device
 from stridewise.backends.registry import devices
@@ -34,7 +36,9 @@ from stridewise.core.errors import (
     DTypeError,
     Error,
     FormatError,
+    GradientError,
     LayoutError,
+    NaNError,
     OutOfMemoryError,
     RangeError,
     ReadOnlyError,
@@ -53,6 +57,8 @@ from stridewise.ops.creation import (
     linspace,
     ones,
     ones_like,
+    tril,
+    triu,
     zeros,
     zeros_like,
 )
@@ -88,6 +94,8 @@ from stridewise.ops.elementwise import (
     trunc,
 )
 from stridewise.ops.importing import asarray, from_dlpack, from_physical, from_pointer
+from stridewise.ops.indexing import put_along_axis, scatter_add, take, take_along_axis
+from stridewise.ops.joining import concat, repeat, split, stack, tile, unstack
 from stridewise.ops.linear_algebra import matmul, matrix_transpose
 from stridewise.ops.logic import (
     bitwise_and,
@@ -126,14 +134,21 @@ from stridewise.ops.manipulation import (
 )
 from stridewise.ops.offsets import ravel_multi_index, unravel_index
 from stridewise.ops.searching import argmax, argmin, where
+from stridewise.ops.sorting import argsort, sort, top_k
 from stridewise.ops.statistical import all, any, max, mean, min, prod, std, sum, var
 from stridewise.tensors.tensor import Tensor
+from stridewise.transforms.custom import custom_gradient
+from stridewise.transforms.debugging import detect_nan
+from stridewise.transforms.gradients import enable_grad, grad, no_grad, value_and_grad
+
+if TYPE_CHECKING:
+    from stridewise import nn, optim, random
 
 __version__ = "0.1.0"
 
 newaxis = None
 
-# `__getattr__` supplies these on first use, because ml_dtypes is slow to import.
+# `__getattr__` supplies these, and the subpackages, on first use, to keep the import quick.
 bfloat16: _dtypes.DType
 float8_e4m3fn: _dtypes.DType
 float8_e4m3fnuz: _dtypes.DType
@@ -141,7 +156,9 @@ float8_e5m2: _dtypes.DType
 float8_e5m2fnuz: _dtypes.DType
 
 
-def __getattr__(name: str) -> _dtypes.DType:
+def __getattr__(name: str) -> _Any:
+    if name in ("nn", "optim", "random"):
+        return _import_module(f"stridewise.{name}")
     if name in _dtypes.EXTENDED_NAMES:
         return _dtypes.extended_dtype(name)
     raise AttributeError(f"module 'stridewise' has no attribute {name!r}")
@@ -149,21 +166,24 @@ def __getattr__(name: str) -> _dtypes.DType:
 
 __all__ = [
     "ArgumentError", "AxisError", "BoundsError", "DTypeError", "Device", "DeviceError", "Error",
-    "FormatError", "Layout", "LayoutError", "OutOfMemoryError", "RangeError", "ReadOnlyError",
-    "ShapeError", "SharingError", "Tensor", "abs", "add", "all", "any", "arange", "argmax",
-    "argmin", "as_strided", "asarray", "astype", "bfloat16", "bitwise_and", "bitwise_invert",
-    "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",
-    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "ceil", "clip", "complex128",
-    "complex64", "cos", "devices", "divide", "e", "empty", "empty_like", "equal", "erf", "exp",
-    "expand_dims", "eye", "flatten", "flip", "float16", "float32", "float64", "float8_e4m3fn",
-    "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "floor", "floor_divide", "from_dlpack",
-    "from_physical", "from_pointer", "full", "full_like", "get_num_threads", "greater",
-    "greater_equal", "inf", "int16", "int32", "int64", "int8", "isfinite", "isinf", "isnan", "less",
-    "less_equal", "linspace", "load", "load_all", "log", "logical_and", "logical_not", "logical_or",
+    "FormatError", "GradientError", "Layout", "LayoutError", "NaNError", "OutOfMemoryError",
+    "RangeError", "ReadOnlyError", "ShapeError", "SharingError", "Tensor", "abs", "add", "all",
+    "any", "arange", "argmax", "argmin", "argsort", "as_strided", "asarray", "astype", "bfloat16",
+    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "ceil", "clip",
+    "complex128", "complex64", "concat", "cos", "custom_gradient", "detect_nan", "devices",
+    "divide", "e", "empty", "empty_like", "enable_grad", "equal", "erf", "exp", "expand_dims",
+    "eye", "flatten", "flip", "float16", "float32", "float64", "float8_e4m3fn", "float8_e4m3fnuz",
+    "float8_e5m2", "float8_e5m2fnuz", "floor", "floor_divide", "from_dlpack", "from_physical",
+    "from_pointer", "full", "full_like", "get_num_threads", "grad", "greater", "greater_equal",
+    "inf", "int16", "int32", "int64", "int8", "isfinite", "isinf", "isnan", "less", "less_equal",
+    "linspace", "load", "load_all", "log", "logical_and", "logical_not", "logical_or",
     "logical_xor", "matmul", "matrix_transpose", "max", "maximum", "mean", "min", "minimum",
-    "moveaxis", "multiply", "nan", "negative", "newaxis", "nn", "not_equal", "ones", "ones_like",
-    "permute_dims", "pi", "positive", "pow", "prod", "ravel_multi_index", "reciprocal", "remainder",
-    "reshape", "result_type", "round", "save", "set_num_threads", "sign", "sin", "sqrt", "square",
-    "squeeze", "std", "subtract", "sum", "swapaxes", "tan", "tanh", "trunc", "uint16", "uint32",
-    "uint64", "uint8", "unravel_index", "var", "where", "zeros", "zeros_like",
+    "moveaxis", "multiply", "nan", "negative", "newaxis", "nn", "no_grad", "not_equal", "ones",
+    "ones_like", "optim", "permute_dims", "pi", "positive", "pow", "prod", "put_along_axis",
+    "random", "ravel_multi_index", "reciprocal", "remainder", "repeat", "reshape", "result_type",
+    "round", "save", "scatter_add", "set_num_threads", "sign", "sin", "sort", "split", "sqrt",
+    "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis",
+    "tan", "tanh", "tile", "top_k", "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8",
+    "unravel_index", "unstack", "value_and_grad", "var", "where", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -84,4 +84,7 @@ def test_every_public_error_also_derives_from_a_built_in():
     assert len(errors) > 1
     for error in set(errors) - {sw.Error}:
         assert issubclass(error, sw.Error)
-        assert issubclass(error, (ValueError, TypeError, IndexError, MemoryError))
+        assert issubclass(
+            error,
+            (ValueError, TypeError, IndexError, MemoryError, RuntimeError, FloatingPointError),
+        )

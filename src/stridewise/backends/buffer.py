@@ -14,6 +14,8 @@ from stridewise.core.dtypes import NDArray
 _DERIVED_BYTES_PER_BYTE = 8
 _DERIVED_BYTES_FLOOR = 1 << 20
 
+_watched_and_shared: set[weakref.ref[Buffer]] = set()
+
 
 class Lease:
     """Bytes at an address, as NumPy sees them, with an owner that keeps them valid.
@@ -44,6 +46,8 @@ class Buffer:
     # Defaults stand on the class, so that the buffer of a small result costs one assignment.
     version = 0
     imported = False
+    tracked = False  # whether some tensor on it has had a place in the gradient graph
+    _watched = False
     _address = 0
     _export: weakref.ref[Lease] | None = None
     _derived: dict[Hashable, Buffer] | None = None
@@ -74,6 +78,20 @@ class Buffer:
         """Record that the contents have changed."""
         self.version += 1
         self._derived = None
+        if _watched_and_shared and self.shared:
+            start, stop = self.address, self.address + self.memory.nbytes
+            for reference in list(_watched_and_shared):
+                other = reference()
+                if other is None or other is self:
+                    continue
+                if other.address < stop and start < other.address + other.memory.nbytes:
+                    other.version += 1
+
+    def watch(self) -> None:
+        """Make `version` also count our writes through other imports of the same memory."""
+        self._watched = True
+        if self.shared:
+            _watched_and_shared.add(weakref.ref(self, _watched_and_shared.discard))
 
     def export(self) -> NDArray:
         """Return the bytes for another library. The buffer is shared while a view of them lives."""
@@ -83,6 +101,8 @@ class Buffer:
             lease = Lease(self.address, memory.nbytes, memory, memory.flags.writeable)
             self._export = weakref.ref(lease)
         self._derived = None
+        if self._watched:
+            self.watch()
         return np.asarray(lease)
 
     def find_derived(self, key: Hashable) -> Buffer | None:

@@ -29,7 +29,7 @@ def cast_array(array: NDArray, dtype: DType) -> NDArray:
     if kind(array.dtype) == "f" and kind(dtype) in "iu":
         return _saturate(array, dtype)
     if dtypes.is_extended(dtype) and array.dtype != dtypes.float32:
-        array = _round_to_odd(array.astype(np.float64))
+        array = _round_to_odd(_to_float64(array))
     return array.astype(dtype, copy=False)
 
 
@@ -40,6 +40,14 @@ def _saturate(array: NDArray, dtype: DType) -> NDArray:
     result[too_low] = limits.min
     result[too_high] = limits.max
     return result
+
+
+def _to_float64(array: NDArray) -> NDArray:
+    """Convert, keeping in one sticky bit whatever float64 cannot hold of a long integer."""
+    if array.dtype.kind in "iu" and array.itemsize == 8:
+        sticky = (array | ((array & 0x7FF) + 0x7FF)) >> 11 << 11
+        array = np.where(np.abs(array.astype(np.float64)) >= 2.0**53, sticky, array)
+    return array.astype(np.float64)
 
 
 def _round_to_odd(wide: NDArray) -> NDArray:

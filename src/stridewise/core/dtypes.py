@@ -45,7 +45,7 @@ def as_dtype(spec: DTypeLike) -> DType:
     if isinstance(spec, str) and spec in EXTENDED_NAMES:
         return extended_dtype(spec)
     try:
-        dtype = np.dtype(spec)
+        dtype = np.dtype("None" if spec is None else spec)  # NumPy reads None as float64
     except (TypeError, ValueError, SyntaxError):
         raise DTypeError(f"{spec!r} is not a dtype.") from None
     standard = _STANDARD.get(dtype if dtype.isnative else dtype.newbyteorder())

@@ -50,6 +50,14 @@ class SharingError(Error, BufferError, ValueError):
     """Memory cannot be shared in the way that was asked for."""
 
 
+class GradientError(Error, RuntimeError):
+    """A gradient cannot be found, or would be lost."""
+
+
+class NaNError(Error, FloatingPointError):
+    """An operation made a NaN while `detect_nan` was on."""
+
+
 class OutOfMemoryError(Error, MemoryError):
     """An allocation failed."""
 

@@ -126,11 +126,12 @@ def permute_layout(layout: Layout, axes: Sequence[int]) -> Layout:
 
 
 def drop_axes(layout: Layout, dropped: Collection[int]) -> Layout:
-    """Return the layout that is left without some axes."""
+    """Return the layout that is left without some axes. The others keep their letters."""
     if not dropped:
         return layout
     kept = [axis for axis in range(layout.ndim) if axis not in dropped]
-    return _layout(tuple(kept.index(axis) for axis in layout.order if axis not in dropped))
+    order = tuple(kept.index(axis) for axis in layout.order if axis not in dropped)
+    return _layout(order, "".join(layout.axes[axis] for axis in kept) if layout.axes else "")
 
 
 def insert_axes(layout: Layout, inserted: Collection[int]) -> Layout:

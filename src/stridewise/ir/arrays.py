@@ -10,7 +10,7 @@ from stridewise.core.dtypes import DType, bits_dtype
 from stridewise.core.strides import dense_strides
 from stridewise.ir import casts
 from stridewise.ir.builder import Builder
-from stridewise.ir.values import POINTER, Value, ValueLike, as_index, join, shuffle
+from stridewise.ir.values import POINTER, Value, ValueLike, as_index, join, lane_numbers, shuffle
 
 Coordinates: TypeAlias = ValueLike | Sequence[ValueLike]
 
@@ -97,6 +97,18 @@ class Array:
     def _read(self, lanes: int) -> Value:
         stored_type = casts.storage_type(self.dtype).vector(lanes)
         return self.k.emit("load", self.pointer, returns=stored_type)
+
+
+class Positions(Array):
+    """An array without memory: `pointer` is a number, and each element is its own offset."""
+
+    def advanced(self, elements: ValueLike) -> Array:
+        """Return the view whose origin lies some elements further on."""
+        return replace(self, pointer=self.pointer + elements)
+
+    def load(self, at: Coordinates, lanes: int) -> Value:
+        """Return the offsets of `lanes` neighbours along the last axis."""
+        return self.pointer + self.offset(at) + lane_numbers(lanes) * self.strides[-1]
 
 
 def local_array(k: Builder, dtype: DType, *shape: int) -> Array:

@@ -42,7 +42,7 @@ def to_storage(value: Value, dtype: DType, target: Target) -> Value:
     if not _is_16_bit_float(dtype):
         return cast(value, value_type(dtype)).to(storage_type(dtype))
     exact_in_float32 = value.type.bits < 32 or value.type.vector(1) == F32
-    single = value.to(F32) if exact_in_float32 else _round_to_odd(value.to(F64))
+    single = value.to(F32) if exact_in_float32 else _round_to_odd(_to_float64(value))
     if dtype != dtypes.float16:
         return _encode_bfloat16(single)
     return single.to(F16).reinterpret(U16) if target.converts_float16 else _encode_float16(single)
@@ -62,6 +62,14 @@ def cast(value: Value, goal: Type) -> Value:
 
 def _is_16_bit_float(dtype: DType) -> bool:
     return dtype.itemsize == 2 and dtypes.kind(dtype) == "f"
+
+
+def _to_float64(value: Value) -> Value:
+    """Convert, keeping in one sticky bit whatever float64 cannot hold of a long integer."""
+    if value.type.kind != "f" and value.type.bits == 64:
+        sticky = (value | ((value & 0x7FF) + 0x7FF)) & ~0x7FF
+        value = select(abs(value.to(F64)) >= 2.0**53, sticky, value)
+    return value.to(F64)
 
 
 def _round_to_odd(wide: Value) -> Value:

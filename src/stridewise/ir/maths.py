@@ -136,6 +136,7 @@ def _shifted_sine(x: Value, shift: float, name: str) -> Value:
     turns = n - shift
     rest = multiply_add(turns, -_PI_TAIL, multiply_add(turns, -_PI_HEAD, wide)).to(F32)
     sine = multiply_add(rest * (rest * rest), _polynomial(rest * rest, _SIN), rest)
+    sine = greater(-1.0, lesser(1.0, sine))  # rounding can overshoot
     odd_turns_flip = (n.to(F32) + _ROUNDER).reinterpret(I32) << 31
     signed = (sine.reinterpret(I32) ^ odd_turns_flip).reinterpret(F32)
     return patch(signed, abs(x) > 2.0**20, name, x)

@@ -19,31 +19,39 @@ def plan_conv2d(
     groups: int,
 ) -> None:
     """Plan the convolution of (N, C, H, W) with (O, C / groups, KH, KW), in any layouts."""
-    pixels = read_channels_last(
-        plan, x, arithmetic_dtype(out.dtype), (rows.padding, columns.padding)
-    )
-    inputs, outputs = weight.shape[1], weight.shape[0] // groups
+    padding = rows.padding, columns.padding
+    pixels = read_channels_last(plan, x, arithmetic_dtype(out.dtype), padding)
     with write_channels_last(plan, out) as result:
-        # From here on, channels are split into (group, channel within the group).
-        patches = _patches(pixels, result, rows, columns).split(5, groups, inputs)
-        result = result.split(3, groups, outputs)
-        weight = weight.split(0, groups, outputs)
-        bias = bias.split(0, groups, outputs) if bias else None
-        if inputs == 1 and groups > outputs:
-            plan_depthwise(plan, result, patches, weight, bias)
-        else:
-            plan_contraction(
-                plan,
-                result.permuted(3, 0, 1, 2, 4),
-                patches.permuted(5, 0, 1, 2, 3, 4, 6),
-                weight.permuted(0, 3, 4, 2, 1),
-                bias,
-                batch_rank=1,
-                b_is_weight=True,
-            )
+        plan_correlation(
+            plan,
+            result,
+            patches_of(pixels, result, rows, columns),
+            weight.split(0, groups, weight.shape[0] // groups),
+            bias.split(0, groups, weight.shape[0] // groups) if bias else None,
+        )
 
 
-def _patches(pixels: Operand, result: Operand, rows: Window, columns: Window) -> Operand:
+def plan_correlation(
+    plan: Plan, result: Operand, patches: Operand, weight: Operand, bias: Operand | None
+) -> None:
+    """Plan `result` (N, OH, OW, O) from `patches` and `weight` (G, O / G, C / G, KH, KW)."""
+    groups, outputs, inputs = weight.shape[:3]
+    patches, result = patches.split(5, groups, inputs), result.split(3, groups, outputs)
+    if inputs == 1 and groups > outputs:
+        plan_depthwise(plan, result, patches, weight, bias)
+        return
+    plan_contraction(
+        plan,
+        result.permuted(3, 0, 1, 2, 4),
+        patches.permuted(5, 0, 1, 2, 3, 4, 6),
+        weight.permuted(0, 3, 4, 2, 1),
+        bias,
+        batch_rank=1,
+        b_is_weight=True,
+    )
+
+
+def patches_of(pixels: Operand, result: Operand, rows: Window, columns: Window) -> Operand:
     """Return padded `pixels` as (N, OH, OW, KH, KW, C): the window under each pixel of `result`."""
     image, row, column, channel = pixels.strides
     steps = (

@@ -5,6 +5,7 @@ is contiguous down the rows instead is reordered on its way through the cache.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TypeAlias
 
@@ -15,7 +16,7 @@ from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.casts import cast, value_type
 from stridewise.ir.values import U8, Value, constant
 from stridewise.kernels import relayout
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.kernels.plan import POSITIONS, Operand, Plan
 
 Function: TypeAlias = Callable[..., Value]
 
@@ -23,6 +24,18 @@ _BLOCK = 4096  # elements
 _TRANSPOSED_SIDE = 64
 _FEW_CHANNELS = 4
 _USUAL_RANK = 4  # lower ranks are padded to it, to share one kernel
+
+
+@dataclass(frozen=True)
+class Casting:
+    """A function whose inputs are first cast, each to its entry in `dtypes`."""
+
+    function: Function
+    dtypes: tuple[DType, ...]
+
+    def __call__(self, *loaded: Value) -> Value:
+        """Return the function of values as they were loaded."""
+        return self.function(*map(cast, loaded, map(value_type, self.dtypes)))
 
 
 class Staging(Enum):
@@ -40,14 +53,13 @@ def elementwise(
     block_rows: Value,
     block_columns: Value,
     *,
-    function: Function,
-    dtypes: tuple[DType, ...],
+    function: Casting,
     staging: tuple[Staging, ...],
     channels: int,
 ) -> None:
-    """Emit `out = function(*inputs)`, with each input first cast to its entry in `dtypes`."""
+    """Emit `out = function(*inputs)`."""
     *outer, rows, columns = out.shape
-    widest = k.target.lanes(out.dtype, *dtypes, *(x.dtype for x in inputs))
+    widest = k.target.lanes(out.dtype, *function.dtypes, *(x.dtype for x in inputs))
     widths = (widest, widest // 4) if widest > 8 else (widest,)
     grid = (*outer, block_count(rows, block_rows), block_count(columns, block_columns))
 
@@ -74,8 +86,7 @@ def elementwise(
                 loaded = [
                     repeated[x] if x in repeated else x.load((row, column), lanes) for x in sources
                 ]
-                values = map(cast, loaded, map(value_type, dtypes))
-                results.store((row, column), function(*values).spread(lanes))
+                results.store((row, column), function(*loaded).spread(lanes))
 
         if results is not block:
             relayout.interleave(k, block, results, channels, width)
@@ -109,8 +120,7 @@ def plan_elementwise(
         elementwise,
         *(operands[0], operands[1:], block_rows, block_columns),
         work=out.size * cost,
-        function=function,
-        dtypes=tuple(dtypes),
+        function=Casting(function, tuple(dtypes)),
         staging=staging,
         channels=channels,
     )
@@ -161,7 +171,7 @@ def _merged(operands: Sequence[Operand]) -> list[Operand]:
 
 def _rows_and_columns_last(operands: list[Operand]) -> tuple[list[Operand], int]:
     """Choose the two axes of a block. Also return the number of rows, if those are interleaved."""
-    out, *inputs = operands
+    out, *inputs = (x for x in operands if x.slot != POSITIONS)
     last = len(out.shape) - 1
     rows, columns, channels = last - 1, last, 0
     if 1 < out.shape[last] <= _FEW_CHANNELS and out.strides[-2:] == (out.shape[last], 1):
@@ -176,6 +186,8 @@ def _rows_and_columns_last(operands: list[Operand]) -> tuple[list[Operand], int]
 
 def _staging(x: Operand, channels: int, is_input: bool) -> Staging:
     down, along = x.strides[-2:]
+    if x.slot == POSITIONS:
+        return Staging.DIRECT
     if channels:
         return Staging.INTERLEAVED if (down, along) == (1, channels) else Staging.DIRECT
     return Staging.TRANSPOSED if is_input and down == 1 and abs(along) > 1 else Staging.DIRECT

@@ -35,12 +35,13 @@ def read_channels_last(
 
 
 @contextmanager
-def write_channels_last(plan: Plan, out: Operand) -> Iterator[Operand]:
+def write_channels_last(plan: Plan, out: Operand, dtype: DType | None = None) -> Iterator[Operand]:
     """Yield (N, H, W, C) memory with adjacent channels, whose contents end up in `out`."""
     pixels = out.permuted(*_TO_NHWC)
-    if _channels_are_adjacent(out):
+    dtype = out.dtype if dtype is None else dtype
+    if _channels_are_adjacent(out) and dtype == out.dtype:
         yield pixels
     else:
-        staged = plan.temporary(out.dtype, pixels.shape)
+        staged = plan.temporary(dtype, pixels.shape)
         yield staged
         plan_copy(plan, pixels, staged)

@@ -16,10 +16,12 @@ from stridewise.core import dtypes
 from stridewise.core.dtypes import DType, NDArray
 from stridewise.core.shapes import Shape
 from stridewise.core.strides import Strides, broadcast_strides, dense_strides
-from stridewise.ir.arrays import Array
+from stridewise.ir.arrays import Array, Positions
 from stridewise.ir.builder import Builder
 from stridewise.ir.target import Target
-from stridewise.ir.values import POINTER
+from stridewise.ir.values import I64, POINTER
+
+POSITIONS = -1  # the slot of no memory, in which each element's value is its own offset
 
 
 class Operand(NamedTuple):
@@ -55,6 +57,10 @@ class Operand(NamedTuple):
         offset = self.offset + start * self.strides[axis] * self.dtype.itemsize
         return Operand(self.slot, self.dtype, tuple(shape), tuple(strides), offset)
 
+    def picked(self, axis: int, positions: range) -> Operand:
+        """Return some positions of one axis."""
+        return self.sliced(axis, positions.start, positions.stop, positions.step)
+
     def at(self, index: int) -> Operand:
         """Return one position of the first axis, without that axis."""
         return self.sliced(0, index, index + 1).view(self.shape[1:], self.strides[1:])
@@ -67,10 +73,16 @@ class Operand(NamedTuple):
         return self.view(shape, strides)
 
 
+def positions(shape: Shape) -> Operand:
+    """Return an operand that takes no memory and holds each element's row-major position."""
+    return Operand(POSITIONS, dtypes.int64, shape, dense_strides(shape))
+
+
 class _ArraySpec(NamedTuple):
     dtype: DType
     ndim: int
     last_stride: int | None  # None: known only at run time
+    in_memory: bool
 
 
 class KernelSpec(NamedTuple):
@@ -178,8 +190,10 @@ def _describe(argument: Argument, words: list[int]) -> Any:
     if isinstance(argument, Operand):
         shape, strides = argument.shape, argument.strides
         last = strides[-1] if shape and shape[-1] > 1 else 1
-        words += [argument.slot, argument.offset, *shape, *strides]
-        return _ArraySpec(argument.dtype, len(shape), last if abs(last) <= 1 else None)
+        in_memory = argument.slot != POSITIONS
+        words += [argument.slot, argument.offset] if in_memory else [argument.offset // 8]
+        words += [*shape, *strides]
+        return _ArraySpec(argument.dtype, len(shape), last if abs(last) <= 1 else None, in_memory)
     if isinstance(argument, int):
         words.append(argument)
         return int
@@ -189,12 +203,14 @@ def _describe(argument: Argument, words: list[int]) -> Any:
 def _declare(k: Builder, spec: Any) -> Any:
     """Declare the parameters that `_describe` left to run time, in the same order."""
     if isinstance(spec, _ArraySpec):
-        pointer = k.parameter(POINTER)
+        pointer = k.parameter(POINTER if spec.in_memory else I64)
         shape = tuple(k.parameter() for _ in range(spec.ndim))
         strides: list[Any] = [k.parameter() for _ in range(spec.ndim)]
         if strides and spec.last_stride is not None:
             strides[-1] = spec.last_stride
-        return Array(k, pointer, spec.dtype, shape, tuple(strides))
+        return (Array if spec.in_memory else Positions)(
+            k, pointer, spec.dtype, shape, tuple(strides)
+        )
     if spec is int:
         return k.parameter()
     return None if spec is None else tuple(_declare(k, part) for part in spec)

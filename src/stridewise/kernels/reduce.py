@@ -10,12 +10,14 @@ from math import prod
 from typing import NamedTuple
 
 from stridewise.core import dtypes
-from stridewise.core.strides import ceil_div, dense_strides, merge_axes
+from stridewise.core.shapes import broadcast_shapes
+from stridewise.core.strides import ceil_div, merge_axes
 from stridewise.ir.accumulator import Accumulator, State
 from stridewise.ir.arrays import Array, Coordinates, local_array
 from stridewise.ir.builder import Builder, block_count, block_range, unravel
 from stridewise.ir.values import Value, as_index, greater, lane_numbers, lesser
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.kernels.elementwise import Function, identity
+from stridewise.kernels.plan import Operand, Plan, positions
 from stridewise.kernels.reducers import Counts, Element, Mean, PositionOfExtreme, Reducer, Variance
 
 _COLUMNS = 512  # kept elements to a task, when vectors run across them
@@ -29,14 +31,18 @@ class Stage(NamedTuple):
     """One launch's part in a reduction: it reads elements or states, and writes either."""
 
     reducer: Reducer
-    reads_states: bool
-    writes_states: bool
+    function: Function  # from the inputs' elements to the one that is reduced
+    reads_states: bool = False
+    writes_states: bool = False
+    knows_means: bool = False  # else the centre of a reduction is its first element
 
-    def lift(self, loaded: State, position: Value, centre: Value) -> State:
+    def lift(self, loaded: State, position: Value, centre: State) -> State:
         """Return what was loaded as a state."""
         if self.reads_states:
             return loaded
-        return self.reducer.lift(Element(loaded[0], position.spread(loaded[0].lanes), centre))
+        value = self.function(*loaded).spread(loaded[0].lanes)
+        middle = centre[0] if self.knows_means else self.function(*centre)
+        return self.reducer.lift(Element(value, position.spread(value.lanes), middle))
 
     def write(self, outs: Sequence[Array], at: Coordinates, state: State, counts: Array) -> None:
         """Store a state, or the result that it gives."""
@@ -50,7 +56,7 @@ def reduce_along(
     k: Builder,
     outs: Sequence[Array],
     inputs: Sequence[Array],
-    centres: Array,
+    centres: Sequence[Array],
     position_strides: Sequence[Value],
     piece_length: Value,
     counts: Array,
@@ -62,7 +68,7 @@ def reduce_along(
     narrow = k.target.lanes(*stage.reducer.state_dtypes)
     widths = (4 * narrow, narrow, 1)  # several registers at once hide the latency of a merge
     with k.parallel(*kept, pieces) as (*at, piece):
-        centre = centres[at]
+        centre = [x[at] for x in centres]
         total = Accumulator(k, stage.reducer.empty(), stage.reducer.merge, widths)
         with _runs(k, inputs[0].shape[len(kept) :], piece, piece_length) as (run, begin, end):
             for i, lanes in k.strips(end, *widths, start=begin):
@@ -77,7 +83,7 @@ def reduce_across(
     k: Builder,
     outs: Sequence[Array],
     inputs: Sequence[Array],
-    centres: Array,
+    centres: Sequence[Array],
     position_strides: Sequence[Value],
     piece_length: Value,
     counts: Array,
@@ -98,7 +104,7 @@ def reduce_across(
         with _runs(k, inputs[0].shape[len(kept) : -1], piece, piece_length) as (run, begin, end):
             with k.loop(end, start=begin, step=_ROWS_IN_REGISTERS) as top:
                 for column, lanes in k.strips(width, *widths):
-                    centre = centres.load((*at, left + column), lanes)
+                    centre = [x.load((*at, left + column), lanes) for x in centres]
                     so_far = [total.load(column, lanes) for total in totals]
                     running = Accumulator(k, so_far, stage.reducer.merge, [lanes])
                     with k.loop(lesser(top + _ROWS_IN_REGISTERS, end), start=top) as i:
@@ -132,21 +138,24 @@ def plan_reduce(
     plan: Plan,
     reducer: Reducer,
     out: Operand,
-    x: Operand,
+    inputs: Sequence[Operand],
     axes: Sequence[int],
+    function: Function = identity,
     correction: float = 0.0,
 ) -> None:
-    """Plan the reduction of `axes`, which `out` lacks. `correction` is a variance's."""
-    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
-    count = prod(x.shape[axis] for axis in axes)
+    """Plan the reduction of `function(*inputs)` over `axes`, which `out` lacks."""
+    shape = broadcast_shapes(*(x.shape for x in inputs))
+    inputs = [x.broadcast(shape) for x in inputs]
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    count = prod(shape[axis] for axis in axes)
     counts = plan.table([count, max(count - correction, 0)], dtypes.float64)
-    centres = x.permuted(*kept)  # the first element of each reduction
-    if isinstance(reducer, Variance) and x.dtype.itemsize == 8:
+    stage, centres = Stage(reducer, function), [x.permuted(*kept) for x in inputs]
+    if isinstance(reducer, Variance) and reducer.dtype.itemsize == 8:
         # float64 sums have digits to spare only for narrower data; this needs the true mean.
-        centres = plan.temporary(dtypes.float64, out.shape, _memory_order(centres))
-        plan_reduce(plan, Mean(x.dtype), centres, x, axes)
-    stage = Stage(reducer, reads_states=False, writes_states=False)
-    _plan_stage(plan, stage, out, [x.permuted(*kept, *axes)], centres, counts)
+        means = plan.temporary(dtypes.float64, out.shape, _memory_order(centres[0]))
+        plan_reduce(plan, Mean(reducer.dtype), means, inputs, axes, function)
+        stage, centres = stage._replace(knows_means=True), [means]
+    _plan_stage(plan, stage, out, [x.permuted(*kept, *axes) for x in inputs], centres, counts)
 
 
 def _plan_stage(
@@ -154,22 +163,20 @@ def _plan_stage(
     stage: Stage,
     out: Operand,
     inputs: Sequence[Operand],
-    centres: Operand,
+    centres: Sequence[Operand],
     counts: Operand,
 ) -> None:
     """Plan the reduction of the axes that `inputs` have after those of `out`."""
-    x, rank = inputs[0], len(out.shape)
-    kept_part = x.view(x.shape[:rank], x.strides[:rank])
-    reduced_part = x.view(x.shape[rank:], x.strides[rank:])
-    positions = reduced_part.view(reduced_part.shape, dense_strides(reduced_part.shape))
-    kept_part, out, centres = _merged(kept_part, out, centres)
-    if isinstance(stage.reducer, PositionOfExtreme):
-        reduced_part, positions = _merged(reduced_part, positions)
-    else:  # positions go unused, so they must not keep axes apart
-        reduced_part, positions = _merged(reduced_part, reduced_part)
+    rank, number = len(out.shape), len(inputs)
+    kept = _merged(*(x.view(x.shape[:rank], x.strides[:rank]) for x in inputs), out, *centres)
+    kept, out, centres = kept[:number], kept[number], kept[number + 1 :]
+    reduced = [x.view(x.shape[rank:], x.strides[rank:]) for x in inputs]
+    # Positions that go unused must not keep axes from merging.
+    counted = isinstance(stage.reducer, PositionOfExtreme)
+    *reduced, numbering = _merged(*reduced, positions(reduced[0].shape) if counted else reduced[0])
 
-    lanes, count = plan.target.lanes(dtypes.float32), reduced_part.size
-    across = _vectors_go_across(kept_part, reduced_part, lanes)
+    lanes, count = plan.target.lanes(dtypes.float32), reduced[0].size
+    across = _vectors_go_across(kept[0], reduced[0], lanes)
     task_width = min(out.shape[-1], _COLUMNS) if across else 1
     pieces = min(ceil_div(_ENOUGH_TASKS * task_width, out.size), count * task_width // _LEAST_TASK)
     pieces = max(pieces, ceil_div(count, _LONGEST_CHAIN * (1 if across else lanes)))
@@ -179,20 +186,25 @@ def _plan_stage(
     outs = [out.broadcast((1, *out.shape))]
     if pieces > 1:
         outs = [plan.temporary(dtype, (pieces, *out.shape)) for dtype in stage.reducer.state_dtypes]
-    whole = x.view(kept_part.shape + reduced_part.shape, kept_part.strides + reduced_part.strides)
+    inputs = [
+        a.view(a.shape + b.shape, a.strides + b.strides) for a, b in zip(kept, reduced, strict=True)
+    ]
     rank = len(out.shape)
     if across:
-        whole = whole.permuted(*range(rank - 1), *range(rank, len(whole.shape)), rank - 1)
+        inputs = [
+            x.permuted(*range(rank - 1), *range(rank, len(x.shape)), rank - 1) for x in inputs
+        ]
     plan.launch(
         reduce_across if across else reduce_along,
-        *(outs, [part.view(whole.shape, whole.strides) for part in inputs], centres),
-        *(positions.strides, piece_length, counts),
-        work=x.size,
+        *(outs, inputs, centres, numbering.strides, piece_length, counts),
+        work=inputs[0].size,
         stage=stage._replace(writes_states=pieces > 1),
     )
     if pieces > 1:
         states = [part.permuted(*range(1, rank + 1), 0) for part in outs]
-        _plan_stage(plan, stage._replace(reads_states=True), out, states, centres, counts)
+        _plan_stage(
+            plan, Stage(stage.reducer, identity, reads_states=True), out, states, [], counts
+        )
 
 
 def _memory_order(x: Operand) -> list[int]:

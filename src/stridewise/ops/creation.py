@@ -8,10 +8,11 @@ from stridewise.backends.registry import DeviceLike, as_device
 from stridewise.core import dtypes
 from stridewise.core.casting import cast_array, silence
 from stridewise.core.dtypes import DType, DTypeLike, NDArray, as_dtype
-from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.layout import LayoutLike, as_layout
 from stridewise.core.shapes import ShapeLike, as_integer, as_shape
 from stridewise.ops.data_types import result_type
+from stridewise.ops.searching import where
 from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor, scalar_kind, scalar_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form, dense_form
@@ -149,8 +150,10 @@ def arange(
     """Return the numbers from `start` up to but without `stop`, `step` apart."""
     if stop is None:
         start, stop = 0, start
+    _check_numbers("arange", start, stop, step)
     if step == 0 or not all(map(isfinite, (start, stop, step))):
         raise ArgumentError(f"cannot count from {start} to {stop} in steps of {step}.")
+    _check_room(max((stop - start) // step, 0))
     dtype = result_type(0, start, stop, step) if dtype is None else as_dtype(dtype)
     if all(scalar_kind(number) == "i" for number in (start, stop, step)):
         steps = range(int(start), int(stop), int(step))
@@ -175,6 +178,8 @@ def linspace(
     """Return `num` evenly spaced numbers from `start` to `stop`, computed in 64 bits."""
     if as_integer(num, "num") < 0:
         raise ShapeError(f"num must not be negative, but it is {num}.")
+    _check_numbers("linspace", start, stop)
+    _check_room(num)
     dtype = result_type(0.0, start, stop) if dtype is None else as_dtype(dtype)
     return _adopt(
         silence.copy().run(lambda: np.linspace(start, stop, num, endpoint)), dtype, device
@@ -192,10 +197,45 @@ def eye(
 ) -> Tensor:
     """Return a matrix with ones on diagonal `k`, counted upwards, and zeros elsewhere."""
     matrix = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device)
-    rows = np.arange(max(-as_integer(k, "k"), 0), min(matrix.shape[0], matrix.shape[1] - k))
+    k = min(max(as_integer(k, "k"), -matrix.shape[0]), matrix.shape[1])
+    rows = np.arange(max(-k, 0), min(matrix.shape[0], matrix.shape[1] - k))
     matrix[rows, rows + k] = 1
     return matrix
 
 
+def _check_numbers(operation: str, *given: object) -> None:
+    if not all(map(scalar_kind, given)):
+        raise DTypeError(f"{operation} takes numbers, not {given}.")
+
+
+def _check_room(count: float) -> None:
+    """Raise our own error, before NumPy can, for a sequence too long to hold."""
+    if count > 1 << 28:
+        empty(int(min(count, 2.0**64)), dtype=dtypes.float64)
+
+
 def _adopt(values: NDArray, dtype: DType, device: DeviceLike | None) -> Tensor:
     return adopt_array(silence.copy().run(cast_array, values, dtype)).to(device)
+
+
+def tril(x: TensorLike, /, k: int = 0) -> Tensor:
+    """Return matrices with zeros above diagonal `k`, which is counted upwards."""
+    x = as_tensor(x)
+    return where(_diagonals(x) <= as_integer(k, "k"), x, zeros((), dtype=x.dtype)).to(
+        layout=x.layout
+    )
+
+
+def triu(x: TensorLike, /, k: int = 0) -> Tensor:
+    """Return matrices with zeros below diagonal `k`, which is counted upwards."""
+    x = as_tensor(x)
+    return where(_diagonals(x) >= as_integer(k, "k"), x, zeros((), dtype=x.dtype)).to(
+        layout=x.layout
+    )
+
+
+def _diagonals(x: Tensor) -> Tensor:
+    if x.ndim < 2:
+        raise ShapeError(f"a triangle needs two axes, not shape {x.shape}.")
+    rows, columns = (arange(size, device=x.device) for size in x.shape[-2:])
+    return columns - rows[:, None]

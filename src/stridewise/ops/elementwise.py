@@ -43,7 +43,7 @@ def remainder(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -
 
 def pow(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """Return `x1 ** x2`."""
-    if type(x2) is int and x2 == 2:
+    if type(x2) is int and x2 == 2 and isinstance(x1, Tensor) and x1.dtype.kind != "b":
         return square(x1, out=out)
     return binary(arithmetic.power, x1, x2, out)
 

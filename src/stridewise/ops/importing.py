@@ -59,7 +59,10 @@ def from_physical(memory: Any, /, layout: LayoutLike, *, channels: int | None = 
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Tensor:
-    """Return a tensor on the memory of any DLPack producer. Read-only stays read-only."""
+    """Return a tensor on the memory of any DLPack producer. Read-only stays read-only.
+
+    A producer from before DLPack 1.0 cannot say which it is, so its memory is taken as read-only.
+    """
     if isinstance(x, Tensor):
         return asarray(x[...], device=device, copy=copy)
     array = dlpack.import_array(
@@ -96,6 +99,7 @@ def from_pointer(
     start, nbytes = address + reach.low, reach.size - 1 + dtype.itemsize
     if reach.size == 0:
         array = np.empty(shape, dtype)
+        array.flags.writeable = writable
     elif start <= 0 or start + nbytes >= 1 << 63:
         raise ArgumentError(
             f"{address:#x} is not the address of shape {shape} with strides {steps}."

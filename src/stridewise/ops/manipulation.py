@@ -49,7 +49,7 @@ def flatten(
 def permute_dims(x: TensorLike, /, axes: ShapeLike) -> Tensor:
     """Return the view whose axis i is `axes[i]`. To change only the layout, use `x.to`."""
     x = as_tensor(x)
-    order = as_axes(axes, x.ndim)
+    order = as_axes(as_integers(axes, "axes"), x.ndim)
     if len(order) != x.ndim:
         raise AxisError(
             f"axes {axes} do not name all {x.ndim} axes of shape {x.shape}.\n"
@@ -69,7 +69,7 @@ def swapaxes(x: TensorLike, /, axis1: int, axis2: int) -> Tensor:
 def moveaxis(x: TensorLike, source: ShapeLike, destination: ShapeLike, /) -> Tensor:
     """Move some axes to new places, keeping the order of the others."""
     x = as_tensor(x)
-    moved, places = as_axes(source, x.ndim), as_axes(destination, x.ndim)
+    moved, places = (as_axes(as_integers(axes, "axes"), x.ndim) for axes in (source, destination))
     if len(moved) != len(places):
         raise AxisError(f"cannot move the axes {source} to the places {destination}.")
     order = [axis for axis in range(x.ndim) if axis not in moved]

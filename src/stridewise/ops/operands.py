@@ -39,7 +39,7 @@ def binary(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor |
     if type(x1) is Tensor:
         if type(x2) is Tensor:
             return apply(primitive, x1, x2, out=out)
-        if type(x2) in (int, float) and x2:  # 0.0 and -0.0 would be one key
+        if (type(x2) is float or type(x2) is int) and x2:  # 0.0 and -0.0 would be one key
             return apply(primitive, x1, _number_beside(x2, x1._form.dtype), out=out)
     return apply(primitive, *as_operands(x1, x2), out=out)
 
@@ -56,6 +56,8 @@ def compare(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor 
     try:
         operands = as_operands(x1, x2)
     except RangeError:
+        if any(not scalar_kind(x) and kind(as_tensor(x).dtype) in "fc" for x in (x1, x2)):
+            raise
         operands = [_beyond_range(x) if scalar_kind(x) else as_tensor(x) for x in (x1, x2)]
     return apply(primitive, *operands, out=out)
 

@@ -32,13 +32,13 @@ def _reduce_as(
     axis: Axes,
     keepdims: bool,
     out: Tensor | None,
+    *options: float,
 ) -> Tensor:
     """Reduce with the input and the result both cast to `dtype`, if that is given."""
     if dtype is None:
-        return reduce(kind, x, axis, keepdims, out)
-    result = reduce(kind, as_tensor(x).to(dtype=as_dtype(dtype)), axis, keepdims, None).to(
-        dtype=dtype
-    )
+        return reduce(kind, x, axis, keepdims, out, *options)
+    cast = as_tensor(x).to(dtype=as_dtype(dtype))
+    result = reduce(kind, cast, axis, keepdims, None, *options).to(dtype=dtype)
     return deliver(result, out, kind.name)
 
 
@@ -88,11 +88,14 @@ def var(
     *,
     correction: float = 0.0,
     ddof: float = 0.0,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the variance, dividing by the count less `correction`, which NumPy calls `ddof`."""
-    return reduce(reductions.Variance, x, axis, keepdims, out, _correction(correction, ddof))
+    return _reduce_as(
+        dtype, reductions.Variance, x, axis, keepdims, out, _correction(correction, ddof)
+    )
 
 
 def std(
@@ -102,11 +105,14 @@ def std(
     *,
     correction: float = 0.0,
     ddof: float = 0.0,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the square root of `var`."""
-    return reduce(reductions.Deviation, x, axis, keepdims, out, _correction(correction, ddof))
+    return _reduce_as(
+        dtype, reductions.Deviation, x, axis, keepdims, out, _correction(correction, ddof)
+    )
 
 
 def _correction(correction: float, ddof: float) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
@@ -44,6 +43,7 @@ class Call:
         if isinstance(primitive, View):
             moves = self.result.size > 0
             self.shift = primitive.shift(*inputs) * self.result.dtype.itemsize if moves else 0
+        self.gradient_rules: Any = None  # the tape works these out on first use
         self._runners: dict[Form, Runner] = {}
         self.execute: Callable[..., sw.Tensor] = self._execute_first
 
@@ -133,8 +133,7 @@ def _make_runner(primitive: Computation, out: Form, inputs: Sequence[Form]) -> R
 
 
 def _list_operands(primitive: Primitive, inputs: Sequence[Form]) -> str:
-    parameters = inspect.signature(primitive.result).parameters.values()
-    names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD][: len(inputs)]
+    names = list(primitive.input_names()[: len(inputs)])
     names += [f"x{number}" for number in range(len(names) + 1, len(inputs) + 1)]
     width = max(map(len, names), default=0)
     return "\n".join(f"  {name:{width}}  {form}" for name, form in zip(names, inputs, strict=True))

@@ -14,6 +14,7 @@ from stridewise.core.casting import cast_array, silence
 from stridewise.core.dtypes import DType, NDArray, kind
 from stridewise.core.errors import DTypeError, Error, RangeError, ShapeError
 from stridewise.core.layout import row_major
+from stridewise.core.shapes import MAX_RANK
 from stridewise.tensors import dlpack
 from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.making import wrap
@@ -81,16 +82,19 @@ def foreign_array(value: Any) -> NDArray | None:
 
 def _from_python(value: Any, dtype: DType | None) -> NDArray:
     """Return numbers, or nested sequences of numbers or arrays, as a new array."""
-    first = value
+    first, depth = value, 0
     while isinstance(first, (list, tuple, range)) and first:
-        first = first[0]
+        first, depth = first[0], depth + 1
+        if depth > MAX_RANK:
+            raise ShapeError(f"cannot make a tensor of sequences nested over {MAX_RANK} deep.")
     holds_arrays = hasattr(first, "dtype") and (first is value or not scalar_kind(first))
     try:
-        array = np.array(value)
+        array = np.array(_with_arrays_for_tensors(value) if isinstance(first, sw.Tensor) else value)
         if not holds_arrays and array.dtype.kind in "iufO":
             array = _keep_integers_exact(value, array, dtype)
-    except OverflowError as error:
-        raise RangeError(f"{error}.") from None
+    except OverflowError:
+        goal = dtypes.int64 if dtype is None else dtype
+        raise RangeError(f"{_farthest(value, goal)} does not fit in {goal}.") from None
     except Error:
         raise
     except ValueError as error:
@@ -117,7 +121,24 @@ def _keep_integers_exact(value: Any, array: NDArray, dtype: DType | None) -> NDA
         goal = dtypes.int64 if dtype is None else dtype
         if kind(goal) in "iu":
             return np.array([int(item) for item in items.flat], goal).reshape(items.shape)
-    return array if array.dtype.kind != "O" else items.astype(np.float64)
+    return (
+        array
+        if array.dtype.kind != "O"
+        else items.astype(complex if complex in map(type, items.flat) else float)
+    )
+
+
+def _with_arrays_for_tensors(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return [_with_arrays_for_tensors(item) for item in value]
+    return value.numpy() if isinstance(value, sw.Tensor) else value
+
+
+def _farthest(value: Any, dtype: DType) -> str:
+    """Return the number that lies farthest outside a dtype's range."""
+    numbers = [number for number in np.array(value, object).flat if scalar_kind(number) == "i"]
+    too_low = kind(dtype) in "iu" and min(numbers) < np.iinfo(dtype).min
+    return _brief(min(numbers) if too_low else max(numbers, key=abs))
 
 
 def _brief(value: object) -> str:

@@ -6,7 +6,7 @@ import stridewise as sw
 from stridewise.backends.registry import DeviceLike, as_device
 from stridewise.core.blocked import BlockedLayout, parse_blocked
 from stridewise.core.dtypes import DTypeLike, as_dtype
-from stridewise.core.errors import LayoutError, ShapeError
+from stridewise.core.errors import GradientError, LayoutError, ShapeError
 from stridewise.core.layout import Layout, LayoutLike, as_layout, inverse, row_major
 from stridewise.core.shapes import ShapeLike, as_integer, as_shape
 from stridewise.core.strides import ceil_div, is_dense
@@ -58,6 +58,8 @@ def from_physical(memory: sw.Tensor, layout: LayoutLike, channels: int | None) -
 def resize(x: sw.Tensor, sizes: ShapeLike) -> None:
     """Give `x` a new shape and new memory, keeping its leading elements in row-major order."""
     check_writable(x, "resize")
+    if x.requires_grad:
+        raise GradientError(f"cannot resize {x._form}, which requires gradients. Use x.detach().")
     shape = as_shape(sizes)
     if shape == x.shape:
         return

@@ -8,9 +8,11 @@ from typing import Any
 import stridewise as sw
 from stridewise.core.errors import DTypeError, ReadOnlyError, ShapeError
 from stridewise.core.promotion import keeps_kind
-from stridewise.tensors.calls import find_call, recent
+from stridewise.tensors import tape
+from stridewise.tensors.calls import Call, find_call, recent
 from stridewise.tensors.form import Form
 from stridewise.tensors.making import wrap
+from stridewise.tensors.modes import interceptors, modes
 from stridewise.tensors.primitive import Computation, Primitive
 from stridewise.tensors.primitives.copies import Copy
 
@@ -27,9 +29,18 @@ def apply(primitive: Primitive, *inputs: sw.Tensor, out: sw.Tensor | None = None
     else:
         key = (primitive, *map(_form_of, inputs))
     call = recent.get(key) or find_call(key)
-    if call.shift is None:
-        return call.execute(*inputs)
-    return wrap(call.result, inputs[0]._buffer, inputs[0]._offset + call.shift)
+    if call.shift is not None:
+        result = wrap(call.result, inputs[0]._buffer, inputs[0]._offset + call.shift)
+        result._base = tape.base_of(inputs[0])
+    elif interceptors and modes.interceptor:
+        result = modes.interceptor.execute(call, inputs)
+    else:
+        result = call.execute(*inputs)
+    for x in inputs:
+        if x._buffer.tracked:
+            tape.record(call, inputs, result)
+            break
+    return result
 
 
 def assign(out: sw.Tensor, source: sw.Tensor) -> sw.Tensor:
@@ -81,11 +92,21 @@ def _write(primitive: Computation, inputs: tuple[sw.Tensor, ...], out: sw.Tensor
         if isinstance(primitive, Copy):  # whose form is that of `out`, and may not be dense
             primitive = Copy(form.fresh())
         return assign(out, apply(primitive, *inputs))
+    if tape.is_recorded(out, *inputs):
+        tape.record_write(call, inputs, out, lambda: _fill(call, inputs, out))
+    else:
+        _fill(call, inputs, out)
+    return out
+
+
+def _fill(call: Call, inputs: tuple[sw.Tensor, ...], out: sw.Tensor) -> None:
     try:
-        call.runner(form)(out, inputs)
+        if interceptors and modes.interceptor:
+            modes.interceptor.write(call, inputs, out)
+        else:
+            call.runner(out._form)(out, inputs)
     finally:
         out._buffer.note_write()
-    return out
 
 
 def _clobbers(out: sw.Tensor, x: sw.Tensor, works_in_place: bool) -> bool:

@@ -80,6 +80,9 @@ def export_capsule(
             raise SharingError(f"exporting {x._form} needs a copy, because {obstacle}.")
         copy = True
     array = export_array(x)
+    if not copy:  # an axis of size 1 may still have a negative stride
+        forwards: Any = (*(slice(None, None, -1 if step < 0 else 1) for step in x.strides), ...)
+        array = array[forwards]
     if not dtypes.is_extended(x.dtype):
         return array.__dlpack__(max_version=max_version, copy=copy)
     capsule = array.view(dtypes.bits_dtype(x.dtype)).__dlpack__(max_version=max_version, copy=copy)
@@ -88,7 +91,7 @@ def export_capsule(
 
 
 def _obstacle_to_sharing(x: sw.Tensor, max_version: tuple[int, int] | None) -> str | None:
-    if min(x.strides, default=0) < 0:
+    if x.span.low < 0:
         return "some consumers abort on negative strides"
     if not x.writable and (max_version is None or max_version[0] < 1):
         return "it is read-only, which DLPack before 1.0 cannot say"

@@ -11,6 +11,7 @@ import stridewise as sw
 from stridewise.core.errors import BoundsError
 from stridewise.core.strides import reshape_strides
 from stridewise.tensors.coercion import as_tensor
+from stridewise.tensors.indexing import slice_positions
 from stridewise.tensors.primitives.gathering import check_positions
 
 
@@ -41,10 +42,12 @@ class Flat:
     def _locate(self, offsets: Any) -> tuple[sw.Tensor, Any]:
         """Return a view, and the key that picks those elements from it."""
         x, size = self._tensor, len(self)
+        if offsets is None or isinstance(offsets, tuple):
+            raise BoundsError(f"{offsets} is not an offset, a slice or an array of offsets.")
         if reshape_strides(x.shape, x._form.strides, (size,)) is not None:
             return x.reshape(size), offsets
         if isinstance(offsets, slice) or offsets is ...:
-            chosen = range(size) if offsets is ... else range(size)[offsets]
+            chosen = range(size) if offsets is ... else slice_positions(offsets, size)
             offsets = np.arange(chosen.start, chosen.stop, chosen.step)
         positions = as_tensor(offsets).numpy()
         if positions.dtype == np.bool_ and positions.shape == (size,):

@@ -9,12 +9,12 @@ import numpy as np
 
 import stridewise as sw
 from stridewise.core import dtypes
-from stridewise.core.errors import BoundsError, Error
+from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, Error, RangeError
 from stridewise.core.layout import inverse
 from stridewise.core.shapes import Shape, broadcast_shapes
 from stridewise.tensors.coercion import as_tensor
 from stridewise.tensors.dispatch import apply, assign
-from stridewise.tensors.primitives.gathering import Gather, Scatter
+from stridewise.tensors.primitives.gathering import Gather, Scatter, check_positions
 from stridewise.tensors.primitives.views import Permute, Pick, Slice
 from stridewise.tensors.sharing import adopt_array
 
@@ -30,7 +30,11 @@ class _Selection(NamedTuple):
 def get_item(x: sw.Tensor, key: Any) -> sw.Tensor:
     """Return `x[key]`: a view, unless the key has arrays in it."""
     view, indices, result_axes = _select(x, key)
-    return apply(Permute(result_axes), apply(Gather(), view, *indices)) if indices else view
+    if not indices:
+        return view
+    # One list of positions leaves its axis where it is in memory: `x[:, [2, 1, 0]]` stays NHWC.
+    gather = Gather(view.layout if [index.ndim for index in indices] == [1] else None)
+    return apply(Permute(result_axes), apply(gather, view, *indices))
 
 
 def set_item(x: sw.Tensor, key: Any, value: Any) -> None:
@@ -68,7 +72,7 @@ def _select(x: sw.Tensor, key: Any) -> _Selection:
                 indices[len(picks)] = as_tensor(position)
             picks.append(range(sizes[0]) if advanced else position)
         elif isinstance(part, slice):
-            picks.append(_positions(part, sizes[0]))
+            picks.append(slice_positions(part, sizes[0]))
         elif isinstance(part, sw.Tensor):
             indices.update(enumerate(_index_tensors(part, sizes), len(picks)))
             picks += map(range, sizes) if sizes else [None]
@@ -87,6 +91,9 @@ def _with_indices_first(
         gathered = len(broadcast_shapes(*(index.shape for index in indices.values())))
     except Error as error:
         raise BoundsError(f"the index arrays' {error}") from None
+    if view.size == 0:  # nothing will be gathered, so nothing else would check them
+        for axis, index in indices.items():
+            check_positions(index.numpy(), view.shape[axis])
     # The gathered axes take the place of adjacent indices, and otherwise come first.
     places = [i for i, part in enumerate(parts) if isinstance(part, (int, sw.Tensor))]
     before = min(indices) if places[-1] - places[0] + 1 == len(places) else 0
@@ -102,7 +109,10 @@ def _classify(part: Any) -> Any:
     if isinstance(part, np.integer):
         return int(part)
     if isinstance(part, (bool, np.bool_, list, tuple, range)) or hasattr(part, "shape"):
-        tensor = as_tensor(part)
+        try:
+            tensor = as_tensor(part)
+        except RangeError as error:
+            raise BoundsError(f"an index is out of bounds: {error}") from None
         if tensor.size == 0 and not hasattr(part, "dtype"):
             return tensor.to(dtype=dtypes.int64)
         if tensor.dtype.kind in "biu":
@@ -128,11 +138,14 @@ def _position(index: int, axis: int, shape: Shape) -> int:
     return index % shape[axis]
 
 
-def _positions(part: slice, size: int) -> range:
+def slice_positions(part: slice, size: int) -> range:
+    """Return the positions that a slice picks from an axis."""
     try:
         return range(size)[part]
-    except (TypeError, ValueError) as error:
-        raise BoundsError(f"{part} is not a valid slice: {error}.") from None
+    except TypeError:
+        raise DTypeError(f"{part} must be made of integers and None.") from None
+    except ValueError:
+        raise ArgumentError(f"{part} has a step of zero.") from None
 
 
 def _index_tensors(part: sw.Tensor, sizes: Shape) -> list[sw.Tensor]:

@@ -28,3 +28,4 @@ def take_over(tensor: sw.Tensor, source: sw.Tensor) -> None:
     """Make `tensor` show what `source` shows."""
     tensor._form, tensor._array = source._form, source._array
     tensor._buffer, tensor._offset = source._buffer, source._offset
+    tensor._base = tensor._node = None

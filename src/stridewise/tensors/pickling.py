@@ -21,7 +21,8 @@ def get_state(x: sw.Tensor) -> dict[str, Any]:
         "shape": x.shape,
         "layout": str(x.layout) if x.layout.axes else x.layout.order,
         "name": x.name,
-        "bytes": x.physical()._array.reshape(-1).view(np.uint8),
+        "requires_grad": x.requires_grad,
+        "bytes": x.detach().physical().numpy().reshape(-1).view(np.uint8),
     }
 
 
@@ -32,4 +33,4 @@ def set_state(x: sw.Tensor, state: dict[str, Any]) -> None:
     restored = sw.empty(state["shape"], dtype=state["dtype"], layout=state["layout"])
     restored._buffer.memory[...] = state["bytes"]
     take_over(x, restored)
-    x.name = state["name"]
+    x.name, x.requires_grad = state["name"], state["requires_grad"]

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import MethodType
+from typing import Any, TypeAlias
 
 from stridewise.core.casting import cast_array
 from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
 from stridewise.ir.casts import has_kernels
 from stridewise.tensors.form import Form
+
+Rule: TypeAlias = Callable[..., Any]
+# One rule for each input, None where it has no gradient; or one rule that returns them all.
+Gradients: TypeAlias = Sequence[Rule | None] | Rule
 
 
 class Primitive(ABC):
@@ -20,6 +26,25 @@ class Primitive(ABC):
     @abstractmethod
     def result(self, *args: Any, **kwargs: Any) -> Form:
         """Return the result's form from those of the inputs, or raise if they do not fit."""
+
+    def input_names(self) -> Sequence[str]:
+        """Return what errors and gradient rules call the inputs: the parameters of `result`."""
+        return parameter_names(self.result)[0]
+
+    def gradients(self, *args: Any, **kwargs: Any) -> Gradients | None:
+        """Return the gradient rules for inputs of these forms, or None if there are none.
+
+        A rule takes `grad`, and then whichever inputs it needs, by name, and `out` for the result.
+        Only those are kept for it. It may leave its result broadcast, and of any float dtype.
+        """
+        return None
+
+
+def parameter_names(function: Callable[..., Any]) -> tuple[list[str], bool]:
+    """Return the names of a function's positional parameters, and whether it takes `*more`."""
+    code = function.__code__
+    names = list(code.co_varnames[isinstance(function, MethodType) : code.co_argcount])
+    return names, bool(code.co_flags & inspect.CO_VARARGS)
 
 
 class View(Primitive):

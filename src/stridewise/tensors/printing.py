@@ -13,5 +13,7 @@ def describe(x: sw.Tensor) -> str:
     facts = [f"shape={x.shape}", f"dtype={x.dtype}", f"layout={x.layout}", f"device={x.device}"]
     if x.name is not None:
         facts.append(f"name={x.name!r}")
+    if x.requires_grad:
+        facts.append("requires_grad=True")
     gap = "\n       " if "\n" in values or len(values) > 24 else " "
     return f"Tensor({values},{gap}{', '.join(facts)})"

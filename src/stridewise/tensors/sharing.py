@@ -8,6 +8,7 @@ import stridewise as sw
 from stridewise.backends.buffer import Buffer, Lease, address_of
 from stridewise.backends.cpu.device import CPU
 from stridewise.core.dtypes import NDArray, as_dtype
+from stridewise.core.errors import GradientError
 from stridewise.core.layout import infer_layout, row_major
 from stridewise.core.strides import overlaps_itself
 from stridewise.tensors.form import dense_form, make_form
@@ -53,6 +54,10 @@ def adopt_array(array: NDArray) -> sw.Tensor:
 def export_array(x: sw.Tensor) -> NDArray:
     """Return a NumPy view for others to keep. While it lives, the buffer counts as shared."""
     form = x._form
+    if x.requires_grad:
+        raise GradientError(
+            f"{form} requires gradients, which another library would lose.\nHand over x.detach()."
+        )
     memory = x._buffer.export() if form.size else np.empty(0, np.uint8)
     offset = x._offset if form.size else 0
     array = np.ndarray(form.shape, form.dtype, memory, offset, form.byte_strides)

@@ -16,10 +16,22 @@ from stridewise.core.errors import DTypeError, LayoutError, ShapeError
 from stridewise.core.layout import Layout, LayoutLike
 from stridewise.core.shapes import Axes, Shape, ShapeLike
 from stridewise.core.strides import Span, is_dense
-from stridewise.tensors import conversion, dlpack, indexing, operators, pickling, printing, sharing
+from stridewise.tensors import (
+    conversion,
+    differentiable,
+    dlpack,
+    indexing,
+    operators,
+    pickling,
+    printing,
+    sharing,
+    tape,
+    ufuncs,
+)
 from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor
 from stridewise.tensors.flat import Flat
 from stridewise.tensors.form import Form
+from stridewise.tensors.graph import Node
 from stridewise.tensors.primitives import arithmetic
 
 
@@ -31,7 +43,6 @@ class Tensor:
     """
 
     __module__ = "stridewise"  # pickles name the class by its public path
-    __array_priority__ = 100  # makes `array + tensor` come to us
 
     _form: Form
     _buffer: Buffer
@@ -40,6 +51,8 @@ class Tensor:
 
     # Defaults stand on the class, so that making a tensor sets only the four above.
     name: str | None = None
+    _base: Tensor | None = None  # what this is a view of
+    _node: Node | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise DTypeError("Tensor is not called directly. Use sw.asarray(data) or sw.zeros(shape).")
@@ -181,7 +194,8 @@ class Tensor:
 
     def transpose(self, *axes: ShapeLike) -> Tensor:
         """Permute the axes, as in NumPy: give all of them, or none to reverse them."""
-        return sw.permute_dims(self, _sizes(axes) if axes else range(self.ndim)[::-1])
+        reverse = not axes or axes[0] is None
+        return sw.permute_dims(self, range(self.ndim)[::-1] if reverse else _sizes(axes))
 
     def permute(self, *axes: ShapeLike) -> Tensor:
         """Permute the axes, as `sw.permute_dims` does."""
@@ -225,6 +239,10 @@ class Tensor:
         """The elements by row-major offset: `x.flat[7]`, `x.flat[2:9] = 0`, `x.flat[[1, 5]]`."""
         return Flat(self)
 
+    @flat.setter
+    def flat(self, values: TensorLike) -> None:
+        Flat(self)[:] = values
+
     def fill(self, value: Scalar | Tensor) -> Tensor:
         """Set every element to one number, and return `self`."""
         number = as_tensor(value, self.dtype)
@@ -236,6 +254,46 @@ class Tensor:
         """Do `self[...] = source`, which broadcasts and casts, and return `self`."""
         self[...] = source
         return self
+
+    # Gradients
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether operations on this tensor are recorded. Setting it makes the tensor a leaf."""
+        return tape.base_of(self)._node is not None
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        differentiable.set_requires_grad(self, wanted)
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether this tensor was not computed from any that require gradients."""
+        return differentiable.is_leaf(self)
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of the gradients from backward passes, in this tensor's layout; or None."""
+        return None if self._node is None else self._node.grad
+
+    @grad.setter
+    def grad(self, grad: TensorLike | None) -> None:
+        differentiable.set_grad(self, grad)
+
+    def backward(self, gradient: TensorLike | None = None, retain_graph: bool = False) -> None:
+        """Add this number's gradient to the `grad` of each leaf, freeing the graph on the way.
+
+        A tensor of several elements needs `gradient`, the weight of each.
+        """
+        differentiable.backward(self, gradient, retain_graph)
+
+    def retain_grad(self) -> None:
+        """Have backward passes fill `grad`, though this tensor is no leaf."""
+        differentiable.retain_grad(self)
+
+    def detach(self) -> Tensor:
+        """Return a tensor on the same memory, through which no gradient flows."""
+        return differentiable.detach(self)
 
     # Reductions
 
@@ -358,6 +416,9 @@ class Tensor:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
         return np.array(self.numpy(), dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return ufuncs.call(ufunc, method, inputs, options)
 
     def __buffer__(self, flags: int) -> memoryview:  # Python looks for this from 3.12 on
         return self.numpy().data

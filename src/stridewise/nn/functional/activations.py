@@ -1,10 +1,12 @@
 """Activation functions."""
 
 from stridewise.core.dtypes import DTypeLike
+from stridewise.core.errors import ArgumentError
 from stridewise.core.shapes import as_axis
+from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensor
-from stridewise.tensors.dispatch import apply
-from stridewise.tensors.primitives import arithmetic
+from stridewise.tensors.dispatch import apply, deliver
+from stridewise.tensors.primitives import activations
 from stridewise.tensors.primitives.softmax import Softmax
 from stridewise.tensors.tensor import Tensor
 
@@ -12,7 +14,38 @@ from stridewise.tensors.tensor import Tensor
 def relu(input: TensorLike, inplace: bool = False) -> Tensor:
     """Replace negative elements with zero. NaN stays."""
     x = as_tensor(input)
-    return apply(arithmetic.relu, x, out=x if inplace else None)
+    return apply(activations.relu, x, out=x if inplace else None)
+
+
+def sigmoid(input: TensorLike) -> Tensor:
+    """Return `1 / (1 + exp(-input))`."""
+    return apply(activations.sigmoid, as_tensor(input))
+
+
+def silu(input: TensorLike, inplace: bool = False) -> Tensor:
+    """Return `input * sigmoid(input)`."""
+    x = as_tensor(input)
+    return apply(activations.silu, x, out=x if inplace else None)
+
+
+def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
+    """Weigh each element by the normal distribution function, or by its "tanh" approximation."""
+    if approximate not in ("none", "tanh"):
+        raise ArgumentError(f'gelu: approximate must be "none" or "tanh", not {approximate!r}.')
+    return apply(
+        activations.gelu if approximate == "none" else activations.tanh_gelu, as_tensor(input)
+    )
+
+
+def hardtanh(
+    input: TensorLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    """Limit each element to a range. Unlike `sw.clip`, it passes no gradient at the limits."""
+    if not min_val <= max_val:
+        raise ArgumentError(f"hardtanh: min_val {min_val} is above max_val {max_val}.")
+    x = as_tensor(input)
+    result = where(x <= min_val, min_val, where(x >= max_val, max_val, x))
+    return deliver(result, x if inplace else None, "hardtanh")
 
 
 def softmax(input: TensorLike, dim: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:

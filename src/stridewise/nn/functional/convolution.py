@@ -1,11 +1,13 @@
 """Convolutions."""
 
 from stridewise.core.errors import ArgumentError, ShapeError
-from stridewise.core.shapes import as_integer
+from stridewise.core.shapes import as_integer, as_integers
 from stridewise.core.windows import Padding, Window
 from stridewise.nn.functional.arguments import Pair, apply_to_images, as_pair, present
 from stridewise.tensors.coercion import TensorLike, as_tensor
-from stridewise.tensors.primitives.convolution import Conv2d
+from stridewise.tensors.conversion import relabel
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.convolution import Conv2d, ConvTranspose2d
 from stridewise.tensors.tensor import Tensor
 
 
@@ -22,11 +24,7 @@ def conv2d(
 
     `padding` adds zeros on both sides, or is "valid" or "same".
     """
-    weight = as_tensor(weight)
-    if weight.ndim != 4 or 0 in weight.shape[2:]:
-        raise ShapeError(f"conv2d: weight must be (out, in, height, width), not {weight.shape}.")
-    if as_integer(groups, "groups") < 1:
-        raise ArgumentError(f"conv2d: groups must be at least 1, not {groups}.")
+    weight = _checked_weight(weight, groups, "conv2d")
     sizes, strides, dilations = (
         weight.shape[2:],
         as_pair(stride, "stride"),
@@ -55,3 +53,88 @@ def _paddings(
         )
     totals = [(size - 1) * dilation for size, dilation in zip(sizes, dilations, strict=True)]
     return [(total // 2, total - total // 2) for total in totals]
+
+
+def conv1d(
+    input: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Pair = 1,
+    padding: Pair | str = 0,
+    dilation: Pair = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Cross-correlate (N, C, L) or (C, L) with a weight of shape (out, in / groups, length)."""
+    x, weight = as_tensor(input), as_tensor(weight)
+    if x.ndim not in (2, 3) or weight.ndim != 3:
+        raise ShapeError(
+            f"conv1d: input must be (N, C, L) or (C, L), and weight (out, in, length), "
+            f"not {x.shape} and {weight.shape}."
+        )
+    stride, dilation = (1, *as_integers(stride, "stride")), (1, *as_integers(dilation, "dilation"))
+    padding = padding if isinstance(padding, str) else (0, *as_integers(padding, "padding"))
+    rows = conv2d(x[..., None, :], weight[:, :, None], bias, stride, padding, dilation, groups)
+    return relabel(rows[..., 0, :], x.layout)
+
+
+def conv_transpose2d(
+    input: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Pair = 1,
+    padding: Pair = 0,
+    output_padding: Pair = 0,
+    groups: int = 1,
+    dilation: Pair = 1,
+) -> Tensor:
+    """Spread each pixel over a window: the gradient of `conv2d` by its input.
+
+    `weight` is (in, out / groups, height, width). `padding` is cut from both ends of the result,
+    and `output_padding` is added to the far end.
+    """
+    x, weight = as_tensor(input), _checked_weight(weight, groups, "conv_transpose2d")
+    if x.ndim == 3:
+        return conv_transpose2d(
+            x[None], weight, bias, stride, padding, output_padding, groups, dilation
+        )[0]
+    if x.ndim != 4:
+        raise ShapeError(
+            f"conv_transpose2d: input must be (N, C, H, W) or (C, H, W), not {x.shape}."
+        )
+    paddings = [(amount, amount) for amount in as_pair(padding, "padding", least=0)]
+    strides, dilations = as_pair(stride, "stride"), as_pair(dilation, "dilation")
+    rows, columns = map(Window, weight.shape[2:], strides, paddings, dilations)
+    extras = as_pair(output_padding, "output_padding", least=0)
+    sizes = map(_transposed_length, (rows, columns), x.shape[2:], extras)
+    image = x._form.fresh((len(x), weight.shape[1] * groups, *sizes))
+    result = apply(ConvTranspose2d(rows, columns, int(groups), image), x, weight)
+    if bias is None:
+        return result
+    if (bias := as_tensor(bias)).shape != image.shape[1:2]:
+        raise ShapeError(
+            f"conv_transpose2d: bias must have shape {image.shape[1:2]}, not {bias.shape}."
+        )
+    return result + bias[:, None, None]
+
+
+def _transposed_length(window: Window, count: int, extra: int) -> int:
+    if extra >= max(window.stride, window.dilation):
+        raise ArgumentError(
+            f"output_padding {extra} must be below stride {window.stride} "
+            f"or dilation {window.dilation}."
+        )
+    length = (count - 1) * window.stride + window.extent - sum(window.padding) + extra
+    if length < 1 or count < 1:
+        raise ShapeError(f"an axis of {count} leaves nothing after padding {window.padding[0]}.")
+    return length
+
+
+def _checked_weight(given: TensorLike, groups: int, operation: str) -> Tensor:
+    weight = as_tensor(given)
+    if weight.ndim != 4 or 0 in weight.shape[2:]:
+        raise ShapeError(
+            f"{operation}: weight must have 4 axes and a window, not shape {weight.shape}."
+        )
+    if as_integer(groups, "groups") < 1:
+        raise ArgumentError(f"{operation}: groups must be at least 1, not {groups}.")
+    return weight

@@ -1,10 +1,15 @@
 """Normalisation layers."""
 
-from stridewise.core.dtypes import arithmetic_dtype
+from typing import Any
+
 from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.core.shapes import Shape, ShapeLike, as_integer, as_shape
+from stridewise.ops.manipulation import broadcast_to
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
-from stridewise.tensors.primitives.normalization import BatchNorm
+from stridewise.tensors.modes import set_recording
+from stridewise.tensors.primitives.formulas import Formula
+from stridewise.tensors.primitives.normalization import BatchNorm, Normalize, moments
 from stridewise.tensors.tensor import Tensor
 
 
@@ -15,7 +20,7 @@ def batch_norm(
     weight: TensorLike | None = None,
     bias: TensorLike | None = None,
     training: bool = False,
-    momentum: float = 0.1,
+    momentum: float | Tensor = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise each channel of (N, C, ...), then scale and shift it.
@@ -26,30 +31,117 @@ def batch_norm(
     if x.ndim < 2:
         raise ShapeError(f"batch_norm: input must be (N, C, ...), not {x.shape}.")
     if training:
-        mean, variance = _batch_statistics(x)
-    elif running_mean is None or running_var is None:
+        return _batch_norm_in_training(x, running_mean, running_var, weight, bias, momentum, eps)
+    if running_mean is None or running_var is None:
         raise ArgumentError("batch_norm: running_mean and running_var are needed unless training.")
-    else:
-        mean, variance = as_tensor(running_mean), as_tensor(running_var)
+    mean, variance = as_tensor(running_mean), as_tensor(running_var)
     scale = as_tensor(1 if weight is None else weight, mean.dtype)
     shift = as_tensor(0 if bias is None else bias, mean.dtype)
-    result = apply(BatchNorm(float(eps)), x, mean, variance, scale, shift)
-    if training:
-        count = x.size // x.shape[1]
-        _move_towards(running_mean, mean, momentum)
-        _move_towards(running_var, variance * (count / (count - 1)), momentum)
+    return apply(BatchNorm(float(eps)), x, mean, variance, scale, shift)
+
+
+def _batch_norm_in_training(
+    x: Tensor,
+    running_mean: TensorLike | None,
+    running_var: TensorLike | None,
+    weight: TensorLike | None,
+    bias: TensorLike | None,
+    momentum: float | Tensor,
+    eps: float,
+) -> Tensor:
+    channels = x.shape[1]
+    if x.size <= channels:
+        raise ShapeError(f"batch_norm: training needs several values to a channel, not {x.shape}.")
+    _check_shapes(
+        "batch_norm",
+        (channels,),
+        running_mean=running_mean,
+        running_var=running_var,
+        weight=weight,
+        bias=bias,
+    )
+    aligned = (1, channels, *(1,) * (x.ndim - 2))
+    result, mean, variance = _normalize(x, (0, *range(2, x.ndim)), weight, bias, aligned, eps)
+    count = x.size // channels
+    with set_recording(False):
+        for running, current in [
+            (running_mean, mean),
+            (running_var, variance * (count / (count - 1))),
+        ]:
+            if running is not None:
+                average = as_tensor(running)
+                _moved_towards(average, current.reshape(channels), momentum, out=average)
     return result
 
 
-def _batch_statistics(x: Tensor) -> tuple[Tensor, Tensor]:
-    if x.size <= x.shape[1]:
-        raise ShapeError(f"batch_norm: training needs several values to a channel, not {x.shape}.")
-    others = (0, *range(2, x.ndim))
-    wide = x.to(dtype=arithmetic_dtype(x.dtype))
-    return wide.mean(others), wide.var(others)
+@Formula
+def _moved_towards(m: Any, average: Any, current: Any, share: Any) -> Any:
+    return average + (current - average) * share
 
 
-def _move_towards(running: TensorLike | None, current: Tensor, momentum: float) -> None:
-    if running is not None:
-        average = as_tensor(running)
-        average += (current - average) * momentum
+def layer_norm(
+    input: TensorLike,
+    normalized_shape: ShapeLike,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise over the last axes, which have `normalized_shape`, as do `weight` and `bias`."""
+    x, shape = as_tensor(input), as_shape(normalized_shape)
+    outer = x.ndim - len(shape)
+    if outer < 0 or x.shape[outer:] != shape:
+        raise ShapeError(f"layer_norm: input of shape {x.shape} does not end in {shape}.")
+    _check_shapes("layer_norm", shape, weight=weight, bias=bias)
+    return _normalize(x, tuple(range(outer, x.ndim)), weight, bias, (1,) * outer + shape, eps)[0]
+
+
+def group_norm(
+    input: TensorLike,
+    num_groups: int,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each group of channels in each sample of (N, C, ...), then scale and shift."""
+    x, groups = as_tensor(input), as_integer(num_groups, "num_groups")
+    if x.ndim < 2 or groups < 1 or x.shape[1] % groups:
+        raise ShapeError(f"group_norm: shape {x.shape} has no {groups} equal groups of channels.")
+    _check_shapes("group_norm", x.shape[1:2], weight=weight, bias=bias)
+    grouped = x.reshape((len(x), groups, x.shape[1] // groups, *x.shape[2:]))
+    aligned = (1, *grouped.shape[1:3], *(1,) * (x.ndim - 2))
+    result, _, _ = _normalize(grouped, tuple(range(2, grouped.ndim)), weight, bias, aligned, eps)
+    return result.reshape(x.shape).to(layout=x.layout)
+
+
+def _check_shapes(operation: str, shape: Shape, **optional: TensorLike | None) -> None:
+    for name, given in optional.items():
+        if given is not None and as_tensor(given).shape != shape:
+            raise ShapeError(
+                f"{operation}: {name} must have shape {shape}, not {as_tensor(given).shape}."
+            )
+
+
+def _normalize(
+    x: Tensor,
+    axes: tuple[int, ...],
+    weight: TensorLike | None,
+    bias: TensorLike | None,
+    aligned: Shape,
+    eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return `x` normalised by its own statistics, and those. `aligned` is a parameter's shape."""
+    with set_recording(False):
+        mean, variance = moments(x, axes)
+        scale = _inverse_deviation(variance, eps)
+    parameters = [
+        broadcast_to(as_tensor(default, mean.dtype), aligned)
+        if given is None
+        else as_tensor(given).reshape(aligned)
+        for given, default in [(weight, 1), (bias, 0)]
+    ]
+    return apply(Normalize(axes, float(eps)), x, mean, scale, *parameters), mean, variance
+
+
+@Formula
+def _inverse_deviation(m: Any, variance: Any, eps: Any) -> Any:
+    return 1 / m.sqrt(variance + eps)

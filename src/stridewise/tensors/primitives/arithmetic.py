@@ -1,13 +1,16 @@
 """Elementwise arithmetic and rounding."""
 
+from __future__ import annotations
+
 import operator
 
 import numpy as np
 
+import stridewise as sw
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError
 from stridewise.ir import arithmetic
-from stridewise.ir.values import Value, library_call, select
+from stridewise.ir.values import Value, library_call
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.signatures import in_floats, magnitude, promoting
 
@@ -25,34 +28,104 @@ def _power(base: NDArray, exponent: NDArray) -> NDArray:
     return result
 
 
-add = Elementwise("add", _ANY, np.add, _add)
-subtract = Elementwise("subtract", _NUMBERS, np.subtract, operator.sub)
-multiply = Elementwise("multiply", _ANY, np.multiply, operator.mul)
-divide = Elementwise("divide", in_floats(), np.divide, operator.truediv)
-floor_divide = Elementwise("floor_divide", _REAL, np.floor_divide, arithmetic.floor_divide, cost=16)
-remainder = Elementwise("remainder", _REAL, np.remainder, arithmetic.remainder, cost=16)
-power = Elementwise(
-    "pow", _NUMBERS, _power, lambda a, b: library_call("pow", a, b), cost=32, kernel_kinds="f"
-)
-negative = Elementwise("negative", _NUMBERS, np.negative, operator.neg)
-positive = Elementwise("positive", _NUMBERS, np.positive, lambda x: x)
-absolute = Elementwise("abs", magnitude, np.absolute, abs)
-sign = Elementwise("sign", _NUMBERS, np.sign, arithmetic.sign)
-square = Elementwise("square", _NUMBERS, np.square, lambda x: x * x)
-sqrt = Elementwise("sqrt", in_floats(), np.sqrt, arithmetic.sqrt)
-reciprocal = Elementwise("reciprocal", in_floats(), np.reciprocal, lambda x: 1 / x)
+def _share_of_extreme(
+    grad: sw.Tensor, mine: sw.Tensor, other: sw.Tensor, loses: sw.Tensor
+) -> sw.Tensor:
+    return sw.where(loses, 0, sw.where(mine == other, grad / 2, grad))
 
-maximum = Elementwise("maximum", _ORDERED, np.maximum, arithmetic.maximum)
-minimum = Elementwise("minimum", _ORDERED, np.minimum, arithmetic.minimum)
+
+_UNCHANGED, _NEGATED, _FLAT = (
+    lambda grad: grad,
+    lambda grad: -grad,
+    lambda grad: sw.zeros_like(grad),
+)
+
+add = Elementwise("add", _ANY, np.add, _add, [_UNCHANGED, _UNCHANGED])
+subtract = Elementwise("subtract", _NUMBERS, np.subtract, operator.sub, [_UNCHANGED, _NEGATED])
+multiply = Elementwise(
+    "multiply",
+    _ANY,
+    np.multiply,
+    operator.mul,
+    [lambda grad, y: grad * y, lambda grad, x: grad * x],
+)
+divide = Elementwise(
+    "divide",
+    in_floats(),
+    np.divide,
+    operator.truediv,
+    [lambda grad, y: grad / y, lambda grad, x, y: -grad * (x / y / y)],
+)
+floor_divide = Elementwise(
+    "floor_divide", _REAL, np.floor_divide, arithmetic.floor_divide, [_FLAT, _FLAT], cost=16
+)
+remainder = Elementwise(
+    "remainder",
+    _REAL,
+    np.remainder,
+    arithmetic.remainder,
+    [_UNCHANGED, lambda grad, x, y: -grad * (x // y)],
+    cost=16,
+)
+power = Elementwise(
+    "pow",
+    _NUMBERS,
+    _power,
+    lambda a, b: library_call("pow", a, b),
+    [
+        lambda grad, x, y: (
+            grad * y * x ** sw.where((y == 0) & (x == 0), 1, y.to(dtype=grad.dtype) - 1)
+        ),
+        lambda grad, x, out: grad * out * sw.log(sw.where(x == 0, 1, x.to(dtype=grad.dtype))),
+    ],
+    cost=32,
+    kernel_kinds="f",
+)
+negative = Elementwise("negative", _NUMBERS, np.negative, operator.neg, [_NEGATED])
+positive = Elementwise("positive", _NUMBERS, np.positive, lambda x: x, [_UNCHANGED])
+absolute = Elementwise("abs", magnitude, np.absolute, abs, [lambda grad, x: grad * sw.sign(x)])
+sign = Elementwise("sign", _NUMBERS, np.sign, arithmetic.sign, [_FLAT])
+square = Elementwise("square", _NUMBERS, np.square, lambda x: x * x, [lambda grad, x: grad * x * 2])
+sqrt = Elementwise(
+    "sqrt", in_floats(), np.sqrt, arithmetic.sqrt, [lambda grad, out: grad / (out * 2)]
+)
+reciprocal = Elementwise(
+    "reciprocal", in_floats(), np.reciprocal, lambda x: 1 / x, [lambda grad, out: -grad * out * out]
+)
+
+maximum = Elementwise(
+    "maximum",
+    _ORDERED,
+    np.maximum,
+    arithmetic.maximum,
+    [
+        lambda grad, x, y: _share_of_extreme(grad, x, y, loses=x < y),
+        lambda grad, x, y: _share_of_extreme(grad, y, x, loses=y < x),
+    ],
+)
+minimum = Elementwise(
+    "minimum",
+    _ORDERED,
+    np.minimum,
+    arithmetic.minimum,
+    [
+        lambda grad, x, y: _share_of_extreme(grad, x, y, loses=x > y),
+        lambda grad, x, y: _share_of_extreme(grad, y, x, loses=y > x),
+    ],
+)
 clip = Elementwise(
     "clip",
     _REAL,
     lambda x, low, high: np.minimum(np.maximum(x, low), high),
     lambda x, low, high: arithmetic.minimum(arithmetic.maximum(x, low), high),
+    [
+        lambda grad, x, y, z: sw.where((x >= y) & (x <= z), grad, 0),
+        lambda grad, x, y, z: sw.where((x < y) & (y <= z), grad, 0),
+        lambda grad, x, y, z: sw.where((x > z) | (y > z), grad, 0),
+    ],
 )
-relu = Elementwise("relu", _REAL, lambda x: np.maximum(x, 0), lambda x: select(x <= 0, 0, x))
 
-floor = Elementwise("floor", _ORDERED, np.floor, arithmetic.floor)
-ceil = Elementwise("ceil", _ORDERED, np.ceil, arithmetic.ceil)
-trunc = Elementwise("trunc", _ORDERED, np.trunc, arithmetic.trunc)
-round_to_even = Elementwise("round", _NUMBERS, np.round, arithmetic.round_to_even)
+floor = Elementwise("floor", _ORDERED, np.floor, arithmetic.floor, [_FLAT])
+ceil = Elementwise("ceil", _ORDERED, np.ceil, arithmetic.ceil, [_FLAT])
+trunc = Elementwise("trunc", _ORDERED, np.trunc, arithmetic.trunc, [_FLAT])
+round_to_even = Elementwise("round", _NUMBERS, np.round, arithmetic.round_to_even, [_FLAT])

@@ -10,7 +10,7 @@ from stridewise.core.strides import broadcast_strides
 from stridewise.kernels.elementwise import plan_copy
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitive import Computation, Gradients
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class Copy(Computation):
 
     def plan(self, plan: Plan, out: Operand, source: Operand) -> None:
         plan_copy(plan, out, source)
+
+    def gradients(self, source: Form) -> Gradients:
+        return [lambda grad: grad]
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
         moves_bits = inputs[0].dtype == result.dtype and result.dtype.itemsize <= 8

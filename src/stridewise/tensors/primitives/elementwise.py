@@ -11,8 +11,8 @@ from stridewise.core.shapes import broadcast_shapes
 from stridewise.kernels.elementwise import Function, plan_elementwise
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation
-from stridewise.tensors.primitives.signatures import Rule
+from stridewise.tensors.primitive import Computation, Gradients, Rule
+from stridewise.tensors.primitives.signatures import DTypeRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,9 +20,10 @@ class Elementwise(Computation):
     """A function of broadcast inputs, given once for NumPy arrays and once for kernel values."""
 
     name: str
-    rule: Rule
+    rule: DTypeRule
     on_arrays: Callable[..., Any]
     on_values: Function
+    derivatives: Sequence[Rule | None] | None = None  # in which the inputs are x, y and z
     cost: int = 1  # with an addition as 1
     kernel_kinds: str = "biuf"
 
@@ -39,6 +40,15 @@ class Elementwise(Computation):
     def plan(self, plan: Plan, out: Operand, *inputs: Operand) -> None:
         signature = self.rule([x.dtype for x in inputs])
         plan_elementwise(plan, self.on_values, out, inputs, signature.operands, self.cost)
+
+    def input_names(self) -> Sequence[str]:
+        return "x", "y", "z"
+
+    def gradients(self, *inputs: Form) -> Gradients | None:
+        return self.derivatives
+
+    def work(self, result: Form, *inputs: Form) -> int:
+        return result.size * self.cost
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
         kinds = {arithmetic_dtype(dtype).kind for dtype in self.operand_dtypes(result, *inputs)}

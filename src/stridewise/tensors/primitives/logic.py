@@ -5,6 +5,7 @@ import operator
 
 import numpy as np
 
+import stridewise as sw
 from stridewise.ir import arithmetic
 from stridewise.ir.values import Value, select
 from stridewise.tensors.primitives.elementwise import Elementwise
@@ -41,4 +42,10 @@ shift_right = Elementwise(
     "bitwise_right_shift", promoting("iu"), np.right_shift, arithmetic.shift_right
 )
 
-where = Elementwise("where", selecting, np.where, select)
+where = Elementwise(
+    "where",
+    selecting,
+    np.where,
+    select,
+    [None, lambda grad, x: sw.where(x, grad, 0), lambda grad, x: sw.where(x, 0, grad)],
+)

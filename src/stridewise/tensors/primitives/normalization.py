@@ -1,10 +1,14 @@
-"""The primitive that applies batch normalisation."""
+"""Normalisation by given statistics, and by a tensor's own."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
 
+import stridewise as sw
 from stridewise.core.dtypes import NDArray, arithmetic_dtype
 from stridewise.core.errors import ShapeError
 from stridewise.core.promotion import floating
@@ -12,8 +16,10 @@ from stridewise.ir.arithmetic import sqrt
 from stridewise.ir.values import Value, multiply_add
 from stridewise.kernels.elementwise import plan_elementwise
 from stridewise.kernels.plan import Operand, Plan
+from stridewise.tensors import tape
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitive import Computation, Gradients
+from stridewise.tensors.primitives.formulas import Formula, product
 from stridewise.tensors.primitives.signatures import common_dtype
 
 
@@ -47,6 +53,33 @@ class BatchNorm(Computation):
         )
         plan_elementwise(plan, _standardize, out, [x, mean, scale, bias], [real] * 4)
 
+    def gradients(self, *forms: Form) -> Gradients:
+        others = (0, *range(2, forms[0].ndim))
+
+        def aligned(per_channel: sw.Tensor) -> sw.Tensor:
+            return per_channel.reshape((-1, *(1,) * (len(others) - 1)))
+
+        def inverse_deviation(variance: sw.Tensor) -> sw.Tensor:
+            return 1 / sw.sqrt(variance.to(dtype=arithmetic_dtype(forms[0].dtype)) + self.eps)
+
+        def of_weight(
+            grad: sw.Tensor, x: sw.Tensor, mean: sw.Tensor, variance: sw.Tensor
+        ) -> sw.Tensor:
+            scale = aligned(inverse_deviation(variance))
+            return _correlation.sum(grad, x, aligned(mean), scale, 1, axes=others).reshape(-1)
+
+        return [
+            lambda grad, variance, weight: product(
+                grad, aligned(weight * inverse_deviation(variance))
+            ),
+            lambda grad, variance, weight: -grad.sum(others) * weight * inverse_deviation(variance),
+            lambda grad, x, mean, variance, weight: (
+                of_weight(grad, x, mean, variance) * weight * inverse_deviation(variance) ** 2 / -2
+            ),
+            of_weight,
+            lambda grad: grad.sum(others),
+        ]
+
 
 def _scale(weight: Value, variance: Value, eps: Value) -> Value:
     return weight / sqrt(variance + eps)
@@ -54,3 +87,71 @@ def _scale(weight: Value, variance: Value, eps: Value) -> Value:
 
 def _standardize(x: Value, mean: Value, scale: Value, shift: Value) -> Value:
     return multiply_add(x - mean, scale, shift)
+
+
+def moments(x: sw.Tensor, axes: tuple[int, ...]) -> tuple[sw.Tensor, sw.Tensor]:
+    """Return the mean and the variance over `axes`, which stay with size 1; in float32 at least."""
+    wide = x.to(dtype=arithmetic_dtype(x.dtype))
+    return wide.mean(axes, keepdims=True), wide.var(axes, keepdims=True)
+
+
+@Formula
+def _normalized(m: Any, x: Any, mean: Any, scale: Any, weight: Any, bias: Any) -> Any:
+    return (x - mean) * scale * weight + bias
+
+
+@Formula
+def _correlation(m: Any, grad: Any, x: Any, mean: Any, scale: Any, weight: Any) -> Any:
+    return grad * weight * ((x - mean) * scale)
+
+
+@Formula
+def _input_gradient(
+    m: Any, x: Any, grad: Any, mean: Any, scale: Any, weight: Any, drift: Any, slope: Any
+) -> Any:
+    return scale * (grad * weight - drift - (x - mean) * scale * slope)
+
+
+@dataclass(frozen=True)
+class Normalize(Computation):
+    """`(x - mean) * scale * weight + bias`, where all inputs have the rank of `x` and broadcast.
+
+    `mean` and `scale` must be the unrecorded mean and 1 / sqrt(variance + eps) of `x` over `axes`.
+    The gradient of `x` includes its paths through them, in three passes where the tape would take
+    a dozen.
+    """
+
+    name = "normalize"
+    axes: tuple[int, ...]
+    eps: float
+
+    def result(self, x: Form, mean: Form, scale: Form, weight: Form, bias: Form) -> Form:
+        return _normalized.primitive.result(x, mean, scale, weight, bias)
+
+    def reference(self, *arrays: NDArray) -> Any:
+        return _normalized.primitive.reference(*arrays)
+
+    def plan(self, plan: Plan, out: Operand, *inputs: Operand) -> None:
+        _normalized.primitive.plan(plan, out, *inputs)
+
+    def gradients(self, *forms: Form) -> Gradients:
+        count = prod(forms[0].shape[axis] for axis in self.axes)
+        shared = tuple(axis for axis, size in enumerate(forms[3].shape) if size == 1)
+
+        def rule(
+            grad: sw.Tensor, x: sw.Tensor, mean: sw.Tensor, scale: sw.Tensor, weight: sw.Tensor
+        ) -> list[sw.Tensor | None]:
+            if tape.is_recorded(x):
+                mean, variance = moments(x, self.axes)
+                scale = 1 / sw.sqrt(variance + self.eps)
+            of_weight = _correlation.sum(grad, x, mean, scale, 1, axes=shared)
+            of_bias = product.sum(grad, 1, axes=shared)
+            if shared == self.axes:  # as in batch norm, where the same sums serve twice
+                drift, slope = of_bias * weight, of_weight * weight
+            else:
+                drift = product.sum(grad, weight, axes=self.axes)
+                slope = _correlation.sum(grad, x, mean, scale, weight, axes=self.axes)
+            of_x = _input_gradient(x, grad, mean, scale, weight, drift / count, slope / count)
+            return [of_x, None, None, of_weight, of_bias]
+
+        return rule

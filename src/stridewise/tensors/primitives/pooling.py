@@ -1,20 +1,25 @@
 """Pooling primitives, for (N, C, H, W)."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+import stridewise as sw
+from stridewise.core import dtypes
 from stridewise.core.dtypes import DType, NDArray
 from stridewise.core.errors import ShapeError
 from stridewise.core.promotion import floating
 from stridewise.core.windows import Reach, Window, adaptive_reaches
 from stridewise.kernels import reducers
 from stridewise.kernels.plan import Operand, Plan
-from stridewise.kernels.pool import plan_pool
+from stridewise.kernels.pool import plan_pool, plan_unpool
+from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitive import Computation, Gradients
 from stridewise.tensors.primitives.signatures import common_dtype
 
 
@@ -55,6 +60,9 @@ class Pool(Computation):
     def work(self, result: Form, *inputs: Form) -> int:
         return 8 * super().work(result, *inputs)  # the reference loops in Python
 
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad: apply(AverageUnpool(self, x.fresh()), grad)]
+
 
 @dataclass(frozen=True)
 class MaxPool(Pool):
@@ -76,6 +84,36 @@ class MaxPool(Pool):
     def reduce(self, window: NDArray, axis: int, reach: Reach) -> Any:
         lowest = -np.inf if window.dtype.kind == "f" else np.iinfo(window.dtype).min
         return window.max(axis, initial=lowest)
+
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad, x: apply(MaxUnpool(self), grad, x)]
+
+
+class MaxPoolPositions(MaxPool):
+    """Where in its image, row-major, the first maximum of each window is."""
+
+    def reducer(self, dtype: DType) -> reducers.Reducer:
+        return reducers.PositionOfExtreme(dtype, largest=True)
+
+    def result_dtype(self, dtype: DType) -> DType:
+        return dtypes.int64
+
+    def operand_dtypes(self, result: Form, *inputs: Form) -> list[DType]:
+        return [inputs[0].dtype]
+
+    def result(self, x: Form) -> Form:
+        if not all(reach.taps for reaches in self.reaches(*x.shape[2:]) for reach in reaches):
+            raise ShapeError("a dilated window covers only padding, so it has no maximum.")
+        return super().result(x)
+
+    def reference(self, x: NDArray) -> Any:
+        rows, columns = self.reaches(*x.shape[2:])
+        flat = x.reshape(*x.shape[:2], x.shape[2] * x.shape[3])
+        found = np.empty((*x.shape[:2], len(rows), len(columns)), np.int64)
+        for i, j in np.ndindex(found.shape[2:]):
+            taps = np.add.outer(np.array(rows[i].taps) * x.shape[3], columns[j].taps).ravel()
+            found[:, :, i, j] = taps[flat[:, :, taps].argmax(2)]
+        return found
 
 
 @dataclass(frozen=True)
@@ -107,3 +145,68 @@ class AdaptiveAveragePool(Pool):
 
     def reaches(self, height: int, width: int) -> tuple[list[Reach], list[Reach]]:
         return adaptive_reaches(height, self.height), adaptive_reaches(width, self.width)
+
+
+@dataclass(frozen=True)
+class MaxUnpool(Computation):
+    """The gradient of max pooling. As in PyTorch, the first of tied maxima takes it all."""
+
+    name = "the gradient of max_pool2d"
+    pool: MaxPool
+
+    def result(self, y: Form, x: Form) -> Form:
+        return x.fresh()
+
+    def reference(self, y: NDArray, x: NDArray) -> Any:
+        rows, columns = self.pool.reaches(*x.shape[2:])
+        total = np.zeros(x.shape)
+        for i, j in np.ndindex(y.shape[2:]):
+            window = np.s_[:, :, slice(*rows[i][:3]), slice(*columns[j][:3])]
+            if x[window].size:
+                first = x[window].reshape(*x.shape[:2], -1).argmax(2)
+                at = (*np.indices(first.shape), *np.unravel_index(first, x[window].shape[2:]))
+                total[window][at] += y[:, :, i, j]
+        return total
+
+    def plan(self, plan: Plan, out: Operand, y: Operand, x: Operand) -> None:
+        plan_unpool(plan, out, y, x, *self.pool.reaches(*x.shape[2:]))
+
+    def work(self, result: Form, *inputs: Form) -> int:
+        return 32 * result.size  # the reference loops in Python
+
+    def gradients(self, y: Form, x: Form) -> Gradients:
+        def at_maxima(grad: sw.Tensor, x: sw.Tensor) -> sw.Tensor:
+            positions = apply(MaxPoolPositions(self.pool.rows, self.pool.columns), x)
+            chosen = sw.take_along_axis(sw.flatten(grad, 2), sw.flatten(positions, 2), axis=2)
+            return chosen.reshape(y.shape)
+
+        return [at_maxima, None]
+
+
+@dataclass(frozen=True)
+class AverageUnpool(Computation):
+    """The gradient of average pooling of an input like `image`."""
+
+    name = "the gradient of avg_pool2d"
+    pool: Pool
+    image: Form
+
+    def result(self, y: Form) -> Form:
+        return self.image
+
+    def reference(self, y: NDArray) -> Any:
+        for axis, reaches in zip((2, 3), self.pool.reaches(*self.image.shape[2:]), strict=True):
+            total = np.zeros((*y.shape[:axis], self.image.shape[axis], *y.shape[axis + 1 :]))
+            for reach, share in zip(reaches, np.moveaxis(y, axis, 0), strict=True):
+                np.moveaxis(total, axis, 0)[reach.start : reach.stop] += share / reach.divisor
+            y = total
+        return y
+
+    def plan(self, plan: Plan, out: Operand, y: Operand) -> None:
+        plan_unpool(plan, out, y, None, *self.pool.reaches(*out.shape[2:]))
+
+    def work(self, result: Form, *inputs: Form) -> int:
+        return 8 * result.size
+
+    def gradients(self, y: Form) -> Gradients:
+        return [lambda grad: apply(self.pool, grad)]

@@ -1,8 +1,12 @@
 """Matrix products."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
+import stridewise as sw
 from stridewise.core.dtypes import NDArray, kind
 from stridewise.core.errors import ShapeError
 from stridewise.core.layout import row_major
@@ -11,13 +15,25 @@ from stridewise.core.shapes import broadcast_shapes
 from stridewise.kernels.matmul import plan_matmul
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitive import Computation, Gradients
 
 _MULTIPLY_ADDS_PER_WORK = 16  # BLAS is quick, and stays on one thread for what this leaves to it
 
 
+class _Product(Computation):
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        return kind(result.dtype) != "b" and super().has_kernel(result, *inputs)
+
+    def work(self, result: Form, *inputs: Form) -> int:
+        return result.size * inputs[0].shape[-1] // _MULTIPLY_ADDS_PER_WORK
+
+
+def _as_rows(x: sw.Tensor) -> sw.Tensor:
+    return x.reshape((prod(x.shape[:-1]), x.shape[-1]))
+
+
 @dataclass(frozen=True)
-class MatMul(Computation):
+class MatMul(_Product):
     """The products of stacks of matrices, which broadcast."""
 
     name = "matmul"
@@ -34,15 +50,14 @@ class MatMul(Computation):
     def plan(self, plan: Plan, out: Operand, a: Operand, b: Operand) -> None:
         plan_matmul(plan, out, a, b, None, b_is_weight=False)
 
-    def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        return kind(result.dtype) != "b" and super().has_kernel(result, *inputs)
-
-    def work(self, result: Form, *inputs: Form) -> int:
-        return result.size * inputs[0].shape[-1] // _MULTIPLY_ADDS_PER_WORK
+    def gradients(self, a: Form, b: Form) -> Gradients:
+        if b.ndim == 2:  # summing over the batch is then part of the product
+            return [lambda grad, b: grad @ b.mT, lambda grad, a: _as_rows(a).mT @ _as_rows(grad)]
+        return [lambda grad, b: grad @ b.mT, lambda grad, a: a.mT @ grad]
 
 
 @dataclass(frozen=True)
-class Linear(Computation):
+class Linear(_Product):
     """`x @ weight.T + bias`, where `x` has two axes or more and the bias is optional."""
 
     name = "linear"
@@ -64,11 +79,12 @@ class Linear(Computation):
     ) -> None:
         plan_matmul(plan, out, x, weight.permuted(1, 0), bias, b_is_weight=True)
 
-    def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        return kind(result.dtype) != "b" and super().has_kernel(result, *inputs)
-
-    def work(self, result: Form, *inputs: Form) -> int:
-        return result.size * inputs[0].shape[-1] // _MULTIPLY_ADDS_PER_WORK
+    def gradients(self, *inputs: Form) -> Gradients:
+        return [
+            lambda grad, weight: grad @ weight,
+            lambda grad, x: _as_rows(grad).mT @ _as_rows(x),
+            lambda grad: grad,
+        ]
 
 
 def check_bias(bias: Form | None, weight: Form) -> None:

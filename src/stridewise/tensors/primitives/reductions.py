@@ -1,5 +1,7 @@
 """Primitives that reduce some axes to one element each."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+import stridewise as sw
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType, NDArray, kind
 from stridewise.core.errors import ShapeError
@@ -16,12 +19,19 @@ from stridewise.core.promotion import floating
 from stridewise.kernels import reducers
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.kernels.reduce import plan_reduce
+from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitive import Computation, Gradients
 from stridewise.tensors.primitives.signatures import common_dtype
+from stridewise.tensors.primitives.views import Relabel
 
 # NumPy adds along outer axes one by one, so narrow sums would stall.
 _WIDE = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
+
+
+def _divided(grad: sw.Tensor, count: float) -> sw.Tensor:
+    """Divide by a count that float16 may be unable to hold."""
+    return grad.to(dtype=dtypes.arithmetic_dtype(grad.dtype)) / count
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,15 @@ class Reduction(Computation):
         return [inputs[0].dtype]
 
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
-        plan_reduce(plan, self.reducer(x.dtype), self._without_kept_ones(out), x, self.axes)
+        plan_reduce(plan, self.reducer(x.dtype), self._without_kept_ones(out), [x], self.axes)
+
+    def kept(self, reduced: sw.Tensor) -> sw.Tensor:
+        """Return a tensor of the result's shape as one that broadcasts against the input."""
+        return reduced if self.keepdims else sw.expand_dims(reduced, self.axes)
+
+    def spread(self, reduced: sw.Tensor, x: Form) -> sw.Tensor:
+        """Return a tensor of the result's shape repeated to the input's, in the input's layout."""
+        return apply(Relabel(x.layout, x.layout.axes), sw.broadcast_to(self.kept(reduced), x.shape))
 
     def _without_kept_ones(self, out: Operand) -> Operand:
         dropped = self.axes if self.keepdims else ()
@@ -79,6 +97,9 @@ class Sum(Reduction):
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Sum(dtype)
 
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad: self.spread(grad, x)]
+
 
 class Product(Reduction):
     """The product. Integers widen to 64 bits."""
@@ -91,6 +112,18 @@ class Product(Reduction):
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Product(dtype)
+
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad, x: self._product_of_others(x) * self.kept(grad)]
+
+    def _product_of_others(self, x: sw.Tensor) -> sw.Tensor:
+        """Zeros are set aside, so nothing is divided by them; a lone one keeps its derivative."""
+        is_zero = x == 0
+        nonzero, zeros = sw.where(is_zero, 1, x), sw.where(is_zero, x, 0)
+        other_zeros = is_zero.sum(self.axes, keepdims=True) - is_zero
+        lone_zero = sw.where(other_zeros == 1, zeros.sum(self.axes, keepdims=True) - zeros, 0)
+        factor = sw.where(other_zeros == 0, 1, lone_zero)
+        return nonzero.prod(self.axes, keepdims=True) / nonzero * factor
 
 
 class Mean(Reduction):
@@ -107,6 +140,9 @@ class Mean(Reduction):
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Mean(dtype)
+
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad: self.spread(_divided(grad, self.count(x.shape)), x)]
 
 
 @dataclass(frozen=True)
@@ -127,9 +163,16 @@ class Variance(Reduction):
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Variance(dtype)
 
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad, x: self._times_deviations(grad * 2, x)]
+
+    def _times_deviations(self, factor: sw.Tensor, x: sw.Tensor) -> sw.Tensor:
+        share = _divided(self.kept(factor), max(self.count(x.shape) - self.correction, 0))
+        return (x - x.mean(self.axes, keepdims=True)) * share
+
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
         out = self._without_kept_ones(out)
-        plan_reduce(plan, self.reducer(x.dtype), out, x, self.axes, self.correction)
+        plan_reduce(plan, self.reducer(x.dtype), out, [x], self.axes, correction=self.correction)
 
 
 class Deviation(Variance):
@@ -143,6 +186,10 @@ class Deviation(Variance):
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Deviation(dtype)
 
+    def gradients(self, x: Form) -> Gradients:
+        # Where all elements are equal the deviations are zero, and so is the gradient.
+        return [lambda grad, x, out: self._times_deviations(grad / sw.where(out == 0, 1, out), x)]
+
 
 class Max(Reduction):
     """The largest element, or NaN if there is one."""
@@ -154,6 +201,13 @@ class Max(Reduction):
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Extreme(dtype, self.largest)
+
+    def gradients(self, x: Form) -> Gradients:
+        def share_among_ties(grad: sw.Tensor, x: sw.Tensor, out: sw.Tensor) -> sw.Tensor:
+            chosen = (x == self.kept(out)) | sw.isnan(x)
+            return sw.where(chosen, self.kept(grad) / chosen.sum(self.axes, keepdims=True), 0)
+
+        return [share_among_ties]
 
 
 class Min(Max):

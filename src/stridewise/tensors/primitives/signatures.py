@@ -18,7 +18,7 @@ class Signature(NamedTuple):
     result: DType
 
 
-Rule: TypeAlias = Callable[[Sequence[DType]], Signature]
+DTypeRule: TypeAlias = Callable[[Sequence[DType]], Signature]
 
 
 def common_dtype(given: Sequence[DType], kinds: str) -> DType:
@@ -29,7 +29,7 @@ def common_dtype(given: Sequence[DType], kinds: str) -> DType:
     return common
 
 
-def promoting(kinds: str) -> Rule:
+def promoting(kinds: str) -> DTypeRule:
     """Inputs and result share the promoted dtype, which must be of one of `kinds`."""
 
     def rule(given: Sequence[DType]) -> Signature:
@@ -39,7 +39,7 @@ def promoting(kinds: str) -> Rule:
     return rule
 
 
-def in_floats(kinds: str = "biufc") -> Rule:
+def in_floats(kinds: str = "biufc") -> DTypeRule:
     """Like `promoting`, but integers become float32."""
 
     def rule(given: Sequence[DType]) -> Signature:
@@ -49,7 +49,7 @@ def in_floats(kinds: str = "biufc") -> Rule:
     return rule
 
 
-def comparing(kinds: str = "biufc") -> Rule:
+def comparing(kinds: str = "biufc") -> DTypeRule:
     """The result is bool, and integers are not rounded to a narrow float before it is found."""
 
     def rule(given: Sequence[DType]) -> Signature:
@@ -80,3 +80,9 @@ def selecting(given: Sequence[DType]) -> Signature:
     """A condition, and then two inputs that promote."""
     common = promote(*given[1:])
     return Signature([dtypes.bool_, common, common], common)
+
+
+def like_first(given: Sequence[DType]) -> Signature:
+    """All is computed as precisely as the first input is, and the result has its dtype."""
+    common_dtype(given, "biuf")
+    return Signature([floating(given[0])] * len(given), floating(given[0]))

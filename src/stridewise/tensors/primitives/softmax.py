@@ -10,7 +10,8 @@ from stridewise.core.promotion import floating
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.kernels.softmax import plan_softmax
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitive import Computation, Gradients
+from stridewise.tensors.primitives.formulas import Formula, product
 from stridewise.tensors.primitives.signatures import common_dtype
 
 
@@ -34,3 +35,21 @@ class Softmax(Computation):
 
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
         plan_softmax(plan, out, x, self.axis, self.logarithm)
+
+    def gradients(self, x: Form) -> Gradients:
+        axes = (self.axis,)
+        if self.logarithm:
+            return [
+                lambda grad, out: _log_softmax_gradient(out, grad, grad.sum(axes, keepdims=True))
+            ]
+        return [lambda grad, out: _softmax_gradient(out, grad, product.sum(out, grad, axes=axes))]
+
+
+@Formula
+def _softmax_gradient(m: Any, out: Any, grad: Any, expected_grad: Any) -> Any:
+    return out * (grad - expected_grad)
+
+
+@Formula
+def _log_softmax_gradient(m: Any, out: Any, grad: Any, total_grad: Any) -> Any:
+    return grad - m.exp(out) * total_grad

@@ -4,17 +4,35 @@ import math
 
 import numpy as np
 
+import stridewise as sw
 from stridewise.ir import maths
 from stridewise.ir.values import library_call
 from stridewise.tensors.primitives.elementwise import Elementwise
+from stridewise.tensors.primitives.formulas import erf_of_array
 from stridewise.tensors.primitives.signatures import in_floats
 
-erf_of_array = np.vectorize(math.erf, otypes=[np.float64])  # NumPy has none
+_FLOATS = in_floats()
 
-exp = Elementwise("exp", in_floats(), np.exp, maths.exp, cost=4)
-log = Elementwise("log", in_floats(), np.log, maths.log, cost=4)
-tanh = Elementwise("tanh", in_floats(), np.tanh, maths.tanh, cost=6)
-erf = Elementwise("erf", in_floats("biuf"), erf_of_array, maths.erf, cost=6)
-sin = Elementwise("sin", in_floats(), np.sin, maths.sin, cost=6)
-cos = Elementwise("cos", in_floats(), np.cos, maths.cos, cost=6)
-tan = Elementwise("tan", in_floats(), np.tan, lambda x: library_call("tan", x), cost=32)
+exp = Elementwise("exp", _FLOATS, np.exp, maths.exp, [lambda grad, out: grad * out], cost=4)
+log = Elementwise("log", _FLOATS, np.log, maths.log, [lambda grad, x: grad / x], cost=4)
+tanh = Elementwise(
+    "tanh", _FLOATS, np.tanh, maths.tanh, [lambda grad, out: grad * (1 - out * out)], cost=6
+)
+erf = Elementwise(
+    "erf",
+    in_floats("biuf"),
+    erf_of_array,
+    maths.erf,
+    [lambda grad, x: grad * sw.exp(-x * x) * (2 / math.sqrt(math.pi))],
+    cost=6,
+)
+sin = Elementwise("sin", _FLOATS, np.sin, maths.sin, [lambda grad, x: grad * sw.cos(x)], cost=6)
+cos = Elementwise("cos", _FLOATS, np.cos, maths.cos, [lambda grad, x: -grad * sw.sin(x)], cost=6)
+tan = Elementwise(
+    "tan",
+    _FLOATS,
+    np.tan,
+    lambda x: library_call("tan", x),
+    [lambda grad, out: grad * (1 + out * out)],
+    cost=32,
+)

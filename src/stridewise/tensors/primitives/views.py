@@ -1,14 +1,18 @@
 """Primitives that show the same memory another way."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import stridewise as sw
 from stridewise.core import layout as layouts
 from stridewise.core.layout import Layout
 from stridewise.core.shapes import Shape
 from stridewise.core.strides import Strides, broadcast_strides, overlaps_itself, reshape_strides
+from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import View
+from stridewise.tensors.primitive import Gradients, View
 
 # What becomes of one axis: one position of it, a range of them, or None for a new axis of size 1.
 Pick: TypeAlias = int | range | None
@@ -39,6 +43,17 @@ class Slice(View):
         starts = [p if isinstance(p, int) else p.start for p in self.picks if p is not None]
         return sum(start * stride for start, stride in zip(starts, x.strides, strict=True))
 
+    def gradients(self, x: Form) -> Gradients:
+        def rule(grad: sw.Tensor) -> sw.Tensor:
+            forwards = all(pick.step > 0 for pick in self.picks if isinstance(pick, range))
+            if grad.size == x.size and forwards:
+                return grad.reshape(x.shape)
+            whole = sw.zeros(x.shape, dtype=grad.dtype, device=x.device, layout=x.layout)
+            apply(self, whole).copy_from(grad)
+            return whole
+
+        return [rule]
+
 
 @dataclass(frozen=True)
 class Permute(View):
@@ -51,6 +66,9 @@ class Permute(View):
         shape, strides = (tuple(old[axis] for axis in self.axes) for old in (x.shape, x.strides))
         return x.view(shape, strides, layouts.permute_layout(x.layout, self.axes))
 
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad: apply(Permute(layouts.inverse(self.axes)), grad)]
+
 
 @dataclass(frozen=True)
 class Relabel(View):
@@ -62,6 +80,9 @@ class Relabel(View):
 
     def result(self, x: Form) -> Form:
         return x.view(x.shape, x.strides, self.layout)
+
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad: grad]
 
 
 @dataclass(frozen=True)
@@ -83,6 +104,9 @@ class Reshape(View):
             layout = layouts.infer_layout([stride * (size > 1) for size, stride in sized])
         return x.view(self.shape, strides, layout)
 
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad: grad.reshape(x.shape)]
+
 
 @dataclass(frozen=True)
 class Broadcast(View):
@@ -96,10 +120,16 @@ class Broadcast(View):
         layout = layouts.insert_axes(x.layout, range(len(self.shape) - x.ndim))
         return x.view(self.shape, strides, layout, writable=False)
 
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad: grad]
+
 
 @dataclass(frozen=True)
 class Restride(View):
-    """Any view that lies within the buffer. It is read-only if its elements overlap."""
+    """Any view that lies within the buffer. It is read-only if its elements overlap.
+
+    It may reach beyond its input, so the tape finds its gradient from its region of the base.
+    """
 
     name = "as_strided"
     shape: Shape

@@ -1,0 +1,125 @@
+"""The two backward passes of a convolution, on the kernels of the forward one."""
+
+import operator
+from itertools import product
+from math import gcd
+from typing import NamedTuple
+
+from stridewise.core.dtypes import DType, arithmetic_dtype
+from stridewise.core.windows import Padding, Window
+from stridewise.kernels import reducers
+from stridewise.kernels.contraction import plan_contraction
+from stridewise.kernels.conv import patches_of, plan_correlation
+from stridewise.kernels.elementwise import plan_copy, plan_zero
+from stridewise.kernels.images import read_channels_last, write_channels_last
+from stridewise.kernels.plan import Operand, Plan
+from stridewise.kernels.reduce import plan_reduce
+
+_ENOUGH_WEIGHTS = 1 << 15  # for threads to share a weight's gradient without splitting the batch
+_MOST_PARTS = 16
+
+
+class _Phase(NamedTuple):
+    """The input positions that are equal modulo the stride, which the same taps reach.
+
+    Their gradient is a convolution with stride 1 and those taps reversed, so no multiplication is
+    spent on the zeros that spreading the result's gradient out would insert.
+    """
+
+    positions: range
+    taps: range
+    first: int  # the position in the result's gradient under the first window's first tap
+    window: Window
+
+
+def _phases(window: Window, length: int) -> list[_Phase]:
+    stride, common = window.stride, gcd(window.stride, window.dilation)
+    phases = []
+    for start in range(min(stride, length)):
+        padded = start + window.padding[0]
+        reaching = [t for t in range(window.size) if (padded - t * window.dilation) % stride == 0]
+        taps = range(reaching[-1], -1, -(stride // common)) if reaching else range(0)
+        first = (padded - taps.start * window.dilation) // stride
+        own_window = Window(len(taps), dilation=window.dilation // common)
+        phases.append(_Phase(range(start, length, stride), taps, first, own_window))
+    return phases
+
+
+def _padding(phases: list[_Phase], length: int) -> Padding:
+    """Return the zeros that the result's gradient needs at each end for every phase's windows."""
+    ends = [(p.first, p.first + len(p.positions) - 1 + p.window.extent) for p in phases if p.taps]
+    return max([0, *(-first for first, _ in ends)]), max([0, *(stop - length for _, stop in ends)])
+
+
+def plan_input_gradient(
+    plan: Plan,
+    out: Operand,
+    grad: Operand,
+    weight: Operand,
+    rows: Window,
+    columns: Window,
+    groups: int,
+) -> None:
+    """Plan the gradient of a convolution's input, which is also a transposed convolution."""
+    down, across = _phases(rows, out.shape[2]), _phases(columns, out.shape[3])
+    padding = _padding(down, grad.shape[2]), _padding(across, grad.shape[3])
+    pixels = read_channels_last(plan, grad, arithmetic_dtype(out.dtype), padding)
+    transposed = weight.split(0, groups, weight.shape[0] // groups).permuted(0, 2, 1, 3, 4)
+    with write_channels_last(plan, out) as whole:
+        for phases in product(down, across):
+            result, source, taps = whole, pixels, transposed
+            for axis, (phase, (before, _)) in enumerate(zip(phases, padding, strict=True), 1):
+                result = result.picked(axis, phase.positions)
+                source = source.sliced(axis, before + phase.first, source.shape[axis])
+                taps = taps.picked(axis + 2, phase.taps)
+            if taps.size == 0:
+                plan_zero(plan, result)
+            else:
+                patches = patches_of(source, result, phases[0].window, phases[1].window)
+                plan_correlation(plan, result, patches, taps, None)
+
+
+def plan_weight_gradient(
+    plan: Plan, out: Operand, x: Operand, grad: Operand, rows: Window, columns: Window, groups: int
+) -> None:
+    """Plan the gradient of a convolution's weight: a contraction over all the batch's pixels."""
+    real, (inputs, outputs) = arithmetic_dtype(out.dtype), (out.shape[1], out.shape[0] // groups)
+    pixels = read_channels_last(plan, x, real, (rows.padding, columns.padding))
+    grad = grad.permuted(0, 2, 3, 1)
+    patches = patches_of(pixels, grad, rows, columns).split(5, groups, inputs)
+    by_tap = out.split(0, groups, outputs).permuted(0, 3, 4, 2, 1)  # (G, KH, KW, C / G, O / G)
+    if inputs == 1 and groups > outputs:
+        _plan_depthwise_weight_gradient(plan, by_tap, patches, grad, real)
+        return
+
+    # A small weight gives threads too little to share, so parts of the batch are summed apart.
+    batch = x.shape[0]
+    most_parts = min(_MOST_PARTS, max(_ENOUGH_WEIGHTS // out.size, 1))
+    parts = max(count for count in range(1, most_parts + 1) if batch % count == 0)
+    partial_sums = plan.temporary(real, (parts, *by_tap.shape))
+    plan_contraction(
+        plan,
+        partial_sums,
+        patches.split(0, parts, batch // parts).permuted(0, 6, 4, 5, 7, 1, 2, 3),
+        grad.split(3, groups, outputs).split(0, parts, batch // parts).permuted(0, 4, 1, 2, 3, 5),
+        None,
+        batch_rank=2,
+        b_is_weight=False,
+    )
+    if parts == 1:
+        plan_copy(plan, by_tap, partial_sums.at(0))
+    else:
+        plan_reduce(plan, reducers.Sum(real), by_tap, [partial_sums], [0])
+
+
+def _plan_depthwise_weight_gradient(
+    plan: Plan, by_tap: Operand, patches: Operand, grad: Operand, real: DType
+) -> None:
+    """With one channel to a group there is no tile to fill, and a reduction has whole vectors."""
+    groups, outputs = by_tap.shape[0], by_tap.shape[4]
+    pixels = read_channels_last(plan, grad.permuted(0, 3, 1, 2), real).split(3, groups, outputs)
+    under_taps = pixels.view(
+        (*pixels.shape[:3], 1, 1, groups, outputs), (*pixels.strides[:3], 0, 0, *pixels.strides[3:])
+    )
+    result = by_tap.permuted(1, 2, 0, 4)
+    plan_reduce(plan, reducers.Sum(real), result, [patches, under_taps], [0, 1, 2], operator.mul)

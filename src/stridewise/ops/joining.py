@@ -1,0 +1,68 @@
+"""Joining, splitting and repeating tensors."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.core.shapes import ShapeLike, as_axis, as_integers, as_shape
+from stridewise.ops.indexing import take
+from stridewise.ops.manipulation import broadcast_to, expand_dims, moveaxis, reshape
+from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.joining import Concat
+from stridewise.tensors.tensor import Tensor
+
+
+def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
+    """Join tensors along an axis, in the first one's layout; with None, flatten them first."""
+    parts = [as_tensor(x) if axis is not None else reshape(x, -1) for x in arrays]
+    if not parts:
+        raise ArgumentError("there are no tensors to join.")
+    return apply(Concat(as_axis(axis or 0, parts[0].ndim)), *parts)
+
+
+def stack(arrays: Iterable[TensorLike], /, axis: int = 0) -> Tensor:
+    """Join tensors of one shape along a new axis."""
+    parts = [as_tensor(x) for x in arrays]
+    if len(shapes := {part.shape for part in parts}) > 1:
+        raise ShapeError(f"stack needs one shape, not {sorted(shapes)}.")
+    return concat([expand_dims(part, axis) for part in parts], axis)
+
+
+def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """Return a view for each position of an axis, without that axis."""
+    return tuple(moveaxis(x, axis, 0))
+
+
+def split(x: TensorLike, sections: int | Sequence[int], /, axis: int = 0) -> list[Tensor]:
+    """Cut an axis into views, as NumPy does: into equal `sections`, or at a list of positions."""
+    x = as_tensor(x)
+    axis, cuts = as_axis(axis, x.ndim), as_integers(sections, "sections")
+    length = x.shape[axis]
+    if np.ndim(sections) == 0:
+        if cuts[0] < 1 or length % cuts[0]:
+            raise ShapeError(f"axis {axis} of shape {x.shape} has no {sections} equal sections.")
+        cuts = tuple(i * length // cuts[0] for i in range(1, cuts[0]))
+    return [x[(*(slice(None),) * axis, slice(*ends))] for ends in pairwise((0, *cuts, length))]
+
+
+def repeat(x: TensorLike, repeats: int | TensorLike, /, axis: int | None = None) -> Tensor:
+    """Repeat each position of an axis, or each element, one number of times or each its own."""
+    x = as_tensor(x) if axis is not None else reshape(x, -1)
+    axis, counts = as_axis(axis or 0, x.ndim), as_integers(repeats, "repeats")
+    if min(counts, default=0) < 0 or len(counts) not in (1, x.shape[axis]):
+        raise ShapeError(f"cannot repeat axis {axis} of shape {x.shape} by {counts}.")
+    return take(x, np.arange(x.shape[axis]).repeat(counts), axis)
+
+
+def tile(x: TensorLike, repetitions: ShapeLike, /) -> Tensor:
+    """Lay copies of `x` side by side, so many along each of the last axes."""
+    x, counts = as_tensor(x), as_shape(repetitions)
+    x = expand_dims(x, range(len(counts) - x.ndim))
+    pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape, strict=True))
+    copies = broadcast_to(
+        expand_dims(x, range(0, 2 * x.ndim, 2)), [n for pair in pairs for n in pair]
+    )
+    return reshape(copies, [count * size for count, size in pairs], copy=True).to(layout=x.layout)

@@ -1,0 +1,44 @@
+"""Sorting. It is stable, NaN counts as largest, and results keep the input's layout."""
+
+from typing import NamedTuple
+
+from stridewise.core.errors import ArgumentError
+from stridewise.core.shapes import as_axis, as_integer
+from stridewise.ops.indexing import take_along_axis
+from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.sorting import ArgSort
+from stridewise.tensors.tensor import Tensor
+
+
+class TopK(NamedTuple):
+    """What `top_k` returns."""
+
+    values: Tensor
+    indices: Tensor
+
+
+def argsort(
+    x: TensorLike, /, axis: int = -1, *, descending: bool = False, stable: bool = True
+) -> Tensor:
+    """Return the positions that sort `x` along an axis."""
+    x = as_tensor(x)
+    return apply(ArgSort(as_axis(axis, x.ndim), bool(descending)), x)
+
+
+def sort(
+    x: TensorLike, /, axis: int = -1, *, descending: bool = False, stable: bool = True
+) -> Tensor:
+    """Return a copy of `x` sorted along an axis."""
+    x = as_tensor(x)
+    return take_along_axis(x, argsort(x, axis, descending=descending), axis)
+
+
+def top_k(x: TensorLike, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
+    """Return the `k` largest or smallest elements along an axis, in order, and their positions."""
+    x = as_tensor(x)
+    axis = as_axis(axis, x.ndim)
+    if not 0 <= as_integer(k, "k") <= x.shape[axis]:
+        raise ArgumentError(f"cannot take the top {k} along axis {axis} of shape {x.shape}.")
+    indices = argsort(x, axis, descending=largest)[(*(slice(None),) * axis, slice(k))].copy()
+    return TopK(take_along_axis(x, indices, axis), indices)

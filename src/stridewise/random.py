@@ -1,0 +1,186 @@
+"""Random tensors from a counter-based generator.
+
+A seed gives the same logical values in any layout and on any number of threads. The functions draw
+from one default generator, which starts from the system's entropy until `seed` is called.
+"""
+
+import math
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stridewise.backends.registry import DeviceLike, as_device
+from stridewise.core import dtypes
+from stridewise.core.casting import cast_array, silence
+from stridewise.core.dtypes import DType, DTypeLike, as_dtype, kind
+from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
+from stridewise.core.layout import LayoutLike, as_layout
+from stridewise.core.shapes import ShapeLike, as_integer, as_shape, broadcast_shapes
+from stridewise.ops.elementwise import clip
+from stridewise.ops.indexing import take
+from stridewise.ops.sorting import argsort
+from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind
+from stridewise.tensors.dispatch import apply, check_writable
+from stridewise.tensors.form import Form, dense_form
+from stridewise.tensors.primitives.random import Draw, raw_bits, standard_normal, unit_uniform
+from stridewise.tensors.tensor import Tensor
+
+__all__ = ["Generator", "default_generator", "integers", "normal", "permutation", "seed", "uniform"]
+
+_counter_lock = threading.Lock()
+
+
+class Generator:
+    """A stream of random numbers. `state` is a uint64 tensor, (key, counter): copy it to resume.
+
+    Each method takes `size`, `dtype`, `device` and `layout` for a new tensor, or `out` to fill one.
+    """
+
+    def __init__(self, seed: int | None = None) -> None:
+        self.state = as_tensor([0, 0], dtypes.uint64)
+        self.seed(seed)
+
+    def seed(self, seed: int | None = None) -> None:
+        """Restart the stream from a seed below 2^64, or from the system's entropy."""
+        key = int.from_bytes(os.urandom(8)) if seed is None else as_integer(seed, "a seed")
+        if not 0 <= key < 1 << 64:
+            raise ArgumentError(f"a seed must be from 0 to 2**64 - 1, not {seed}.")
+        self.state.copy_from([key, 0])
+
+    def uniform(
+        self,
+        low: float = 0.0,
+        high: float = 1.0,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        device: DeviceLike | None = None,
+        layout: LayoutLike | None = None,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """Draw floats from `low` up to `high`, which is never reached, even by rounding."""
+        form = _form(size, dtype, dtypes.float32, device, layout, out)
+        if not (low <= high and math.isfinite(high - low)):
+            raise ArgumentError(f"uniform needs finite bounds in order, not {low} and {high}.")
+        values = self._draw(unit_uniform, form, dtypes.arithmetic_dtype(form.dtype))
+        if (low, high) != (0, 1) or values.dtype != form.dtype:
+            values = (values * (high - low) + low).to(dtype=form.dtype)
+            values = clip(values, *_bounds_within(low, high, form.dtype)) if low < high else values
+        return _hand_over(values, form, out)
+
+    def normal(
+        self,
+        loc: TensorLike = 0.0,
+        scale: TensorLike = 1.0,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        device: DeviceLike | None = None,
+        layout: LayoutLike | None = None,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """Draw from normal distributions, whose mean and deviation may be tensors."""
+        if isinstance(scale, (int, float)) and not scale >= 0:
+            raise ArgumentError(f"normal needs a scale of 0 or more, not {scale}.")
+        shapes = [as_tensor(x).shape for x in (loc, scale) if not scalar_kind(x)]
+        size = broadcast_shapes(*shapes) if size is None and out is None else size
+        form = _form(size, dtype, dtypes.float32, device, layout, out)
+        if broadcast_shapes(form.shape, *shapes) != form.shape:
+            raise ShapeError(f"loc and scale of shapes {shapes} do not fit size {form.shape}.")
+        values = self._draw(standard_normal, form, dtypes.arithmetic_dtype(form.dtype))
+        return _hand_over(
+            values if not shapes and (loc, scale) == (0, 1) else values * scale + loc, form, out
+        )
+
+    def integers(
+        self,
+        low: int,
+        high: int | None = None,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        device: DeviceLike | None = None,
+        layout: LayoutLike | None = None,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """Draw integers from `low` up to but without `high`; given one bound, from 0 up to it."""
+        form = _form(size, dtype, dtypes.int64, device, layout, out)
+        low, high = (as_integer(n, "a bound") for n in ((0, low) if high is None else (low, high)))
+        limits = np.iinfo(form.dtype)
+        if not limits.min <= low < high <= limits.max + 1:
+            raise ArgumentError(f"there are no {form.dtype} values from {low} up to {high}.")
+        values = self._draw(raw_bits, form, dtypes.uint64)
+        if high - low < 1 << 64:
+            values = values % (high - low)  # which favours no value by more than 2^-64
+        return _hand_over(values + low % (1 << 64), form, out)
+
+    def permutation(self, x: int | TensorLike, *, device: DeviceLike | None = None) -> Tensor:
+        """Return 0 to x - 1 in random order, or a tensor shuffled along its first axis."""
+        if scalar_kind(x):
+            form = _form(as_integer(x, "x"), None, dtypes.int64, device, None, None)
+            return argsort(self._draw(raw_bits, form, dtypes.uint64))
+        rows = as_tensor(x)
+        return take(rows, self.permutation(len(rows), device=rows.device), axis=0)
+
+    def _draw(self, distribution: Callable[..., Any], form: Form, dtype: DType) -> Tensor:
+        key, counter = self.state
+        with _counter_lock:
+            start = counter.copy()
+            counter += form.size
+        return apply(Draw(distribution, form.fresh(dtype=dtype)), key, start)
+
+
+def _form(
+    size: ShapeLike | None,
+    dtype: DTypeLike | None,
+    default: DType,
+    device: DeviceLike | None,
+    layout: LayoutLike | None,
+    out: Tensor | None,
+) -> Form:
+    if out is None:
+        shape = () if size is None else as_shape(size)
+        chosen = default if dtype is None else as_dtype(dtype)
+        form = dense_form(as_device(device), chosen, shape, as_layout(layout, shape))
+    else:
+        check_writable(out, "random")
+        if any(option is not None for option in (size, dtype, device, layout)):
+            raise ArgumentError("`out` decides the size, dtype, device and layout; give only it.")
+        form = out._form.fresh()
+    if kind(form.dtype).replace("u", "i") != default.kind or dtypes.is_float8(form.dtype):
+        raise DTypeError(f"this distribution gives numbers like {default}, not {form.dtype}.")
+    return form
+
+
+def _hand_over(values: Tensor, form: Form, out: Tensor | None) -> Tensor:
+    return values.to(dtype=form.dtype) if out is None else out.copy_from(values)
+
+
+def _bounds_within(low: float, high: float, dtype: DType) -> tuple[float, float]:
+    """Return the least value of `dtype` from `low` up, and the greatest below `high`."""
+
+    def find() -> tuple[float, float]:
+        least, greatest, far = cast_array(np.array([low, high, np.inf], np.float64), dtype)
+        least = least if float(least) >= low else np.nextafter(least, far)
+        return float(least), float(
+            greatest if float(greatest) < high else np.nextafter(greatest, -far)
+        )
+
+    return silence.copy().run(find)
+
+
+default_generator = Generator()
+seed = default_generator.seed
+uniform = default_generator.uniform
+normal = default_generator.normal
+integers = default_generator.integers
+permutation = default_generator.permutation
+
+if hasattr(os, "register_at_fork"):
+    _release = _counter_lock.release
+    os.register_at_fork(
+        before=_counter_lock.acquire, after_in_parent=_release, after_in_child=_release
+    )

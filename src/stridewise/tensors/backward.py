@@ -1,0 +1,67 @@
+"""The backward pass. Nodes are visited youngest first, an order that needs no recursion."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterator
+
+import stridewise as sw
+from stridewise.core.errors import Error
+from stridewise.tensors.form import Form
+from stridewise.tensors.graph import Node
+from stridewise.tensors.modes import set_recording
+
+
+def propagate(
+    start: Node, grad: sw.Tensor, wants: Callable[[Node], bool], *, frees: bool
+) -> Iterator[tuple[Node, sw.Tensor]]:
+    """Yield each node that `wants` a gradient, with the whole of it, as soon as that is known."""
+    totals = {start: _fitted(grad, start.form)}
+    queue = [(-start.birth, start)]
+    del start, grad
+    while queue:
+        _, node = heapq.heappop(queue)
+        total = totals.pop(node)
+        yield node, total
+        if node.backward is None:
+            continue
+        wanted = [parent is not None and wants(parent) for parent in node.parents]
+        try:
+            shares = node.backward(node, total, wanted)
+        except Error as error:
+            if node.origin:
+                error.args = (
+                    f"{error}\nThis is in the gradient of {node.name}, at {node.origin}.",
+                )
+            raise
+        for parent, share, is_wanted in zip(node.parents, shares, wanted, strict=False):
+            if parent is None or share is None or not is_wanted:
+                continue
+            share = _fitted(share, parent.form)
+            if parent in totals:
+                totals[parent] = totals[parent] + share
+            else:
+                totals[parent] = share
+                heapq.heappush(queue, (-parent.birth, parent))
+        del total, shares
+        if frees:
+            node.release()
+
+
+def accumulate(start: Node, grad: sw.Tensor, retain_graph: bool) -> None:
+    """Add the gradient of each leaf, and of each node that keeps one, to its `grad`."""
+    with set_recording(False):
+        for node, total in propagate(start, grad, lambda node: True, frees=not retain_graph):
+            if node.keeps_grad and node.grad is None:
+                node.grad = total.to(layout=node.form.layout, copy=True)
+            elif node.grad is not None:
+                node.grad += total
+
+
+def _fitted(grad: sw.Tensor, form: Form) -> sw.Tensor:
+    """Undo broadcasting and promotion."""
+    if grad.shape != form.shape:
+        added = grad.ndim - form.ndim
+        repeated = [i for i, size in enumerate(form.shape, added) if size != grad.shape[i]]
+        grad = grad.sum((*range(added), *repeated), keepdims=True)[(0,) * added]
+    return grad if grad.dtype == form.dtype else grad.to(dtype=form.dtype)

@@ -1,0 +1,172 @@
+"""Recording operations for their gradients.
+
+A view's node is tied to the node that its base had, and is made anew once the base has another. So
+a recorded write rebinds only the base, and every view of it follows. Any write that is not recorded
+leaves the base's node behind its buffer's version, which is an error at the next use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import stridewise as sw
+from stridewise.core.dtypes import kind
+from stridewise.core.errors import GradientError
+from stridewise.tensors.calls import Call
+from stridewise.tensors.graph import Node, Saved
+from stridewise.tensors.modes import modes
+from stridewise.tensors.primitive import Rule, parameter_names
+from stridewise.tensors.regions import Region
+
+
+def base_of(x: sw.Tensor) -> sw.Tensor:
+    """Return the tensor whose node governs `x`: itself, unless it is a view."""
+    base = x._base
+    return x if base is None or base._buffer is not x._buffer else base
+
+
+def node_of(x: sw.Tensor) -> Node | None:
+    """Return the node for the present value of `x`, or None if it needs no gradient."""
+    base = base_of(x)
+    basis = base._node
+    if basis is None:
+        return None
+    if basis.version is not None and basis.version != x._buffer.version:
+        raise GradientError(
+            f"{x._form}, from {basis.name}, was overwritten behind the gradient's back: under "
+            "no_grad, or through a detached alias.\nWrite to a copy, or go on with x.detach()."
+        )
+    if base is not x and (x._node is None or x._node.basis is not basis):
+        _rebind(x, Node("a view", x._form, [basis], Region.of(x, base).read_backward), basis)
+    return x._node
+
+
+def is_recorded(*tensors: sw.Tensor) -> bool:
+    """Whether an operation on these tensors would now be recorded."""
+    return any(x._buffer.tracked and base_of(x)._node for x in tensors) and modes.recording
+
+
+def attach(x: sw.Tensor, node: Node, *, follows_writes: bool = False) -> None:
+    """Make `x` a base with this node. Unless it `follows_writes`, a later write makes it stale."""
+    x._base, x._buffer.tracked = None, True
+    _rebind(x, node, None)
+    if not follows_writes:
+        node.version = x._buffer.version
+        x._buffer.watch()
+
+
+def _rebind(x: sw.Tensor, node: Node, basis: Node | None) -> None:
+    if x._node is not None and x._node.backward is not None:
+        node.keeps_grad |= x._node.keeps_grad
+    x._node, node.basis = node, basis
+
+
+def record(call: Call, inputs: Sequence[sw.Tensor], result: sw.Tensor) -> None:
+    """Give a new result its node, if it needs one."""
+    if not modes.recording:
+        if call.shift is not None and base_of(result)._node is not None:
+            result._base = None  # a view made under no_grad is detached
+        return
+    if kind(call.result.dtype) not in "fc":
+        return
+    rules = _rules_of(call)
+    if call.shift is not None and not rules.exist:
+        return  # `node_of` will know this view by its region
+    node = _new_node(call, inputs, lambda x: x)
+    if node is None:
+        return
+    if call.shift is None:
+        attach(result, node)
+    else:
+        _rebind(result, node, base_of(result)._node)
+    if -1 in rules.reads(node.parents):
+        node.saved[-1] = Saved.of(result)
+
+
+def record_write(
+    call: Call, inputs: Sequence[sw.Tensor], out: sw.Tensor, write: Callable[[], None]
+) -> None:
+    """Do a write of the call's result into `out`, and rebind the base of `out` to the outcome."""
+    base = base_of(out)
+    before = node_of(base)
+    if before is not None and before.backward is None:
+        raise GradientError(
+            f"{call.primitive.name}: cannot write to {base._form}, a leaf that requires gradients."
+            "\nWrite under `with sw.no_grad():`, or to a copy."
+        )
+    if kind(out.dtype) not in "fc":
+        write()
+        return
+    # What the gradient needs of the memory that is about to change is copied first.
+    value = _new_node(call, inputs, lambda x: _private_copy(x) if x._buffer is out._buffer else x)
+    write()
+    if value is not None:
+        value.form = out._form
+        if -1 in _rules_of(call).reads(value.parents):
+            value.saved[-1] = Saved.of(out)
+    if base is not out:
+        attach(
+            base, Node("a write", base._form, [before, value], Region.of(out, base).write_backward)
+        )
+    else:
+        attach(base, value or Node("a write", out._form, [before], _nothing_remains))
+
+
+def _nothing_remains(node: Node, grad: sw.Tensor, wanted: Sequence[bool]) -> list[sw.Tensor]:
+    return [sw.zeros_like(grad)]
+
+
+def _private_copy(x: sw.Tensor) -> sw.Tensor:
+    return x.detach().copy()
+
+
+def _new_node(
+    call: Call, inputs: Sequence[sw.Tensor], keep: Callable[[sw.Tensor], sw.Tensor]
+) -> Node | None:
+    parents = [node_of(x) for x in inputs]
+    if not any(parents):
+        return None
+    rules = _rules_of(call)
+    node = Node(call.primitive.name, call.result, parents, rules.backward)
+    node.saved = {i: Saved.of(keep(inputs[i])) for i in rules.reads(parents) if i >= 0}
+    return node
+
+
+def _rules_of(call: Call) -> _Rules:
+    if call.gradient_rules is None:
+        call.gradient_rules = _Rules(call)
+    rules: _Rules = call.gradient_rules
+    return rules
+
+
+class _Rules:
+    """A call's gradient rules, each with the positions of the tensors that it reads."""
+
+    def __init__(self, call: Call) -> None:
+        given = call.primitive.gradients(*call.inputs) if kind(call.result.dtype) == "f" else None
+        self.exist, self._joint = given is not None, callable(given)
+        self._names, self._count = call.primitive.input_names(), len(call.inputs)
+        rules = [given] if callable(given) else given or []
+        self._rules = [(rule, self._positions(rule) if rule else []) for rule in rules]
+
+    def _positions(self, rule: Rule) -> list[int]:
+        (_, *names), takes_the_rest = parameter_names(rule)
+        named = [-1 if name == "out" else self._names.index(name) for name in names]
+        return named + list(range(len(self._names), self._count)) * takes_the_rest
+
+    def reads(self, parents: Sequence[Node | None]) -> set[int]:
+        """Return the positions to save, given which inputs have nodes."""
+        pairs = zip(self._rules, parents, strict=False)
+        return {i for (_, positions), parent in pairs if parent or self._joint for i in positions}
+
+    def backward(
+        self, node: Node, grad: sw.Tensor, wanted: Sequence[bool]
+    ) -> list[sw.Tensor | None]:
+        """Run the rules of the inputs that want a gradient."""
+        if not self.exist:
+            raise GradientError(f"{node.name} has no gradient for a result of {node.form}.")
+        results = [
+            rule(grad, *map(node.restore, positions)) if rule and (wants or self._joint) else None
+            for (rule, positions), wants in zip(self._rules, wanted, strict=False)
+        ]
+        return list(results[0] or ()) if self._joint else results

@@ -1,0 +1,1 @@
+"""Functions that take functions: gradients, compilation, and debugging switches."""

@@ -1,0 +1,52 @@
+"""Finding where a NaN is first made."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from stridewise.core.casting import silence
+from stridewise.core.dtypes import kind
+from stridewise.core.errors import NaNError
+from stridewise.core.origins import user_line
+from stridewise.tensors.calls import Call
+from stridewise.tensors.modes import intercepting, modes
+from stridewise.tensors.tensor import Tensor
+
+
+@contextmanager
+def detect_nan() -> Iterator[None]:
+    """Raise `NaNError` at the first operation in this thread that makes a NaN from no NaN.
+
+    The error names the operation and the line. In a backward pass it also names the forward line,
+    if that ran inside the context too. Every result is scanned, so this is slow.
+    """
+    before, modes.notes_origins = modes.notes_origins, True
+    try:
+        with intercepting(_Detector()):
+            yield
+    finally:
+        modes.notes_origins = before
+
+
+class _Detector:
+    def execute(self, call: Call, inputs: Sequence[Tensor]) -> Tensor:
+        result = call.execute(*inputs)
+        if _has_nan(result) and not any(map(_has_nan, inputs)):
+            raise _error(call)
+        return result
+
+    def write(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> None:
+        inherited = any(map(_has_nan, inputs))
+        call.runner(out._form)(out, inputs)
+        if _has_nan(out) and not inherited:
+            raise _error(call)
+
+
+def _has_nan(x: Tensor) -> bool:
+    return kind(x.dtype) in "fc" and bool(silence.copy().run(np.isnan, x._array).any())
+
+
+def _error(call: Call) -> NaNError:
+    operands = ", ".join(map(str, call.inputs))
+    return NaNError(f"{call.primitive.name} made a NaN from {operands}, at {user_line()}.")
