@@ -1,0 +1,1 @@
+"""Generated kernels, and the NumPy path beside them, against independent oracles."""

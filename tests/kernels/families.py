@@ -1,0 +1,124 @@
+"""A sample of every kernel family, large enough for threads, for tests that vary the machine.
+
+Each function takes a generator and yields results, each with a function that checks it.
+"""
+
+from functools import partial
+
+import numpy as np
+import scipy.special
+
+import stridewise as sw
+import stridewise.nn.functional as F
+from tests.kernels import oracles
+from tests.support import assert_close, assert_same, dense, random_values, wide
+
+
+def same(expected):
+    return partial(assert_same, expected=expected)
+
+
+def close(expected, dtype=sw.float32, ulps=4):
+    return partial(assert_close, expected=expected, dtype=dtype, ulps=ulps)
+
+
+def products(formula, *operands):
+    dtype = operands[0].dtype
+    return lambda result: oracles.assert_sum_of_products(result, dtype, formula, *operands)
+
+
+def elementwise(rng):
+    a, b = random_values(rng, (2, 331, 337))
+    yield dense(a) - dense(b, "WH"), same(a - b)
+    yield dense(a) < dense(b[0]), same(a < b[0])
+    i, j = random_values(rng, (2, 100_003), sw.int8)
+    yield dense(i) // dense(j | 1), same((i.astype(int) // (j | 1)).astype(np.int8))
+
+
+def maths(rng):
+    values = np.abs(random_values(rng, 100_003))
+    for name in ("exp", "log", "tanh", "sin"):
+        yield getattr(sw, name)(dense(values)), close(getattr(np, name)(wide(values)))
+    yield sw.erf(dense(values)), close(scipy.special.erf(wide(values)))
+
+
+def casts(rng):
+    values = 100 * random_values(rng, 100_003, sw.float64)
+    for dtype in (sw.float16, sw.bfloat16):
+        narrow = dense(values).astype(dtype)
+        yield narrow, close(values, dtype, ulps=0)
+        yield narrow.astype(sw.int8), same(np.nan_to_num(wide(narrow)).clip(-128, 127).astype("i1"))
+
+
+def relayout(rng):
+    for channels, dtype in [(3, sw.uint8), (67, sw.uint8), (67, sw.float32)]:
+        values = random_values(rng, (2, channels, 3001 // channels, 67), dtype)
+        yield dense(values).to(layout="NHWC"), same(values)
+        planes = dense(values, "NHWC").to(dtype=sw.float32, layout="NCHW")
+        yield planes, same(values.astype(np.float32))
+
+
+def reductions(rng):
+    values = random_values(rng, (4099, 131))
+    for axis in (0, None):
+        yield dense(values).var(axis), close(wide(values).var(axis))
+        yield dense(values).argmax(axis), same(values.argmax(axis))
+    # Only in float64 does the order of the additions show in the result.
+    values = rng.random((4099, 131))
+    for axis in (0, 1, None):
+        yield dense(values).sum(axis), close(values.sum(axis), sw.float64, ulps=100)
+
+
+def matmul(rng):
+    for rows, columns, dtype in [
+        (131, 137, sw.float32),
+        (3, 521, sw.float32),
+        (67, 41, sw.float64),
+    ]:
+        a, b = random_values(rng, (rows, 401), dtype), random_values(rng, (401, columns), dtype)
+        yield dense(a) @ dense(b), products(np.matmul, a, b)
+    values = [random_values(rng, shape, sw.float16) for shape in [(67, 131), (41, 131), (41,)]]
+    yield F.linear(*map(dense, values)), products(oracles.linear, *values)
+
+
+def _convolve(rng, images, weight, **options):
+    values = [random_values(rng, shape) for shape in (images, weight, weight[:1])]
+    result = F.conv2d(dense(values[0], "NHWC"), *map(dense, values[1:]), **options)
+    return result, products(partial(oracles.conv2d, **options), *values)
+
+
+def conv(rng):
+    yield _convolve(rng, (2, 64, 28, 29), (64, 64, 3, 3), padding=1)
+    yield _convolve(rng, (1, 6, 37, 41), (74, 3, 5, 5), stride=2, groups=2)
+
+
+def depthwise(rng):
+    yield _convolve(rng, (2, 67, 19, 23), (67, 1, 3, 3), padding=1, groups=67)
+    yield _convolve(rng, (2, 19, 19, 23), (38, 1, 3, 3), stride=2, groups=19)
+
+
+def pooling(rng):
+    values = random_values(rng, (3, 83, 19, 23))
+    x = dense(values, "NHWC")
+    yield F.max_pool2d(x, 3, 2, 1), same(oracles.max_pool2d(values, 3, 2, 1))
+    yield F.avg_pool2d(x, 3, 2, 1), products(lambda x: oracles.avg_pool2d(x, 3, 2, 1), values)
+
+
+def softmax(rng):
+    values = random_values(rng, (331, 347))
+    check = partial(oracles.assert_softmax, dtype=sw.float32, x=values)
+    yield F.softmax(dense(values), 1), partial(check, axis=1)
+    yield F.log_softmax(dense(values), 0), partial(check, axis=0, logarithm=True)
+
+
+def batch_norm(rng):
+    values = random_values(rng, (3, 83, 19, 23))
+    mean, variance = wide(values).mean((0, 2, 3)), wide(values).var((0, 2, 3))
+    result = F.batch_norm(dense(values, "NHWC"), None, None, training=True)
+    yield result, lambda x: oracles.assert_batch_norm(x, sw.float32, values, mean, variance)
+
+
+FAMILIES = (
+    *(elementwise, maths, casts, relayout, reductions, matmul),
+    *(conv, depthwise, pooling, softmax, batch_norm),
+)

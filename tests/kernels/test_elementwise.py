@@ -1,0 +1,283 @@
+"""Every elementwise function in every dtype, and the loops that they share in every layout."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import scipy.special
+
+import stridewise as sw
+import stridewise.nn.functional as F
+from stridewise.tensors import primitives
+from stridewise.tensors.primitives.elementwise import Elementwise
+from tests.support import (
+    FLOATS,
+    REAL_DTYPES,
+    SIGNED,
+    assert_close,
+    assert_same,
+    dense,
+    floating,
+    kind,
+    pick,
+    place,
+    random_layout,
+    random_operand,
+    random_shape,
+    random_values,
+    random_window,
+    special_values,
+    wide,
+)
+
+
+class Case(NamedTuple):
+    """How to check a function. The oracle gets floats as float64, and others as they are."""
+
+    oracle: Callable
+    arity: int = 1
+    kinds: str = "biuf"
+    in_floats: bool = False  # whether integers become float32 first
+    ulps: float = 0
+    signs_zero: bool = True  # whether the sign of a zero result is specified
+    domain: Callable = lambda *operands: operands
+
+
+def natural_exponents(base, exponent):
+    return base, np.maximum(exponent, 0) if kind(exponent.dtype) == "i" else exponent
+
+
+# One line to a primitive, under the name that it has in `sw` or in `F`.
+CASES = {
+    "abs": Case(np.abs),
+    "add": Case(np.add, 2),
+    "bitwise_and": Case(np.bitwise_and, 2, "biu"),
+    "bitwise_invert": Case(np.invert, 1, "biu"),
+    "bitwise_left_shift": Case(np.left_shift, 2, "iu"),
+    "bitwise_or": Case(np.bitwise_or, 2, "biu"),
+    "bitwise_right_shift": Case(np.right_shift, 2, "iu"),
+    "bitwise_xor": Case(np.bitwise_xor, 2, "biu"),
+    "ceil": Case(np.ceil),
+    "clip": Case(np.clip, 3, "iuf", signs_zero=False),
+    "cos": Case(np.cos, in_floats=True, ulps=4),
+    "divide": Case(np.divide, 2, in_floats=True),
+    "equal": Case(np.equal, 2),
+    "erf": Case(scipy.special.erf, in_floats=True, ulps=4),
+    "exp": Case(np.exp, in_floats=True, ulps=4),
+    "floor": Case(np.floor),
+    "floor_divide": Case(np.floor_divide, 2, "iuf", ulps=2),
+    "greater": Case(np.greater, 2),
+    "greater_equal": Case(np.greater_equal, 2),
+    "isfinite": Case(np.isfinite),
+    "isinf": Case(np.isinf),
+    "isnan": Case(np.isnan),
+    "less": Case(np.less, 2),
+    "less_equal": Case(np.less_equal, 2),
+    "log": Case(np.log, in_floats=True, ulps=4),
+    "logical_and": Case(np.logical_and, 2),
+    "logical_not": Case(np.logical_not),
+    "logical_or": Case(np.logical_or, 2),
+    "logical_xor": Case(np.logical_xor, 2),
+    "maximum": Case(np.maximum, 2, signs_zero=False),
+    "minimum": Case(np.minimum, 2, signs_zero=False),
+    "multiply": Case(np.multiply, 2),
+    "negative": Case(np.negative, 1, "iuf"),
+    "not_equal": Case(np.not_equal, 2),
+    "positive": Case(np.positive, 1, "iuf"),
+    "pow": Case(np.power, 2, "iuf", ulps=4, domain=natural_exponents),
+    "reciprocal": Case(np.reciprocal, in_floats=True),
+    "relu": Case(lambda x: np.maximum(x, 0), 1, "iuf", signs_zero=False),
+    "remainder": Case(np.remainder, 2, "iuf"),
+    "round": Case(np.round, 1, "iuf"),
+    "sign": Case(np.sign, 1, "iuf", signs_zero=False),
+    "sin": Case(np.sin, in_floats=True, ulps=4),
+    "sqrt": Case(np.sqrt, in_floats=True),
+    "square": Case(np.square, 1, "iuf"),
+    "subtract": Case(np.subtract, 2, "iuf"),
+    "tan": Case(np.tan, in_floats=True, ulps=4),
+    "tanh": Case(np.tanh, in_floats=True, ulps=4),
+    "trunc": Case(np.trunc),
+    "where": Case(np.where, 3),
+}
+
+
+def public(name):
+    return getattr(sw, name, None) or getattr(F, name)
+
+
+def check(name, result, operands, dtype):
+    """Compare a function's result with its oracle's, for operands that meet in `dtype`."""
+    case = CASES[name]
+    dtype = floating(dtype) if case.in_floats else dtype
+    operands = [x.astype(dtype) for x in operands]
+    with np.errstate(all="ignore"):
+        expected = np.asarray(case.oracle(*map(wide, operands) if dtype in FLOATS else operands))
+    if expected.dtype != np.float64:
+        assert_same(result, expected)
+        return
+    # A 16-bit result is rounded from float32, and float64 has rounded the oracle's too.
+    assert_close(result, expected, dtype, ulps=case.ulps + (0.5 if dtype.itemsize == 2 else 1e-6))
+    if case.signs_zero:
+        zeros = expected == 0
+        assert_same(wide(result)[zeros], expected[zeros])
+
+
+def test_every_elementwise_primitive_has_a_case():
+    modules = pkgutil.walk_packages(primitives.__path__, f"{primitives.__name__}.")
+    members = [x for module in modules for x in vars(importlib.import_module(module.name)).values()]
+    assert {x.name for x in members if isinstance(x, Elementwise)} == set(CASES)
+
+
+def dtypes_of(case):
+    """Return all the dtypes of a function, but a sample of those that are only cast to float32."""
+    tried = (sw.bool, sw.uint8, sw.int64, *FLOATS) if case.in_floats else REAL_DTYPES
+    return [dtype for dtype in tried if kind(dtype) in case.kinds]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(name, dtype) for name in CASES for dtype in dtypes_of(CASES[name])],
+    ids=str,
+)
+def test_each_function_on_special_and_random_values(engine, rng, name, dtype):
+    case = CASES[name]
+    grids = np.meshgrid(*[special_values(dtype)] * case.arity)
+    operands = [np.concatenate([grid.ravel(), random_values(rng, 203, dtype)]) for grid in grids]
+    operands = case.domain(*operands)
+    check(name, public(name)(*map(dense, operands)), operands, dtype)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if CASES[name].kinds != "biuf"])
+def test_a_function_refuses_the_kinds_that_it_is_not_defined_for(name):
+    case = CASES[name]
+    dtype = next(dtype for dtype in REAL_DTYPES if kind(dtype) not in case.kinds)
+    with pytest.raises(sw.DTypeError, match=name):
+        public(name)(*[sw.ones((3,), dtype=dtype)] * case.arity)
+
+
+def broadcastable(rng, shape):
+    """Return a shape that broadcasts to `shape`."""
+    if rng.random() < 0.5:
+        return shape
+    return tuple(pick(rng, (size, size, 1)) for size in shape[rng.integers(len(shape) + 1) :])
+
+
+@pytest.mark.parametrize("rank", range(9))
+def test_operands_may_have_any_layouts_and_strides_and_broadcast(engine, rng, rank):
+    for _ in range(4):
+        name = pick(rng, ("subtract", "subtract", "less", "negative", "where"))
+        dtype = pick(rng, (sw.uint8, sw.int16, sw.int64, *FLOATS))
+        shape = random_shape(rng, rank)
+        shapes = [shape, *(broadcastable(rng, shape) for _ in range(CASES[name].arity - 1))]
+        rng.shuffle(shapes)
+        values, tensors = zip(*(random_operand(rng, each, dtype) for each in shapes), strict=True)
+        result = public(name)(*tensors)
+        check(name, result, values, dtype)
+        assert result.layout == tensors[shapes.index(shape)].layout
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4, 5, 17])
+@pytest.mark.parametrize("layouts", ["NCHW NHWC", "NHWC NCHW", "NHWC NHWC"])
+def test_images_of_few_channels_mix_layouts_and_take_per_channel_operands(
+    engine, rng, channels, layouts
+):
+    a, b = (random_values(rng, (2, channels, 29, 37)) for _ in range(2))
+    per_channel = random_values(rng, (channels, 1, 1))
+    x, y = map(dense, (a, b), layouts.split())
+    assert_same(x - y, a - b)
+    assert_same(x - dense(per_channel), a - per_channel)
+
+
+@pytest.mark.parametrize("shape", [(4097,), (300_007,), (3, 4097), (4097, 5), (517, 259)], ids=str)
+def test_sizes_that_take_several_blocks(engine, rng, shape):
+    (a, x), (b, y) = random_operand(rng, shape), random_operand(rng, shape)
+    assert_same(x - y, a - b)
+
+
+def test_every_length_up_to_two_of_the_widest_vectors(engine, rng):
+    for dtype in (sw.uint8, sw.float32):
+        for length in range(131):
+            a, b = random_values(rng, (2, length), dtype)
+            assert_same(dense(a) - dense(b), a - b)
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 3), (3, 0), (2, 0, 5, 1)], ids=str)
+def test_empty_operands_give_an_empty_result(engine, rng, shape):
+    (a, x), (b, y) = random_operand(rng, shape), random_operand(rng, shape[-1:])
+    assert_same(x + y, a + b)
+
+
+@pytest.mark.parametrize("rank", range(1, 6))
+def test_out_is_written_and_the_gaps_between_its_elements_are_not(engine, rng, rank):
+    for _ in range(3):
+        shape, dtype = random_shape(rng, rank), pick(rng, (sw.uint8, sw.float32))
+        (a, x), (b, y) = (random_operand(rng, shape, dtype) for _ in range(2))
+        sizes, key = random_window(rng, shape)
+        expected = random_values(rng, sizes, dtype)
+        whole = dense(expected, random_layout(rng, rank))
+        sw.subtract(x, y, out=whole[key])
+        expected[key] = a - b
+        assert_same(whole, expected)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "promoted"),
+    [
+        (sw.bool, sw.int8, sw.int8),
+        (sw.uint8, sw.int8, sw.int16),
+        (sw.uint32, sw.int32, sw.int64),
+        (sw.uint8, sw.float32, sw.float32),
+        (sw.int64, sw.float32, sw.float32),
+        (sw.int8, sw.float16, sw.float16),
+        (sw.uint8, sw.bfloat16, sw.bfloat16),
+        (sw.bfloat16, sw.float16, sw.float32),
+        (sw.float16, sw.float64, sw.float64),
+    ],
+    ids=str,
+)
+def test_mixed_dtypes_are_promoted(engine, rng, first, second, promoted):
+    (a, x), (b, y) = (random_operand(rng, (5, 67), dtype) for dtype in (first, second))
+    check("add", x + y, [a, b], promoted)
+
+
+@pytest.mark.parametrize("dtype", [sw.int16, sw.float16, sw.float32], ids=str)
+def test_a_number_on_either_side_takes_the_dtype_of_the_tensor(engine, rng, dtype):
+    a, x = random_operand(rng, (7, 33), dtype)
+    check("subtract", x - 3, [a, np.array(3)], dtype)
+    check("subtract", 3 - x, [np.array(3), a], dtype)
+
+
+def test_signed_and_unsigned_integers_compare_exactly(engine):
+    a, b = np.int64([-1, 2**63 - 1, 2**53 + 1]), np.uint64([2**64 - 1, 2**63, 2**53])
+    assert (dense(a) < dense(b)).tolist() == [True, True, False]
+    assert (dense(a) == dense(b)).tolist() == [False, False, False]
+
+
+def test_complex_numbers_work_at_every_size(engine, rng):
+    (a, x), (b, y) = (random_operand(rng, (5, 67), sw.complex64) for _ in range(2))
+    assert_same(x - y, a - b)
+
+
+@pytest.mark.parametrize("dtype", SIGNED, ids=str)
+@pytest.mark.parametrize("repeats", [1, 67])
+def test_integer_division_by_zero_and_its_overflow_give_numpys_answers(engine, dtype, repeats):
+    lowest = np.iinfo(dtype).min
+    x, y = (dense(np.array(row * repeats, dtype)) for row in ([9, -7, lowest], [0, 2, -1]))
+    assert (x // y).tolist() == [0, -4, lowest] * repeats
+    assert (x % y).tolist() == [0, 1, 0] * repeats
+
+
+def test_infinity_times_zero_and_less_itself_is_nan(engine):
+    x = dense(np.full(37, np.inf, np.float32))
+    assert np.isnan((x * 0).numpy()).all()
+    assert np.isnan((x - x).numpy()).all()
+
+
+def test_relu_in_place_changes_its_input(engine, rng):
+    values = random_values(rng, (3, 5, 17))
+    x = place(rng, values)
+    F.relu(x, inplace=True)
+    assert_same(x, np.maximum(values, 0))

@@ -1,0 +1,83 @@
+"""Kernels for processors other than the host: they compile, and their schedules are right."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from stridewise.backends.cpu.compiler import translate
+from stridewise.backends.cpu.device import CPU
+from stridewise.backends.cpu.render import render_kernel
+from stridewise.backends.cpu.targets import make_target
+from tests.kernels import families
+from tests.kernels.families import FAMILIES
+
+X86 = "x86_64-unknown-linux-gnu"
+AVX2 = dict.fromkeys(["sse2", "avx", "avx2", "fma", "f16c"], True)
+AVX512 = ["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"]
+
+# Each target, and a pattern for its vector registers.
+FOREIGN = {
+    "aarch64": (make_target("aarch64-unknown-linux-gnu", "generic", {"neon": True}), r"\bv\d+\."),
+    "avx512": (make_target(X86, "skylake-avx512", AVX2 | dict.fromkeys(AVX512, True)), "%zmm"),
+}
+
+
+def kernels_of(plan):
+    for memory in plan.memory:
+        if hasattr(memory, "recipe"):
+            yield from kernels_of(memory.recipe)
+    yield from (launch.kernel for launch in plan.launches)
+
+
+@pytest.fixture
+def assemble(kernels, rng, monkeypatch):
+    """A function that plans a family for a target, runs nothing, and returns the assembly."""
+
+    def assemble(family, target):
+        specs = set()
+
+        def load(plan):
+            specs.update(kernels_of(plan))
+            return SimpleNamespace(run=lambda *arguments: None)
+
+        monkeypatch.setattr(type(CPU), "target", target)
+        monkeypatch.setattr(CPU, "load", load)
+        list(family(rng))
+        sources = [render_kernel(spec.build(target)) for spec in specs]
+        return "\n".join(translate(source, target, assembly=True).decode() for source in sources)
+
+    return assemble
+
+
+@pytest.mark.parametrize("processor", FOREIGN)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_compiles_to_vector_code_with_no_helper_routines(assemble, family, processor):
+    target, registers = FOREIGN[processor]
+    assembly = assemble(family, target)
+    assert re.search(registers, assembly)
+    # Helpers such as __truncdfhf2 belong to a C compiler's runtime, which the process may lack.
+    assert not re.findall(r"\b__[a-z]+\d?\b", assembly)
+
+
+@pytest.mark.parametrize(
+    "masked", [AVX512[:1], AVX512], ids=["the foundation alone", "every extension"]
+)
+@pytest.mark.parametrize("family", [families.casts, families.depthwise])
+def test_masking_avx512_under_the_same_cpu_name_leaves_none_of_it(assemble, family, masked):
+    features = AVX2 | {name: name not in masked for name in AVX512}
+    assembly = assemble(family, make_target(X86, "skylake-avx512", features))
+    assert "%ymm" in assembly
+    assert not re.findall(r"%zmm\d+|%k[0-7]|%[xy]mm(?:1[6-9]|[23]\d)", assembly)
+
+
+@pytest.mark.parametrize("vector_bytes", [64, 16], ids=["avx512", "neon"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_schedules_for_32_registers_of_other_widths_are_right(
+    kernels, rng, monkeypatch, family, vector_bytes
+):
+    # LLVM splits vectors that are wider than the host's, so any schedule runs anywhere.
+    target = CPU.target._replace(vector_bytes=vector_bytes, vector_registers=32)
+    monkeypatch.setattr(type(CPU), "target", target)
+    for result, check in family(rng):
+        check(result)
