@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -44,13 +45,25 @@ class Case(NamedTuple):
     ulps: float = 0
     signs_zero: bool = True  # whether the sign of a zero result is specified
     domain: Callable = lambda *operands: operands
+    least_scale: float = 0  # smaller results may have the absolute error of one of this size
+    options: dict | None = None  # keyword arguments
 
 
 def natural_exponents(base, exponent):
     return base, np.maximum(exponent, 0) if kind(exponent.dtype) == "i" else exponent
 
 
-# One line to a primitive, under the name that it has in `sw` or in `F`.
+def gelu(x):
+    return x * scipy.special.ndtr(x)
+
+
+def tanh_gelu(x):
+    return x * (0.5 + 0.5 * np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+
+
+Activation = partial(Case, in_floats=True, ulps=4, signs_zero=False, least_scale=1e-30)
+
+# One line to a primitive. A key is its name in `sw` or in `F`, and a second word for a variant.
 CASES = {
     "abs": Case(np.abs),
     "add": Case(np.add, 2),
@@ -69,6 +82,8 @@ CASES = {
     "exp": Case(np.exp, in_floats=True, ulps=4),
     "floor": Case(np.floor),
     "floor_divide": Case(np.floor_divide, 2, "iuf", ulps=2),
+    "gelu": Activation(gelu, least_scale=1),
+    "gelu tanh": Activation(tanh_gelu, least_scale=1, options={"approximate": "tanh"}),
     "greater": Case(np.greater, 2),
     "greater_equal": Case(np.greater_equal, 2),
     "isfinite": Case(np.isfinite),
@@ -92,7 +107,9 @@ CASES = {
     "relu": Case(lambda x: np.maximum(x, 0), 1, "iuf", signs_zero=False),
     "remainder": Case(np.remainder, 2, "iuf"),
     "round": Case(np.round, 1, "iuf"),
+    "sigmoid": Activation(scipy.special.expit),
     "sign": Case(np.sign, 1, "iuf", signs_zero=False),
+    "silu": Activation(lambda x: x * scipy.special.expit(x)),
     "sin": Case(np.sin, in_floats=True, ulps=4),
     "sqrt": Case(np.sqrt, in_floats=True),
     "square": Case(np.square, 1, "iuf"),
@@ -104,8 +121,9 @@ CASES = {
 }
 
 
-def public(name):
-    return getattr(sw, name, None) or getattr(F, name)
+def public(key):
+    name = key.split()[0]
+    return partial(getattr(sw, name, None) or getattr(F, name), **CASES[key].options or {})
 
 
 def check(name, result, operands, dtype):
@@ -119,7 +137,8 @@ def check(name, result, operands, dtype):
         assert_same(result, expected)
         return
     # A 16-bit result is rounded from float32, and float64 has rounded the oracle's too.
-    assert_close(result, expected, dtype, ulps=case.ulps + (0.5 if dtype.itemsize == 2 else 1e-6))
+    ulps = case.ulps + (0.5 if dtype.itemsize == 2 else 1e-6)
+    assert_close(result, expected, dtype, ulps, np.maximum(np.abs(expected), case.least_scale))
     if case.signs_zero:
         zeros = expected == 0
         assert_same(wide(result)[zeros], expected[zeros])
@@ -128,7 +147,8 @@ def check(name, result, operands, dtype):
 def test_every_elementwise_primitive_has_a_case():
     modules = pkgutil.walk_packages(primitives.__path__, f"{primitives.__name__}.")
     members = [x for module in modules for x in vars(importlib.import_module(module.name)).values()]
-    assert {x.name for x in members if isinstance(x, Elementwise)} == set(CASES)
+    table = {x for x in members if isinstance(x, Elementwise)}
+    assert sorted(x.name for x in table) == sorted(key.split()[0] for key in CASES)
 
 
 def dtypes_of(case):
@@ -154,7 +174,7 @@ def test_each_function_on_special_and_random_values(engine, rng, name, dtype):
 def test_a_function_refuses_the_kinds_that_it_is_not_defined_for(name):
     case = CASES[name]
     dtype = next(dtype for dtype in REAL_DTYPES if kind(dtype) not in case.kinds)
-    with pytest.raises(sw.DTypeError, match=name):
+    with pytest.raises(sw.DTypeError, match=name.split()[0]):
         public(name)(*[sw.ones((3,), dtype=dtype)] * case.arity)
 
 
