@@ -44,6 +44,7 @@ from stridewise.core.errors import (
     ReadOnlyError,
     ShapeError,
     SharingError,
+    TraceError,
 )
 from stridewise.core.layout import Layout
 from stridewise.io import load, load_all, save
@@ -137,6 +138,7 @@ from stridewise.ops.searching import argmax, argmin, where
 from stridewise.ops.sorting import argsort, sort, top_k
 from stridewise.ops.statistical import all, any, max, mean, min, prod, std, sum, var
 from stridewise.tensors.tensor import Tensor
+from stridewise.transforms.compiler.compiled import compile, no_compile
 from stridewise.transforms.custom import custom_gradient
 from stridewise.transforms.debugging import detect_nan
 from stridewise.transforms.gradients import enable_grad, grad, no_grad, value_and_grad
@@ -167,23 +169,24 @@ def __getattr__(name: str) -> _Any:
 __all__ = [
     "ArgumentError", "AxisError", "BoundsError", "DTypeError", "Device", "DeviceError", "Error",
     "FormatError", "GradientError", "Layout", "LayoutError", "NaNError", "OutOfMemoryError",
-    "RangeError", "ReadOnlyError", "ShapeError", "SharingError", "Tensor", "abs", "add", "all",
-    "any", "arange", "argmax", "argmin", "argsort", "as_strided", "asarray", "astype", "bfloat16",
-    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "ceil", "clip",
-    "complex128", "complex64", "concat", "cos", "custom_gradient", "detect_nan", "devices",
-    "divide", "e", "empty", "empty_like", "enable_grad", "equal", "erf", "exp", "expand_dims",
-    "eye", "flatten", "flip", "float16", "float32", "float64", "float8_e4m3fn", "float8_e4m3fnuz",
-    "float8_e5m2", "float8_e5m2fnuz", "floor", "floor_divide", "from_dlpack", "from_physical",
-    "from_pointer", "full", "full_like", "get_num_threads", "grad", "greater", "greater_equal",
-    "inf", "int16", "int32", "int64", "int8", "isfinite", "isinf", "isnan", "less", "less_equal",
-    "linspace", "load", "load_all", "log", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "matmul", "matrix_transpose", "max", "maximum", "mean", "min", "minimum",
-    "moveaxis", "multiply", "nan", "negative", "newaxis", "nn", "no_grad", "not_equal", "ones",
-    "ones_like", "optim", "permute_dims", "pi", "positive", "pow", "prod", "put_along_axis",
-    "random", "ravel_multi_index", "reciprocal", "remainder", "repeat", "reshape", "result_type",
-    "round", "save", "scatter_add", "set_num_threads", "sign", "sin", "sort", "split", "sqrt",
-    "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis",
-    "tan", "tanh", "tile", "top_k", "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8",
-    "unravel_index", "unstack", "value_and_grad", "var", "where", "zeros", "zeros_like",
+    "RangeError", "ReadOnlyError", "ShapeError", "SharingError", "Tensor", "TraceError", "abs",
+    "add", "all", "any", "arange", "argmax", "argmin", "argsort", "as_strided", "asarray", "astype",
+    "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_shapes",
+    "broadcast_to", "ceil", "clip", "compile", "complex128", "complex64", "concat", "cos",
+    "custom_gradient", "detect_nan", "devices", "divide", "e", "empty", "empty_like", "enable_grad",
+    "equal", "erf", "exp", "expand_dims", "eye", "flatten", "flip", "float16", "float32", "float64",
+    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "floor", "floor_divide",
+    "from_dlpack", "from_physical", "from_pointer", "full", "full_like", "get_num_threads", "grad",
+    "greater", "greater_equal", "inf", "int16", "int32", "int64", "int8", "isfinite", "isinf",
+    "isnan", "less", "less_equal", "linspace", "load", "load_all", "log", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "matmul", "matrix_transpose", "max", "maximum",
+    "mean", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis", "nn",
+    "no_compile", "no_grad", "not_equal", "ones", "ones_like", "optim", "permute_dims", "pi",
+    "positive", "pow", "prod", "put_along_axis", "random", "ravel_multi_index", "reciprocal",
+    "remainder", "repeat", "reshape", "result_type", "round", "save", "scatter_add",
+    "set_num_threads", "sign", "sin", "sort", "split", "sqrt", "square", "squeeze", "stack", "std",
+    "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tile", "top_k",
+    "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8", "unravel_index", "unstack",
+    "value_and_grad", "var", "where", "zeros", "zeros_like",
 ]  # fmt: skip

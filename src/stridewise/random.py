@@ -18,6 +18,7 @@ from stridewise.core.casting import cast_array, silence
 from stridewise.core.dtypes import DType, DTypeLike, as_dtype, kind
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.layout import LayoutLike, as_layout
+from stridewise.core.locks import fork_safe
 from stridewise.core.shapes import ShapeLike, as_integer, as_shape, broadcast_shapes
 from stridewise.ops.elementwise import clip
 from stridewise.ops.indexing import take
@@ -30,7 +31,7 @@ from stridewise.tensors.tensor import Tensor
 
 __all__ = ["Generator", "default_generator", "integers", "normal", "permutation", "seed", "uniform"]
 
-_counter_lock = threading.Lock()
+_counter_lock = fork_safe(threading.Lock())
 
 
 class Generator:
@@ -178,9 +179,3 @@ uniform = default_generator.uniform
 normal = default_generator.normal
 integers = default_generator.integers
 permutation = default_generator.permutation
-
-if hasattr(os, "register_at_fork"):
-    _release = _counter_lock.release
-    os.register_at_fork(
-        before=_counter_lock.acquire, after_in_parent=_release, after_in_child=_release
-    )

@@ -76,6 +76,7 @@ CASES = {
     "ceil": Case(np.ceil),
     "clip": Case(np.clip, 3, "iuf", signs_zero=False),
     "cos": Case(np.cos, in_floats=True, ulps=4),
+    "cube": Case(lambda x: x * x * x, 1, "iuf", ulps=2),
     "divide": Case(np.divide, 2, in_floats=True),
     "equal": Case(np.equal, 2),
     "erf": Case(scipy.special.erf, in_floats=True, ulps=4),
@@ -123,6 +124,8 @@ CASES = {
 
 def public(key):
     name = key.split()[0]
+    if name == "cube":
+        return lambda x: x**3
     return partial(getattr(sw, name, None) or getattr(F, name), **CASES[key].options or {})
 
 

@@ -46,11 +46,13 @@ class Buffer:
     # Defaults stand on the class, so that the buffer of a small result costs one assignment.
     version = 0
     imported = False
+    holds_values = True  # all do, but those that stand for results while a function is traced
     tracked = False  # whether some tensor on it has had a place in the gradient graph
     _watched = False
     _address = 0
     _export: weakref.ref[Lease] | None = None
-    _derived: dict[Hashable, Buffer] | None = None
+    _contents: object | None = None
+    _derived: dict[Hashable, tuple[list[object], Buffer]] | None = None
 
     def __init__(self, memory: NDArray) -> None:
         self.memory = memory
@@ -70,6 +72,11 @@ class Buffer:
         return self._address
 
     @property
+    def nbytes(self) -> int:
+        """The size in bytes."""
+        return self.memory.nbytes
+
+    @property
     def shared(self) -> bool:
         """Whether another library could be writing to this memory."""
         return self.imported or (self._export is not None and self._export() is not None)
@@ -77,14 +84,14 @@ class Buffer:
     def note_write(self) -> None:
         """Record that the contents have changed."""
         self.version += 1
-        self._derived = None
+        self._contents = self._derived = None
         if _watched_and_shared and self.shared:
-            start, stop = self.address, self.address + self.memory.nbytes
+            start, stop = self.address, self.address + self.nbytes
             for reference in list(_watched_and_shared):
                 other = reference()
                 if other is None or other is self:
                     continue
-                if other.address < stop and start < other.address + other.memory.nbytes:
+                if other.address < stop and start < other.address + other.nbytes:
                     other.version += 1
 
     def watch(self) -> None:
@@ -100,21 +107,27 @@ class Buffer:
             memory = self.memory
             lease = Lease(self.address, memory.nbytes, memory, memory.flags.writeable)
             self._export = weakref.ref(lease)
-        self._derived = None
+        self._contents = self._derived = None
         if self._watched:
             self.watch()
         return np.asarray(lease)
 
-    def find_derived(self, key: Hashable) -> Buffer | None:
-        """Return what `keep_derived` stored, if the contents cannot have changed since."""
-        derived = self._derived
-        return derived.get(key) if derived else None
+    def contents(self) -> object | None:
+        """Return a token that stays the same only while the contents do, or None if unknown."""
+        if self._contents is None and not self.shared:
+            self._contents = object()
+        return self._contents
 
-    def keep_derived(self, key: Hashable, derived: Buffer) -> None:
-        """Remember something computed from the contents, such as packed weights."""
-        if self.shared:
+    def find_derived(self, key: Hashable, contents: list[object]) -> Buffer | None:
+        """Return what `keep_derived` stored, if it was made from the same `contents`."""
+        made_from, derived = (self._derived or {}).get(key, (None, None))
+        return derived if made_from == contents else None
+
+    def keep_derived(self, key: Hashable, contents: list[object], derived: Buffer) -> None:
+        """Remember something, such as packed weights, computed from this and other buffers."""
+        if None in contents:
             return
-        kept = {**(self._derived or {}), key: derived}
-        room = max(_DERIVED_BYTES_FLOOR, _DERIVED_BYTES_PER_BYTE * self.memory.nbytes)
-        fits = sum(buffer.memory.nbytes for buffer in kept.values()) <= room
-        self._derived = kept if fits else {key: derived}
+        kept = {**(self._derived or {}), key: (contents, derived)}
+        room = max(_DERIVED_BYTES_FLOOR, _DERIVED_BYTES_PER_BYTE * self.nbytes)
+        fits = sum(buffer.nbytes for _, buffer in kept.values()) <= room
+        self._derived = kept if fits else {key: kept[key]}

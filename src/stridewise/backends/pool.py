@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import deque
 from typing import NamedTuple
@@ -12,6 +11,7 @@ import numpy as np
 from stridewise.backends.buffer import Buffer, Lease, address_of
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import OutOfMemoryError
+from stridewise.core.locks import fork_safe
 
 ALIGNMENT = 64
 _SIZE_CLASS_BITS = 3  # eight sizes to each doubling, so a block wastes an eighth at most
@@ -41,12 +41,7 @@ class CachingPool:
         self._by_size: dict[int, list[_Block]] = {}
         self._by_age: dict[int, _Block] = {}  # keyed by address, oldest first
         self._returned: deque[_Block] = deque()
-        self._lock = threading.Lock()
-        if hasattr(os, "register_at_fork"):
-            release = self._lock.release
-            os.register_at_fork(
-                before=self._lock.acquire, after_in_parent=release, after_in_child=release
-            )
+        self._lock = fork_safe(threading.Lock())
 
     def allocate(self, nbytes: int) -> Buffer:
         """Return `nbytes` of uninitialised memory."""

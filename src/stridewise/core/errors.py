@@ -54,6 +54,10 @@ class GradientError(Error, RuntimeError):
     """A gradient cannot be found, or would be lost."""
 
 
+class TraceError(Error, TypeError):
+    """A value was needed while `compile` was tracing, when there are none yet."""
+
+
 class NaNError(Error, FloatingPointError):
     """An operation made a NaN while `detect_nan` was on."""
 

@@ -1,147 +1,77 @@
-"""The one microkernel under matrix products and convolutions, and the loops around it.
-
-It computes `out[batch, row, column] = sum(a[batch, row, depth] * b[batch, depth, column])`, where
-batch, row and depth may each be several axes. `a` is read where it lies, so a convolution needs no
-im2col; `b` is packed into panels as wide as a tile.
-"""
+"""Planning a contraction: its tile, its blocks, the runs of its depth and the packing of `b`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
-from stridewise.core import dtypes
-from stridewise.core.dtypes import DType
+from stridewise.core.dtypes import DType, NDArray
 from stridewise.core.strides import ceil_div, merge_axes
-from stridewise.ir.arrays import Array, local_array
-from stridewise.ir.builder import Builder, block_count, block_range, unravel
-from stridewise.ir.casts import value_type
 from stridewise.ir.target import Target
-from stridewise.ir.values import Value, constant, lesser, multiply_add, select
 from stridewise.kernels.elementwise import plan_copy, plan_zero
+from stridewise.kernels.epilogue import WithEpilogue, biased
+from stridewise.kernels.microkernel import MOST_ROWS, ROW_AXES, SUMS_BYTES, Tile, contraction
 from stridewise.kernels.plan import Operand, Plan
 
-_ROW_AXES = 3
-_DEPTH_BLOCK = (
-    384  # a tile's rows of `a` stay in the first-level cache, a block of `b` in the second
-)
-_SUMS_BYTES = 64 << 10
-_MOST_ROWS = 128
+# A tile's rows of `a` then stay in the first-level cache, and a block of `b` in the second.
+_DEPTH_BLOCK = 384
 _ENOUGH_TASKS = 16
 _LEAST_BLOCK = 48 * 32  # smaller blocks of the result would wait on memory
 _MULTIPLY_ADDS_PER_WORK = 8
 
 
-class Tile(NamedTuple):
-    """The part of the result that the microkernel holds in registers."""
+@dataclass(frozen=True)
+class Contraction(WithEpilogue):
+    """A contraction whose `b` is packed already."""
 
-    rows: int
-    vectors: int
-    lanes: int
+    a: Operand
+    panels: Operand
+    masks: Sequence[Operand]
+    tile: Tile
 
     @property
-    def columns(self) -> int:
-        """The width of the tile, and of a panel of `b`."""
-        return self.vectors * self.lanes
+    def reads(self) -> Sequence[Operand]:
+        """The operands that it reads."""
+        return self.a, self.panels, *self.masks, *self.epilogue.extras
 
+    def lower(self, plan: Plan) -> None:
+        """Add the one launch."""
+        out, a, rank = self.out, self.a, len(self.panels.shape) - 3
+        batch, rows, columns = out.shape[:rank], slice(rank, len(out.shape) - 1), out.shape[-1]
+        runs, step = _depth_runs(a.shape[rows.stop :], a.strides[rows.stop :], bool(self.masks))
+        a = a.view((*out.shape[:-1], self.panels.shape[-2]), (*a.strides[: rows.stop], step))
 
-def contraction(
-    k: Builder,
-    out: Array,
-    a: Array,
-    panels: Array,
-    bias: Array | None,
-    runs: Array,
-    runs_per_block: Value,
-    block_rows: Value,
-    block_columns: Value,
-    *,
-    tile: Tile,
-) -> None:
-    """Emit the product of `a` (*batch, *rows, run) and `panels` (*batch, panel, depth, column).
-
-    Depth is a list of runs, each (offset in `a`, first depth, length). A task sums one block of the
-    result in scratch memory, in whole tiles, and only its last pass minds the result's edges.
-    """
-    *batch, columns = out.shape
-    batch, row_shape = batch[:-_ROW_AXES], batch[-_ROW_AXES:]
-    rows = prod(row_shape[1:], start=row_shape[0])
-    scratch = local_array(k, a.dtype, _SUMS_BYTES // a.dtype.itemsize)
-    sums = scratch.with_strides(block_columns, 1)
-    grid = (*batch, block_count(columns, block_columns), block_count(rows, block_rows))
-
-    with k.parallel(*grid) as (*at, block_column, block_row):
-        top, height = block_range(block_row, block_rows, rows)
-        left, width = block_range(block_column, block_columns, columns)
-        a, out, panels = a.at(*at), out.at(*at), panels.at(*at)
-        a_rows, out_rows = _row_offsets(k, (a, out), top, height)
-        with k.loop(block_rows * block_columns, step=tile.lanes) as i:
-            scratch.store(i, constant(0, value_type(a.dtype).vector(tile.lanes)))
-
-        with k.loop(runs.shape[0], step=runs_per_block) as first_run:
-            last_run = lesser(first_run + runs_per_block, runs.shape[0])
-            with k.loop(height, step=tile.rows) as row:
-                # Rows past the edge repeat the last one, and their sums are never read.
-                offsets = [a_rows[lesser(row + i, height - 1)] for i in range(tile.rows)]
-                lines = [a.advanced(offset).with_strides(a.strides[-1]) for offset in offsets]
-                with k.loop(width, step=tile.columns) as column:
-                    panel = panels.at((left + column) // tile.columns)
-                    corner = sums.starting_at(row, column)
-                    _microkernel(k, corner, lines, panel, runs, first_run, last_run, tile)
-
-        with k.loop(height) as row:
-            line = out.advanced(out_rows[row]).with_strides(out.strides[-1])
-            for column, lanes in k.strips(width, tile.lanes):
-                result = sums.load((row, column), lanes)
-                if bias is not None:
-                    result += bias.load((*at, left + column), lanes).to(result.type)
-                line.store(left + column, result)
-
-
-def _microkernel(
-    k: Builder,
-    sums: Array,
-    lines: Sequence[Array],
-    panel: Array,
-    runs: Array,
-    first_run: Value,
-    last_run: Value,
-    tile: Tile,
-) -> None:
-    """Emit `sums += lines @ panel` over some runs of the depth."""
-    columns = range(0, tile.columns, tile.lanes)
-    vector = value_type(sums.dtype).vector(tile.lanes)
-    totals = [[k.variable(0, vector) for _ in columns] for _ in lines]
-    panel = panel.with_strides(tile.columns, 1)
-    with k.loop(last_run, start=first_run) as run:
-        offset, first_depth, length = (runs[run, field] for field in range(3))
-        with k.loop(length) as i:
-            weights = [panel.load((first_depth + i, column), tile.lanes) for column in columns]
-            for line, row_totals in zip(lines, totals, strict=True):
-                element = line.advanced(offset)[i]
-                for weight, total in zip(weights, row_totals, strict=True):
-                    total.value = multiply_add(element, weight, total.value)
-    for row, row_totals in enumerate(totals):
-        for column, total in zip(columns, row_totals, strict=True):
-            sums.store((row, column), sums.load((row, column), tile.lanes) + total.value)
-
-
-def _row_offsets(k: Builder, arrays: Sequence[Array], top: Value, height: Value) -> list[Array]:
-    """Tabulate where a block's rows start in each array, counting like an odometer."""
-    shape = arrays[0].shape[:_ROW_AXES]
-    tables = [local_array(k, dtypes.int64, _MOST_ROWS) for _ in arrays]
-    digits = [k.variable(digit) for digit in unravel(top, shape)]
-    with k.loop(height) as row:
-        at = [digit.value for digit in digits]
-        for table, array in zip(tables, arrays, strict=True):
-            table[row] = array.offset(at)
-        carry = constant(1, row.type)
-        for digit, position, size in reversed(list(zip(digits, at, shape, strict=True))):
-            wraps = (position + carry).equals(size)
-            digit.value, carry = select(wraps, 0, position + carry), wraps.to(row.type)
-    return tables
+        batched = [out, a, *self.epilogue.extras]
+        row_shape, row_strides = merge_axes(
+            out.shape[rows], *(x.strides[rows] for x in batched), *(x.strides for x in self.masks)
+        )
+        padding = ROW_AXES - len(row_shape)
+        row_shape, row_strides = (
+            (1,) * padding + row_shape,
+            [(0,) * padding + s for s in row_strides],
+        )
+        out, a, *extras = (
+            x.view((*batch, *row_shape, x.shape[-1]), (*x.strides[:rank], *steps, x.strides[-1]))
+            for x, steps in zip(batched, row_strides, strict=False)
+        )
+        plan.launch(
+            contraction,
+            *(out, a, self.panels),
+            [x if any(x.strides[rank:-1]) else x.permuted(*range(rank), -1) for x in extras],
+            [
+                x.view(row_shape, s)
+                for x, s in zip(self.masks, row_strides[len(batched) :], strict=True)
+            ],
+            plan.table(np.zeros(_DEPTH_BLOCK), a.dtype) if self.masks else None,
+            plan.table(runs),
+            max(_DEPTH_BLOCK // int(runs[0, 2]), 1),
+            *_choose_block(self.tile, a.dtype, prod(batch), prod(row_shape), columns),
+            work=out.size * a.shape[-1] // _MULTIPLY_ADDS_PER_WORK + out.size,
+            tile=self.tile,
+            epilogue=self.epilogue.function,
+        )
 
 
 def plan_contraction(
@@ -153,45 +83,25 @@ def plan_contraction(
     *,
     batch_rank: int,
     b_is_weight: bool,
+    masks: Sequence[Operand] = (),
 ) -> None:
     """Plan `out` (*batch, *rows, column) from `a` (*batch, *rows, *depth) and `b`.
 
-    `b` is (*batch, *depth, column) and `bias` is (*batch, column); their batch sizes may be 1.
-    Sums are taken in the dtype of `a`. A weight's packed panels are kept until it changes.
+    `b` is (*batch, *depth, column), where batch sizes may be 1. Sums are taken in the dtype of `a`.
+    A weight's packed panels are kept until it changes. Two `masks` (*rows) may say which taps of
+    `a` exist, with a bit for each position on all depth axes but the last; the rest count as zeros.
     """
     batch, columns = out.shape[:batch_rank], out.shape[-1]
-    row_axes = slice(batch_rank, len(out.shape) - 1)
-    row_shape, (a_rows, out_rows) = merge_axes(
-        out.shape[row_axes], a.strides[row_axes], out.strides[row_axes]
-    )
-    rows, depth = prod(row_shape), prod(a.shape[row_axes.stop :])
-    tile = _choose_tile(plan.target, a.dtype, rows, columns)
-
-    packed_shape = (*b.shape[:batch_rank], ceil_div(columns, tile.columns), depth, tile.columns)
-    pack = partial(_pack_panels, batch_rank=batch_rank)
+    tile = _choose_tile(plan.target, a.dtype, prod(out.shape[batch_rank:-1]), columns)
+    packed = (ceil_div(columns, tile.columns), prod(b.shape[batch_rank:-1]), tile.columns)
+    shape, pack = (*b.shape[:batch_rank], *packed), partial(_pack_panels, batch_rank=batch_rank)
     if b_is_weight:
-        panels = plan.derived(b, a.dtype, packed_shape, pack)
+        panels = plan.derived(a.dtype, shape, pack, b)
     else:
-        panels = plan.temporary(a.dtype, packed_shape)
+        panels = plan.temporary(a.dtype, shape)
         pack(plan, panels, b)
-
-    runs, step = _depth_runs(a.shape[row_axes.stop :], a.strides[row_axes.stop :])
-    padding = _ROW_AXES - len(row_shape)
-    shape = (*batch, *(1,) * padding, *row_shape)
-    plan.launch(
-        contraction,
-        out.view(
-            (*shape, columns),
-            (*out.strides[:batch_rank], *(0,) * padding, *out_rows, out.strides[-1]),
-        ),
-        a.view((*shape, depth), (*a.strides[:batch_rank], *(0,) * padding, *a_rows, step)),
-        panels.broadcast((*batch, *packed_shape[batch_rank:])),
-        bias.broadcast((*batch, columns)) if bias else None,
-        plan.table(runs),
-        max(_DEPTH_BLOCK // int(runs[0, 2]), 1),
-        *_choose_block(tile, a.dtype, prod(batch), rows, columns),
-        work=out.size * depth // _MULTIPLY_ADDS_PER_WORK + out.size,
-        tile=tile,
+    plan.add(
+        Contraction(out, biased(bias, out), a, panels.broadcast((*batch, *packed)), masks, tile)
     )
 
 
@@ -213,8 +123,8 @@ def _choose_block(
 ) -> tuple[int, int]:
     """Return a task's rows and columns: as large as fits, while threads have enough to share."""
     tiles, panels = ceil_div(rows, tile.rows), ceil_div(columns, tile.columns)
-    most_columns = _SUMS_BYTES // dtype.itemsize // _MOST_ROWS
-    down = ceil_div(tiles, _MOST_ROWS // tile.rows)
+    most_columns = SUMS_BYTES // dtype.itemsize // MOST_ROWS
+    down = ceil_div(tiles, MOST_ROWS // tile.rows)
     across = ceil_div(panels, max(most_columns // tile.columns, 1))
     while True:
         height, width = ceil_div(tiles, down) * tile.rows, ceil_div(panels, across) * tile.columns
@@ -226,16 +136,19 @@ def _choose_block(
             down *= 2
 
 
-def _depth_runs(shape: Sequence[int], strides: Sequence[int]) -> tuple[dtypes.NDArray, int]:
-    """Cut the depth into evenly strided runs. Return their table, and the stride within a run."""
-    sizes, (steps,) = merge_axes(tuple(shape), tuple(strides))
-    *outer, (length, step) = zip(sizes or (1,), steps or (1,), strict=True)
+def _depth_runs(shape: Sequence[int], strides: Sequence[int], by_tap: bool) -> tuple[NDArray, int]:
+    """Return the table of `Run`s, and the stride within a run. `by_tap` keeps taps apart."""
+    if not by_tap:
+        shape, (strides,) = merge_axes(tuple(shape), tuple(strides))
+    *outer, (length, step) = zip(shape or (1,), strides or (1,), strict=True)
     piece = ceil_div(length, ceil_div(length, _DEPTH_BLOCK))
     starts = np.arange(0, length, piece)
-    grids = np.ix_(*(np.arange(size) * stride for size, stride in outer), starts * step)
-    offsets = np.ravel(sum(grids))
-    lengths = np.tile(np.minimum(piece, length - starts), offsets.size // starts.size)
-    return np.stack([offsets, np.cumsum(lengths) - lengths, lengths], axis=1), step
+    offsets = np.ravel(
+        sum(np.ix_(*(np.arange(size) * stride for size, stride in outer), starts * step))
+    )
+    taps, pieces = np.divmod(np.arange(offsets.size), starts.size)
+    lengths = np.minimum(piece, length - starts)[pieces]
+    return np.stack([offsets, np.cumsum(lengths) - lengths, lengths, 1 << taps], axis=1), step
 
 
 def _pack_panels(plan: Plan, panels: Operand, b: Operand, batch_rank: int) -> None:

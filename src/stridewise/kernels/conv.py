@@ -1,11 +1,22 @@
 """Two-dimensional convolution: a contraction over each window, or the depthwise kernel."""
 
-from stridewise.core.dtypes import arithmetic_dtype
-from stridewise.core.windows import Window
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stridewise.core.dtypes import DType, arithmetic_dtype
+from stridewise.core.shapes import Shape
+from stridewise.core.windows import Padding, Window
 from stridewise.kernels.contraction import plan_contraction
 from stridewise.kernels.depthwise import plan_depthwise
 from stridewise.kernels.images import read_channels_last, write_channels_last
 from stridewise.kernels.plan import Operand, Plan
+
+_LEAST_MASKED_RUN = 32  # channels; shorter runs do better merged across the taps of a padded copy
+_MASK_BITS = 63
 
 
 def plan_conv2d(
@@ -19,24 +30,58 @@ def plan_conv2d(
     groups: int,
 ) -> None:
     """Plan the convolution of (N, C, H, W) with (O, C / groups, KH, KW), in any layouts."""
-    padding = rows.padding, columns.padding
-    pixels = read_channels_last(plan, x, arithmetic_dtype(out.dtype), padding)
+    weight = weight.split(0, groups, weight.shape[0] // groups)
+    source = padded_for(
+        plan, x, weight, arithmetic_dtype(out.dtype), (rows.padding, columns.padding)
+    )
     with write_channels_last(plan, out) as result:
-        plan_correlation(
-            plan,
-            result,
-            patches_of(pixels, result, rows, columns),
-            weight.split(0, groups, weight.shape[0] // groups),
-            bias.split(0, groups, weight.shape[0] // groups) if bias else None,
-        )
+        grouped_bias = bias.split(0, *weight.shape[:2]) if bias else None
+        plan_correlation(plan, result, source, rows, columns, weight, grouped_bias)
+
+
+class Padded(NamedTuple):
+    """Padded images (N, H, W, C). If `real` names rows and columns, only those are in memory."""
+
+    pixels: Operand
+    real: tuple[range, ...] = ()
+
+    def from_corner(self, top: int, left: int) -> Padded:
+        """Return the part below and to the right of a pixel."""
+        _, height, width, _ = self.pixels.shape
+        real = [
+            range(r.start - cut, r.stop - cut)
+            for r, cut in zip(self.real, (top, left), strict=False)
+        ]
+        return Padded(self.pixels.sliced(1, top, height).sliced(2, left, width), tuple(real))
+
+
+def padded_for(
+    plan: Plan, x: Operand, weight: Operand, dtype: DType, padding: tuple[Padding, Padding]
+) -> Padded:
+    """Pad `x` for a weight (G, O / G, C / G, KH, KW): by masks where that spares a copy."""
+    (top, bottom), (left, right) = padding
+    *_, inputs, window_height, window_width = weight.shape
+    maskable = inputs >= _LEAST_MASKED_RUN and window_height * window_width <= _MASK_BITS
+    if not (maskable and x.strides[1] == 1 and x.dtype == dtype and top + bottom + left + right):
+        return Padded(read_channels_last(plan, x, dtype, padding))
+    _, _, height, width = x.shape
+    pixels = x.permuted(0, 2, 3, 1).sliced(1, -top, height + bottom).sliced(2, -left, width + right)
+    return Padded(pixels, (range(top, top + height), range(left, left + width)))
 
 
 def plan_correlation(
-    plan: Plan, result: Operand, patches: Operand, weight: Operand, bias: Operand | None
+    plan: Plan,
+    result: Operand,
+    source: Padded,
+    rows: Window,
+    columns: Window,
+    weight: Operand,
+    bias: Operand | None,
 ) -> None:
-    """Plan `result` (N, OH, OW, O) from `patches` and `weight` (G, O / G, C / G, KH, KW)."""
+    """Plan `result` (N, OH, OW, O) with a weight (G, O / G, C / G, KH, KW) and its bias."""
     groups, outputs, inputs = weight.shape[:3]
-    patches, result = patches.split(5, groups, inputs), result.split(3, groups, outputs)
+    patches = patches_of(source.pixels, result, rows, columns).split(5, groups, inputs)
+    result = result.split(3, groups, outputs)
     if inputs == 1 and groups > outputs:
         plan_depthwise(plan, result, patches, weight, bias)
         return
@@ -45,10 +90,28 @@ def plan_correlation(
         result.permuted(3, 0, 1, 2, 4),
         patches.permuted(5, 0, 1, 2, 3, 4, 6),
         weight.permuted(0, 3, 4, 2, 1),
-        bias,
+        bias.view((groups, 1, 1, 1, outputs), (bias.strides[0], 0, 0, 0, bias.strides[1]))
+        if bias
+        else None,
         batch_rank=1,
         b_is_weight=True,
+        masks=_masks(plan, result.shape[:3], rows, columns, source.real) if source.real else (),
     )
+
+
+def _masks(
+    plan: Plan, shape: Shape, rows: Window, columns: Window, real: Sequence[range]
+) -> list[Operand]:
+    """Return, for each result row and for each column, a bit for every tap that is in the image."""
+    bits = 1 << np.arange(rows.size * columns.size).reshape(rows.size, columns.size)
+    masks = []
+    for axis, (window, inside) in enumerate(zip((rows, columns), real, strict=True)):
+        taps = np.add.outer(
+            np.arange(shape[1 + axis]) * window.stride, np.arange(window.size) * window.dilation
+        )
+        present = (taps >= inside.start) & (taps < inside.stop)
+        masks.append(plan.table(present @ bits.sum(1 - axis)).view(shape, (0, 1 - axis, axis)))
+    return masks
 
 
 def patches_of(pixels: Operand, result: Operand, rows: Window, columns: Window) -> Operand:

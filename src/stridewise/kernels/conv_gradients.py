@@ -9,7 +9,7 @@ from stridewise.core.dtypes import DType, arithmetic_dtype
 from stridewise.core.windows import Padding, Window
 from stridewise.kernels import reducers
 from stridewise.kernels.contraction import plan_contraction
-from stridewise.kernels.conv import patches_of, plan_correlation
+from stridewise.kernels.conv import padded_for, patches_of, plan_correlation
 from stridewise.kernels.elementwise import plan_copy, plan_zero
 from stridewise.kernels.images import read_channels_last, write_channels_last
 from stridewise.kernels.plan import Operand, Plan
@@ -63,20 +63,17 @@ def plan_input_gradient(
     """Plan the gradient of a convolution's input, which is also a transposed convolution."""
     down, across = _phases(rows, out.shape[2]), _phases(columns, out.shape[3])
     padding = _padding(down, grad.shape[2]), _padding(across, grad.shape[3])
-    pixels = read_channels_last(plan, grad, arithmetic_dtype(out.dtype), padding)
     transposed = weight.split(0, groups, weight.shape[0] // groups).permuted(0, 2, 1, 3, 4)
+    padded = padded_for(plan, grad, transposed, arithmetic_dtype(out.dtype), padding)
     with write_channels_last(plan, out) as whole:
-        for phases in product(down, across):
-            result, source, taps = whole, pixels, transposed
-            for axis, (phase, (before, _)) in enumerate(zip(phases, padding, strict=True), 1):
-                result = result.picked(axis, phase.positions)
-                source = source.sliced(axis, before + phase.first, source.shape[axis])
-                taps = taps.picked(axis + 2, phase.taps)
+        for y, x in product(down, across):
+            result = whole.picked(1, y.positions).picked(2, x.positions)
+            taps = transposed.picked(3, y.taps).picked(4, x.taps)
             if taps.size == 0:
                 plan_zero(plan, result)
             else:
-                patches = patches_of(source, result, phases[0].window, phases[1].window)
-                plan_correlation(plan, result, patches, taps, None)
+                source = padded.from_corner(padding[0][0] + y.first, padding[1][0] + x.first)
+                plan_correlation(plan, result, source, y.window, x.window, taps, None)
 
 
 def plan_weight_gradient(

@@ -16,7 +16,7 @@ from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.casts import cast, value_type
 from stridewise.ir.values import U8, Value, constant
 from stridewise.kernels import relayout
-from stridewise.kernels.plan import POSITIONS, Operand, Plan
+from stridewise.kernels.plan import POSITIONS, Operand, Operation, Plan
 
 Function: TypeAlias = Callable[..., Value]
 
@@ -92,6 +92,52 @@ def elementwise(
             relayout.interleave(k, block, results, channels, width)
 
 
+@dataclass(frozen=True)
+class Map(Operation):
+    """`out = function(*inputs)`, where the inputs have the shape of `out`."""
+
+    out: Operand
+    inputs: Sequence[Operand]
+    function: Casting
+    cost: int  # of the function, with an addition as 1
+
+    @property
+    def reads(self) -> Sequence[Operand]:
+        """The operands that it reads."""
+        return self.inputs
+
+    def lower(self, plan: Plan) -> None:
+        """Add the one launch."""
+        operands, function = [self.out, *self.inputs], self.function
+        if function.function in (identity, _zero) and len({x.dtype for x in operands}) == 1:
+            # Moving bits needs no conversion, and one kernel serves all dtypes of a size.
+            operands = [x._replace(dtype=bits_dtype(x.dtype)) for x in operands]
+            function = Casting(function.function, tuple(x.dtype for x in operands[1:]))
+        operands, channels = _rows_and_columns_last(_merged(operands))
+        staging = tuple(_staging(x, channels, is_input=i > 0) for i, x in enumerate(operands))
+        rows, columns = operands[0].shape[-2:]
+        plan.launch(
+            elementwise,
+            *(operands[0], operands[1:], *_choose_block(rows, columns, channels, staging)),
+            work=self.out.size * self.cost,
+            function=function,
+            staging=staging,
+            channels=channels,
+        )
+
+
+def _choose_block(
+    rows: int, columns: int, channels: int, staging: Sequence[Staging]
+) -> tuple[int, int]:
+    if channels:
+        return channels, _BLOCK // _FEW_CHANNELS
+    if Staging.TRANSPOSED not in staging:
+        return ceil_div(_BLOCK, min(columns, _BLOCK)), min(columns, _BLOCK)
+    side = _TRANSPOSED_SIDE
+    width = min(columns, max(side, _BLOCK // rows // side * side))
+    return _BLOCK // width // side * side or rows, width
+
+
 def plan_elementwise(
     plan: Plan,
     function: Function,
@@ -100,42 +146,26 @@ def plan_elementwise(
     dtypes: Sequence[DType],
     cost: int = 1,
 ) -> None:
-    """Plan `out = function(*inputs)`. `cost` is the function's, with an addition as 1."""
-    if out.size == 0:
-        return
-    operands = _merged([out, *(x.broadcast(out.shape) for x in inputs)])
-    operands, channels = _rows_and_columns_last(operands)
-    staging = tuple(_staging(x, channels, is_input=i > 0) for i, x in enumerate(operands))
-    *_, rows, columns = operands[0].shape
-    if channels:
-        block_rows, block_columns = channels, _BLOCK // _FEW_CHANNELS
-    elif Staging.TRANSPOSED in staging:
-        widest = max(_TRANSPOSED_SIDE, _BLOCK // rows // _TRANSPOSED_SIDE * _TRANSPOSED_SIDE)
-        block_columns = min(columns, widest)
-        block_rows = _BLOCK // block_columns // _TRANSPOSED_SIDE * _TRANSPOSED_SIDE or rows
-    else:
-        block_columns = min(columns, _BLOCK)
-        block_rows = ceil_div(_BLOCK, block_columns)
-    plan.launch(
-        elementwise,
-        *(operands[0], operands[1:], block_rows, block_columns),
-        work=out.size * cost,
-        function=Casting(function, tuple(dtypes)),
-        staging=staging,
-        channels=channels,
-    )
+    """Plan `out = function(*inputs)`, with the inputs broadcast and cast to `dtypes`."""
+    if out.size:
+        plan.add(
+            Map(
+                out,
+                [x.broadcast(out.shape) for x in inputs],
+                Casting(function, tuple(dtypes)),
+                cost,
+            )
+        )
 
 
 def plan_copy(plan: Plan, out: Operand, source: Operand) -> None:
     """Plan `out[...] = source`: broadcast, relayout and cast in one pass."""
-    if out.dtype == source.dtype:
-        out, source = (x._replace(dtype=bits_dtype(x.dtype)) for x in (out, source))
     plan_elementwise(plan, identity, out, [source], [source.dtype])
 
 
 def plan_zero(plan: Plan, out: Operand) -> None:
     """Plan `out[...] = 0`."""
-    plan_elementwise(plan, _zero, out._replace(dtype=bits_dtype(out.dtype)), [], [])
+    plan_elementwise(plan, _zero, out, [], [])
 
 
 def copied(

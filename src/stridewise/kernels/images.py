@@ -9,6 +9,7 @@ from stridewise.kernels.elementwise import plan_copy, plan_zero
 from stridewise.kernels.plan import Operand, Plan
 
 _TO_NHWC = (0, 2, 3, 1)
+_LEAST_CHANNELS_FOR_BORDERS = 8  # narrower side borders fill no vector, so one sweep zeroes all
 
 
 def _channels_are_adjacent(x: Operand) -> bool:
@@ -26,10 +27,12 @@ def read_channels_last(
     batch, height, width, channels = pixels.shape
     padded = plan.temporary(dtype, (batch, top + height + bottom, left + width + right, channels))
     middle = padded.sliced(1, top, top + height)
-    plan_zero(plan, padded.sliced(1, 0, top))
-    plan_zero(plan, padded.sliced(1, top + height, padded.shape[1]))
-    plan_zero(plan, middle.sliced(2, 0, left))
-    plan_zero(plan, middle.sliced(2, left + width, padded.shape[2]))
+    borders = [padded.sliced(1, 0, top), padded.sliced(1, top + height, padded.shape[1])]
+    borders += [middle.sliced(2, 0, left), middle.sliced(2, left + width, padded.shape[2])]
+    if channels < _LEAST_CHANNELS_FOR_BORDERS and padded.size > pixels.size:
+        borders = [padded]
+    for border in borders:
+        plan_zero(plan, border)
     plan_copy(plan, middle.sliced(2, left, left + width), pixels)
     return padded
 

@@ -3,9 +3,8 @@
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.kernels.contraction import plan_contraction
 from stridewise.kernels.elementwise import copied
+from stridewise.kernels.microkernel import ROW_AXES
 from stridewise.kernels.plan import Operand, Plan
-
-_MOST_ROW_AXES = 3
 
 
 def plan_matmul(
@@ -20,7 +19,7 @@ def plan_matmul(
 
     # Batch axes along which `b` repeats are only more rows, which fill tiles better.
     repeats = [axis for axis in range(rank - 2) if b.shape[axis] == 1 or b.strides[axis] == 0]
-    rows = [*repeats[1 - _MOST_ROW_AXES :], rank - 2]
+    rows = [*repeats[1 - ROW_AXES :], rank - 2]
     batch = [axis for axis in range(rank - 2) if axis not in rows]
     for axis in repeats:
         b = b.sliced(axis, 0, 1)

@@ -6,6 +6,7 @@ A plan is plain data, made once and replayed with new pointers. It names each ke
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
@@ -100,10 +101,11 @@ class KernelSpec(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """One run of a kernel. A pointer takes two of the `arguments`: a slot and a byte offset."""
+    """One run of a kernel."""
 
     kernel: KernelSpec
     arguments: tuple[int, ...]
+    pointers: tuple[int, ...]  # which arguments are slots, each followed by a byte offset
     work: int
 
 
@@ -120,23 +122,50 @@ class Table(NamedTuple):
 
 
 class Derived(NamedTuple):
-    """Memory that `recipe` fills from an argument, and that may be kept until that changes."""
+    """Memory that `recipe` fills from some arguments, and that may be kept until they change."""
 
     nbytes: int
-    source: int
+    sources: tuple[int, ...]
     recipe: Plan
 
 
 Argument: TypeAlias = "Operand | int | Sequence[Argument] | None"
 
 
+class Operation(ABC):
+    """Work whose launches are not chosen yet, so that a compiler can still fuse it."""
+
+    out: Operand
+
+    @property
+    @abstractmethod
+    def reads(self) -> Sequence[Operand]:
+        """The operands that it reads."""
+
+    @abstractmethod
+    def lower(self, plan: Plan) -> None:
+        """Add its launches to a plan."""
+
+
 class Plan:
     """Launches in order. Slots number the caller's arguments first, and then `memory`."""
+
+    # Whether any unchanging operand of a product counts as a weight. Eagerly, one that is used once
+    # would then hold its packed copy for nothing.
+    keeps_packed_operands = False
 
     def __init__(self, target: Target, argument_count: int) -> None:
         self.target, self.argument_count = target, argument_count
         self.memory: list[Temporary | Table | Derived] = []
         self.launches: list[Launch] = []
+
+    def add(self, operation: Operation) -> None:
+        """Add an operation's launches."""
+        operation.lower(self)
+
+    def is_unchanging(self, slot: int) -> bool:
+        """Whether a slot that is read holds an argument which the plan never writes."""
+        return slot < self.argument_count
 
     def launch(
         self, generator: Callable[..., None], *arguments: Argument, work: int, **options: Hashable
@@ -145,11 +174,12 @@ class Plan:
 
         The generator sees each operand as an `Array` and each int as a `Value`: both may change
         without a new kernel. Options are compiled in. `work` is the cost in elements touched, which
-        decides how many threads take part.
+        decides how many threads take part. Only the first argument may be written to.
         """
         words: list[int] = []
-        spec = KernelSpec(generator, _describe(arguments, words), tuple(options.items()))
-        self.launches.append(Launch(spec, tuple(words), work))
+        pointers: list[int] = []
+        spec = KernelSpec(generator, _describe(arguments, words, pointers), tuple(options.items()))
+        self.launches.append(Launch(spec, tuple(words), tuple(pointers), work))
 
     def temporary(self, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Operand:
         """Return uninitialised dense memory, with its axes in `order` or else row-major."""
@@ -163,21 +193,20 @@ class Plan:
         return Operand(self._last_slot, dtype, array.shape, dense_strides(array.shape))
 
     def derived(
-        self,
-        source: Operand,
-        dtype: DType,
-        shape: Shape,
-        fill: Callable[[Plan, Operand, Operand], None],
+        self, dtype: DType, shape: Shape, fill: Callable[..., None], *sources: Operand
     ) -> Operand:
-        """Return memory filled by `fill(plan, memory, source)`, as seldom as `source` allows."""
-        if source.slot >= self.argument_count:
+        """Return memory filled by `fill(plan, memory, *sources)`, as seldom as those allow."""
+        if not all(self.is_unchanging(source.slot) for source in sources):
             memory = self.temporary(dtype, shape)
-            fill(self, memory, source)
+            fill(self, memory, *sources)
             return memory
-        recipe = Plan(self.target, argument_count=2)
+        recipe = Plan(self.target, argument_count=1 + len(sources))
         memory = Operand(0, dtype, shape, dense_strides(shape))
-        fill(recipe, memory, source._replace(slot=1))
-        self.memory.append(Derived(memory.size * dtype.itemsize, source.slot, recipe))
+        fill(
+            recipe, memory, *(source._replace(slot=slot) for slot, source in enumerate(sources, 1))
+        )
+        slots = tuple(source.slot for source in sources)
+        self.memory.append(Derived(memory.size * dtype.itemsize, slots, recipe))
         return memory._replace(slot=self._last_slot)
 
     @property
@@ -185,19 +214,22 @@ class Plan:
         return self.argument_count + len(self.memory) - 1
 
 
-def _describe(argument: Argument, words: list[int]) -> Any:
+def _describe(argument: Argument, words: list[int], pointers: list[int]) -> Any:
     """Return the part of an argument that is compiled in, and append the rest to `words`."""
     if isinstance(argument, Operand):
         shape, strides = argument.shape, argument.strides
         last = strides[-1] if shape and shape[-1] > 1 else 1
         in_memory = argument.slot != POSITIONS
+        pointers += [len(words)] * in_memory
         words += [argument.slot, argument.offset] if in_memory else [argument.offset // 8]
         words += [*shape, *strides]
         return _ArraySpec(argument.dtype, len(shape), last if abs(last) <= 1 else None, in_memory)
     if isinstance(argument, int):
         words.append(argument)
         return int
-    return None if argument is None else tuple(_describe(part, words) for part in argument)
+    return (
+        None if argument is None else tuple(_describe(part, words, pointers) for part in argument)
+    )
 
 
 def _declare(k: Builder, spec: Any) -> Any:

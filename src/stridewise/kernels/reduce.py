@@ -6,6 +6,7 @@ cuts, so the result has the same bits on any number of threads.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from stridewise.ir.arrays import Array, Coordinates, local_array
 from stridewise.ir.builder import Builder, block_count, block_range, unravel
 from stridewise.ir.values import Value, as_index, greater, lane_numbers, lesser
 from stridewise.kernels.elementwise import Function, identity
-from stridewise.kernels.plan import Operand, Plan, positions
+from stridewise.kernels.plan import Operand, Operation, Plan, positions
 from stridewise.kernels.reducers import Counts, Element, Mean, PositionOfExtreme, Reducer, Variance
 
 _COLUMNS = 512  # kept elements to a task, when vectors run across them
@@ -134,6 +135,41 @@ def _dot(coordinates: Sequence[Value], strides: Sequence[Value]) -> Value:
     return sum((i * stride for i, stride in zip(coordinates, strides, strict=True)), as_index(0))
 
 
+@dataclass(frozen=True)
+class Reduce(Operation):
+    """The reduction of `function(*inputs)` over `axes`, which `out` lacks."""
+
+    out: Operand
+    inputs: Sequence[Operand]
+    function: Function
+    reducer: Reducer
+    axes: Sequence[int]
+    correction: float
+
+    @property
+    def reads(self) -> Sequence[Operand]:
+        """The operands that it reads."""
+        return self.inputs
+
+    def lower(self, plan: Plan) -> None:
+        """Add one launch, or two if the reduction is cut into pieces."""
+        shape, dtype = self.inputs[0].shape, self.reducer.dtype
+        kept = [axis for axis in range(len(shape)) if axis not in self.axes]
+        count = prod(shape[axis] for axis in self.axes)
+        counts = plan.table([count, max(count - self.correction, 0)], dtypes.float64)
+        stage, centres = (
+            Stage(self.reducer, self.function),
+            [x.permuted(*kept) for x in self.inputs],
+        )
+        if isinstance(self.reducer, Variance) and dtype.itemsize == 8:
+            # float64 sums have digits to spare only for narrower data; this needs the true mean.
+            means = plan.temporary(dtypes.float64, self.out.shape, _memory_order(centres[0]))
+            replace(self, out=means, reducer=Mean(dtype)).lower(plan)
+            stage, centres = stage._replace(knows_means=True), [means]
+        inputs = [x.permuted(*kept, *self.axes) for x in self.inputs]
+        _plan_stage(plan, stage, self.out, inputs, centres, counts)
+
+
 def plan_reduce(
     plan: Plan,
     reducer: Reducer,
@@ -143,19 +179,9 @@ def plan_reduce(
     function: Function = identity,
     correction: float = 0.0,
 ) -> None:
-    """Plan the reduction of `function(*inputs)` over `axes`, which `out` lacks."""
+    """Plan a `Reduce` of inputs that broadcast together. `correction` is a variance's."""
     shape = broadcast_shapes(*(x.shape for x in inputs))
-    inputs = [x.broadcast(shape) for x in inputs]
-    kept = [axis for axis in range(len(shape)) if axis not in axes]
-    count = prod(shape[axis] for axis in axes)
-    counts = plan.table([count, max(count - correction, 0)], dtypes.float64)
-    stage, centres = Stage(reducer, function), [x.permuted(*kept) for x in inputs]
-    if isinstance(reducer, Variance) and reducer.dtype.itemsize == 8:
-        # float64 sums have digits to spare only for narrower data; this needs the true mean.
-        means = plan.temporary(dtypes.float64, out.shape, _memory_order(centres[0]))
-        plan_reduce(plan, Mean(reducer.dtype), means, inputs, axes, function)
-        stage, centres = stage._replace(knows_means=True), [means]
-    _plan_stage(plan, stage, out, [x.permuted(*kept, *axes) for x in inputs], centres, counts)
+    plan.add(Reduce(out, [x.broadcast(shape) for x in inputs], function, reducer, axes, correction))
 
 
 def _plan_stage(
@@ -168,15 +194,18 @@ def _plan_stage(
 ) -> None:
     """Plan the reduction of the axes that `inputs` have after those of `out`."""
     rank, number = len(out.shape), len(inputs)
-    kept = _merged(*(x.view(x.shape[:rank], x.strides[:rank]) for x in inputs), out, *centres)
+    lead = max(range(number), key=lambda i: sum(stride != 0 for stride in inputs[i].strides))
+    kept = _merged(lead, *(x.view(x.shape[:rank], x.strides[:rank]) for x in inputs), out, *centres)
     kept, out, centres = kept[:number], kept[number], kept[number + 1 :]
     reduced = [x.view(x.shape[rank:], x.strides[rank:]) for x in inputs]
     # Positions that go unused must not keep axes from merging.
     counted = isinstance(stage.reducer, PositionOfExtreme)
-    *reduced, numbering = _merged(*reduced, positions(reduced[0].shape) if counted else reduced[0])
+    *reduced, numbering = _merged(
+        lead, *reduced, positions(reduced[0].shape) if counted else reduced[0]
+    )
 
     lanes, count = plan.target.lanes(dtypes.float32), reduced[0].size
-    across = _vectors_go_across(kept[0], reduced[0], lanes)
+    across = _vectors_go_across(kept[lead], reduced[lead], lanes)
     task_width = min(out.shape[-1], _COLUMNS) if across else 1
     pieces = min(ceil_div(_ENOUGH_TASKS * task_width, out.size), count * task_width // _LEAST_TASK)
     pieces = max(pieces, ceil_div(count, _LONGEST_CHAIN * (1 if across else lanes)))
@@ -211,9 +240,9 @@ def _memory_order(x: Operand) -> list[int]:
     return sorted(range(len(x.shape)), key=lambda axis: -abs(x.strides[axis]))
 
 
-def _merged(*operands: Operand) -> list[Operand]:
-    """Return the operands in the first one's memory order, merged to few axes, but one at least."""
-    ordered = [x.permuted(*_memory_order(operands[0])) for x in operands]
+def _merged(lead: int, *operands: Operand) -> list[Operand]:
+    """Return the operands in the memory order of number `lead`, on few axes, but one at least."""
+    ordered = [x.permuted(*_memory_order(operands[lead])) for x in operands]
     shape, strides = merge_axes(ordered[0].shape, *(x.strides for x in ordered))
     return [
         x.view(shape or (1,), steps or (0,)) for x, steps in zip(operands, strides, strict=True)

@@ -3,9 +3,12 @@
 A result has the layout of its first operand with the result's shape, or else with its rank.
 """
 
-from stridewise.core.promotion import floating
+from math import inf
+
+from stridewise.core.dtypes import kind
+from stridewise.core.promotion import floating, promote
 from stridewise.ops.operands import as_operands, binary, unary
-from stridewise.tensors.coercion import TensorLike
+from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives import arithmetic, transcendental
 from stridewise.tensors.tensor import Tensor
@@ -43,8 +46,10 @@ def remainder(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -
 
 def pow(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """Return `x1 ** x2`."""
-    if type(x2) is int and x2 == 2 and isinstance(x1, Tensor) and x1.dtype.kind != "b":
-        return square(x1, out=out)
+    # Multiplying is many times faster, where the exponent would not change the dtype.
+    keeps_dtype_of = {int: "iuf", float: "f"}.get(type(x2), "")
+    if isinstance(x1, Tensor) and kind(x1.dtype) in keeps_dtype_of and x2 in (2, 3):
+        return unary(arithmetic.square if x2 == 2 else arithmetic.cube, x1, out)
     return binary(arithmetic.power, x1, x2, out)
 
 
@@ -67,11 +72,16 @@ def clip(
     out: Tensor | None = None,
 ) -> Tensor:
     """Limit each element to a range, either end of which may be left open. NaN stays."""
-    if min is None:
-        return positive(x, out=out) if max is None else minimum(x, max, out=out)
-    if max is None:
-        return maximum(x, min, out=out)
-    return apply(arithmetic.clip, *as_operands(x, min, max), out=out)
+    if min is None and max is None:
+        return positive(x, out=out)
+    operands = as_operands(x, *(limit for limit in (min, max) if limit is not None))
+    if len(operands) == 2:
+        dtype = promote(*(operand.dtype for operand in operands))
+        if kind(dtype) != "f":
+            return (minimum if min is None else maximum)(*operands, out=out)
+        # Unlike `maximum`, clipping passes the whole gradient at a limit.
+        operands.insert(1 if min is None else 2, as_tensor(-inf if min is None else inf, dtype))
+    return apply(arithmetic.clip, *operands, out=out)
 
 
 def negative(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:

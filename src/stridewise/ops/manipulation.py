@@ -138,7 +138,7 @@ def as_strided(
             f"shape {shape} needs {len(shape)} strides and an offset in multiples of {x.itemsize} "
             f"bytes, not strides {steps} and offset {offset}."
         )
-    reach, start, available = span(shape, steps, 8), x._offset + offset, x._buffer.memory.nbytes
+    reach, start, available = span(shape, steps, 8), x._offset + offset, x._buffer.nbytes
     low, high = start + reach.low, start + reach.high - 1 + x.itemsize
     if reach.size and (low < 0 or high > available):
         raise BoundsError(

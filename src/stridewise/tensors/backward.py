@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import heapq
+import threading
 from collections.abc import Callable, Iterator
 
 import stridewise as sw
 from stridewise.core.errors import Error
+from stridewise.core.locks import fork_safe
+from stridewise.core.strides import is_dense
+from stridewise.tensors.conversion import relabel
 from stridewise.tensors.form import Form
 from stridewise.tensors.graph import Node
 from stridewise.tensors.modes import set_recording
+
+_accumulating = fork_safe(threading.RLock())  # threads may share a leaf
 
 
 def propagate(
@@ -52,10 +58,11 @@ def accumulate(start: Node, grad: sw.Tensor, retain_graph: bool) -> None:
     """Add the gradient of each leaf, and of each node that keeps one, to its `grad`."""
     with set_recording(False):
         for node, total in propagate(start, grad, lambda node: True, frees=not retain_graph):
-            if node.keeps_grad and node.grad is None:
-                node.grad = total.to(layout=node.form.layout, copy=True)
-            elif node.grad is not None:
-                node.grad += total
+            with _accumulating:
+                if (so_far := node.grad) is not None:
+                    so_far += total
+                elif node.keeps_grad:
+                    node.grad = total.to(layout=node.form.layout, copy=True)
 
 
 def _fitted(grad: sw.Tensor, form: Form) -> sw.Tensor:
@@ -64,4 +71,12 @@ def _fitted(grad: sw.Tensor, form: Form) -> sw.Tensor:
         added = grad.ndim - form.ndim
         repeated = [i for i, size in enumerate(form.shape, added) if size != grad.shape[i]]
         grad = grad.sum((*range(added), *repeated), keepdims=True)[(0,) * added]
-    return grad if grad.dtype == form.dtype else grad.to(dtype=form.dtype)
+    grad = grad if grad.dtype == form.dtype else grad.to(dtype=form.dtype)
+    # Views find no order among axes of size 1; where that is all that differs, the tensor's holds.
+    if (
+        1 in form.shape
+        and grad.layout != form.layout
+        and is_dense(grad.shape, grad._form.strides, form.layout.order)
+    ):
+        grad = relabel(grad, form.layout)
+    return grad

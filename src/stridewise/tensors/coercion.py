@@ -17,7 +17,7 @@ from stridewise.core.layout import row_major
 from stridewise.core.shapes import MAX_RANK
 from stridewise.tensors import dlpack
 from stridewise.tensors.form import Form, dense_form
-from stridewise.tensors.making import wrap
+from stridewise.tensors.making import introduce
 from stridewise.tensors.sharing import adopt_array, can_share, copy_array, share_array
 
 Scalar: TypeAlias = bool | int | float | complex | np.generic
@@ -47,7 +47,7 @@ def scalar_tensor(value: Any, dtype: DType) -> sw.Tensor:
     form = _scalar_forms.get(dtype)
     if form is None:
         form = _scalar_forms[dtype] = dense_form(CPU, dtype, (), row_major(0))
-    return wrap(form, Buffer(array), 0)
+    return introduce(form, Buffer(array))
 
 
 def as_tensor(value: Any, dtype: DType | None = None) -> sw.Tensor:

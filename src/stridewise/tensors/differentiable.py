@@ -75,6 +75,8 @@ def backward(x: sw.Tensor, gradient: Any, retain_graph: bool) -> None:
             "Reduce it, or pass a gradient of its shape."
         )
     seed = sw.ones_like(x) if gradient is None else as_tensor(gradient, x.dtype)
+    if gradient is not None:  # it may be the `grad` of a leaf, which the pass adds to
+        seed = seed.detach().copy()
     if seed.shape != x.shape:
         raise ShapeError(f"backward: the gradient of {x._form} cannot be {seed._form}.")
     accumulate(node, seed, retain_graph)

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 import stridewise as sw
-from stridewise.core.errors import DTypeError, ReadOnlyError, ShapeError
+from stridewise.core.errors import BoundsError, DTypeError, ReadOnlyError, ShapeError
 from stridewise.core.promotion import keeps_kind
 from stridewise.tensors import tape
 from stridewise.tensors.calls import Call, find_call, recent
@@ -105,17 +105,22 @@ def _fill(call: Call, inputs: tuple[sw.Tensor, ...], out: sw.Tensor) -> None:
             modes.interceptor.write(call, inputs, out)
         else:
             call.runner(out._form)(out, inputs)
-    finally:
+    except BoundsError:  # indices are checked before anything is written
+        raise
+    except BaseException:
         out._buffer.note_write()
+        raise
+    out._buffer.note_write()
 
 
 def _clobbers(out: sw.Tensor, x: sw.Tensor, works_in_place: bool) -> bool:
     """Whether writing `out` might change an element of `x` before it is read."""
     written, read = out._buffer, x._buffer
-    if written is not read and not (written.imported or read.imported):
-        return False
-    ours, theirs = out._form, x._form
-    distance = read.address + x._offset - written.address - out._offset
+    ours, theirs, distance = out._form, x._form, x._offset - out._offset
+    if written is not read:
+        if not ((written.imported or read.imported) and written.holds_values and read.holds_values):
+            return False
+        distance += read.address - written.address
     same_places = (ours.shape, ours.byte_strides) == (theirs.shape, theirs.byte_strides)
     if works_in_place and distance == 0 and same_places and out.itemsize == x.itemsize:
         return False

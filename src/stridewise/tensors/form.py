@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from math import prod
+from weakref import WeakValueDictionary
 
 from stridewise.backends.device import Device
 from stridewise.core.dtypes import DType
@@ -17,7 +18,7 @@ class Form:
 
     __slots__ = (
         *("byte_strides", "device", "dtype", "layout", "ndim"),
-        *("shape", "size", "span", "strides", "writable"),
+        *("shape", "size", "span", "strides", "writable", "__weakref__"),
     )
 
     def __init__(
@@ -76,6 +77,9 @@ def dense_form(device: Device, dtype: DType, shape: Shape, layout: Layout) -> Fo
     return make_form(device, dtype, shape, dense_strides(shape, layout.order), layout, True)
 
 
+_living: WeakValueDictionary[tuple[object, ...], Form] = WeakValueDictionary()
+
+
 @lru_cache(maxsize=4096)
 def _shared_form(
     letters: str,  # part of the key, since layouts that are spelled differently compare equal
@@ -86,4 +90,6 @@ def _shared_form(
     layout: Layout,
     writable: bool,
 ) -> Form:
-    return Form(device, dtype, shape, strides, layout, writable)
+    # A form that someone still holds stays the shared one, though the cache has dropped it.
+    key = (letters, device, dtype, shape, strides, layout, writable)
+    return _living.setdefault(key, Form(device, dtype, shape, strides, layout, writable))

@@ -12,12 +12,12 @@ from stridewise.core.errors import GradientError
 from stridewise.core.origins import user_line
 from stridewise.tensors.form import Form
 from stridewise.tensors.making import wrap
-from stridewise.tensors.modes import modes
+from stridewise.tensors.modes import Event, announce, modes
 
 # From a node, its gradient, and which parents want one: a gradient or None for each parent.
 Backward: TypeAlias = Callable[["Node", "sw.Tensor", Sequence[bool]], Sequence["sw.Tensor | None"]]
 
-_clock = itertools.count()
+clock = itertools.count()  # orders the births of nodes
 
 
 class Saved(NamedTuple):
@@ -39,7 +39,7 @@ class Node:
     """One value of a tensor that requires gradients. A leaf has no `backward`."""
 
     __slots__ = (
-        *("backward", "basis", "birth", "form", "grad", "keeps_grad"),
+        *("_grad", "backward", "basis", "birth", "form", "keeps_grad"),
         *("name", "origin", "parents", "saved", "version"),
     )
 
@@ -51,13 +51,24 @@ class Node:
         backward: Backward | None = None,
     ) -> None:
         self.name, self.form, self.parents, self.backward = name, form, parents, backward
-        self.birth = next(_clock)
+        self.birth = next(clock)
         self.origin = user_line() if modes.notes_origins else None
         self.saved: dict[int, Saved] = {}  # by the input's position, with -1 for the result
         self.version: int | None = None  # of the buffer, if a write would make this node stale
         self.basis: Node | None = None  # for a view, the node that its base had at the time
         self.keeps_grad = backward is None
-        self.grad: sw.Tensor | None = None
+        self._grad: sw.Tensor | None = None
+
+    @property
+    def grad(self) -> sw.Tensor | None:
+        """The gradient that backward passes have left here."""
+        announce(Event.GRAD_READ, self)
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: sw.Tensor | None) -> None:
+        announce(Event.GRAD_WRITTEN, self)
+        self._grad = grad
 
     def restore(self, position: int) -> sw.Tensor:
         """Return a saved tensor, joined to the graph so that gradients can be differentiated."""

@@ -6,7 +6,9 @@ import numpy as np
 
 import stridewise as sw
 from stridewise.backends.buffer import Buffer
+from stridewise.core.dtypes import NDArray
 from stridewise.tensors.form import Form
+from stridewise.tensors.modes import Event, announce, interceptors
 
 
 def wrap(form: Form, buffer: Buffer, offset: int) -> sw.Tensor:
@@ -15,17 +17,36 @@ def wrap(form: Form, buffer: Buffer, offset: int) -> sw.Tensor:
     tensor._form = form
     tensor._buffer = buffer
     tensor._offset = offset
-    tensor._array = np.ndarray(form.shape, form.dtype, buffer.memory, offset, form.byte_strides)
+    if buffer.holds_values:
+        tensor._array = np.ndarray(form.shape, form.dtype, buffer.memory, offset, form.byte_strides)
+    if interceptors:
+        announce(Event.MADE, tensor)
+    return tensor
+
+
+def introduce(form: Form, buffer: Buffer, offset: int = 0) -> sw.Tensor:
+    """Return the first tensor on a buffer."""
+    tensor = wrap(form, buffer, offset)
+    if interceptors:
+        announce(Event.FILLED, tensor)
     return tensor
 
 
 def allocate(form: Form) -> sw.Tensor:
     """Return an uninitialised tensor of a dense form."""
-    return wrap(form, form.device.allocate(form.span.high_byte), 0)
+    return introduce(form, form.device.allocate(form.span.high_byte))
+
+
+def values_of(x: sw.Tensor) -> NDArray:
+    """Return the elements for a look in Python. The array must not be kept or handed out."""
+    announce(Event.READ, x)
+    return x._array
 
 
 def take_over(tensor: sw.Tensor, source: sw.Tensor) -> None:
     """Make `tensor` show what `source` shows."""
-    tensor._form, tensor._array = source._form, source._array
-    tensor._buffer, tensor._offset = source._buffer, source._offset
+    announce(Event.MOVED, tensor)
+    tensor._form, tensor._buffer, tensor._offset = source._form, source._buffer, source._offset
+    if source._buffer.holds_values:
+        tensor._array = source._array
     tensor._base = tensor._node = None

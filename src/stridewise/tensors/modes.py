@@ -3,23 +3,42 @@
 from __future__ import annotations
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Protocol
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stridewise.tensors.calls import Call
     from stridewise.tensors.tensor import Tensor
 
 
-class Interceptor(Protocol):
+class Event(Enum):
+    """What may happen to a tensor, or for the last two to a node of the gradient graph."""
+
+    MADE = auto()  # as an object, on any memory
+    FILLED = auto()  # made on new memory, or on newly imported memory, without a computation
+    READ = auto()  # its values are wanted in Python
+    MOVED = auto()  # it is about to show other memory
+    GRAD_READ = auto()
+    GRAD_WRITTEN = auto()
+
+
+class Interceptor(ABC):
     """Stands between dispatch and the computing of results, to check or to trace them."""
 
+    @abstractmethod
     def execute(self, call: Call, inputs: Sequence[Tensor]) -> Tensor:
         """Return the call's result."""
 
+    @abstractmethod
     def write(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> None:
         """Put the call's result into `out`, which no input overlaps unsafely."""
+
+    def notice(self, event: Event, subject: Any) -> None:
+        """Hear of something, other than a computation, that a trace must account for."""
+        return
 
 
 class _Modes(threading.local):
@@ -31,6 +50,12 @@ class _Modes(threading.local):
 modes = _Modes()
 # Those of all threads. While it is empty, dispatch need not pay for looking at `modes`.
 interceptors: list[Interceptor] = []
+
+
+def announce(event: Event, subject: Any) -> None:
+    """Tell this thread's interceptor, if it has one."""
+    if interceptors and modes.interceptor:
+        modes.interceptor.notice(event, subject)
 
 
 @contextmanager

@@ -58,6 +58,8 @@ class View(Primitive):
 class Computation(Primitive):
     """A primitive that fills new memory, through NumPy or through generated kernels."""
 
+    prefers_channels_last = False  # whether its kernels write (N, C, H, W) results as NHWC
+
     @abstractmethod
     def reference(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the result from NumPy arrays of the `operand_dtypes`; it is cast afterwards."""

@@ -12,7 +12,8 @@ from stridewise.core.errors import GradientError
 from stridewise.core.layout import infer_layout, row_major
 from stridewise.core.strides import overlaps_itself
 from stridewise.tensors.form import dense_form, make_form
-from stridewise.tensors.making import allocate, wrap
+from stridewise.tensors.making import allocate, introduce
+from stridewise.tensors.modes import Event, announce
 
 
 def can_share(array: NDArray) -> bool:
@@ -30,10 +31,10 @@ def share_array(array: NDArray) -> sw.Tensor:
     writable = array.flags.writeable and not overlaps_itself(array.shape, strides)
     form = make_form(CPU, dtype, array.shape, strides, infer_layout(strides), writable)
     if form.size == 0:
-        return wrap(form, CPU.allocate(0), 0)
+        return introduce(form, CPU.allocate(0))
     first = -form.span.low_byte
     lease = Lease(address_of(array) - first, form.span.nbytes, array, writable)
-    return wrap(form, Buffer.leased(lease, imported=True), first)
+    return introduce(form, Buffer.leased(lease, imported=True), first)
 
 
 def copy_array(array: NDArray) -> sw.Tensor:
@@ -48,12 +49,13 @@ def copy_array(array: NDArray) -> sw.Tensor:
 def adopt_array(array: NDArray) -> sw.Tensor:
     """Return a tensor that takes over a new row-major array, to which no one else refers."""
     form = dense_form(CPU, as_dtype(array.dtype), array.shape, row_major(array.ndim))
-    return wrap(form, Buffer(np.asarray(array, form.dtype, order="C")), 0)
+    return introduce(form, Buffer(np.asarray(array, form.dtype, order="C")), 0)
 
 
 def export_array(x: sw.Tensor) -> NDArray:
     """Return a NumPy view for others to keep. While it lives, the buffer counts as shared."""
     form = x._form
+    announce(Event.READ, x)
     if x.requires_grad:
         raise GradientError(
             f"{form} requires gradients, which another library would lose.\nHand over x.detach()."

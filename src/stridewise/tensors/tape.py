@@ -89,7 +89,7 @@ def record_write(
     """Do a write of the call's result into `out`, and rebind the base of `out` to the outcome."""
     base = base_of(out)
     before = node_of(base)
-    if before is not None and before.backward is None:
+    if before is not None and before.backward in (None, pass_on):
         raise GradientError(
             f"{call.primitive.name}: cannot write to {base._form}, a leaf that requires gradients."
             "\nWrite under `with sw.no_grad():`, or to a copy."
@@ -112,12 +112,20 @@ def record_write(
         attach(base, value or Node("a write", out._form, [before], _nothing_remains))
 
 
+def pass_on(node: Node, grad: sw.Tensor, wanted: Sequence[bool]) -> list[sw.Tensor]:
+    """The rule of a node that stands for an argument of `sw.grad`, which counts as a leaf."""
+    return [grad]
+
+
 def _nothing_remains(node: Node, grad: sw.Tensor, wanted: Sequence[bool]) -> list[sw.Tensor]:
     return [sw.zeros_like(grad)]
 
 
 def _private_copy(x: sw.Tensor) -> sw.Tensor:
-    return x.detach().copy()
+    """Return a copy that can stand in for `x` under the node that `x` has now."""
+    copy = x.detach().copy()
+    copy._buffer.tracked, copy._buffer.version = True, x._buffer.version
+    return copy
 
 
 def _new_node(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,7 +32,9 @@ from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor
 from stridewise.tensors.flat import Flat
 from stridewise.tensors.form import Form
 from stridewise.tensors.graph import Node
+from stridewise.tensors.making import values_of
 from stridewise.tensors.primitives import arithmetic
+from stridewise.tensors.traced import NoValues
 
 
 class Tensor:
@@ -47,7 +49,8 @@ class Tensor:
     _form: Form
     _buffer: Buffer
     _offset: int  # of the first element, in bytes
-    _array: NDArray  # the same elements for NumPy; never handed out, or `_buffer` could not know
+    # The same elements for NumPy. It is never handed out, or `_buffer` could not know.
+    _array: NDArray = cast(NDArray, NoValues())
 
     # Defaults stand on the class, so that making a tensor sets only the four above.
     name: str | None = None
@@ -387,11 +390,11 @@ class Tensor:
                 f"a tensor of shape {self.shape} is not one number. Index it, or reduce it with "
                 "any(), all() or sum()."
             )
-        return self._array.item()
+        return values_of(self).item()
 
     def tolist(self) -> Any:
         """Return the elements as nested lists of Python numbers."""
-        return self._array.tolist()
+        return values_of(self).tolist()
 
     def numpy(self) -> NDArray:
         """Return a NumPy array of the logical shape, on the same memory."""

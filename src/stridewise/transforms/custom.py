@@ -30,17 +30,19 @@ def custom_gradient(
 
         @wraps(function)
         def recorded(*args: Any, **kwargs: Any) -> Tensor:
-            hidden, _ = trees.flatten([[x for x in args if not isinstance(x, Tensor)], kwargs])
-            if tape.is_recorded(*(x for x in hidden if isinstance(x, Tensor))):
+            nested, _ = trees.flatten([[x for x in args if not isinstance(x, Tensor)], kwargs])
+            hidden = [x for x in nested if isinstance(x, Tensor)]
+            if tape.is_recorded(*hidden):
                 raise GradientError(
                     f"{name}: tensors that require gradients must be positional arguments."
                 )
             tensors = {i: x for i, x in enumerate(args) if isinstance(x, Tensor)}
             if not tape.is_recorded(*tensors.values()):
                 with set_recording(False):
-                    return function(*args, **kwargs)
+                    return as_tensor(function(*args, **kwargs))
             parents = [tape.node_of(x) if isinstance(x, Tensor) else None for x in args]
             saved = {i: Saved.of(x) for i, x in tensors.items()}
+            saved |= {-2 - i: Saved.of(x) for i, x in enumerate(hidden)}
             with set_recording(False):
                 out = as_tensor(function(*args, **kwargs)).detach()
             check_differentiable(out)
@@ -57,6 +59,8 @@ def custom_gradient(
 
 def _backward(rule: Callable[..., Any], others: Sequence[Any], kwargs: dict[str, Any]) -> Backward:
     def backward(node: Node, grad: Tensor, wanted: Sequence[bool]) -> list[Tensor | None]:
+        for position in node.saved:
+            node.restore(position)  # raises if it has been written to
         args = [node.restore(i) if i in node.saved else x for i, x in enumerate(others)]
         # The rule gets a copy, since other nodes may share `grad` and it may write in place.
         given = rule(grad.copy(), node.restore(-1), *args, **kwargs)

@@ -10,7 +10,7 @@ from stridewise.core.dtypes import kind
 from stridewise.core.errors import NaNError
 from stridewise.core.origins import user_line
 from stridewise.tensors.calls import Call
-from stridewise.tensors.modes import intercepting, modes
+from stridewise.tensors.modes import Interceptor, intercepting, modes
 from stridewise.tensors.tensor import Tensor
 
 
@@ -29,7 +29,7 @@ def detect_nan() -> Iterator[None]:
         modes.notes_origins = before
 
 
-class _Detector:
+class _Detector(Interceptor):
     def execute(self, call: Call, inputs: Sequence[Tensor]) -> Tensor:
         result = call.execute(*inputs)
         if _has_nan(result) and not any(map(_has_nan, inputs)):

@@ -71,7 +71,7 @@ def value_and_grad(
         with set_recording(True):
             value = function(*arguments, **kwargs)
         number = _the_number(value, has_aux)
-        found, stays_recorded = _differentiate(number, inputs)
+        found, stays_recorded = _differentiate(number, value, inputs)
         if not stays_recorded:
             parts, shape = trees.flatten(value)
             value = trees.unflatten(
@@ -91,7 +91,7 @@ class _Input:
         check_differentiable(given)
         self.outer = tape.node_of(given) if modes.recording else None
         self.alias = given.detach()
-        passes_on = None if self.outer is None else lambda node, grad, wanted: [grad]
+        passes_on = None if self.outer is None else tape.pass_on
         self.node = Node("an argument", given._form, [self.outer], passes_on)
         self.node.keeps_grad = False
         tape.attach(self.alias, self.node)
@@ -110,10 +110,14 @@ def _the_number(value: Any, has_aux: bool) -> Tensor:
     return number
 
 
-def _differentiate(number: Tensor, inputs: Sequence[_Input]) -> tuple[list[Tensor], bool]:
+def _differentiate(
+    number: Tensor, value: Any, inputs: Sequence[_Input]
+) -> tuple[list[Tensor], bool]:
     """Return the gradients, and whether they were recorded to be differentiated in their turn."""
     start, targets = tape.node_of(number), {x.node for x in inputs}
-    between, reaches_others = _nodes_between(start, targets)
+    between, reaches_others = _nodes_between(
+        [tape.node_of(x) for x in trees.flatten(value)[0] if isinstance(x, Tensor)], targets
+    )
     recorded = modes.recording and (reaches_others or any(x.outer for x in inputs))
     totals: dict[Node, Tensor] = {}
     with set_recording(recorded):
@@ -128,10 +132,10 @@ def _differentiate(number: Tensor, inputs: Sequence[_Input]) -> tuple[list[Tenso
         ], recorded
 
 
-def _nodes_between(start: Node | None, targets: Collection[Node]) -> tuple[set[Node], bool]:
+def _nodes_between(starts: list[Node | None], targets: Collection[Node]) -> tuple[set[Node], bool]:
     """Return the nodes from which a target is reached, and whether other leaves are reached."""
     oldest = min((node.birth for node in targets), default=0)
-    seen, pending, reaches_others = set(), [start], False
+    seen, pending, reaches_others = set(), list(starts), False
     while pending:
         node = pending.pop()
         if node is None or node in seen:

@@ -1,6 +1,7 @@
-"""Nested lists, tuples and dicts, taken apart into their leaves and put together again."""
+"""Nested lists, tuples, dicts and dataclasses, taken apart and put together again."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
 
 
@@ -8,7 +9,7 @@ class Structure(NamedTuple):
     """The containers of a tree without its leaves. It is hashable, and None stands for a leaf."""
 
     kind: type
-    keys: tuple[Any, ...] | None  # of a dict
+    keys: tuple[Any, ...] | None  # of a dict, or a dataclass's fields
     children: tuple["Structure | None", ...]
 
 
@@ -25,6 +26,11 @@ def _take_apart(tree: Any, leaves: list[Any]) -> Structure | None:
         )
     if isinstance(tree, (list, tuple)):
         return Structure(type(tree), None, tuple([_take_apart(x, leaves) for x in tree]))
+    if is_dataclass(tree) and not isinstance(tree, type):
+        names = tuple(field.name for field in fields(tree))
+        return Structure(
+            type(tree), names, tuple([_take_apart(getattr(tree, n), leaves) for n in names])
+        )
     leaves.append(tree)
     return None
 
@@ -39,6 +45,11 @@ def _put_together(structure: Structure | None, leaves: Iterator[Any]) -> Any:
         return next(leaves)
     kind, keys, children = structure
     items = [_put_together(child, leaves) for child in children]
+    if keys is not None and not issubclass(kind, dict):
+        instance: Any = object.__new__(kind)
+        for name, item in zip(keys, items, strict=True):
+            object.__setattr__(instance, name, item)
+        return instance
     if keys is not None:
         mapping = kind()
         mapping.update(zip(keys, items, strict=True))

@@ -9,6 +9,7 @@ from typing import Any
 from stridewise.backends.cpu.render import render_kernel, render_routine
 from stridewise.backends.cpu.targets import host_target
 from stridewise.backends.disk_cache import DiskCache
+from stridewise.core.locks import fork_safe
 from stridewise.ir.builder import Builder
 from stridewise.ir.target import Target
 from stridewise.kernels.plan import KernelSpec
@@ -61,17 +62,11 @@ class Compiler:
 
     def __init__(self) -> None:
         self.compiled = 0  # how many kernels were in neither memory nor the disk cache
-        self.lock = threading.RLock()
+        self.lock = fork_safe(threading.RLock())  # which keeps a fork out of LLVM's own locks too
         self._addresses: dict[Hashable, int] = {}
         self._disk = DiskCache()
         self._target: Target | None = None
         self._linker: Any = None
-        if hasattr(os, "register_at_fork"):
-            # A child forked in mid-compilation would inherit LLVM's locks with no one to free them.
-            release = self.lock.release
-            os.register_at_fork(
-                before=self.lock.acquire, after_in_parent=release, after_in_child=release
-            )
 
     @property
     def target(self) -> Target:

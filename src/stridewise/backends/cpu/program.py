@@ -22,12 +22,12 @@ class CpuProgram:
 
     def __init__(self, plan: Plan, device: CpuDevice) -> None:
         self._device = device
-        self._memory = [
-            _Derivation(memory, device) if isinstance(memory, Derived) else memory
-            for memory in plan.memory
-        ]
-        self._fixed_addresses = [
-            address_of(memory.values) if isinstance(memory, Table) else 0 for memory in plan.memory
+        self._plan = plan  # keeps the tables alive
+        self._addresses = [address_of(m.values) if isinstance(m, Table) else 0 for m in plan.memory]
+        self._made_each_run = [
+            (slot, _Derivation(memory, device) if isinstance(memory, Derived) else memory)
+            for slot, memory in enumerate(plan.memory, plan.argument_count)
+            if not isinstance(memory, Table)
         ]
         self._pack_slots = struct.Struct(f"{plan.argument_count + len(plan.memory)}Q").pack
         self._arguments = [array("q", launch.arguments) for launch in plan.launches]
@@ -41,32 +41,36 @@ class CpuProgram:
     def run(self, buffers: Sequence[Buffer], offsets: Sequence[int]) -> None:
         """Run the plan with each argument slot at a byte offset into a buffer."""
         slots = [buffer.address + offset for buffer, offset in zip(buffers, offsets, strict=True)]
+        slots += self._addresses
         in_use = []
-        for memory, address in zip(self._memory, self._fixed_addresses, strict=True):
+        for slot, memory in self._made_each_run:
             if isinstance(memory, Temporary):
                 in_use.append(self._device.allocate(memory.nbytes))
-            elif isinstance(memory, _Derivation):
-                in_use.append(memory.derive(buffers[memory.source], offsets[memory.source]))
-            slots.append(address or in_use[-1].address)
+            else:
+                in_use.append(memory.derive(buffers, offsets))
+            slots[slot] = in_use[-1].address
         steps = self._steps.buffer_info()[0]
         self._device.threads.run(steps, len(self._arguments), self._pack_slots(*slots))
 
 
 class _Derivation:
-    """Makes derived memory, such as packed weights, or finds it kept with its source."""
+    """Makes derived memory, such as packed weights, or finds it kept with its first source."""
 
     def __init__(self, derived: Derived, device: CpuDevice) -> None:
-        self.source, self._nbytes, self._device = derived.source, derived.nbytes, device
+        self._sources, self._nbytes, self._device = derived.sources, derived.nbytes, device
         self._recipe = CpuProgram(derived.recipe, device)
         # Equal recipes share their results, whatever plans they came from. A set keeps its hash.
-        self._key = frozenset(enumerate(derived.recipe.launches))
+        tables = [
+            memory.values.tobytes() for memory in derived.recipe.memory if isinstance(memory, Table)
+        ]
+        self._key = frozenset(enumerate([*derived.recipe.launches, *tables]))
 
-    def derive(self, source: Buffer, offset: int) -> Buffer:
-        derived = source.find_derived((self._key, offset))
+    def derive(self, buffers: Sequence[Buffer], offsets: Sequence[int]) -> Buffer:
+        sources, starts = [buffers[i] for i in self._sources], [offsets[i] for i in self._sources]
+        key, contents = (self._key, *starts), [source.contents() for source in sources]
+        derived = sources[0].find_derived(key, contents)
         if derived is None:
-            version = source.version
             derived = self._device.allocate(self._nbytes)
-            self._recipe.run((derived, source), (0, offset))
-            if source.version == version:
-                source.keep_derived((self._key, offset), derived)
+            self._recipe.run((derived, *sources), (0, *starts))
+            sources[0].keep_derived(key, contents, derived)
         return derived

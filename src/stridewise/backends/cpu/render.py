@@ -81,27 +81,34 @@ class _Function:
         self._allocations.append(f"{name} = alloca {type}")
         return name
 
-    def _place(self, value: Value) -> tuple[str, int]:
-        if value.op == "constant":
-            return constant_text(value.detail, value.type), 0
-        if value not in self._placed:
-            if not value.args:
+    def _place(self, value: Value) -> str:
+        """Compute a value and all that it needs, without recursion: fused chains are deep."""
+        pending = [value]
+        while pending:
+            top = pending[-1]
+            if top in self._placed:
+                pending.pop()
+            elif top.op == "constant":
+                self._placed[top] = constant_text(top.detail, top.type), 0
+            elif not top.args:
                 raise ValueError(f"{self._k.name} uses a value before or outside its block.")
-            names, depths = zip(*map(self._place, value.args), strict=True)
-            depth = max(depths)
-            types = tuple(arg.type for arg in value.args)
-            key, computed = (
-                (value.op, value.type, value.detail, names, types),
-                self._computed[depth],
-            )
-            if key not in computed:
-                computed[key] = self._instructions.write(value, names, self._blocks[depth])
-            self._placed[value] = computed[key], depth
-        return self._placed[value]
+            elif missing := [arg for arg in top.args if arg not in self._placed]:
+                pending += reversed(missing)
+            else:
+                self._placed[top] = self._compute(top)
+        return self._placed[value][0]
+
+    def _compute(self, value: Value) -> tuple[str, int]:
+        names, depths = zip(*(self._placed[arg] for arg in value.args), strict=True)
+        depth, types = max(depths), tuple(arg.type for arg in value.args)
+        key, computed = (value.op, value.type, value.detail, names, types), self._computed[depth]
+        if key not in computed:
+            computed[key] = self._instructions.write(value, names, self._blocks[depth])
+        return computed[key], depth
 
     def _statements(self, statements: Sequence[Statement]) -> None:
         for statement in statements:
-            args = [self._place(arg)[0] for arg in statement.args]
+            args = [self._place(arg) for arg in statement.args]
             match statement.op:
                 case "parallel":
                     self._loop(statement, self._share(args[0], 0), self._share(args[0], 1), "1")

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+import stridewise as sw
 from stridewise.ir.values import select
+from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.formulas import Formula, activation
 from stridewise.tensors.primitives.signatures import promoting
@@ -14,6 +16,8 @@ _CUBIC, _TANH_SCALE = 0.044715, math.sqrt(2 / math.pi)
 
 
 def _sigmoid(m: Any, x: Any) -> Any:
+    if m is sw:  # differentiating the formula would give 0 times infinity in the tails
+        return apply(sigmoid, x)
     return 1 / (1 + m.exp(-x))
 
 
@@ -61,7 +65,9 @@ relu = Elementwise(
     lambda x: select(x <= 0, 0, x),
     [lambda grad, out: _relu_gradient(out, grad)],
 )
-sigmoid = activation("sigmoid", _sigmoid, lambda grad, out: _sigmoid_gradient(out, grad), cost=6)
+sigmoid: Elementwise = activation(
+    "sigmoid", _sigmoid, lambda grad, out: _sigmoid_gradient(out, grad), cost=6
+)
 silu = activation(
     "silu", lambda m, x: x * _sigmoid(m, x), lambda grad, x: _silu_gradient(x, grad), cost=6
 )

@@ -86,6 +86,9 @@ positive = Elementwise("positive", _NUMBERS, np.positive, lambda x: x, [_UNCHANG
 absolute = Elementwise("abs", magnitude, np.absolute, abs, [lambda grad, x: grad * sw.sign(x)])
 sign = Elementwise("sign", _NUMBERS, np.sign, arithmetic.sign, [_FLAT])
 square = Elementwise("square", _NUMBERS, np.square, lambda x: x * x, [lambda grad, x: grad * x * 2])
+cube = Elementwise(
+    "cube", _NUMBERS, lambda x: x * x * x, lambda x: x * x * x, [lambda grad, x: grad * x * x * 3]
+)
 sqrt = Elementwise(
     "sqrt", in_floats(), np.sqrt, arithmetic.sqrt, [lambda grad, out: grad / (out * 2)]
 )

@@ -64,6 +64,7 @@ class Conv2d(_Convolution):
     """The cross-correlation of (N, C, H, W) with (O, C / groups, KH, KW); the bias is optional."""
 
     name = "conv2d"
+    prefers_channels_last = True
 
     def result(self, x: Form, weight: Form, bias: Form | None = None) -> Form:
         batch, channels, height, width = x.shape
@@ -110,6 +111,7 @@ class ConvTranspose2d(_Convolution):
     """Spreads each pixel of `x` over its window in an image like `image`."""
 
     name = "conv_transpose2d"
+    prefers_channels_last = True
     image: Form
 
     def result(self, x: Form, weight: Form) -> Form:

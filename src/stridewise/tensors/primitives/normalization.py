@@ -38,6 +38,9 @@ class BatchNorm(Computation):
             )
         return x.fresh(dtype=floating(x.dtype))
 
+    def works_in_place(self, index: int) -> bool:
+        return index == 0
+
     def reference(self, x: NDArray, *per_channel: NDArray) -> Any:
         mean, variance, weight, bias = (v.reshape(-1, *(1,) * (x.ndim - 2)) for v in per_channel)
         return (x - mean) * (weight / np.sqrt(variance + self.eps)) + bias
@@ -47,10 +50,13 @@ class BatchNorm(Computation):
         mean, variance, weight, bias = (
             v.view(shape, (*(v.strides or (0,)), *(0,) * (len(shape) - 1))) for v in per_channel
         )
-        scale = plan.temporary(real, shape)
-        plan_elementwise(
-            plan, _scale, scale, [weight, variance, plan.table(self.eps, real)], [real] * 3
-        )
+
+        def fill_scale(plan: Plan, scale: Operand, *sources: Operand) -> None:
+            plan_elementwise(
+                plan, _scale, scale, [*sources, plan.table(self.eps, real)], [real] * 3
+            )
+
+        scale = plan.derived(real, shape, fill_scale, variance, weight)
         plan_elementwise(plan, _standardize, out, [x, mean, scale, bias], [real] * 4)
 
     def gradients(self, *forms: Form) -> Gradients:
@@ -60,7 +66,9 @@ class BatchNorm(Computation):
             return per_channel.reshape((-1, *(1,) * (len(others) - 1)))
 
         def inverse_deviation(variance: sw.Tensor) -> sw.Tensor:
-            return 1 / sw.sqrt(variance.to(dtype=arithmetic_dtype(forms[0].dtype)) + self.eps)
+            return 1 / sw.sqrt(
+                variance.to(dtype=arithmetic_dtype(floating(forms[0].dtype))) + self.eps
+            )
 
         def of_weight(
             grad: sw.Tensor, x: sw.Tensor, mean: sw.Tensor, variance: sw.Tensor
@@ -81,7 +89,7 @@ class BatchNorm(Computation):
         ]
 
 
-def _scale(weight: Value, variance: Value, eps: Value) -> Value:
+def _scale(variance: Value, weight: Value, eps: Value) -> Value:
     return weight / sqrt(variance + eps)
 
 
@@ -127,6 +135,9 @@ class Normalize(Computation):
 
     def result(self, x: Form, mean: Form, scale: Form, weight: Form, bias: Form) -> Form:
         return _normalized.primitive.result(x, mean, scale, weight, bias)
+
+    def works_in_place(self, index: int) -> bool:
+        return index == 0
 
     def reference(self, *arrays: NDArray) -> Any:
         return _normalized.primitive.reference(*arrays)

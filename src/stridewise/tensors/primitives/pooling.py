@@ -26,6 +26,8 @@ from stridewise.tensors.primitives.signatures import common_dtype
 class Pool(Computation):
     """A reduction over windows: an average, unless a subclass says otherwise."""
 
+    prefers_channels_last = True
+
     @abstractmethod
     def reaches(self, height: int, width: int) -> tuple[list[Reach], list[Reach]]:
         """Return what the windows cover of the rows, and of the columns."""
@@ -152,6 +154,7 @@ class MaxUnpool(Computation):
     """The gradient of max pooling. As in PyTorch, the first of tied maxima takes it all."""
 
     name = "the gradient of max_pool2d"
+    prefers_channels_last = True
     pool: MaxPool
 
     def result(self, y: Form, x: Form) -> Form:
@@ -188,6 +191,7 @@ class AverageUnpool(Computation):
     """The gradient of average pooling of an input like `image`."""
 
     name = "the gradient of avg_pool2d"
+    prefers_channels_last = True
     pool: Pool
     image: Form
 

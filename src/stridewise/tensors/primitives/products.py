@@ -48,7 +48,7 @@ class MatMul(_Product):
         return a @ b
 
     def plan(self, plan: Plan, out: Operand, a: Operand, b: Operand) -> None:
-        plan_matmul(plan, out, a, b, None, b_is_weight=False)
+        plan_matmul(plan, out, a, b, None, b_is_weight=plan.keeps_packed_operands)
 
     def gradients(self, a: Form, b: Form) -> Gradients:
         if b.ndim == 2:  # summing over the batch is then part of the product

@@ -168,7 +168,8 @@ class Variance(Reduction):
 
     def _times_deviations(self, factor: sw.Tensor, x: sw.Tensor) -> sw.Tensor:
         share = _divided(self.kept(factor), max(self.count(x.shape) - self.correction, 0))
-        return (x - x.mean(self.axes, keepdims=True)) * share
+        wide = x.to(dtype=dtypes.arithmetic_dtype(x.dtype))
+        return (wide - wide.mean(self.axes, keepdims=True)) * share
 
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
         out = self._without_kept_ones(out)

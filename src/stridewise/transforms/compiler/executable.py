@@ -1,0 +1,126 @@
+"""Replay. The launches between two steps for NumPy, often all of them, are one native call."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from stridewise.backends.buffer import Buffer
+from stridewise.backends.device import Device
+from stridewise.core.casting import silence
+from stridewise.kernels.plan import Derived, Launch, Plan
+from stridewise.transforms.compiler.graph import Role, Step
+from stridewise.transforms.compiler.pipeline import Schedule
+
+_Runner = Callable[[Sequence[Buffer], Sequence[int]], None]
+
+
+class Executable:
+    """A schedule with its kernels loaded.
+
+    A run lists its buffers as the arguments, the results, the arena, and then the constants.
+    """
+
+    def __init__(self, schedule: Schedule, device: Device) -> None:
+        graph, self._schedule, self._device = schedule.graph, schedule, device
+        arguments = [slot for slot, m in enumerate(graph.memory) if m.role is Role.ARGUMENT]
+        touched = {slot for task in schedule.tasks for slot in self._with_sources(task.slots)}
+        constants = {
+            s: m.constant for s, m in enumerate(graph.memory) if m.constant and s in touched
+        }
+        self._result_sizes = [graph.memory[slot].nbytes for slot in graph.results]
+        self._constants = list(constants.values())
+        self._idle_arenas: list[Buffer] = []
+
+        # For each slot, which of a run's buffers holds it, and how far in.
+        arena = len(arguments) + len(graph.results)
+        self._places = {slot: (i, 0) for i, slot in enumerate([*arguments, *graph.results])}
+        self._places |= {slot: (arena, offset) for slot, offset in schedule.arena.offsets.items()}
+        self._places |= {slot: (i, 0) for i, slot in enumerate(constants, arena + 1)}
+        self._own_offsets = [0] * (len(graph.results) + 1 + len(constants))
+
+        self._runners: list[_Runner] = []
+        for _, group in itertools.groupby((task.work for task in schedule.tasks), type):
+            works = list(group)
+            if launches := [work for work in works if isinstance(work, Launch)]:
+                self._runners.append(self._native(launches))
+            self._runners += [self._in_numpy(work) for work in works if isinstance(work, Step)]
+
+    def run(self, arguments: Sequence[Buffer], offsets: Sequence[int]) -> list[Buffer]:
+        """Run on the arguments' memory, and return the results'. Threads may do so at once."""
+        results = [self._device.allocate(nbytes) for nbytes in self._result_sizes]
+        try:
+            arena = self._idle_arenas.pop()
+        except IndexError:
+            arena = self._device.allocate(self._schedule.arena.nbytes)
+        buffers, offsets = (
+            [*arguments, *results, arena, *self._constants],
+            [*offsets, *self._own_offsets],
+        )
+        for runner in self._runners:
+            runner(buffers, offsets)
+        self._idle_arenas = [arena]
+        return results
+
+    def _with_sources(self, slots: Sequence[int]) -> list[int]:
+        """Return the slots, and those from which any of them is derived."""
+        plan, found = self._schedule.plan, list(slots)
+        for slot in slots:
+            memory = (
+                plan.memory[slot - plan.argument_count] if slot >= plan.argument_count else None
+            )
+            found += memory.sources if isinstance(memory, Derived) else ()
+        return found
+
+    def _native(self, launches: Sequence[Launch]) -> _Runner:
+        """Return a runner for a plan of these launches that has only the slots they touch."""
+        whole, places = self._schedule.plan, self._places
+        touched = dict.fromkeys(
+            self._with_sources([x.arguments[i] for x in launches for i in x.pointers])
+        )
+        indices = list(dict.fromkeys(places[slot][0] for slot in touched if slot in places))
+        numbers = {index: number for number, index in enumerate(indices)}
+        moved = {
+            slot: (numbers[places[slot][0]], places[slot][1]) for slot in touched if slot in places
+        }
+
+        plan = Plan(whole.target, len(indices))
+        for slot in [slot for slot in touched if slot not in places]:
+            memory = whole.memory[slot - whole.argument_count]
+            if isinstance(memory, Derived):
+                memory = memory._replace(
+                    sources=tuple(moved[source][0] for source in memory.sources)
+                )
+            moved[slot] = len(indices) + len(plan.memory), 0
+            plan.memory.append(memory)
+        for launch in launches:
+            words = list(launch.arguments)
+            for i in launch.pointers:
+                words[i], offset = moved[words[i]]
+                words[i + 1] += offset
+            plan.launches.append(launch._replace(arguments=tuple(words)))
+        program = self._device.load(plan)
+        return lambda buffers, offsets: program.run(
+            [buffers[i] for i in indices], [offsets[i] for i in indices]
+        )
+
+    def _in_numpy(self, step: Step) -> _Runner:
+        function = step.primitive.numpy_function(*step.forms)
+        operands = [(x, *self._places[x.slot]) for x in (step.out, *step.reads)]
+
+        def run(buffers: Sequence[Buffer], offsets: Sequence[int]) -> None:
+            out, *inputs = (
+                np.ndarray(
+                    x.shape,
+                    x.dtype,
+                    buffers[index].memory if x.size else None,
+                    offsets[index] + within + x.offset if x.size else 0,
+                    [stride * x.dtype.itemsize * (x.size > 0) for stride in x.strides],
+                )
+                for x, index, within in operands
+            )
+            silence.copy().run(function, *inputs, out=out)
+
+        return run

@@ -1,0 +1,88 @@
+"""Expansion: each primitive plans as it does eagerly, but into operations that can still be fused.
+
+So the copies that a convolution makes to pad and pack are open to fusion like any other. Weights
+are packed into derived memory, which is kept for as long as they do not change.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+from stridewise.core.dtypes import uint8
+from stridewise.ir.target import Target
+from stridewise.kernels.plan import Argument, Launch, Operand, Operation, Plan, Temporary
+from stridewise.transforms.compiler.graph import Graph, Role, Step
+
+
+@dataclass(eq=False)
+class Item:
+    """An operation, or a step for NumPy, with the traced steps that it does some of."""
+
+    work: Operation | Step
+    steps: list[Step]
+
+    @property
+    def out(self) -> Operand:
+        """What it writes."""
+        return self.work.out
+
+    @property
+    def reads(self) -> Sequence[Operand]:
+        """What it reads."""
+        return self.work.reads
+
+
+class _Launched(Operation):
+    """A launch that nothing fuses with. Only the slots of its operands are known."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self.out, *self._reads = (
+            Operand(launch.arguments[i], uint8, (), ()) for i in launch.pointers
+        )
+
+    @property
+    def reads(self) -> Sequence[Operand]:
+        return self._reads
+
+    def lower(self, plan: Plan) -> None:
+        plan.launches.append(self._launch)
+
+
+class Expansion(Plan):
+    """A plan that keeps its operations as `items`. The graph's slots are its arguments."""
+
+    keeps_packed_operands = True
+
+    def __init__(self, graph: Graph, target: Target) -> None:
+        super().__init__(target, len(graph.memory))
+        self.graph, self.items = graph, list[Item]()
+        self._written = {step.out.slot for step in graph.steps}
+        for step in graph.steps:
+            self._step = step
+            if step.has_kernel:
+                step.primitive.plan(self, step.out, *step.reads)
+            else:
+                self.items.append(Item(step, [step]))
+
+    def add(self, operation: Operation) -> None:
+        """Keep an operation for later."""
+        self.items.append(Item(operation, [self._step]))
+
+    def launch(
+        self, generator: Callable[..., None], *arguments: Argument, work: int, **options: Hashable
+    ) -> None:
+        """Keep a launch as an operation."""
+        super().launch(generator, *arguments, work=work, **options)
+        self.add(_Launched(self.launches.pop()))
+
+    def is_unchanging(self, slot: int) -> bool:
+        """Whether a slot that is read holds an argument or a constant which no step writes."""
+        return 0 <= slot < self.argument_count and slot not in self._written
+
+    def temporary_bytes(self, slot: int) -> int | None:
+        """Return the size of a slot that lasts only during a call, and None for any other."""
+        if slot >= self.argument_count:
+            memory = self.memory[slot - self.argument_count]
+            return memory.nbytes if isinstance(memory, Temporary) else None
+        is_temporary = slot >= 0 and self.graph.memory[slot].role is Role.TEMPORARY
+        return self.graph.memory[slot].nbytes if is_temporary else None
