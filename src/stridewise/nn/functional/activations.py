@@ -3,6 +3,7 @@
 from stridewise.core.dtypes import DTypeLike
 from stridewise.core.errors import ArgumentError
 from stridewise.core.shapes import as_axis
+from stridewise.ops import elementwise
 from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply, deliver
@@ -20,6 +21,11 @@ def relu(input: TensorLike, inplace: bool = False) -> Tensor:
 def sigmoid(input: TensorLike) -> Tensor:
     """Return `1 / (1 + exp(-input))`."""
     return apply(activations.sigmoid, as_tensor(input))
+
+
+def tanh(input: TensorLike) -> Tensor:
+    """Return the hyperbolic tangent, as `sw.tanh` does."""
+    return elementwise.tanh(input)
 
 
 def silu(input: TensorLike, inplace: bool = False) -> Tensor:

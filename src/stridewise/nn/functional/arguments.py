@@ -1,9 +1,12 @@
-"""Reading the arguments that operations on images share."""
+"""Reading the arguments that several operations share."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import TypeAlias
 
+from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.core.promotion import floating
 from stridewise.core.shapes import as_integers
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
@@ -19,6 +22,23 @@ def as_pair(value: Pair, name: str, least: int = 1) -> tuple[int, int]:
     if len(numbers) not in (1, 2) or not least <= min(numbers) <= max(numbers) < 1 << 31:
         raise ArgumentError(f"{name} must be one or two integers from {least} up, not {value}.")
     return numbers[0], numbers[-1]
+
+
+def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    """Refuse an option that is not one of `choices`."""
+    if value not in choices:
+        raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def check_fraction(name: str, value: object) -> None:
+    """Refuse an option that is not a number from 0 to 1."""
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise ArgumentError(f"{name} must be a number from 0 to 1, not {value!r}.")
+
+
+def widened(x: Tensor) -> Tensor:
+    """Return `x` in float32 at least, so that several steps round only once, at their end."""
+    return x.to(dtype=arithmetic_dtype(floating(x.dtype)))
 
 
 def apply_to_images(primitive: Primitive, images: TensorLike, *others: Tensor) -> Tensor:

@@ -1,10 +1,15 @@
 """Normalisation layers."""
 
+import math
 from typing import Any
 
 from stridewise.core.errors import ArgumentError, ShapeError
-from stridewise.core.shapes import Shape, ShapeLike, as_integer, as_shape
+from stridewise.core.promotion import floating
+from stridewise.core.shapes import Axes, Shape, ShapeLike, as_integer, as_shape
+from stridewise.nn.functional.arguments import widened
+from stridewise.ops.elementwise import sqrt, square
 from stridewise.ops.manipulation import broadcast_to
+from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.modes import set_recording
@@ -111,6 +116,23 @@ def group_norm(
     aligned = (1, *grouped.shape[1:3], *(1,) * (x.ndim - 2))
     result, _, _ = _normalize(grouped, tuple(range(2, grouped.ndim)), weight, bias, aligned, eps)
     return result.reshape(x.shape).to(layout=x.layout)
+
+
+def normalize(input: TensorLike, p: float = 2.0, dim: Axes = 1, eps: float = 1e-12) -> Tensor:
+    """Divide the vectors along `dim` by their `p`-norm, or by `eps` if that is larger."""
+    if not p > 0:
+        raise ArgumentError(f"normalize: p must be positive, not {p}.")
+    given = as_tensor(input)
+    x = widened(given)
+    if p == math.inf:
+        norm = abs(x).max(dim, keepdims=True)
+    else:
+        total = (square(x) if p == 2 else abs(x) ** p).sum(dim, keepdims=True)
+        # A root is infinitely steep at 0, which would make a zero vector's gradient NaN.
+        zero = total == 0
+        safe = where(zero, 1, total)
+        norm = where(zero, 0, sqrt(safe) if p == 2 else safe ** (1 / p))
+    return (x / where(norm < eps, eps, norm)).to(dtype=floating(given.dtype))
 
 
 def _check_shapes(operation: str, shape: Shape, **optional: TensorLike | None) -> None:

@@ -1,0 +1,95 @@
+"""Operations that take indices of classes or of rows, which do not count from the end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from stridewise.core import dtypes
+from stridewise.core.dtypes import NDArray
+from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
+from stridewise.core.shapes import as_integer
+from stridewise.ops.creation import arange
+from stridewise.ops.indexing import take
+from stridewise.ops.searching import where
+from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.form import Form
+from stridewise.tensors.primitive import Computation
+from stridewise.tensors.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class CheckIndices(Computation):
+    """Its input as int64, if each element is from 0 to `count` - 1 or is `ignored`.
+
+    As a primitive, the check runs wherever the values are, and so in a traced function too.
+    """
+
+    name = "check_indices"
+    subject: str
+    count: int
+    ignored: int | None
+
+    def result(self, indices: Form) -> Form:
+        """Return the form of the checked indices."""
+        return indices.fresh(dtype=dtypes.int64)
+
+    def reference(self, indices: NDArray) -> NDArray:
+        """Return the indices, or name the first that is out of range."""
+        wrong = (indices < 0) | (indices >= self.count)
+        if self.ignored is not None:
+            wrong &= indices != self.ignored
+        if wrong.any():
+            raise BoundsError(
+                f"{self.subject} {indices[wrong][0]} is out of range: "
+                f"there are {self.count}, counted from 0."
+            )
+        return indices
+
+    def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
+        """Check before the cast, which would wrap the largest unsigned values."""
+        return lambda indices, out: out.__setitem__(..., self.reference(indices))
+
+
+def checked_indices(
+    indices: Tensor, count: int, operation: str, noun: str, ignored: int | None = None
+) -> Tensor:
+    """Return `indices` as int64, or raise if one is not among `count` things called `noun`."""
+    if indices.size and indices.dtype.kind not in "iu":
+        raise DTypeError(f"{operation}: {noun} indices must be integers, not {indices._form}.")
+    return apply(CheckIndices(f"{operation}: {noun}", count, ignored), indices)
+
+
+def embedding(input: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:
+    """Look up rows of a (count, features) table. The row `padding_idx` gets no gradient."""
+    table = as_tensor(weight)
+    if table.ndim != 2:
+        raise ShapeError(f"embedding: weight must be (count, features), not {table.shape}.")
+    indices = checked_indices(as_tensor(input), len(table), "embedding", "row")
+    rows = take(table, indices, axis=0)
+    if padding_idx is None:
+        return rows
+    return where(indices[..., None] == padding_row(padding_idx, len(table)), rows.detach(), rows)
+
+
+def padding_row(padding_idx: int, count: int) -> int:
+    """Return `padding_idx` counted from the front."""
+    if not -count <= as_integer(padding_idx, "padding_idx") < count:
+        raise BoundsError(f"padding_idx {padding_idx} is out of range for {count} rows.")
+    return int(padding_idx) % count
+
+
+def one_hot(tensor: TensorLike, num_classes: int = -1) -> Tensor:
+    """Return int64 with a new last axis, which is 1 at each class and 0 elsewhere.
+
+    By default the largest class decides the length of that axis, which cannot be traced.
+    """
+    classes, count = as_tensor(tensor), as_integer(num_classes, "num_classes")
+    if count == -1 and classes.size:
+        count = max(int(classes.max()), 0) + 1 if classes.dtype.kind in "iu" else 1
+    if count < 1:
+        raise ArgumentError(
+            f"one_hot: num_classes must be positive for shape {classes.shape}, not {num_classes}."
+        )
+    classes = checked_indices(classes, count, "one_hot", "class")
+    return (classes[..., None] == arange(count, device=classes.device)).to(dtype=dtypes.int64)

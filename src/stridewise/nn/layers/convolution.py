@@ -1,0 +1,152 @@
+"""Convolutional layers."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from stridewise.backends.registry import DeviceLike
+from stridewise.core.dtypes import DTypeLike
+from stridewise.core.errors import ArgumentError
+from stridewise.core.shapes import as_integers
+from stridewise.nn import functional as F
+from stridewise.nn.functional.arguments import Pair, check_choice
+from stridewise.nn.layers.weights import as_count, weight_and_bias
+from stridewise.nn.module import Module
+from stridewise.tensors.coercion import TensorLike
+from stridewise.tensors.tensor import Tensor
+
+
+class _Convolution(Module):
+    _rank: ClassVar[int]
+    _function: ClassVar[Callable[..., Tensor]]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Pair,
+        stride: Pair = 1,
+        padding: Pair | str = 0,
+        dilation: Pair = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        *,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        self.in_channels, self.out_channels, self.groups = _channels(
+            in_channels, out_channels, groups
+        )
+        self.kernel_size = _per_axis(kernel_size, "kernel_size", self._rank)
+        self.stride = _per_axis(stride, "stride", self._rank)
+        self.dilation = _per_axis(dilation, "dilation", self._rank)
+        self.padding = (
+            padding
+            if isinstance(padding, str)
+            else _per_axis(padding, "padding", self._rank, least=0)
+        )
+        if isinstance(padding, str):
+            check_choice(
+                f"padding by name, with stride {stride},",
+                padding,
+                ("valid", "same") if max(self.stride) == 1 else ("valid",),
+            )
+        check_choice("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
+        self.padding_mode = padding_mode
+        shape = (out_channels, in_channels // groups, *self.kernel_size)
+        self.weight, self.bias = weight_and_bias(
+            shape, out_channels if bias else None, device, dtype
+        )
+
+    def forward(self, input: TensorLike) -> Tensor:
+        padding = self.padding
+        if self.padding_mode != "zeros" and padding != "valid":
+            input, padding = F.pad(input, self._margins(), self.padding_mode), "valid"
+        return type(self)._function(
+            input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
+        )
+
+    def _margins(self) -> list[int]:
+        """Return the padding as `F.pad` takes it."""
+        if isinstance(self.padding, str):
+            totals = [(k - 1) * gap for k, gap in zip(self.kernel_size, self.dilation, strict=True)]
+        else:
+            totals = [2 * amount for amount in self.padding]
+        return [amount for total in totals[::-1] for amount in (total // 2, total - total // 2)]
+
+
+class Conv1d(_Convolution):
+    """Applies `F.conv1d` to (N, C, L) or (C, L)."""
+
+    _rank, _function = 1, F.conv1d
+
+
+class Conv2d(_Convolution):
+    """Applies `F.conv2d` to (N, C, H, W) or (C, H, W)."""
+
+    _rank, _function = 2, F.conv2d
+
+
+class ConvTranspose2d(Module):
+    """Applies `F.conv_transpose2d` to (N, C, H, W) or (C, H, W)."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Pair,
+        stride: Pair = 1,
+        padding: Pair = 0,
+        output_padding: Pair = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Pair = 1,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        self.in_channels, self.out_channels, self.groups = _channels(
+            in_channels, out_channels, groups
+        )
+        self.kernel_size = _per_axis(kernel_size, "kernel_size", 2)
+        self.stride = _per_axis(stride, "stride", 2)
+        self.dilation = _per_axis(dilation, "dilation", 2)
+        self.padding = _per_axis(padding, "padding", 2, least=0)
+        self.output_padding = _per_axis(output_padding, "output_padding", 2, least=0)
+        shape = (in_channels, out_channels // groups, *self.kernel_size)
+        self.weight, self.bias = weight_and_bias(
+            shape, out_channels if bias else None, device, dtype
+        )
+
+    def forward(self, input: TensorLike) -> Tensor:
+        return F.conv_transpose2d(
+            input,
+            self.weight,
+            self.bias,
+            self.stride,
+            self.padding,
+            self.output_padding,
+            self.groups,
+            self.dilation,
+        )
+
+
+def _channels(inputs: int, outputs: int, groups: int) -> tuple[int, int, int]:
+    inputs, outputs = as_count(inputs, "in_channels"), as_count(outputs, "out_channels")
+    groups = as_count(groups, "groups")
+    if inputs % groups or outputs % groups:
+        raise ArgumentError(
+            f"in_channels {inputs} and out_channels {outputs} must divide into {groups} groups."
+        )
+    return inputs, outputs, groups
+
+
+def _per_axis(value: Pair, name: str, rank: int, least: int = 1) -> tuple[int, ...]:
+    numbers = as_integers(value, name)
+    if len(numbers) not in (1, rank) or min(numbers) < least:
+        raise ArgumentError(
+            f"{name} must be an integer from {least} up, or {rank} of them, not {value}."
+        )
+    return numbers * (rank // len(numbers))

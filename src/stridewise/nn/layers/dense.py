@@ -1,0 +1,32 @@
+"""Fully connected layers."""
+
+from stridewise.backends.registry import DeviceLike
+from stridewise.core.dtypes import DTypeLike
+from stridewise.nn import functional as F
+from stridewise.nn.layers.weights import as_count, weight_and_bias
+from stridewise.nn.module import Module
+from stridewise.tensors.coercion import TensorLike
+from stridewise.tensors.tensor import Tensor
+
+
+class Linear(Module):
+    """Computes `input @ weight.T + bias` along the last axis."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        self.in_features = as_count(in_features, "in_features")
+        self.out_features = as_count(out_features, "out_features")
+        self.weight, self.bias = weight_and_bias(
+            (out_features, in_features), out_features if bias else None, device, dtype
+        )
+
+    def forward(self, input: TensorLike) -> Tensor:
+        return F.linear(input, self.weight, self.bias)

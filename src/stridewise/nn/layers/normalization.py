@@ -1,0 +1,135 @@
+"""Normalisation layers."""
+
+from typing import ClassVar
+
+from stridewise.backends.registry import DeviceLike
+from stridewise.core import dtypes
+from stridewise.core.dtypes import DTypeLike
+from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.core.shapes import ShapeLike, as_shape
+from stridewise.nn import functional as F
+from stridewise.nn.layers.weights import as_count
+from stridewise.nn.module import Module
+from stridewise.nn.parameter import Parameter
+from stridewise.ops.creation import ones, zeros
+from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.tensor import Tensor
+
+
+class _BatchNorm(Module):
+    _ranks: ClassVar[tuple[int, ...]]
+    _optional_state = ("num_batches_tracked",)  # older checkpoints lack it, and PyTorch allows that
+
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        self.num_features = as_count(num_features, "num_features")
+        self.eps, self.momentum = eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        self.weight, self.bias = _scale_and_shift(num_features, affine, device, dtype)
+        statistics = {
+            "running_mean": zeros(num_features, device=device, dtype=dtype),
+            "running_var": ones(num_features, device=device, dtype=dtype),
+            "num_batches_tracked": zeros((), device=device, dtype=dtypes.int64),
+        }
+        for name, start in statistics.items():
+            self.register_buffer(name, start if track_running_stats else None)
+
+    def forward(self, input: TensorLike) -> Tensor:
+        x = as_tensor(input)
+        if x.ndim not in self._ranks or x.shape[1] != self.num_features:
+            raise ShapeError(
+                f"{type(self).__name__}: input must be (N, {self.num_features}, ...) with "
+                f"{' or '.join(map(str, self._ranks))} axes, not {x.shape}."
+            )
+        mean, variance, count = self.running_mean, self.running_var, self.num_batches_tracked
+        if not self.training and mean is not None:
+            return F.batch_norm(x, mean, variance, self.weight, self.bias, eps=self.eps)
+        if count is None or not self.track_running_stats:
+            return F.batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
+        share = 1 / (count + 1).to(dtype=dtypes.float64) if self.momentum is None else self.momentum
+        result = F.batch_norm(x, mean, variance, self.weight, self.bias, True, share, self.eps)
+        count += 1
+        return result
+
+
+class BatchNorm1d(_BatchNorm):
+    """Applies `F.batch_norm` to (N, C) or (N, C, L). A `momentum` of None averages all batches."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Applies `F.batch_norm` to (N, C, H, W). A `momentum` of None averages all batches."""
+
+    _ranks = (4,)
+
+
+class LayerNorm(Module):
+    """Applies `F.layer_norm` over the last axes, which have `normalized_shape`."""
+
+    def __init__(
+        self,
+        normalized_shape: ShapeLike,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        self.normalized_shape = as_shape(normalized_shape)
+        self.eps, self.elementwise_affine = eps, elementwise_affine
+        self.weight, shift = _scale_and_shift(normalized_shape, elementwise_affine, device, dtype)
+        self.bias = shift if bias else None
+
+    def forward(self, input: TensorLike) -> Tensor:
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class GroupNorm(Module):
+    """Applies `F.group_norm` to (N, C, ...)."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        self.num_groups = as_count(num_groups, "num_groups")
+        self.num_channels = as_count(num_channels, "num_channels")
+        if num_channels % num_groups:
+            raise ArgumentError(f"{num_channels} channels do not divide into {num_groups} groups.")
+        self.eps, self.affine = eps, affine
+        self.weight, self.bias = _scale_and_shift(num_channels, affine, device, dtype)
+
+    def forward(self, input: TensorLike) -> Tensor:
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+
+def _scale_and_shift(
+    shape: ShapeLike, affine: bool, device: DeviceLike | None, dtype: DTypeLike | None
+) -> tuple[Parameter | None, Parameter | None]:
+    if not affine:
+        return None, None
+    scale, shift = (Parameter(make(shape, device=device, dtype=dtype)) for make in (ones, zeros))
+    return scale, shift

@@ -1,0 +1,245 @@
+"""`Module`: a tree of layers and their tensors, all held as ordinary attributes."""
+
+from __future__ import annotations
+
+import inspect
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
+
+from stridewise.backends.registry import DeviceLike, as_device
+from stridewise.core.dtypes import DTypeLike, as_dtype, is_float8, kind
+from stridewise.core.errors import ArgumentError, DTypeError
+from stridewise.core.layout import Layout, LayoutLike
+from stridewise.nn.parameter import Parameter, clear_gradients
+from stridewise.nn.state import IncompatibleKeys, copy_state, match_state
+from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.making import take_over
+from stridewise.tensors.tensor import Tensor
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result", covariant=True)
+_Member = TypeVar("_Member")
+
+
+class _HasForward(Protocol[_Arguments, _Result]):
+    """Lets a type checker give a call the signature of the subclass's `forward`."""
+
+    def forward(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result: ...
+
+
+class Module:
+    """The base of layers and networks. Subclasses set attributes and define `forward`.
+
+    An attribute that is a `Parameter` or a `Module` belongs to it, as does one made by
+    `register_buffer`. Plain lists are not searched: use `ModuleList`.
+    """
+
+    # Defaults for a subclass that does not call `__init__`. Neither is changed in place.
+    training: bool = True
+    _buffer_is_saved: Mapping[str, bool] = {}
+
+    _optional_state: ClassVar[tuple[str, ...]] = ()  # what a loaded state may leave out
+
+    def __init__(self) -> None:
+        self.training = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the module's result. Calling the module calls this."""
+        raise NotImplementedError(f"{type(self).__name__} does not define forward.")
+
+    def __call__(
+        self: _HasForward[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> _Result:
+        """Return the result of `forward`."""
+        return self.forward(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
+            raise DTypeError(
+                f"{type(self).__name__}.{name} is a Parameter, and a {type(value).__name__} in its "
+                "place would not be trained.\nAssign a Parameter, or use copy_from under no_grad."
+            )
+        super().__setattr__(name, value)
+
+    def register_buffer(
+        self, name: str, tensor: TensorLike | None, persistent: bool = True
+    ) -> None:
+        """Add a tensor that is not trained. If `persistent`, it is part of `state_dict`."""
+        if not isinstance(name, str) or not name or "." in name:
+            raise ArgumentError(f"a buffer's name must be text without dots, not {name!r}.")
+        if hasattr(self, name) and name not in self._buffer_is_saved:
+            raise ArgumentError(f"{type(self).__name__} already has an attribute {name!r}.")
+        setattr(self, name, None if tensor is None else as_tensor(tensor))
+        self._buffer_is_saved = {**self._buffer_is_saved, name: persistent}
+
+    # What it holds. Whatever is held in several places is given once, by its first name.
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Yield the modules that are attributes of this one, with their names."""
+        return _distinct(self._own(Module))
+
+    def children(self) -> Iterator[Module]:
+        """Yield the modules that are attributes of this one."""
+        return (child for _, child in self.named_children())
+
+    def named_modules(self) -> Iterator[tuple[str, Module]]:
+        """Yield this module, named "", and all below it, with dotted names."""
+        return _distinct((prefix[:-1], module) for prefix, module in self._walk())
+
+    def modules(self) -> Iterator[Module]:
+        """Yield this module and all below it."""
+        return (module for _, module in self.named_modules())
+
+    def named_parameters(self, *, recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """Yield the parameters, with dotted names."""
+        return self._gather(lambda module: module._own(Parameter), recurse)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Yield the parameters."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(self, *, recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        """Yield the buffers, with dotted names."""
+        return self._gather(Module._own_buffers, recurse)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Yield the buffers."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def _own(self, wanted: type[_Member]) -> list[tuple[str, _Member]]:
+        return [(name, value) for name, value in vars(self).items() if isinstance(value, wanted)]
+
+    def _own_buffers(self) -> list[tuple[str, Tensor]]:
+        return [(name, x) for name, x in self._own(Tensor) if name in self._buffer_is_saved]
+
+    def _walk(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        yield prefix, self
+        for name, child in self._own(Module):
+            yield from child._walk(f"{prefix}{name}.")
+
+    def _gather(
+        self, members: Callable[[Module], list[tuple[str, _Member]]], recurse: bool
+    ) -> Iterator[tuple[str, _Member]]:
+        modules = self._walk() if recurse else [("", self)]
+        return _distinct(
+            (prefix + name, member)
+            for prefix, module in modules
+            for name, member in members(module)
+        )
+
+    # Saving and loading
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Return the parameters and persistent buffers, detached but on the same memory."""
+        return {name: x.detach() for name, x in self._state().items()}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, TensorLike], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Copy values into the tensors that exist; on any misfit, raise and change nothing.
+
+        Unless `strict`, missing and unexpected names are allowed, and are returned.
+        """
+        targets = self._state()
+        optional = {prefix + name for prefix, m in self._walk() for name in m._optional_state}
+        sources, keys = match_state(targets, state_dict, strict=strict, optional=optional)
+        copy_state(targets, sources)
+        return keys
+
+    def _state(self) -> dict[str, Tensor]:
+        return {
+            prefix + name: x
+            for prefix, module in self._walk()
+            for name, x in (*module._own(Parameter), *module._own_buffers())
+            if module._buffer_is_saved.get(name, True)
+        }
+
+    # Changing it
+
+    def train(self, mode: bool = True) -> Self:
+        """Set `training` here and below, which dropout and batch norm obey."""
+        self.training = bool(mode)
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Do `train(False)`. Gradients are still recorded, unless under `no_grad`."""
+        return self.train(False)
+
+    def to(
+        self,
+        device: DeviceLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        layout: LayoutLike | None = None,
+    ) -> Self:
+        """Convert parameters, their gradients and buffers, each of which stays the same object.
+
+        `dtype` applies to the floating-point tensors, and `layout` to those of its rank.
+        """
+        device = None if device is None else as_device(device)
+        dtype = None if dtype is None else as_dtype(dtype)
+        order = None if layout is None else Layout(layout)
+        if dtype is not None and (kind(dtype) != "f" or is_float8(dtype)):
+            raise DTypeError(f"a module's dtype must be a float of 16 bits or more, not {dtype}.")
+        for x in (*self.parameters(), *self.buffers()):
+            values, grad, trained = x.detach(), x.grad, x.requires_grad
+            converted = values.to(
+                device,
+                dtype=dtype if kind(x.dtype) == "f" else None,
+                layout=order if order is not None and order.ndim == x.ndim else None,
+            )
+            if converted is not values:
+                take_over(x, converted)
+                x.requires_grad, x.grad = trained, grad
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the parameters' gradients, or else fill them with zeros."""
+        clear_gradients(self.parameters(), set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Thaw or freeze all parameters."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on each module below this one, children first, and then on this one."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    # Showing it
+
+    def extra_repr(self) -> str:
+        """Return what `repr` shows: the constructor's arguments that are kept, unless default."""
+        shown = []
+        for name, argument in inspect.signature(type(self).__init__).parameters.items():
+            value, default = vars(self).get(name, ...), argument.default
+            if isinstance(default, bool) and isinstance(value, Parameter | None):
+                value = value is not None  # as for `bias`
+            if isinstance(value, int | float | str | tuple | None):
+                parts = value if isinstance(value, tuple) else (value,)
+                if any(repr(part) != repr(default) for part in parts):
+                    shown.append(f"{name}={value!r}")
+        return ", ".join(shown)
+
+    def __repr__(self) -> str:
+        options, children = self.extra_repr(), self._own(Module)
+        if not children:
+            return f"{type(self).__name__}({options})"
+        lines = filter(None, [options, *(f"({name}): {child!r}" for name, child in children)])
+        body = textwrap.indent("\n".join(lines), "  ")
+        return f"{type(self).__name__}(\n{body}\n)"
+
+
+def _distinct(named: Iterable[tuple[str, _Member]]) -> Iterator[tuple[str, _Member]]:
+    seen = set()
+    for name, member in named:
+        if id(member) not in seen:
+            seen.add(id(member))
+            yield name, member
