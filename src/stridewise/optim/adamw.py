@@ -1,0 +1,78 @@
+"""Adam with decoupled weight decay: one pass for each average, and one for the parameter."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stridewise.core import dtypes
+from stridewise.core.errors import ArgumentError
+from stridewise.optim.groups import ParamGroup, check_number
+from stridewise.optim.optimizer import Optimizer, Params
+from stridewise.tensors.coercion import as_tensor
+from stridewise.tensors.primitives.formulas import Formula
+from stridewise.tensors.tensor import Tensor
+
+
+class AdamW(Optimizer):
+    """Adam, with `weight_decay` applied to the parameter and not to the gradient."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
+        super().__init__(
+            params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        )
+
+    @staticmethod
+    def _check_settings(settings: Mapping[str, Any]) -> None:
+        betas = settings["betas"]
+        if not isinstance(betas, Sequence) or len(betas) != 2:
+            raise ArgumentError(f"betas must be two numbers, not {betas!r}.")
+        for beta in betas:
+            check_number("each of betas", beta, below=1)
+        for name in ("eps", "weight_decay"):
+            check_number(name, settings[name])
+
+    def _averages(self, group: ParamGroup) -> tuple[str, ...]:
+        return "exp_avg", "exp_avg_sq"
+
+    def _update(self, x: Tensor, grad: Tensor, state: dict[str, Tensor], group: ParamGroup) -> None:
+        (beta1, beta2), rate, step = group["betas"], group["lr"], state["step"]
+        mean, square = state["exp_avg"], state["exp_avg_sq"]
+        _average(mean, grad, beta1, 1 - beta1, out=mean)
+        _average_square(square, grad, beta2, 1 - beta2, out=square)
+        # These two are found in float64, since 1 - beta ** step cancels most digits at first.
+        stride = _corrected_rate(rate, beta1, step)
+        gain = _root_correction(as_tensor(beta2, dtypes.float64), step)
+        _move(x, mean, square, stride, gain, group["eps"], rate, group["weight_decay"], out=x)
+
+
+@Formula
+def _average(m: Any, mean: Any, grad: Any, beta: Any, share: Any) -> Any:
+    return beta * mean + share * grad
+
+
+@Formula
+def _average_square(m: Any, square: Any, grad: Any, beta: Any, share: Any) -> Any:
+    return beta * square + share * grad * grad
+
+
+@Formula
+def _corrected_rate(m: Any, rate: Any, beta: Any, step: Any) -> Any:
+    return rate / (1 - m.exp(step * m.log(beta)))
+
+
+@Formula
+def _root_correction(m: Any, beta: Any, step: Any) -> Any:
+    return 1 / m.sqrt(1 - m.exp(step * m.log(beta)))
+
+
+@Formula
+def _move(
+    m: Any, x: Any, mean: Any, square: Any, stride: Any, gain: Any, eps: Any, rate: Any, decay: Any
+) -> Any:
+    return x * (1 - rate * decay) - stride * mean / (m.sqrt(square) * gain + eps)
