@@ -1,0 +1,1 @@
+"""Gradients: the rules of the primitives, their kernels, and the tape."""

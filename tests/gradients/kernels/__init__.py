@@ -1,0 +1,1 @@
+"""The kernels of backward passes, against PyTorch in float64."""
