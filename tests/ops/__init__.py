@@ -1,0 +1,1 @@
+"""Public functions that move, order and draw elements."""
