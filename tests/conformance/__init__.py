@@ -1,0 +1,1 @@
+"""Test cases that other projects publish."""
