@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import stridewise as sw
-from benchmarks import startup
+from benchmarks import processes
 from benchmarks.worker import serve
 from benchmarks.workloads import WORKLOADS, Workload
 from stridewise.backends.cpu.device import CPU
@@ -37,7 +37,8 @@ class Library:
 def measure(work: Workload, libraries: dict[str, Library], rounds: int) -> str:
     """Check the results against each other, time the libraries in turn, and return a table row."""
     names = ["ours", work.peer] if work.peer else ["ours"]
-    (actual,) = libraries["ours"].ask("prepare", work.kind, work.arguments, work.our_layout)
+    ours = work.arguments | ({"compiled": True} if work.compiled else {})
+    (actual,) = libraries["ours"].ask("prepare", work.kind, ours, work.our_layout)
     if work.peer:
         samples = libraries[work.peer].ask("prepare", work.kind, work.arguments, None)
         error = min(np.linalg.norm(actual - sample) / np.linalg.norm(sample) for sample in samples)
@@ -76,13 +77,17 @@ def main() -> None:
     chosen = [work for work in WORKLOADS if selected(work.title)]
     names = {"ours", *(work.peer for work in chosen if work.peer)}
     libraries = {name: Library(name, options.threads) for name in names}
-    versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "torch", "llvmlite"))
+    versions = ", ".join(
+        f"{name} {version(name)}" for name in ("numpy", "torch", "jax", "llvmlite")
+    )
     print(f"{CPU.target.cpu}, {options.threads} threads; {versions}\n")
     print("| Work | Ours | Peer | Peer / ours | Goal |\n|---|---|---|---|---|")
     for work in chosen:
         print(measure(work, libraries, options.rounds), flush=True)
     if selected("startup"):
-        print("", *startup.report(options.rounds), sep="\n")
+        print("", *processes.startup(options.rounds), sep="\n")
+    if selected("memory"):
+        print("", *processes.peak_memory(), sep="\n")
 
 
 if __name__ == "__main__":

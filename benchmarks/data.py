@@ -1,7 +1,10 @@
 """Inputs that every process makes alike."""
 
 import sys
+from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,3 +20,51 @@ def normal(*shape: int, seed: int = 0) -> np.ndarray:
 def filters(outputs: int, inputs: int) -> np.ndarray:
     """Return 3x3 convolution weights that keep the scale of their input."""
     return normal(outputs, inputs, 3, 3) / np.float32(3 * inputs**0.5)
+
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+SMALL_CNN_CHANNELS = (3, 32, 64, 128)
+
+
+def frames(shape: tuple[int, ...]) -> np.ndarray:
+    """Return random uint8 pixels."""
+    return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+
+def labels(count: int) -> np.ndarray:
+    """Return class numbers below 10."""
+    return np.arange(count) % 10
+
+
+def initial_weight(shape: tuple[int, ...]) -> np.ndarray:
+    """Return the starting value of a parameter of the small CNN."""
+    return normal(*shape) / np.float32(np.sqrt(np.prod(shape[1:])) if len(shape) > 1 else 10)
+
+
+def bias_gelu(x: Any, bias: Any, tanh: Callable[[Any], Any]) -> Any:
+    """Return the tanh approximation of GELU, written out in operators."""
+    h = x + bias
+    return 0.5 * h * (1 + tanh(0.7978845608028654 * (h + 0.044715 * h**3)))
+
+
+def small_cnn(nn: Any, side: int) -> Any:
+    """Return three 3x3 convolutions with ReLU and pooling, and a linear layer, from either `nn`."""
+    layers = []
+    for inputs, outputs in pairwise(SMALL_CNN_CHANNELS):
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+    return nn.Sequential(
+        *layers, nn.Flatten(), nn.Linear(SMALL_CNN_CHANNELS[-1] * (side // 8) ** 2, 10)
+    )
+
+
+def training_step(model: Any, optimizer: Any, loss_of: Callable[..., Any]) -> Callable[..., Any]:
+    """Return one step of training, the same for either library."""
+
+    def step(images: Any, classes: Any) -> Any:
+        optimizer.zero_grad()
+        loss = loss_of(model(images), classes)
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    return step

@@ -2,9 +2,11 @@
 
 import importlib
 import inspect
+import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -16,14 +18,17 @@ _SAMPLED = 20_000
 
 def serve(library: str, threads: int, connection: Connection) -> None:
     """Answer ("prepare", kind, arguments, layout) and ("time",) until the connection closes."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     peer = importlib.import_module(f"benchmarks.peers.{library}")
     peer.use_threads(threads)
     calls: list[Callable[[], Any]] = []
-    while request := connection.recv():
+    for request in _requests(connection):
         if request[0] == "time":
             connection.send([_time(call) for call in calls])
             continue
         _, kind, arguments, layout = request
+        calls = []
         make = getattr(peer, kind)
         if "layout" in inspect.signature(make).parameters:
             calls = [
@@ -33,6 +38,12 @@ def serve(library: str, threads: int, connection: Connection) -> None:
         else:
             calls = [make(**arguments)]
         connection.send([_sample(call()) for call in calls])
+
+
+def _requests(connection: Connection) -> Iterator[Any]:
+    with suppress(EOFError):
+        while True:
+            yield connection.recv()
 
 
 def _sample(result: Any) -> np.ndarray:

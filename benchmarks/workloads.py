@@ -14,6 +14,7 @@ class Workload(NamedTuple):
     our_layout: str | None = None
     gigaflop: float | None = None
     tolerance: float = 1e-4
+    compiled: bool = False  # whether ours runs through sw.compile
 
 
 def _name(shape: tuple[int, ...]) -> str:
@@ -75,4 +76,40 @@ def _in_both_layouts(
     ]
 
 
-WORKLOADS = [*_memory_bound(), *_compute_bound()]
+def _training() -> list[Workload]:
+    rows = []
+    for title, network, shape in [
+        ("small CNN", "small", (64, 3, 32, 32)),
+        ("small CNN", "small", (50, 3, 40, 40)),
+        ("ResNet-18", "resnet", (16, 3, 224, 224)),
+    ]:
+        arguments = {"network": network, "shape": shape}
+        rows += _in_both_layouts(
+            f"train {title} {_name(shape)}", "train", arguments, "pytorch", 0.9
+        )
+    return rows
+
+
+def _compiled() -> list[Workload]:
+    rows = []
+    for frames in [(32, 224, 224, 3), (12, 360, 401, 3)]:
+        title = f"compiled preprocessing {_name(frames)}"
+        rows.append(Workload(title, "preprocess", {"frames": frames}, "pytorch", 3))
+        rows.append(Workload(title, "preprocess", {"frames": frames}, "opencv", 4))
+    for shape in [(2048, 3072), (5001, 1201)]:
+        rows.append(
+            Workload(f"compiled bias and GELU {_name(shape)}", "gelu", {"shape": shape}, "jax", 1.2)
+        )
+    for shape in [(1, 3, 224, 224), (1, 3, 200, 301)]:
+        title = f"compiled ResNet-18 {_name(shape)} NCHW"
+        rows.append(Workload(title, "resnet", {"shape": shape}, "pytorch", 1.3, "NCHW"))
+    for shape in [(64, 3, 32, 32), (50, 3, 40, 40)]:
+        title, arguments = (
+            f"compiled train small CNN {_name(shape)} NCHW",
+            {"network": "small", "shape": shape},
+        )
+        rows.append(Workload(title, "train", arguments, "pytorch", 1.2, "NCHW"))
+    return [row._replace(compiled=True) for row in rows]
+
+
+WORKLOADS = [*_memory_bound(), *_compute_bound(), *_training(), *_compiled()]

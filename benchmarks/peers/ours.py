@@ -7,6 +7,7 @@ import numpy as np
 import stridewise as sw
 import stridewise.nn.functional as F
 from benchmarks import data
+from stridewise import nn
 from stridewise.backends.cpu.device import CPU
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
@@ -62,9 +63,48 @@ def conv(shape: tuple[int, ...], layout: str) -> Call:
     return lambda: F.conv2d(x, weight, padding=1)
 
 
-def resnet(shape: tuple[int, ...], layout: str) -> Call:
-    x, weights = _own(data.normal(*shape), layout), sw.load_all(resnet_module.download_weights())
-    return lambda: resnet_module.resnet18(x, weights)
+def _resnet() -> nn.Module:
+    model = resnet_module.ResNet18()
+    model.load_state_dict(sw.load_all(resnet_module.download_weights()))
+    return model
+
+
+def resnet(shape: tuple[int, ...], layout: str, compiled: bool = False) -> Call:
+    x, model = _own(data.normal(*shape), layout), _resnet().eval()
+    run = sw.compile(model) if compiled else model
+    return sw.no_grad()(lambda: run(x))
+
+
+def train(network: str, shape: tuple[int, ...], layout: str, compiled: bool = False) -> Call:
+    model = _resnet() if network == "resnet" else data.small_cnn(nn, shape[-1])
+    if network == "small":
+        model.load_state_dict(
+            {name: data.initial_weight(x.shape) for name, x in model.state_dict().items()}
+        )
+    step = data.training_step(
+        model, sw.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9), F.cross_entropy
+    )
+    step = sw.compile(step) if compiled else step
+    images, classes = _own(data.normal(*shape), layout), _own(data.labels(shape[0]))
+    step(images, classes)  # so that the loss which is checked depends on an update
+    return lambda: step(images, classes)
+
+
+def preprocess(frames: tuple[int, ...], compiled: bool) -> Call:
+    mean, deviation = (sw.asarray(values)[:, None, None] for values in (data.MEAN, data.DEVIATION))
+
+    def normalise(pixels: sw.Tensor) -> sw.Tensor:
+        x = sw.from_physical(pixels, "NHWC").to(dtype=sw.float32, layout="NCHW")
+        return (x / 255 - mean) / deviation
+
+    pixels, run = _own(data.frames(frames)), sw.compile(normalise) if compiled else normalise
+    return lambda: run(pixels)
+
+
+def gelu(shape: tuple[int, ...], compiled: bool) -> Call:
+    x, bias = _own(data.normal(*shape)), _own(data.normal(shape[-1]))
+    run = sw.compile(data.bias_gelu) if compiled else data.bias_gelu
+    return lambda: run(x, bias, sw.tanh)
 
 
 _CHAINS, _TASKS = 12, 64

@@ -95,3 +95,31 @@ def resnet(shape: tuple[int, ...], layout: str) -> Call:
         _ResNet18().eval().to(memory_format=_FORMATS[layout]),
     )
     return torch.inference_mode()(lambda: model(x))
+
+
+def train(network: str, shape: tuple[int, ...], layout: str) -> Call:
+    model = _ResNet18() if network == "resnet" else data.small_cnn(nn, shape[-1])
+    if network == "small":
+        model.load_state_dict(
+            {name: _own(data.initial_weight(x.shape)) for name, x in model.state_dict().items()}
+        )
+    model = model.to(memory_format=_FORMATS[layout])
+    step = data.training_step(
+        model, torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9), F.cross_entropy
+    )
+    images, classes = _own(data.normal(*shape), layout), _own(data.labels(shape[0]))
+    step(images, classes)
+    return lambda: step(images, classes)
+
+
+def preprocess(frames: tuple[int, ...]) -> Call:
+    mean, deviation = (
+        torch.tensor(values)[:, None, None] for values in (data.MEAN, data.DEVIATION)
+    )
+    pixels = torch.tensor(data.frames(frames)).permute(0, 3, 1, 2)
+
+    def normalise() -> torch.Tensor:  # in place, which is PyTorch's fastest way
+        x = pixels.to(torch.float32, memory_format=torch.contiguous_format)
+        return x.div_(255).sub_(mean).div_(deviation)
+
+    return normalise

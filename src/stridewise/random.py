@@ -64,11 +64,11 @@ class Generator:
     ) -> Tensor:
         """Draw floats from `low` up to `high`, which is never reached, even by rounding."""
         form = _form(size, dtype, dtypes.float32, device, layout, out)
-        if not (low <= high and math.isfinite(high - low)):
+        if not (low <= high and math.isfinite(low) and math.isfinite(high)):
             raise ArgumentError(f"uniform needs finite bounds in order, not {low} and {high}.")
         values = self._draw(unit_uniform, form, dtypes.arithmetic_dtype(form.dtype))
         if (low, high) != (0, 1) or values.dtype != form.dtype:
-            values = (values * (high - low) + low).to(dtype=form.dtype)
+            values = ((values * (high / 2 - low / 2) + low / 2) * 2).to(dtype=form.dtype)
             values = clip(values, *_bounds_within(low, high, form.dtype)) if low < high else values
         return _hand_over(values, form, out)
 
@@ -84,7 +84,7 @@ class Generator:
         out: Tensor | None = None,
     ) -> Tensor:
         """Draw from normal distributions, whose mean and deviation may be tensors."""
-        if isinstance(scale, (int, float)) and not scale >= 0:
+        if scalar_kind(scale) and not as_tensor(scale, dtypes.float64).item() >= 0:
             raise ArgumentError(f"normal needs a scale of 0 or more, not {scale}.")
         shapes = [as_tensor(x).shape for x in (loc, scale) if not scalar_kind(x)]
         size = broadcast_shapes(*shapes) if size is None and out is None else size
@@ -114,8 +114,10 @@ class Generator:
         if not limits.min <= low < high <= limits.max + 1:
             raise ArgumentError(f"there are no {form.dtype} values from {low} up to {high}.")
         values = self._draw(raw_bits, form, dtypes.uint64)
-        if high - low < 1 << 64:
-            values = values % (high - low)  # which favours no value by more than 2^-64
+        if high - low <= 1 << 32:
+            values = values % (high - low)  # which favours no value by more than a part in 2^32
+        elif high - low < 1 << 64:
+            values = _scaled(values, self._draw(raw_bits, form, dtypes.uint64), high - low)
         return _hand_over(values + low % (1 << 64), form, out)
 
     def permutation(self, x: int | TensorLike, *, device: DeviceLike | None = None) -> Tensor:
@@ -154,6 +156,20 @@ def _form(
     if kind(form.dtype).replace("u", "i") != default.kind or dtypes.is_float8(form.dtype):
         raise DTypeError(f"this distribution gives numbers like {default}, not {form.dtype}.")
     return form
+
+
+def _scaled(high: Tensor, low: Tensor, count: int) -> Tensor:
+    """Return the whole part of `count` times the 128-bit fraction that has these two halves."""
+    fraction = high * count
+    return _upper_product(high, count) + (fraction + _upper_product(low, count) < fraction)
+
+
+def _upper_product(a: Tensor, b: int) -> Tensor:
+    """Return the upper 64 bits of a product, from 32-bit digits."""
+    digit = 0xFFFFFFFF
+    first = (a >> 32) * (b & digit) + ((a & digit) * (b & digit) >> 32)
+    second = (a & digit) * (b >> 32) + (first & digit)
+    return (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32)
 
 
 def _hand_over(values: Tensor, form: Form, out: Tensor | None) -> Tensor:

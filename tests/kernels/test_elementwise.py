@@ -13,6 +13,8 @@ import scipy.special
 import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise.tensors import primitives
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives import arithmetic
 from stridewise.tensors.primitives.elementwise import Elementwise
 from tests.support import (
     FLOATS,
@@ -125,7 +127,7 @@ CASES = {
 def public(key):
     name = key.split()[0]
     if name == "cube":
-        return lambda x: x**3
+        return partial(apply, arithmetic.cube)
     return partial(getattr(sw, name, None) or getattr(F, name), **CASES[key].options or {})
 
 

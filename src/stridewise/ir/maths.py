@@ -100,6 +100,13 @@ def log(x: Value) -> Value:
 
 
 @_in_float32
+def log1p(x: Value) -> Value:
+    """Return log(1 + x), correcting for what the sum rounds away."""
+    whole = x + 1
+    return select(whole.equals(1) | x.equals(math.inf), x, log(whole) * (x / (whole - 1)))
+
+
+@_in_float32
 def tanh(x: Value) -> Value:
     """Return the hyperbolic tangent."""
     size, square = lesser(10.0, abs(x)), x * x

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from stridewise.core.dtypes import DType, NDArray
+from stridewise.core.dtypes import DType, NDArray, float32, float64
 from stridewise.core.strides import ceil_div, merge_axes
 from stridewise.ir.target import Target
 from stridewise.kernels.elementwise import plan_copy, plan_zero
@@ -17,6 +17,7 @@ from stridewise.kernels.plan import Operand, Plan
 
 # A tile's rows of `a` then stay in the first-level cache, and a block of `b` in the second.
 _DEPTH_BLOCK = 384
+_DEEPEST_IN_FLOAT32 = 64 * _DEPTH_BLOCK  # the sums of more blocks than this add up in float64
 _ENOUGH_TASKS = 16
 _LEAST_BLOCK = 48 * 32  # smaller blocks of the result would wait on memory
 _MULTIPLY_ADDS_PER_WORK = 8
@@ -56,6 +57,8 @@ class Contraction(WithEpilogue):
             x.view((*batch, *row_shape, x.shape[-1]), (*x.strides[:rank], *steps, x.strides[-1]))
             for x, steps in zip(batched, row_strides, strict=False)
         )
+        is_deep = a.dtype == float32 and a.shape[-1] > _DEEPEST_IN_FLOAT32
+        sums_dtype = float64 if is_deep else a.dtype
         plan.launch(
             contraction,
             *(out, a, self.panels),
@@ -67,9 +70,10 @@ class Contraction(WithEpilogue):
             plan.table(np.zeros(_DEPTH_BLOCK), a.dtype) if self.masks else None,
             plan.table(runs),
             max(_DEPTH_BLOCK // int(runs[0, 2]), 1),
-            *_choose_block(self.tile, a.dtype, prod(batch), prod(row_shape), columns),
+            *_choose_block(self.tile, sums_dtype, prod(batch), prod(row_shape), columns),
             work=out.size * a.shape[-1] // _MULTIPLY_ADDS_PER_WORK + out.size,
             tile=self.tile,
+            sums_dtype=sums_dtype,
             epilogue=self.epilogue.function,
         )
 

@@ -11,6 +11,7 @@ from math import prod
 from typing import NamedTuple
 
 from stridewise.core import dtypes
+from stridewise.core.dtypes import DType
 from stridewise.ir.arrays import Array, local_array
 from stridewise.ir.builder import Builder, block_count, block_range, unravel
 from stridewise.ir.casts import value_type
@@ -58,6 +59,7 @@ def contraction(
     block_columns: Value,
     *,
     tile: Tile,
+    sums_dtype: DType,
     epilogue: Function,
 ) -> None:
     """Emit the product of `a` (*batch, *rows, run) and `panels` (*batch, panel, depth, column).
@@ -69,7 +71,7 @@ def contraction(
     *batch, columns = out.shape
     batch, row_shape = batch[:-ROW_AXES], batch[-ROW_AXES:]
     rows = prod(row_shape[1:], start=row_shape[0])
-    scratch = local_array(k, a.dtype, SUMS_BYTES // a.dtype.itemsize)
+    scratch = local_array(k, sums_dtype, SUMS_BYTES // sums_dtype.itemsize)
     sums = scratch.with_strides(block_columns, 1)
     grid = (*batch, block_count(columns, block_columns), block_count(rows, block_rows))
 
@@ -79,7 +81,7 @@ def contraction(
         a, out, panels, *extras = (x.at(*at) for x in (a, out, panels, *extras))
         table = _RowTable(k, [x for x in (a, out, *extras) if len(x.shape) > 1], masks, top, height)
         with k.loop(block_rows * block_columns, step=tile.lanes) as i:
-            scratch.store(i, constant(0, value_type(a.dtype).vector(tile.lanes)))
+            scratch.store(i, constant(0, value_type(sums_dtype).vector(tile.lanes)))
 
         with k.loop(runs.shape[0], step=runs_per_block) as first_run:
             block = first_run, lesser(first_run + runs_per_block, runs.shape[0])
@@ -97,7 +99,8 @@ def contraction(
             line, *extra_lines = (table.line(x, row) for x in (out, *extras))
             for column, lanes in k.strips(width, tile.lanes):
                 loaded = [x.load(left + column, lanes) for x in extra_lines]
-                line.store(left + column, epilogue(sums.load((row, column), lanes), *loaded))
+                total = sums.load((row, column), lanes).to(value_type(a.dtype))
+                line.store(left + column, epilogue(total, *loaded))
 
 
 def _microkernel(
@@ -111,7 +114,7 @@ def _microkernel(
 ) -> None:
     """Emit `sums += lines @ panel` over a block of runs."""
     columns = range(0, tile.columns, tile.lanes)
-    vector = value_type(sums.dtype).vector(tile.lanes)
+    vector = value_type(panel.dtype).vector(tile.lanes)
     totals = [[k.variable(0, vector) for _ in columns] for _ in range(tile.rows)]
     panel = panel.with_strides(tile.columns, 1)
     with k.loop(block[1], start=block[0]) as index:
@@ -125,7 +128,8 @@ def _microkernel(
                     total.value = multiply_add(element, weight, total.value)
     for row, row_totals in enumerate(totals):
         for column, total in zip(columns, row_totals, strict=True):
-            sums.store((row, column), sums.load((row, column), tile.lanes) + total.value)
+            so_far = sums.load((row, column), tile.lanes)
+            sums.store((row, column), so_far + total.value.to(so_far.type))
 
 
 class _RowTable:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.strides import is_dense
 from stridewise.ir import maths
-from stridewise.ir.accumulator import Accumulator
+from stridewise.ir.accumulator import Accumulator, State
 from stridewise.ir.arrays import Array, Coordinates
 from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.casts import value_type
-from stridewise.ir.values import F64, Value, constant, greater
+from stridewise.ir.values import F64, Value, constant, greater, select
 from stridewise.kernels.elementwise import copied
 from stridewise.kernels.plan import Operand, Plan
 
@@ -61,20 +61,28 @@ def _normalise(
         largest.add(x.load(at, lanes))
     (peak,) = largest.total()
 
-    weights = Accumulator(k, [constant(0, F64)], lambda a, b: [a[0] + b[0]], widths)
+    # A logarithm needs the digits that 1 + small would lose, so the peak's own 1 is kept apart.
+    sums = Accumulator(k, [constant(0, F64)] * (1 + logarithm), _add, widths)
     for at, lanes in sweep():
-        weight = maths.exp(x.load(at, lanes) - peak)
-        weights.add(weight.to(F64))
+        shifted = x.load(at, lanes) - peak
+        weight, is_peak = maths.exp(shifted), shifted.equals(0)
+        parts = [select(is_peak, 0, weight), is_peak] if logarithm else [weight]
+        sums.add(*(part.to(F64) for part in parts))
         if stores_weights:
             out.store(at, weight)
-    (total,) = weights.total()
+    total, *peaks = sums.total()
 
     for at, lanes in sweep():
         if logarithm:
-            out.store(at, (x.load(at, lanes) - peak) - maths.log(total.to(real)))
+            others = (total + (peaks[0] - 1)).to(real)
+            out.store(at, (x.load(at, lanes) - peak) - maths.log1p(others))
         else:
             weight = out.load(at, lanes) if stores_weights else maths.exp(x.load(at, lanes) - peak)
             out.store(at, weight * (1 / total).to(real))
+
+
+def _add(a: State, b: State) -> State:
+    return [x + y for x, y in zip(a, b, strict=True)]
 
 
 def plan_softmax(plan: Plan, out: Operand, x: Operand, axis: int, logarithm: bool) -> None:

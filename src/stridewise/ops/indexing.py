@@ -5,8 +5,9 @@ from stridewise.core.promotion import keeps_kind
 from stridewise.core.shapes import as_axis
 from stridewise.ops.creation import arange
 from stridewise.ops.manipulation import broadcast_to, moveaxis, reshape
+from stridewise.ops.operands import as_operands
 from stridewise.tensors.coercion import TensorLike, as_tensor
-from stridewise.tensors.dispatch import apply
+from stridewise.tensors.dispatch import apply, check_writable
 from stridewise.tensors.primitives.gathering import Gather, Scatter, ScatterAdd
 from stridewise.tensors.tensor import Tensor
 
@@ -30,6 +31,7 @@ def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int = -1) -> Te
 
 def put_along_axis(x: Tensor, indices: TensorLike, values: TensorLike, /, axis: int = -1) -> None:
     """Write `values` where `take_along_axis` would read. The last of repeated positions wins."""
+    check_writable(x, "put_along_axis")
     source = as_tensor(values, x.dtype).to(dtype=x.dtype)
     apply(Scatter(), x, source, *_coordinates(x, indices, axis), out=x)
 
@@ -40,7 +42,7 @@ def scatter_add(x: TensorLike, indices: TensorLike, values: TensorLike, /, axis:
     Indices with a single axis pick whole slices, as in `take`.
     """
     x, positions = as_tensor(x), _as_positions(indices)
-    source, axis = as_tensor(values, x.dtype), as_axis(axis, x.ndim)
+    source, axis = as_operands(x, values)[1], as_axis(axis, x.ndim)
     if not keeps_kind(source.dtype, x.dtype):
         raise DTypeError(f"scatter_add: cannot add values of {source.dtype} to {x.dtype}.")
     source = source.to(dtype=x.dtype)

@@ -12,7 +12,7 @@ from stridewise.backends.cpu.device import CPU
 from stridewise.core import dtypes, promotion
 from stridewise.core.casting import cast_array, silence
 from stridewise.core.dtypes import DType, NDArray, kind
-from stridewise.core.errors import DTypeError, Error, RangeError, ShapeError
+from stridewise.core.errors import DTypeError, Error, GradientError, RangeError, ShapeError
 from stridewise.core.layout import row_major
 from stridewise.core.shapes import MAX_RANK
 from stridewise.tensors import dlpack
@@ -131,6 +131,8 @@ def _keep_integers_exact(value: Any, array: NDArray, dtype: DType | None) -> NDA
 def _with_arrays_for_tensors(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [_with_arrays_for_tensors(item) for item in value]
+    if isinstance(value, sw.Tensor) and value.requires_grad:
+        raise GradientError(f"a list's {value._form} would lose its gradient. Use sw.stack.")
     return value.numpy() if isinstance(value, sw.Tensor) else value
 
 

@@ -1,6 +1,8 @@
 """Convolutions."""
 
+from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.core.promotion import floating, promote
 from stridewise.core.shapes import as_integer, as_integers
 from stridewise.core.windows import Padding, Window
 from stridewise.nn.functional.arguments import Pair, apply_to_images, as_pair, present
@@ -107,14 +109,16 @@ def conv_transpose2d(
     extras = as_pair(output_padding, "output_padding", least=0)
     sizes = map(_transposed_length, (rows, columns), x.shape[2:], extras)
     image = x._form.fresh((len(x), weight.shape[1] * groups, *sizes))
-    result = apply(ConvTranspose2d(rows, columns, int(groups), image), x, weight)
+    primitive = ConvTranspose2d(rows, columns, int(groups), image)
     if bias is None:
-        return result
+        return apply(primitive, x, weight)
     if (bias := as_tensor(bias)).shape != image.shape[1:2]:
         raise ShapeError(
             f"conv_transpose2d: bias must have shape {image.shape[1:2]}, not {bias.shape}."
         )
-    return result + bias[:, None, None]
+    dtype = floating(promote(x.dtype, weight.dtype, bias.dtype))
+    unrounded = apply(primitive, x.to(dtype=arithmetic_dtype(dtype)), weight)
+    return (unrounded + bias[:, None, None]).to(dtype=dtype)
 
 
 def _transposed_length(window: Window, count: int, extra: int) -> int:

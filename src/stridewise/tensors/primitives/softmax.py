@@ -30,8 +30,10 @@ class Softmax(Computation):
         # Shifting by the maximum prevents overflow.
         shifted = x - x.max(self.axis, keepdims=True)
         weights = np.exp(shifted)
-        total = weights.sum(self.axis, np.float64, keepdims=True)
-        return shifted - np.log(total) if self.logarithm else weights / total
+        if not self.logarithm:
+            return weights / weights.sum(self.axis, np.float64, keepdims=True)
+        others = np.where(shifted == 0, 0, weights).sum(self.axis, np.float64, keepdims=True)
+        return shifted - np.log1p(others + ((shifted == 0).sum(self.axis, keepdims=True) - 1))
 
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
         plan_softmax(plan, out, x, self.axis, self.logarithm)
