@@ -14,6 +14,13 @@ class Target(NamedTuple):
     vector_bytes: int
     vector_registers: int
     converts_float16: bool
+    group_size: int = 0  # the work-items in a GPU's work-group; 0 for a CPU
+    has_float64: bool = True
+
+    @property
+    def is_gpu(self) -> bool:
+        """Whether each point of a parallel loop is a work-item, and neighbours run in step."""
+        return self.group_size > 0
 
     def lanes(self, *dtypes: DType) -> int:
         """Return how many of the widest of `dtypes` fill a vector register in arithmetic."""

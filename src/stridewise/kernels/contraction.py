@@ -69,7 +69,7 @@ class Contraction(WithEpilogue):
             ],
             plan.table(np.zeros(_DEPTH_BLOCK), a.dtype) if self.masks else None,
             plan.table(runs),
-            max(_DEPTH_BLOCK // int(runs[0, 2]), 1),
+            max(_depth_block(step) // int(runs[0, 2]), 1),
             *_choose_block(self.tile, sums_dtype, prod(batch), prod(row_shape), columns),
             work=out.size * a.shape[-1] // _MULTIPLY_ADDS_PER_WORK + out.size,
             tile=self.tile,
@@ -140,12 +140,17 @@ def _choose_block(
             down *= 2
 
 
+def _depth_block(step: int) -> int:
+    """Return the depth of a block. Long strides crowd `a` into a few of the cache's sets."""
+    return _DEPTH_BLOCK if abs(step) < 32 else _DEPTH_BLOCK // 6
+
+
 def _depth_runs(shape: Sequence[int], strides: Sequence[int], by_tap: bool) -> tuple[NDArray, int]:
     """Return the table of `Run`s, and the stride within a run. `by_tap` keeps taps apart."""
     if not by_tap:
         shape, (strides,) = merge_axes(tuple(shape), tuple(strides))
     *outer, (length, step) = zip(shape or (1,), strides or (1,), strict=True)
-    piece = ceil_div(length, ceil_div(length, _DEPTH_BLOCK))
+    piece = ceil_div(length, ceil_div(length, _depth_block(step)))
     starts = np.arange(0, length, piece)
     offsets = np.ravel(
         sum(np.ix_(*(np.arange(size) * stride for size, stride in outer), starts * step))
