@@ -4,9 +4,12 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo classify test lint benchmark
 
 demo: $(VENV)/.installed-examples
+	$(BIN)/python examples/digits.py --output build/digits.safetensors
+
+classify: $(VENV)/.installed-examples
 	photos=$$($(BIN)/python -c 'import skimage.data; print(skimage.data.__path__[0])') && \
 	$(BIN)/python examples/classify.py "$$photos/chelsea.png" "$$photos/coffee.png"
 

@@ -24,7 +24,7 @@ def read_pixels(path: str | Path) -> NDArray[np.uint8]:
     return np.asarray(image.resize((CROP, CROP), Image.Resampling.BICUBIC, box))
 
 
-def normalise(frames: NDArray[np.uint8], layout: str = "NHWC") -> sw.Tensor:
+def normalise(frames: NDArray[np.uint8] | sw.Tensor, layout: str = "NHWC") -> sw.Tensor:
     """Return (N, H, W, 3) pixels as normalised float32 of shape (N, 3, H, W), in `layout`."""
     x = sw.from_physical(frames, "NHWC").to(dtype=sw.float32, layout=layout)
     mean, deviation = (sw.asarray(values).reshape(3, 1, 1) for values in (MEAN, DEVIATION))

@@ -1,13 +1,55 @@
-"""ResNet-18 for inference, as plain functions over weights that have PyTorch's names."""
+"""ResNet-18, with the names that PyTorch's checkpoints give its weights."""
 
-from collections.abc import Mapping
 from pathlib import Path
+
+from commands import explained
 
 import stridewise as sw
 import stridewise.nn.functional as F
-from stridewise import Tensor
+from stridewise import Tensor, nn
 
 WEIGHTS_REPOSITORY = "timm/resnet18.a1_in1k"
+
+
+class BasicBlock(nn.Module):
+    """Adds two 3x3 convolutions of its input to that input, projected if the block shrinks it."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1, bias=False)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        self.downsample = nn.Sequential()
+        if stride != 1 or inputs != outputs:
+            projection = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+            self.downsample = nn.Sequential(projection, nn.BatchNorm2d(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return the block's activations."""
+        y = F.relu(self.bn1(self.conv1(x)))
+        return F.relu(self.bn2(self.conv2(y)) + self.downsample(x))
+
+
+class ResNet18(nn.Module):
+    """The residual network of 18 layers."""
+
+    def __init__(self, classes: int = 1000) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(3, 64, 7, stride=2, padding=3, bias=False)
+        self.bn1 = nn.BatchNorm2d(64)
+        self.layer1 = nn.Sequential(BasicBlock(64, 64), BasicBlock(64, 64))
+        self.layer2 = nn.Sequential(BasicBlock(64, 128, stride=2), BasicBlock(128, 128))
+        self.layer3 = nn.Sequential(BasicBlock(128, 256, stride=2), BasicBlock(256, 256))
+        self.layer4 = nn.Sequential(BasicBlock(256, 512, stride=2), BasicBlock(512, 512))
+        self.fc = nn.Linear(512, classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return logits (N, classes) for normalised images (N, 3, H, W) in any layout."""
+        x = F.max_pool2d(F.relu(self.bn1(self.conv1(x))), 3, stride=2, padding=1)
+        for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
+            x = stage(x)
+        return self.fc(sw.flatten(F.adaptive_avg_pool2d(x, 1), 1))
 
 
 def download_weights() -> Path:
@@ -17,35 +59,14 @@ def download_weights() -> Path:
     return Path(hf_hub_download(WEIGHTS_REPOSITORY, "model.safetensors"))
 
 
-def resnet18(x: Tensor, weights: Mapping[str, Tensor]) -> Tensor:
-    """Return logits (N, classes) for normalised images (N, 3, H, W) in any layout."""
-    x = F.relu(conv_norm(x, weights, "conv1", "bn1", stride=2))
-    x = F.max_pool2d(x, 3, stride=2, padding=1)
-    for stage, stride in enumerate((1, 2, 2, 2), start=1):
-        x = basic_block(x, weights, f"layer{stage}.0", stride)
-        x = basic_block(x, weights, f"layer{stage}.1", 1)
-    features = sw.flatten(F.adaptive_avg_pool2d(x, 1), 1)
-    return F.linear(features, weights["fc.weight"], weights["fc.bias"])
-
-
-def basic_block(x: Tensor, weights: Mapping[str, Tensor], name: str, stride: int) -> Tensor:
-    """Add two 3x3 convolutions of `x` to `x`, which is projected where the block shrinks it."""
-    y = F.relu(conv_norm(x, weights, f"{name}.conv1", f"{name}.bn1", stride))
-    y = conv_norm(y, weights, f"{name}.conv2", f"{name}.bn2")
-    if stride != 1:
-        x = conv_norm(x, weights, f"{name}.downsample.0", f"{name}.downsample.1", stride)
-    return F.relu(y + x)
-
-
-def conv_norm(
-    x: Tensor, weights: Mapping[str, Tensor], conv: str, norm: str, stride: int = 1
-) -> Tensor:
-    """Apply the convolution named `conv`, padded by half its kernel, and the batch norm `norm`."""
-    kernel = weights[f"{conv}.weight"]
-    return F.batch_norm(
-        F.conv2d(x, kernel, stride=stride, padding=kernel.width // 2),
-        weights[f"{norm}.running_mean"],
-        weights[f"{norm}.running_var"],
-        weights[f"{norm}.weight"],
-        weights[f"{norm}.bias"],
-    )
+def read_network(path: str | Path | None) -> ResNet18:
+    """Return the network with the weights in a file, or else with the published ones."""
+    if path is None:
+        with explained(f"cannot download {WEIGHTS_REPOSITORY}; name a file with --weights"):
+            path = download_weights()
+    with explained("cannot read the weights"):
+        weights = sw.load_all(path)
+    with explained("the weights do not fit ResNet-18"):
+        model = ResNet18(classes=len(weights["fc.weight"]))
+        model.load_state_dict(weights)
+    return model
