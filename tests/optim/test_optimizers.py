@@ -1,0 +1,140 @@
+"""The optimisers' updates, settings and state."""
+
+import copy
+import math
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+from stridewise.nn import Parameter
+from stridewise.optim import SGD, AdamW
+from tests.nn.twins import assert_near, assert_state, copy_of_state
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("SGD", {}),
+        ("SGD", {"weight_decay": 0.1}),
+        ("SGD", {"momentum": 0.9, "dampening": 0.3, "weight_decay": 0.1}),
+        ("SGD", {"momentum": 0.8, "nesterov": True, "weight_decay": 0.1}),
+        ("AdamW", {}),
+        ("AdamW", {"betas": (0.0, 0.5), "eps": 1e-2, "weight_decay": 0.3}),
+    ],
+    ids=str,
+)
+def test_updates_follow_pytorch(torch, rng, engine, name, settings):
+    arrays = rng.standard_normal((2, 5))
+    ours, theirs = [*map(Parameter, arrays)], [torch.tensor(x, requires_grad=True) for x in arrays]
+    optimizers = [
+        getattr(library, name)([{"params": a}, {"params": [b], "lr": 0.2}], **settings)
+        for library, (a, b) in [(sw.optim, ours), (torch.optim, theirs)]
+    ]
+    for step in range(6):
+        for number in (0, 1) if step % 3 else (0,):  # the second starts late, and misses a step
+            grad = rng.standard_normal(5)
+            ours[number].grad, theirs[number].grad = grad, torch.tensor(grad)
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+            optimizer.param_groups[1]["lr"] *= 0.9
+    for parameter, twin in zip(ours, theirs, strict=True):
+        assert_near(parameter, twin)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_adams_first_step_is_the_rate_however_small_the_gradient(engine, dtype):
+    x = Parameter(sw.ones(3, dtype=dtype))
+    x.grad = [1e-5, -100, 0]
+    AdamW([x], lr=0.25, eps=1e-12, weight_decay=0).step()
+    assert x.tolist() == pytest.approx([0.75, 1.25, 1])
+
+
+def test_an_infinite_parameter_stays_so_without_decay():
+    x = Parameter([-math.inf, 1])
+    x.grad = [0, 1]
+    SGD([x], lr=0.5, momentum=0.9).step()
+    assert x.tolist() == [-math.inf, 0.5]
+
+
+@pytest.mark.parametrize("make", [AdamW, lambda params: SGD(params, momentum=0.9)])
+def test_all_state_exists_from_the_start_and_is_updated_in_place(make):
+    x = Parameter(sw.ones((1, 2, 2, 2), layout="NHWC"))
+    optimizer = make([x])
+    (group,), early = optimizer.param_groups, optimizer.state_dict()
+    rate = group["lr"]
+    group["lr"] = 0.5
+    group["lr"] *= 0.5
+    group.update(lr=group["lr"] / 2)
+    x.sum().backward()
+    optimizer.step()
+    assert group["lr"] is rate
+    assert (early["param_groups.0.lr"].item(), early["state.0.step"].item()) == (0.125, 1)
+    assert {tensor.layout for tensor in early.values() if tensor.ndim == 4} == {x.layout}
+    assert_state(optimizer, {name: tensor.numpy() for name, tensor in early.items()})
+
+
+def test_loading_brings_the_settings():
+    saved = SGD([Parameter([1.0])], 0.3, momentum=0.7, nesterov=True)
+    optimizer = SGD([Parameter([1.0])], 0.1, momentum=0.5, dampening=0.2)
+    optimizer.load_state_dict(saved.state_dict())
+    assert repr(optimizer) == (
+        "SGD(ParamGroup(lr=0.3, momentum=0.7, dampening=0.0, weight_decay=0.0, nesterov=True, "
+        "params=1))"
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"state.0.exp_avg": [1.0, 2.0]}, "misshapen: state.0.exp_avg"),
+        ({"state.1.step": 1}, "unexpected: state.1.step"),
+        ({"param_groups.0.betas": [0.5, 1.5]}, "not 1.5"),
+        ({"param_groups.0.lr": math.nan}, "not nan"),
+    ],
+)
+def test_a_failed_load_changes_nothing(change, words):
+    optimizer = AdamW([Parameter([1.0])])
+    before = copy_of_state(optimizer)
+    with pytest.raises(sw.ArgumentError, match=words):
+        optimizer.load_state_dict(before | {"state.0.step": np.array(9)} | change)
+    assert_state(optimizer, before)
+
+
+def test_a_deep_copy_trains_its_own_parameters():
+    x = Parameter([1.0])
+    twin, optimizer = copy.deepcopy((x, SGD([x], lr=1, momentum=0.5)))
+    twin.grad = [1.0]
+    optimizer.step()
+    assert (x.item(), twin.item()) == (1, 0)
+
+
+def step_with_late_momentum(x):
+    optimizer = SGD([x])
+    optimizer.param_groups[0]["momentum"] = 0.9
+    optimizer.step()
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda x: SGD([]), "to optimise"),
+        (lambda x: SGD(x), "not a Parameter"),
+        (lambda x: SGD({x}), "not a set"),
+        (lambda x: SGD([("weight", x)]), "not a tuple"),
+        (lambda x: SGD([x * 2]), "not a writable leaf"),
+        (lambda x: SGD([sw.asarray([1])]), "int64"),
+        (lambda x: SGD([x]).add_param_group({"params": x}), "more than once"),
+        (lambda x: SGD([x], lr=-1), "not -1"),
+        (lambda x: SGD([x], nesterov=True), "nesterov needs a momentum"),
+        (lambda x: AdamW([x], betas=(0.9, 1)), "below 1, not 1"),
+        (lambda x: AdamW([x], betas=0.9), "two numbers"),
+        (lambda x: AdamW([x]).param_groups[0].update(eps="small"), "'small'"),
+        (lambda x: AdamW([x]).param_groups[0].update(params=[]), "add_param_group"),
+        (step_with_late_momentum, "made with 0"),
+    ],
+)
+def test_mistakes_are_named(call, words):
+    with pytest.raises(sw.Error, match=words):
+        call(Parameter([1.0]))
