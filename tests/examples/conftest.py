@@ -41,6 +41,44 @@ def photos():
 
 
 @pytest.fixture(scope="session")
+def digits():
+    return _import_example("digits")
+
+
+@pytest.fixture(scope="session")
+def fashion_mnist():
+    return _import_example("fashion_mnist")
+
+
+@pytest.fixture(scope="session")
+def finetune():
+    return _import_example("finetune")
+
+
+@pytest.fixture(scope="session")
+def generate():
+    return _import_example("generate")
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return _import_example("gpt2")
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Run an example in an empty folder; return its status, and its lines of output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(example, *arguments):
+        status = example.main([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        return status, output.out.splitlines(), output.err.splitlines()
+
+    return run
+
+
+@pytest.fixture(scope="session")
 def album():
     """The folder of photos that ship in scikit-image."""
     import skimage.data
@@ -56,3 +94,8 @@ def published_weights(resnet):
 @pytest.fixture(scope="session")
 def published_labels(classify):
     return _from_hub(classify.download_labels)
+
+
+@pytest.fixture(scope="session")
+def published_gpt2(gpt2):
+    return _from_hub(gpt2.download_model)

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -24,36 +25,28 @@ def test_the_published_network_knows_a_cat_and_a_coffee(classify, album, layout)
     assert "torch" not in run.stderr.split()
 
 
-@pytest.fixture
-def weights():
-    """A ResNet-18 one channel wide, whose bias alone gives the chances 0.2, 0.7 and 0.1."""
-    layers = {"conv1": "bn1"}
-    for stage in range(1, 5):
-        layers[f"layer{stage}.0.downsample.0"] = f"layer{stage}.0.downsample.1"
-        for block in (f"layer{stage}.0", f"layer{stage}.1"):
-            layers |= {f"{block}.conv{index}": f"{block}.bn{index}" for index in (1, 2)}
-    made = {"fc.weight": np.zeros((3, 1)), "fc.bias": np.log([0.2, 0.7, 0.1])}
-    for conv, norm in layers.items():
-        made[f"{conv}.weight"] = np.ones((1, 3 if conv == "conv1" else 1, 1, 1))
-        for part in ("weight", "bias", "running_mean", "running_var"):
-            made[f"{norm}.{part}"] = np.ones(1)
-    return made
+@pytest.fixture(scope="module")
+def checkpoints(resnet, tmp_path_factory):
+    """A folder with a ResNet-18 whose bias alone gives the chances 0.2, 0.7 and 0.1, and worse."""
+    folder = tmp_path_factory.mktemp("checkpoints")
+    weights = resnet.ResNet18(classes=3).to(dtype=sw.float16).state_dict()
+    weights |= {"fc.weight": np.zeros((3, 512)), "fc.bias": np.log([0.2, 0.7, 0.1])}
+    sw.save(folder / "weights.npz", weights)
+    sw.save(folder / "other.npz", {"x": [1.0]})
+    sw.save(folder / "headless.npz", {"fc.weight": np.zeros((3, 512))})
+    sw.save(folder / "misshapen.npz", weights | {"fc.weight": np.zeros((3, 2))})
+    sw.save(folder / "nan.npz", weights | {"fc.bias": np.full(3, np.nan)})
+    return folder
 
 
 @pytest.fixture
-def run(classify, album, weights, tmp_path, monkeypatch, capsys):
+def run(classify, command, album, checkpoints, tmp_path):
     """Run the command in a folder that has cat.png, weights.npz and labels.txt."""
-    monkeypatch.chdir(tmp_path)
     shutil.copy(album / "chelsea.png", "cat.png")
-    sw.save("weights.npz", weights)
+    for checkpoint in checkpoints.iterdir():
+        (tmp_path / checkpoint.name).symlink_to(checkpoint)
     (tmp_path / "labels.txt").write_bytes(b"\xef\xbb\xbfant\r\nbee\r\ncow\r\n\r\n")
-
-    def command(*arguments):
-        status = classify.main(["--weights", "weights.npz", "--labels", "labels.txt", *arguments])
-        output = capsys.readouterr()
-        return status, output.out.splitlines(), output.err.splitlines()
-
-    return command
+    return partial(command, classify, "--weights", "weights.npz", "--labels", "labels.txt")
 
 
 def test_a_users_own_weights_and_labels(run):
@@ -84,8 +77,9 @@ def test_a_bad_photo_is_reported_and_the_rest_are_classified(run, tmp_path, bad)
     [
         ("--weights", "absent.npz", "No such file"),
         ("--weights", "cat.png", "none of npy, npz, safetensors"),
-        ("--weights", "other.npz", "'conv1.weight' is missing"),
-        ("--weights", "misshapen.npz", "do not fit ResNet-18"),
+        ("--weights", "other.npz", "'fc.weight' is missing"),
+        ("--weights", "headless.npz", "missing: conv1.weight, bn1.weight"),
+        ("--weights", "misshapen.npz", "fc.weight has shape (3, 2)"),
         ("--weights", "nan.npz", "not finite"),
         ("--labels", "absent.txt", "No such file"),
         ("--labels", "cat.png", "cannot read the labels"),
@@ -93,10 +87,7 @@ def test_a_bad_photo_is_reported_and_the_rest_are_classified(run, tmp_path, bad)
         ("--labels", "few.txt", "3 classes, but there are 2 labels"),
     ],
 )
-def test_bad_files_get_one_line(run, weights, tmp_path, option, file, words):
-    sw.save("other.npz", {"x": [1.0]})
-    sw.save("misshapen.npz", weights | {"fc.weight": np.zeros((3, 2))})
-    sw.save("nan.npz", weights | {"fc.bias": np.full(3, np.nan)})
+def test_bad_files_get_one_line(run, tmp_path, option, file, words):
     (tmp_path / "other.json").write_text("{}")
     (tmp_path / "few.txt").write_text("ant\nbee\n")
     status, out, (error,) = run("cat.png", option, file)
@@ -104,11 +95,11 @@ def test_bad_files_get_one_line(run, weights, tmp_path, option, file, words):
     assert words in error
 
 
-def test_a_failed_download_names_the_way_out(classify, monkeypatch, capsys):
+def test_a_failed_download_names_the_way_out(classify, resnet, monkeypatch, capsys):
     def unreachable():
         raise ConnectionError("no route\nand much more")
 
-    monkeypatch.setattr(classify, "download_weights", unreachable)
+    monkeypatch.setattr(resnet, "download_weights", unreachable)
     assert classify.main(["cat.png"]) == 1
     assert capsys.readouterr().err.endswith("name a file with --weights: no route\n")
 

@@ -48,7 +48,9 @@ def torch_resnet18(torch):
 
 def relative_errors(actual, expected):
     assert actual.shape == expected.shape
-    return np.linalg.norm(actual.numpy() - expected, axis=1) / np.linalg.norm(expected, axis=1)
+    return np.linalg.norm(actual.detach().numpy() - expected, axis=1) / np.linalg.norm(
+        expected, axis=1
+    )
 
 
 @layouts
@@ -65,7 +67,7 @@ def test_logits_of_photos_agree_with_pytorch(
 
     x = photos.normalise(frames, layout)
     assert (x.layout, x.dtype) == (layout, sw.float32)
-    logits = resnet.resnet18(x, sw.load_all(published_weights))
+    logits = resnet.read_network(published_weights).eval()(x)
     assert relative_errors(logits, expected).max() < 1e-4
 
 
@@ -76,6 +78,8 @@ def test_odd_sizes_agree_with_pytorch(torch, resnet, rng, layout):
     images = rng.standard_normal((3, 3, 67, 45), np.float32)
     model.train()(torch.tensor(images))  # moves the running statistics off their defaults
     expected = model.eval()(torch.tensor(images)).numpy()
-    weights = {name: sw.from_dlpack(value) for name, value in model.state_dict().items()}
-    logits = resnet.resnet18(sw.asarray(images, layout=layout), weights)
+    ours = resnet.ResNet18().eval()
+    assert list(ours.state_dict()) == list(model.state_dict())
+    ours.load_state_dict(model.state_dict())
+    logits = ours(sw.asarray(images, layout=layout))
     assert relative_errors(logits, expected).max() < 1e-4
