@@ -142,6 +142,7 @@ from stridewise.transforms.compiler.compiled import compile, no_compile
 from stridewise.transforms.custom import custom_gradient
 from stridewise.transforms.debugging import detect_nan
 from stridewise.transforms.gradients import enable_grad, grad, no_grad, value_and_grad
+from stridewise.transforms.user_kernels.decorator import kernel
 
 if TYPE_CHECKING:
     from stridewise import nn, optim, random
@@ -179,7 +180,7 @@ __all__ = [
     "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "floor", "floor_divide",
     "from_dlpack", "from_physical", "from_pointer", "full", "full_like", "get_num_threads", "grad",
     "greater", "greater_equal", "inf", "int16", "int32", "int64", "int8", "isfinite", "isinf",
-    "isnan", "less", "less_equal", "linspace", "load", "load_all", "log", "logical_and",
+    "isnan", "kernel", "less", "less_equal", "linspace", "load", "load_all", "log", "logical_and",
     "logical_not", "logical_or", "logical_xor", "matmul", "matrix_transpose", "max", "maximum",
     "mean", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis", "nn",
     "no_compile", "no_grad", "not_equal", "ones", "ones_like", "optim", "permute_dims", "pi",
