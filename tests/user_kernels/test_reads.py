@@ -97,3 +97,13 @@ def test_rows_longer_than_a_block(rng):
     for size in (2047, 2049, 2048 + 7, 70_001):
         values = random_values(rng, (size,))
         assert_same(read(dense(values)), np.append(values[1:], values[-1]))
+
+
+@pytest.mark.parametrize(("channels", "dtype"), [(2, sw.float16), (3, sw.uint8), (4, sw.float64)])
+def test_interleaved_channels(rng, channels, dtype):
+    def move(c, h, w):
+        return c - 1, h, w + 1
+
+    read, values = reader(move), random_values(rng, (channels, 3, 49), dtype)
+    expected = gathered(values, move(*np.indices(values.shape)), clamped=False)
+    assert_same(read(dense(values, "HWC")), expected)

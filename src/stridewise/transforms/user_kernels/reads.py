@@ -12,6 +12,7 @@ from stridewise.ir.casts import from_storage, storage_type, value_type
 from stridewise.ir.values import Type, Value, greater, join, lane_numbers, lesser, select, shuffle
 
 _U64 = Type("u", 64)
+_SHORT_STRIDES = (2, 3, 4)
 
 
 class Lanes(NamedTuple):
@@ -52,7 +53,7 @@ def _read_run(
     with k.when(fits):
         first = [i.base if i.step else _clamp(i.base, n) for i, n in zip(at, x.shape, strict=True)]
         stride, *others = (x.strides[axis] * at[axis].step for axis in moving)
-        result.value = x.starting_at(*first).with_strides(sum(others, stride)).load(0, lanes)
+        result.value = _load(x.starting_at(*first), sum(others, stride), lanes)
     with k.when(~fits):
         # Passing through a variable keeps the arithmetic from being hoisted out of this rare block.
         pinned = [Lanes(k.variable(i.base).value, i.step) if i.step else i for i in at]
@@ -60,6 +61,20 @@ def _read_run(
         value = _gather(x, spread)
         result.value = value if clamped else _masked(value, x, {i: spread[i] for i in moving})
     return result.value
+
+
+def _load(first: Array, stride: Value | int, lanes: int) -> Value:
+    if not isinstance(stride, int) or stride not in _SHORT_STRIDES:
+        return first.with_strides(stride).load(0, lanes)
+    # The gaps lie between two elements, and so inside the buffer. The halves overlap to end there.
+    k, half, stored = first.k, lanes * stride // 2, storage_type(first.dtype)
+    second = (lanes - 1) * stride + 1 - half
+    parts = [
+        k.emit("load", first.advanced(start).pointer, returns=stored.vector(half))
+        for start in (0, second)
+    ]
+    picks = [i if i < half else half + i - second for i in range(0, lanes * stride, stride)]
+    return from_storage(shuffle(parts, picks), first.dtype, k.target)
 
 
 def _gather(x: Array, at: Sequence[Value]) -> Value:

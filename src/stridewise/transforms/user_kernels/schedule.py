@@ -1,6 +1,7 @@
 """How a program covers its result: in vectors on a CPU, and an element to a work-item on a GPU."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from stridewise.core import dtypes
 from stridewise.core.layout import inverse
@@ -28,16 +29,18 @@ def user_kernel(
     order: tuple[int, ...],
     axes: tuple[tuple[int, ...], ...],
     channels: int,
+    pixel_axes: tuple[int | None, ...],
 ) -> None:
     """Emit a program. `out` has its logical axes in `order`, and each tensor in its `axes`.
 
-    An empty tensor is only its shape. `channels` is the size of a tiny last axis of `out`, or 0.
+    An empty tensor is only its shape. `channels` is the size of a tiny last axis of `out`, or 0,
+    and also the stride of each tensor along its entry in `pixel_axes`.
     """
     sources = [
-        Source(x, own, [x.shape[axis] for axis in inverse(own)])
+        Source(_with_stride(x, pixels, channels), own, [x.shape[axis] for axis in inverse(own)])
         if isinstance(x, Array)
         else Source(None, own, x)
-        for x, own in zip(tensors, axes, strict=True)
+        for x, own, pixels in zip(tensors, axes, pixel_axes, strict=True)
     ]
     logical = inverse(order)
     inputs = Inputs([out.shape[axis] for axis in logical], sources, [x[()] for x in scalars])
@@ -67,6 +70,10 @@ def user_kernel(
                 else:
                     out.store((*row, column), element(at, lanes))
             too_wide = lanes
+
+
+def _with_stride(x: Array, axis: int | None, stride: int) -> Array:
+    return replace(x, strides=tuple(stride if i == axis else s for i, s in enumerate(x.strides)))
 
 
 def _widths(k: Builder, program: Program, channels: int) -> tuple[int, ...]:
@@ -116,7 +123,15 @@ def plan_program(
         order=order,
         axes=axes,
         channels=channels,
+        pixel_axes=tuple(_pixel_axis(x, channels) for x in arrays),
     )
+
+
+def _pixel_axis(x: Operand | Shape, channels: int) -> int | None:
+    """Return the axis that steps from pixel to pixel, if `x` interleaves that many channels."""
+    if not isinstance(x, Operand) or channels < 2:
+        return None
+    return max((axis for axis, step in enumerate(x.strides) if step == channels), default=None)
 
 
 def _closest_last(x: Operand) -> tuple[int, ...]:
