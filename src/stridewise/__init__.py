@@ -10,7 +10,8 @@ from typing import Any as _Any
 
 from stridewise.backends.cpu.device import get_num_threads, set_num_threads
 from stridewise.backends.device import Device
-from stridewise.backends.registry import devices
+from stridewise.backends.registry import devices, on_stream, synchronize
+from stridewise.backends.user_pool import Pool
 from stridewise.core import dtypes as _dtypes
 from stridewise.core.dtypes import bool_ as bool
 from stridewise.core.dtypes import (
@@ -137,6 +138,7 @@ from stridewise.ops.offsets import ravel_multi_index, unravel_index
 from stridewise.ops.searching import argmax, argmin, where
 from stridewise.ops.sorting import argsort, sort, top_k
 from stridewise.ops.statistical import all, any, max, mean, min, prod, std, sum, var
+from stridewise.ops.synced import Synced
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.compiler.compiled import compile, no_compile
 from stridewise.transforms.custom import custom_gradient
@@ -168,6 +170,7 @@ def __getattr__(name: str) -> _Any:
 
 
 __all__ = [
+    "Pool", "Synced", "on_stream", "synchronize",
     "ArgumentError", "AxisError", "BoundsError", "DTypeError", "Device", "DeviceError", "Error",
     "FormatError", "GradientError", "Layout", "LayoutError", "NaNError", "OutOfMemoryError",
     "RangeError", "ReadOnlyError", "ShapeError", "SharingError", "Tensor", "TraceError", "abs",

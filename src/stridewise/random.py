@@ -123,8 +123,8 @@ class Generator:
     def permutation(self, x: int | TensorLike, *, device: DeviceLike | None = None) -> Tensor:
         """Return 0 to x - 1 in random order, or a tensor shuffled along its first axis."""
         if scalar_kind(x):
-            form = _form(as_integer(x, "x"), None, dtypes.int64, device, None, None)
-            return argsort(self._draw(raw_bits, form, dtypes.uint64))
+            form = _form(as_integer(x, "x"), None, dtypes.int64, None, None, None)
+            return argsort(self._draw(raw_bits, form, dtypes.uint64)).to(device)
         rows = as_tensor(x)
         return take(rows, self.permutation(len(rows), device=rows.device), axis=0)
 

@@ -46,6 +46,8 @@ class Buffer:
     # Defaults stand on the class, so that the buffer of a small result costs one assignment.
     version = 0
     imported = False
+    on_host = True  # whether `memory` is there for NumPy
+    pool: object = None  # the one that it came from
     holds_values = True  # all do, but those that stand for results while a function is traced
     tracked = False  # whether some tensor on it has had a place in the gradient graph
     _watched = False
@@ -86,13 +88,18 @@ class Buffer:
         self.version += 1
         self._contents = self._derived = None
         if _watched_and_shared and self.shared:
-            start, stop = self.address, self.address + self.nbytes
             for reference in list(_watched_and_shared):
                 other = reference()
-                if other is None or other is self:
-                    continue
-                if other.address < stop and start < other.address + other.nbytes:
+                if other is not None and other is not self and self.overlaps(other):
                     other.version += 1
+
+    def overlaps(self, other: Buffer) -> bool:
+        """Whether two buffers have some of the same memory."""
+        return (
+            self.on_host == other.on_host
+            and other.address < self.address + self.nbytes
+            and self.address < other.address + other.nbytes
+        )
 
     def watch(self) -> None:
         """Make `version` also count our writes through other imports of the same memory."""
@@ -104,13 +111,15 @@ class Buffer:
         """Return the bytes for another library. The buffer is shared while a view of them lives."""
         lease = self._export() if self._export else None
         if lease is None:
-            memory = self.memory
-            lease = Lease(self.address, memory.nbytes, memory, memory.flags.writeable)
+            lease = self._new_export()
             self._export = weakref.ref(lease)
         self._contents = self._derived = None
         if self._watched:
             self.watch()
         return np.asarray(lease)
+
+    def _new_export(self) -> Lease:
+        return Lease(self.address, self.nbytes, self.memory, self.memory.flags.writeable)
 
     def contents(self) -> object | None:
         """Return a token that stays the same only while the contents do, or None if unknown."""
@@ -131,3 +140,23 @@ class Buffer:
         room = max(_DERIVED_BYTES_FLOOR, _DERIVED_BYTES_PER_BYTE * self.nbytes)
         fits = sum(buffer.nbytes for _, buffer in kept.values()) <= room
         self._derived = kept if fits else {key: kept[key]}
+
+
+class DeviceBuffer(Buffer):
+    """A GPU's memory. `handle` is what its driver calls it, and `owner` keeps it valid.
+
+    What `export` returns has a device's address, and serves only to be described to others.
+    """
+
+    on_host = False
+
+    def __init__(self, address: int, nbytes: int, handle: Any, owner: Any) -> None:
+        self._address, self._nbytes, self.handle, self._owner = address, nbytes, handle, owner
+
+    @property
+    def nbytes(self) -> int:
+        """The size in bytes."""
+        return self._nbytes
+
+    def _new_export(self) -> Lease:
+        return Lease(self.address, self.nbytes, self._owner)

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from stridewise.backends.buffer import Buffer
+from stridewise.backends.choices import all_choices, chosen
+from stridewise.backends.pool import Block, CachingPool
+from stridewise.core.dtypes import NDArray
 from stridewise.ir.target import Target
 from stridewise.kernels.plan import Plan
 
@@ -19,8 +22,11 @@ class Program(Protocol):
 class Device(ABC):
     """A processor and its memory. It compares equal to its name, such as "cpu"."""
 
-    def __init__(self, name: str) -> None:
+    is_gpu = False
+
+    def __init__(self, name: str, cached_bytes: int) -> None:
         self._name = name
+        self.pool = CachingPool(cached_bytes, self.request_block)
 
     def __str__(self) -> str:
         return self._name
@@ -43,9 +49,29 @@ class Device(ABC):
     def target(self) -> Target:
         """What generators may know of this device."""
 
-    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait until all work queued on this device is done."""
+        return
+
     def allocate(self, nbytes: int) -> Buffer:
-        """Return uninitialised memory."""
+        """Return uninitialised memory, from the pool that this thread has chosen if it has."""
+        pool, scopes = chosen(self) if all_choices else (None, [])
+        return self._allocate_by_default(nbytes) if pool is None else pool.allocate(nbytes, scopes)
+
+    def _allocate_by_default(self, nbytes: int) -> Buffer:
+        return self.pool.allocate(nbytes)
+
+    @abstractmethod
+    def request_block(self, size: int) -> Block:
+        """Return memory from the system, or raise MemoryError."""
+
+    @abstractmethod
+    def upload(self, buffer: Buffer, offset: int, source: NDArray) -> None:
+        """Queue a write of the host's bytes, which may change as soon as this returns."""
+
+    @abstractmethod
+    def download(self, buffer: Buffer, offset: int, nbytes: int) -> NDArray:
+        """Return some bytes once queued work has produced them. They may be the buffer's own."""
 
     @abstractmethod
     def load(self, plan: Plan) -> Program:

@@ -2,83 +2,140 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stridewise.backends.buffer import Buffer, Lease, address_of
-from stridewise.core.dtypes import NDArray
+from stridewise.backends.buffer import Buffer, DeviceBuffer, Lease, address_of
 from stridewise.core.errors import OutOfMemoryError
 from stridewise.core.locks import fork_safe
 
 ALIGNMENT = 64
 _SIZE_CLASS_BITS = 3  # eight sizes to each doubling, so a block wastes an eighth at most
+_lock = fork_safe(threading.Lock())  # one for all pools, since a fork hook cannot be taken back
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
+    """Memory from the system, which gets it back when `memory` is dropped."""
+
     size: int
     address: int
-    memory: NDArray
+    memory: Any
+    on_host: bool = True
+
+
+def request_from_host(size: int) -> Block:
+    """Return an aligned block of ordinary memory, or raise MemoryError."""
+    if size >= 1 << 62:
+        raise MemoryError
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    address = address_of(memory)
+    return Block(size, address + -address % ALIGNMENT, memory)
+
+
+class Account:
+    """The bytes of some blocks that are in use now, and the most that ever were."""
+
+    live = peak = 0
 
 
 class _BlockLease(Lease):
-    def __init__(self, pool: CachingPool, block: _Block, nbytes: int) -> None:
+    def __init__(
+        self, pool: CachingPool, block: Block, nbytes: int, accounts: Sequence[Account]
+    ) -> None:
         super().__init__(block.address, nbytes, block)
-        self._pool = pool
+        self._pool, self._accounts = pool, accounts
 
     def __del__(self) -> None:
-        self._pool.give_back(self.owner)
+        self._pool.give_back(self.owner, self._accounts)
 
 
-class CachingPool:
-    """Hands out aligned blocks, and keeps up to `capacity` bytes of freed ones, newest longest."""
+class CachingPool(Account):
+    """Hands out blocks, and keeps up to `capacity` bytes of freed ones, the newest longest.
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.live = self.cached = 0
-        self._by_size: dict[int, list[_Block]] = {}
-        self._by_age: dict[int, _Block] = {}  # keyed by address, oldest first
-        self._returned: deque[_Block] = deque()
-        self._lock = fork_safe(threading.Lock())
+    Live and cached bytes together never exceed `limit`. A block serves only requests of its own
+    size class, so a small tensor never holds a large block.
+    """
 
-    def allocate(self, nbytes: int) -> Buffer:
-        """Return `nbytes` of uninitialised memory."""
-        granule = 1 << max(nbytes.bit_length() - 1 - _SIZE_CLASS_BITS, 0)
-        size = nbytes + -nbytes % granule
-        with self._lock:
+    def __init__(
+        self,
+        capacity: float,
+        request: Callable[[int], Block] = request_from_host,
+        limit: int | None = None,
+    ) -> None:
+        self.capacity, self.limit, self._ask_system = capacity, limit, request
+        self.cached = self.requests = 0
+        self._by_size: dict[int, list[Block]] = {}
+        self._by_age: dict[int, Block] = {}  # keyed by address, oldest first
+        self._returned: deque[tuple[Block, Sequence[Account]]] = deque()
+
+    def allocate(self, nbytes: int, accounts: Sequence[Account] = ()) -> Buffer:
+        """Return `nbytes` of uninitialised memory, and charge it to `accounts` while it lives."""
+        # Under a limit no byte goes to rounding, so that what is said to fit does.
+        classes = max(nbytes.bit_length() - 1 - _SIZE_CLASS_BITS, 0) if self.limit is None else 0
+        size, accounts = nbytes + -nbytes % (1 << classes), (self, *accounts)
+        with _lock:
             self._collect()
             block = self._reuse(size) or self._request(size, nbytes)
-            self.live += size
-        return Buffer.leased(_BlockLease(self, block, nbytes), imported=False)
+            for account in accounts:
+                account.live += size
+                account.peak = max(account.peak, account.live)
+        lease = _BlockLease(self, block, nbytes, accounts)
+        if block.on_host:
+            buffer = Buffer.leased(lease, imported=False)
+        else:
+            buffer = DeviceBuffer(block.address, nbytes, block.memory, lease)
+        buffer.pool = self
+        return buffer
 
-    def give_back(self, block: _Block) -> None:
+    def trim(self, keep: float = 0) -> None:
+        """Give cached blocks back to the system, oldest first, down to `keep` bytes."""
+        with _lock:
+            self._collect()
+            self._trim(keep)
+
+    def close(self) -> None:
+        """Cache nothing from now on. A finaliser calls this, so it never waits."""
+        self.capacity = 0
+        self._collect_if_free()
+
+    def give_back(self, block: Block, accounts: Sequence[Account]) -> None:
         """Take a block back. Finalisers call this, even inside `allocate`, so it never waits."""
-        self._returned.append(block)
-        if self._lock.acquire(blocking=False):
+        self._returned.append((block, accounts))
+        self._collect_if_free()
+
+    def _collect_if_free(self) -> None:
+        if _lock.acquire(blocking=False):
             try:
                 self._collect()
             finally:
-                self._lock.release()
+                _lock.release()
 
     def _collect(self) -> None:
         while self._returned:
-            block = self._returned.popleft()
-            self.live -= block.size
+            block, accounts = self._returned.popleft()
+            for account in accounts:
+                account.live -= block.size
             if block.size <= self.capacity:
                 self._by_size.setdefault(block.size, []).append(block)
                 self._by_age[block.address] = block
                 self.cached += block.size
         self._trim(self.capacity)
 
-    def _trim(self, limit: int) -> None:
+    def _trim(self, limit: float) -> None:
         while self.cached > limit:
             oldest = self._by_age.pop(next(iter(self._by_age)))
             self._by_size[oldest.size].pop(0)
+            if not self._by_size[oldest.size]:
+                del self._by_size[oldest.size]
             self.cached -= oldest.size
 
-    def _reuse(self, size: int) -> _Block | None:
+    def _reuse(self, size: int) -> Block | None:
         blocks = self._by_size.get(size)
         if not blocks:
             return None
@@ -87,17 +144,18 @@ class CachingPool:
         self.cached -= size
         return newest
 
-    def _request(self, size: int, requested: int) -> _Block:
-        cached = self.cached
-        for limit in (self.capacity, 0):
-            self._trim(limit)
-            try:
-                memory = np.empty(size + ALIGNMENT, np.uint8)
-            except (MemoryError, ValueError):
-                continue
-            address = address_of(memory)
-            return _Block(size, address + -address % ALIGNMENT, memory)
+    def _request(self, size: int, requested: int) -> Block:
+        room = math.inf if self.limit is None else self.limit - self.live - size
+        state = f"{self.live:,} are live and {self.cached:,} cached"
+        if room < 0:
+            raise OutOfMemoryError(
+                f"cannot allocate {requested:,} bytes within a limit of {self.limit:,}: {state}."
+            )
+        for keep in (room, 0):
+            self._trim(keep)
+            with suppress(MemoryError):
+                self.requests += 1
+                return self._ask_system(max(size, 1))._replace(size=size)
         raise OutOfMemoryError(
-            f"cannot allocate {requested:,} bytes; {self.live:,} are live, "
-            f"and releasing the {cached:,} cached did not help."
+            f"cannot allocate {requested:,} bytes: {state}, and releasing those did not help."
         )

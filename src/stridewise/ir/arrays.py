@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -90,9 +90,20 @@ class Array:
             place = first.advanced(lane * self.strides[-1])
             self.k.emit("store", place.pointer, shuffle([stored], [lane]))
 
-    def prefetch(self, at: Coordinates) -> None:
-        """Ask for the cache line at `at`, which may lie outside the array."""
-        self.k.emit("prefetch", self.advanced(self.offset(at)).pointer)
+    def swap(self, at: Coordinates, expected: Value, new: Value) -> Value:
+        """Atomically replace an integer if it is `expected`, and return what was there."""
+        place = self.advanced(self.offset(at)).pointer
+        return self.k.emit("atomic_swap", place, expected, new, returns=new.type)
+
+    def update(self, at: Coordinates, function: Callable[[Value], Value]) -> None:
+        """Atomically replace an element of 32 or 64 bits by a function of itself."""
+        bits, element = self.as_bits(), casts.value_type(self.dtype)
+        seen = self.k.variable(0, casts.value_type(bits.dtype))  # a guess: a plain read would race
+        with self.k.forever():
+            expected = seen.value
+            new = function(expected.reinterpret(element)).reinterpret(expected.type)
+            seen.value = found = bits.swap(at, expected, new)
+            self.k.leave_if(found.equals(expected))
 
     def _read(self, lanes: int) -> Value:
         stored_type = casts.storage_type(self.dtype).vector(lanes)
@@ -115,4 +126,12 @@ def local_array(k: Builder, dtype: DType, *shape: int) -> Array:
     """Declare row-major scratch memory on the stack of the thread that runs the kernel."""
     strides = dense_strides(shape)
     pointer = k.emit("local", returns=POINTER, detail=shape[0] * strides[0] * dtype.itemsize)
+    return Array(k, pointer, dtype, tuple(map(as_index, shape)), strides)
+
+
+def shared_array(k: Builder, dtype: DType, *shape: int) -> Array:
+    """Declare row-major scratch memory that a GPU's work-group shares."""
+    strides = dense_strides(shape)
+    elements = casts.storage_type(dtype).vector(shape[0] * strides[0])
+    pointer = k.emit("shared", returns=POINTER, detail=elements)
     return Array(k, pointer, dtype, tuple(map(as_index, shape)), strides)

@@ -71,9 +71,22 @@ class Builder:
 
     @contextmanager
     def parallel(self, *extents: ValueLike) -> Iterator[list[Value]]:
-        """Loop over a grid whose points may run in any order, on any thread. One to a kernel."""
+        """Loop over a grid whose points may run in any order, on any thread. One to a kernel.
+
+        On a GPU each point is a work-item, and neighbours along the last extent run side by side.
+        """
         with self._block("parallel", prod(extents, start=as_index(1))) as point:
             yield unravel(point, extents)
+
+    @contextmanager
+    def groups(self, *extents: ValueLike) -> Iterator[tuple[list[Value], Value]]:
+        """On a GPU, give each point of a grid to a work-group, and number its work-items."""
+        with self._block("groups", prod(extents, start=as_index(1))) as point:
+            yield unravel(point, extents), self.emit("work_item")
+
+    def barrier(self) -> None:
+        """Wait for the whole work-group, whose writes to shared memory can then be read."""
+        self.emit("barrier")
 
     @contextmanager
     def loop(

@@ -12,6 +12,7 @@ from stridewise.core.strides import ceil_div, merge_axes
 from stridewise.ir.target import Target
 from stridewise.kernels.elementwise import plan_copy, plan_zero
 from stridewise.kernels.epilogue import WithEpilogue, biased
+from stridewise.kernels.gpu import contraction as gpu
 from stridewise.kernels.microkernel import MOST_ROWS, ROW_AXES, SUMS_BYTES, Tile, contraction
 from stridewise.kernels.plan import Operand, Plan
 
@@ -39,6 +40,9 @@ class Contraction(WithEpilogue):
 
     def lower(self, plan: Plan) -> None:
         """Add the one launch."""
+        if plan.target.is_gpu:
+            gpu.launch_contraction(plan, self.out, self.a, self.panels, self.masks, self.epilogue)
+            return
         out, a, rank = self.out, self.a, len(self.panels.shape) - 3
         batch, rows, columns = out.shape[:rank], slice(rank, len(out.shape) - 1), out.shape[-1]
         runs, step = _depth_runs(a.shape[rows.stop :], a.strides[rows.stop :], bool(self.masks))
@@ -96,8 +100,13 @@ def plan_contraction(
     `a` exist, with a bit for each position on all depth axes but the last; the rest count as zeros.
     """
     batch, columns = out.shape[:batch_rank], out.shape[-1]
-    tile = _choose_tile(plan.target, a.dtype, prod(out.shape[batch_rank:-1]), columns)
-    packed = (ceil_div(columns, tile.columns), prod(b.shape[batch_rank:-1]), tile.columns)
+    rows, depth = prod(out.shape[batch_rank:-1]), prod(b.shape[batch_rank:-1])
+    if plan.target.is_gpu:
+        side = gpu.choose_side(plan.target, rows, columns, depth)
+        tile = Tile(side, side, 1)
+    else:
+        tile = _choose_tile(plan.target, a.dtype, rows, columns)
+    packed = (ceil_div(columns, tile.columns), depth, tile.columns)
     shape, pack = (*b.shape[:batch_rank], *packed), partial(_pack_panels, batch_rank=batch_rank)
     if b_is_weight:
         panels = plan.derived(a.dtype, shape, pack, b)

@@ -9,6 +9,7 @@ from stridewise.ir.casts import value_type
 from stridewise.ir.values import multiply_add
 from stridewise.kernels.elementwise import Function, plan_copy
 from stridewise.kernels.epilogue import WithEpilogue, biased
+from stridewise.kernels.gpu import windows as gpu
 from stridewise.kernels.plan import Operand, Plan
 
 _PIXELS = 4  # neighbours that share each load of the weights
@@ -59,8 +60,11 @@ class Depthwise(WithEpilogue):
         """Add the one launch."""
         function, extras = self.epilogue
         work = self.out.size * self.weights.shape[1] * self.weights.shape[2] // 2
+        generator, work = (
+            (gpu.depthwise, self.out.size) if plan.target.is_gpu else (depthwise, work)
+        )
         plan.launch(
-            depthwise, self.out, self.patches, self.weights, extras, work=work, epilogue=function
+            generator, self.out, self.patches, self.weights, extras, work=work, epilogue=function
         )
 
 

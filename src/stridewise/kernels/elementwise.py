@@ -16,6 +16,7 @@ from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.casts import cast, value_type
 from stridewise.ir.values import U8, Value, constant
 from stridewise.kernels import relayout
+from stridewise.kernels.gpu.elementwise import launch_map
 from stridewise.kernels.plan import POSITIONS, Operand, Operation, Plan
 
 Function: TypeAlias = Callable[..., Value]
@@ -114,6 +115,9 @@ class Map(Operation):
             operands = [x._replace(dtype=bits_dtype(x.dtype)) for x in operands]
             function = Casting(function.function, tuple(x.dtype for x in operands[1:]))
         operands, channels = _rows_and_columns_last(_merged(operands))
+        if plan.target.is_gpu:
+            launch_map(plan, operands, function)
+            return
         staging = tuple(_staging(x, channels, is_input=i > 0) for i, x in enumerate(operands))
         rows, columns = operands[0].shape[-2:]
         plan.launch(

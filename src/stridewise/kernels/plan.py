@@ -121,6 +121,12 @@ class Table(NamedTuple):
     values: NDArray
 
 
+class Check(NamedTuple):
+    """Two zeroed words. A launch that sets the first has failed, on the value in the second."""
+
+    error: Callable[[int], Exception]
+
+
 class Derived(NamedTuple):
     """Memory that `recipe` fills from some arguments, and that may be kept until they change."""
 
@@ -156,7 +162,7 @@ class Plan:
 
     def __init__(self, target: Target, argument_count: int) -> None:
         self.target, self.argument_count = target, argument_count
-        self.memory: list[Temporary | Table | Derived] = []
+        self.memory: list[Temporary | Table | Check | Derived] = []
         self.launches: list[Launch] = []
 
     def add(self, operation: Operation) -> None:
@@ -174,7 +180,8 @@ class Plan:
 
         The generator sees each operand as an `Array` and each int as a `Value`: both may change
         without a new kernel. Options are compiled in. `work` is the cost in elements touched, which
-        decides how many threads take part. Only the first argument may be written to.
+        decides how many threads take part; on a GPU it is the number of work-items to start.
+        Only the first argument may be written to.
         """
         words: list[int] = []
         pointers: list[int] = []
@@ -191,6 +198,11 @@ class Plan:
         array = np.array(values, dtype, order="C")
         self.memory.append(Table(array))
         return Operand(self._last_slot, dtype, array.shape, dense_strides(array.shape))
+
+    def check(self, error: Callable[[int], Exception]) -> Operand:
+        """Return the words of a `Check`. Only GPUs have them, and the host waits for the launch."""
+        self.memory.append(Check(error))
+        return Operand(self._last_slot, dtypes.int64, (2,), (1,))
 
     def derived(
         self, dtype: DType, shape: Shape, fill: Callable[..., None], *sources: Operand

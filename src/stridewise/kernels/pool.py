@@ -1,20 +1,20 @@
 """Pooling. Tables say which rows and columns each window covers, so one kernel serves all."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
-from stridewise.core.dtypes import arithmetic_dtype
+from stridewise.core.dtypes import arithmetic_dtype, int64
 from stridewise.core.windows import Reach
-from stridewise.ir.accumulator import Accumulator
 from stridewise.ir.arithmetic import is_nan, maximum
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.casts import value_type
-from stridewise.ir.values import F64, Value, constant, select
+from stridewise.ir.values import constant, select
+from stridewise.kernels.gpu import windows as gpu
 from stridewise.kernels.images import read_channels_last, write_channels_last
 from stridewise.kernels.plan import Operand, Plan
-from stridewise.kernels.reducers import Counts, Element, Reducer
+from stridewise.kernels.reaches import PoolWindow
+from stridewise.kernels.reducers import PositionOfExtreme, Reducer, widened_for
 
 _CHANNELS = 64
 
@@ -26,14 +26,9 @@ def pool(
     batch, height, width, channels = out.shape
     narrow = k.target.lanes(*reducer.state_dtypes)
     with k.parallel(batch, height) as (n, out_y), k.loop(width) as out_x:
-        window = _Window(k, rows, out_y, columns, out_x)
+        window = PoolWindow(k, rows, out_y, columns, out_x)
         for channel, lanes in k.strips(channels, 4 * narrow, narrow):
-            total = Accumulator(k, reducer.empty(), reducer.merge, [lanes])
-            with window.taps() as (i, j):
-                value, position = x.load((n, i, j, channel), lanes), i * x.shape[2] + j
-                total.add(*reducer.lift(Element(value, position.spread(lanes), constant(0, F64))))
-            result = reducer.finish(total.total(), Counts(window.divisor, window.divisor))
-            out.store((n, out_y, out_x, channel), result)
+            out.store((n, out_y, out_x, channel), window.reduce(reducer, x.at(n), channel, lanes))
 
 
 def unpool(
@@ -52,7 +47,7 @@ def unpool(
                 out.store((n, i, j, channel), constant(0, real.vector(lanes)))
 
         with k.loop(height) as out_y, k.loop(width) as out_x:
-            window = _Window(k, rows, out_y, columns, out_x)
+            window = PoolWindow(k, rows, out_y, columns, out_x)
             for channel, lanes in k.strips(first + count, 2 * narrow, narrow, start=first):
                 unclaimed = k.variable(grad.load((n, out_y, out_x, channel), lanes).to(real))
                 if x is not None:
@@ -70,23 +65,6 @@ def unpool(
                     out.store(at, out.load(at, lanes) + share)
 
 
-class _Window:
-    """One window, read from the tables of reaches."""
-
-    def __init__(self, k: Builder, rows: Array, y: Value, columns: Array, x: Value) -> None:
-        fields = range(len(Reach._fields))
-        self._k, self._reaches = k, [[rows[y, i] for i in fields], [columns[x, i] for i in fields]]
-        self.divisor = (self._reaches[0][3] * self._reaches[1][3]).to(F64)
-
-    @contextmanager
-    def taps(self) -> Iterator[tuple[Value, Value]]:
-        """Loop over the input's pixels in the window, in row-major order."""
-        (top, bottom, row_step, _), (left, right, column_step, _) = self._reaches
-        with self._k.loop(bottom, start=top, step=row_step) as i:
-            with self._k.loop(right, start=left, step=column_step) as j:
-                yield i, j
-
-
 def plan_pool(
     plan: Plan,
     reducer: Reducer,
@@ -99,7 +77,10 @@ def plan_pool(
     pixels = read_channels_last(plan, x, x.dtype)
     with write_channels_last(plan, out) as result:
         tables, work = (plan.table(rows), plan.table(columns)), out.size * _taps(rows, columns)
-        plan.launch(pool, result, pixels, *tables, work=work, reducer=reducer)
+        generator, work = (gpu.pool, out.size) if plan.target.is_gpu else (pool, work)
+        plan.launch(
+            generator, result, pixels, *tables, work=work, reducer=widened_for(reducer, plan.target)
+        )
 
 
 def plan_unpool(
@@ -111,10 +92,18 @@ def plan_unpool(
     columns: Sequence[Reach],
 ) -> None:
     """Plan the gradient of max pooling of `x`, or without `x` that of average pooling."""
+    if plan.target.is_gpu and x:  # its kernel takes the positions of the maxima
+        maxima = plan.temporary(int64, grad.shape, (0, 2, 3, 1))
+        plan_pool(plan, PositionOfExtreme(x.dtype, largest=True), maxima, x, rows, columns)
+        x = maxima
     sources = [read_channels_last(plan, a, a.dtype) if a else None for a in (grad, x)]
     with write_channels_last(plan, out, arithmetic_dtype(out.dtype)) as result:
         tables, work = (plan.table(rows), plan.table(columns)), grad.size * _taps(rows, columns)
-        plan.launch(unpool, result, *sources, *tables, work=out.size + work)
+        if plan.target.is_gpu:
+            covers = [*map(plan.table, map(gpu.covering, (rows, columns), out.shape[2:]))]
+            plan.launch(gpu.unpool, result, *sources, *tables, covers, work=out.size)
+        else:
+            plan.launch(unpool, result, *sources, *tables, work=out.size + work)
 
 
 def _taps(rows: Sequence[Reach], columns: Sequence[Reach]) -> int:

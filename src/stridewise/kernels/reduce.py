@@ -8,49 +8,31 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import prod
-from typing import NamedTuple
 
 from stridewise.core import dtypes
 from stridewise.core.shapes import broadcast_shapes
 from stridewise.core.strides import ceil_div, merge_axes
-from stridewise.ir.accumulator import Accumulator, State
-from stridewise.ir.arrays import Array, Coordinates, local_array
+from stridewise.ir.accumulator import Accumulator
+from stridewise.ir.arrays import Array, local_array
 from stridewise.ir.builder import Builder, block_count, block_range, unravel
-from stridewise.ir.values import Value, as_index, greater, lane_numbers, lesser
+from stridewise.ir.values import Value, greater, lane_numbers, lesser
 from stridewise.kernels.elementwise import Function, identity
+from stridewise.kernels.gpu import reduce as gpu
 from stridewise.kernels.plan import Operand, Operation, Plan, positions
-from stridewise.kernels.reducers import Counts, Element, Mean, PositionOfExtreme, Reducer, Variance
+from stridewise.kernels.reducers import (
+    Mean,
+    PositionOfExtreme,
+    Reducer,
+    Variance,
+    widened_for,
+)
+from stridewise.kernels.stages import Stage, position_of
 
 _COLUMNS = 512  # kept elements to a task, when vectors run across them
 _ROWS_IN_REGISTERS = 8
 _ENOUGH_TASKS = 64
 _LEAST_TASK = 1 << 14  # elements
 _LONGEST_CHAIN = 4096  # additions into one lane, which bounds the rounding of float64 sums
-
-
-class Stage(NamedTuple):
-    """One launch's part in a reduction: it reads elements or states, and writes either."""
-
-    reducer: Reducer
-    function: Function  # from the inputs' elements to the one that is reduced
-    reads_states: bool = False
-    writes_states: bool = False
-    knows_means: bool = False  # else the centre of a reduction is its first element
-
-    def lift(self, loaded: State, position: Value, centre: State) -> State:
-        """Return what was loaded as a state."""
-        if self.reads_states:
-            return loaded
-        value = self.function(*loaded).spread(loaded[0].lanes)
-        middle = centre[0] if self.knows_means else self.function(*centre)
-        return self.reducer.lift(Element(value, position.spread(value.lanes), middle))
-
-    def write(self, outs: Sequence[Array], at: Coordinates, state: State, counts: Array) -> None:
-        """Store a state, or the result that it gives."""
-        if not self.writes_states:
-            state = [self.reducer.finish(state, Counts(counts[0], counts[1]))]
-        for out, part in zip(outs, state, strict=True):
-            out.store(at, part)
 
 
 def reduce_along(
@@ -74,7 +56,7 @@ def reduce_along(
         with _runs(k, inputs[0].shape[len(kept) :], piece, piece_length) as (run, begin, end):
             for i, lanes in k.strips(end, *widths, start=begin):
                 loaded = [x.load((*at, *run, i), lanes) for x in inputs]
-                position = _dot((*run, i), position_strides)
+                position = position_of((*run, i), position_strides)
                 position += lane_numbers(lanes) * position_strides[-1]
                 total.add(*stage.lift(loaded, position, centre))
         stage.write(outs, (piece, *at), total.total(), counts)
@@ -110,7 +92,9 @@ def reduce_across(
                     running = Accumulator(k, so_far, stage.reducer.merge, [lanes])
                     with k.loop(lesser(top + _ROWS_IN_REGISTERS, end), start=top) as i:
                         loaded = [x.load((*at, *run, i, left + column), lanes) for x in inputs]
-                        running.add(*stage.lift(loaded, _dot((*run, i), position_strides), centre))
+                        running.add(
+                            *stage.lift(loaded, position_of((*run, i), position_strides), centre)
+                        )
                     for total, part in zip(totals, running.total(), strict=True):
                         total.store(column, part)
 
@@ -131,10 +115,6 @@ def _runs(
         yield unravel(run, outer), greater(begin, 0), lesser(begin + count, length)
 
 
-def _dot(coordinates: Sequence[Value], strides: Sequence[Value]) -> Value:
-    return sum((i * stride for i, stride in zip(coordinates, strides, strict=True)), as_index(0))
-
-
 @dataclass(frozen=True)
 class Reduce(Operation):
     """The reduction of `function(*inputs)` over `axes`, which `out` lacks."""
@@ -153,18 +133,17 @@ class Reduce(Operation):
 
     def lower(self, plan: Plan) -> None:
         """Add one launch, or two if the reduction is cut into pieces."""
-        shape, dtype = self.inputs[0].shape, self.reducer.dtype
+        shape, reducer = self.inputs[0].shape, widened_for(self.reducer, plan.target)
         kept = [axis for axis in range(len(shape)) if axis not in self.axes]
         count = prod(shape[axis] for axis in self.axes)
-        counts = plan.table([count, max(count - self.correction, 0)], dtypes.float64)
-        stage, centres = (
-            Stage(self.reducer, self.function),
-            [x.permuted(*kept) for x in self.inputs],
-        )
-        if isinstance(self.reducer, Variance) and dtype.itemsize == 8:
-            # float64 sums have digits to spare only for narrower data; this needs the true mean.
-            means = plan.temporary(dtypes.float64, self.out.shape, _memory_order(centres[0]))
-            replace(self, out=means, reducer=Mean(dtype)).lower(plan)
+        counts = plan.table([count, max(count - self.correction, 0)], reducer.wide)
+        stage, centres = Stage(reducer, self.function), [x.permuted(*kept) for x in self.inputs]
+        if isinstance(reducer, Variance) and (
+            reducer.dtype.itemsize == 8 or reducer.wide.itemsize < 8
+        ):
+            # Only float64 sums of narrower data have digits to spare; this needs the true mean.
+            means = plan.temporary(reducer.wide, self.out.shape, _memory_order(centres[0]))
+            replace(self, out=means, reducer=Mean(reducer.dtype)).lower(plan)
             stage, centres = stage._replace(knows_means=True), [means]
         inputs = [x.permuted(*kept, *self.axes) for x in self.inputs]
         _plan_stage(plan, stage, self.out, inputs, centres, counts)
@@ -206,10 +185,11 @@ def _plan_stage(
 
     lanes, count = plan.target.lanes(dtypes.float32), reduced[0].size
     across = _vectors_go_across(kept[lead], reduced[lead], lanes)
-    task_width = min(out.shape[-1], _COLUMNS) if across else 1
-    pieces = min(ceil_div(_ENOUGH_TASKS * task_width, out.size), count * task_width // _LEAST_TASK)
-    pieces = max(pieces, ceil_div(count, _LONGEST_CHAIN * (1 if across else lanes)))
-    piece_length = count if stage.reads_states else ceil_div(count, pieces)
+    if plan.target.is_gpu:
+        across = across or count < plan.target.group_size // 4
+        piece_length = gpu.piece_length(plan.target, out.size, count, across)
+    else:
+        piece_length = count if stage.reads_states else _piece_length(out, count, across, lanes)
     pieces = ceil_div(count, piece_length)
 
     outs = [out.broadcast((1, *out.shape))]
@@ -223,10 +203,14 @@ def _plan_stage(
         inputs = [
             x.permuted(*range(rank - 1), *range(rank, len(x.shape)), rank - 1) for x in inputs
         ]
+    generator, work = reduce_across if across else reduce_along, inputs[0].size
+    if plan.target.is_gpu:
+        generator = gpu.reduce_by_item if across else gpu.reduce_by_group
+        work = pieces * out.size * (1 if across else plan.target.group_size)
     plan.launch(
-        reduce_across if across else reduce_along,
+        generator,
         *(outs, inputs, centres, numbering.strides, piece_length, counts),
-        work=inputs[0].size,
+        work=work,
         stage=stage._replace(writes_states=pieces > 1),
     )
     if pieces > 1:
@@ -234,6 +218,12 @@ def _plan_stage(
         _plan_stage(
             plan, Stage(stage.reducer, identity, reads_states=True), out, states, [], counts
         )
+
+
+def _piece_length(out: Operand, count: int, across: bool, lanes: int) -> int:
+    task_width = min(out.shape[-1], _COLUMNS) if across else 1
+    pieces = min(ceil_div(_ENOUGH_TASKS * task_width, out.size), count * task_width // _LEAST_TASK)
+    return ceil_div(count, max(pieces, ceil_div(count, _LONGEST_CHAIN * (1 if across else lanes))))
 
 
 def _memory_order(x: Operand) -> list[int]:

@@ -6,7 +6,7 @@ A reducer lifts each element into a state, merges states in any order, and finis
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,8 @@ from stridewise.core.dtypes import DType
 from stridewise.ir import arithmetic
 from stridewise.ir.accumulator import State
 from stridewise.ir.casts import value_type
-from stridewise.ir.values import BOOL, F64, Value, constant, greater, select
+from stridewise.ir.target import Target
+from stridewise.ir.values import BOOL, Value, constant, greater, select
 
 
 class Element(NamedTuple):
@@ -28,7 +29,7 @@ class Element(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """How many elements are reduced into one, and what a variance divides by, in float64."""
+    """How many elements are reduced into one, and what a variance divides by."""
 
     elements: Value
     degrees_of_freedom: Value
@@ -39,6 +40,7 @@ class Reducer(ABC):
     """A reduction of elements of `dtype`. Equal reducers share their kernels."""
 
     dtype: DType
+    wide: DType = field(default=dtypes.float64, kw_only=True)  # the widest float that there is
 
     @property
     @abstractmethod
@@ -49,6 +51,11 @@ class Reducer(ABC):
     def state_dtypes(self) -> list[DType]:
         """The dtype of each part of the state."""
         return [dtype for dtype, _ in self.start.values()]
+
+    @property
+    def total_dtype(self) -> DType:
+        """A dtype in which even billions of additions lose nothing that `dtype` would show."""
+        return self.wide if dtypes.kind(self.dtype) == "f" else dtypes.int64
 
     def empty(self) -> State:
         """Return the state of no elements."""
@@ -67,9 +74,9 @@ class Reducer(ABC):
         return state[0]
 
 
-def _wide(dtype: DType) -> DType:
-    """Return a dtype in which even billions of additions lose nothing that `dtype` would show."""
-    return dtypes.float64 if dtypes.kind(dtype) == "f" else dtypes.int64
+def widened_for(reducer: Reducer, target: Target) -> Reducer:
+    """Return the reducer with sums as wide as the target has."""
+    return reducer if target.has_float64 else replace(reducer, wide=dtypes.float32)
 
 
 class Sum(Reducer):
@@ -77,7 +84,7 @@ class Sum(Reducer):
 
     @property
     def start(self) -> dict[str, tuple[DType, float]]:
-        return {"sum": (_wide(self.dtype), 0)}
+        return {"sum": (self.total_dtype, 0)}
 
     def merge(self, a: State, b: State) -> State:
         return [x + y for x, y in zip(a, b, strict=True)]
@@ -88,7 +95,7 @@ class Product(Reducer):
 
     @property
     def start(self) -> dict[str, tuple[DType, float]]:
-        return {"product": (_wide(self.dtype), 1)}
+        return {"product": (self.total_dtype, 1)}
 
     def merge(self, a: State, b: State) -> State:
         return [a[0] * b[0]]
@@ -99,7 +106,7 @@ class Mean(Sum):
 
     @property
     def start(self) -> dict[str, tuple[DType, float]]:
-        return {"sum": (dtypes.float64, 0)}
+        return {"sum": (self.wide, 0)}
 
     def finish(self, state: State, counts: Counts) -> Value:
         return state[0] / counts.elements
@@ -110,10 +117,11 @@ class Variance(Sum):
 
     @property
     def start(self) -> dict[str, tuple[DType, float]]:
-        return {"sum": (dtypes.float64, 0), "squares": (dtypes.float64, 0)}
+        return {"sum": (self.wide, 0), "squares": (self.wide, 0)}
 
     def lift(self, element: Element) -> State:
-        deviation = element.value.to(F64) - element.centre.to(F64)
+        wide = value_type(self.wide)
+        deviation = element.value.to(wide) - element.centre.to(wide)
         return [deviation, deviation * deviation]
 
     def finish(self, state: State, counts: Counts) -> Value:

@@ -12,6 +12,7 @@ from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.casts import value_type
 from stridewise.ir.values import F64, Value, constant, greater, select
 from stridewise.kernels.elementwise import copied
+from stridewise.kernels.gpu import softmax as gpu
 from stridewise.kernels.plan import Operand, Plan
 
 _COLUMNS = 64
@@ -87,6 +88,9 @@ def _add(a: State, b: State) -> State:
 
 def plan_softmax(plan: Plan, out: Operand, x: Operand, axis: int, logarithm: bool) -> None:
     """Plan the softmax of `x` along `axis`, into a dense `out`."""
+    if plan.target.is_gpu:
+        gpu.plan_softmax(plan, out, x, axis, logarithm)
+        return
     order = sorted(range(len(out.shape)), key=lambda i: -out.strides[i])
     if x.dtype != out.dtype or not is_dense(x.shape, x.strides, order):
         x = copied(plan, x, out.dtype, order)

@@ -4,19 +4,23 @@ from math import isfinite
 
 import numpy as np
 
+from stridewise.backends.cpu.device import CPU
 from stridewise.backends.registry import DeviceLike, as_device
+from stridewise.backends.user_pool import PoolLike, using
 from stridewise.core import dtypes
 from stridewise.core.casting import cast_array, silence
 from stridewise.core.dtypes import DType, DTypeLike, NDArray, as_dtype
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.layout import LayoutLike, as_layout
 from stridewise.core.shapes import ShapeLike, as_integer, as_shape
+from stridewise.ir.casts import has_kernels
 from stridewise.ops.data_types import result_type
 from stridewise.ops.searching import where
 from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor, scalar_kind, scalar_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.making import allocate
+from stridewise.tensors.modes import modes
 from stridewise.tensors.primitives.copies import Copy
 from stridewise.tensors.sharing import adopt_array
 from stridewise.tensors.tensor import Tensor
@@ -38,8 +42,19 @@ def _form_like(
     return _form(x.shape, dtype, device or x.device, layout)
 
 
-def _filled(form: Form, value: Scalar | Tensor) -> Tensor:
-    return apply(Copy(form), as_tensor(value, form.dtype))
+def _uninitialised(form: Form, pool: PoolLike) -> Tensor:
+    if form.device.is_gpu and modes.interceptor:  # a trace can copy only the host's constants
+        return _filled(form, 0, pool)
+    with using(pool, form.device):
+        return allocate(form)
+
+
+def _filled(form: Form, value: Scalar | Tensor, pool: PoolLike) -> Tensor:
+    source = as_tensor(value, form.dtype)
+    with using(pool, form.device):
+        if source.ndim or source.device.is_gpu or not has_kernels(form.dtype):
+            source = source.to(form.device, dtype=form.dtype)
+        return apply(Copy(form), source)
 
 
 def empty(
@@ -48,9 +63,10 @@ def empty(
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     layout: LayoutLike | None = None,
+    pool: PoolLike = ...,
 ) -> Tensor:
     """Return an uninitialised tensor, of float32 by default."""
-    return allocate(_form(shape, dtype, device, layout))
+    return _uninitialised(_form(shape, dtype, device, layout), pool)
 
 
 def zeros(
@@ -59,9 +75,10 @@ def zeros(
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     layout: LayoutLike | None = None,
+    pool: PoolLike = ...,
 ) -> Tensor:
     """Return a tensor of zeros, of float32 by default."""
-    return _filled(_form(shape, dtype, device, layout), 0)
+    return _filled(_form(shape, dtype, device, layout), 0, pool)
 
 
 def ones(
@@ -70,9 +87,10 @@ def ones(
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     layout: LayoutLike | None = None,
+    pool: PoolLike = ...,
 ) -> Tensor:
     """Return a tensor of ones, of float32 by default."""
-    return _filled(_form(shape, dtype, device, layout), 1)
+    return _filled(_form(shape, dtype, device, layout), 1, pool)
 
 
 def full(
@@ -82,11 +100,12 @@ def full(
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     layout: LayoutLike | None = None,
+    pool: PoolLike = ...,
 ) -> Tensor:
     """Return a tensor filled with a number, by default of the dtype that suits that number."""
     if dtype is None:
         dtype = result_type(fill_value) if scalar_kind(fill_value) else as_tensor(fill_value).dtype
-    return _filled(_form(shape, dtype, device, layout), fill_value)
+    return _filled(_form(shape, dtype, device, layout), fill_value, pool)
 
 
 def empty_like(
@@ -96,9 +115,10 @@ def empty_like(
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     layout: LayoutLike | None = None,
+    pool: PoolLike = ...,
 ) -> Tensor:
     """Return an uninitialised tensor like `x`, layout included."""
-    return allocate(_form_like(x, dtype, device, layout))
+    return _uninitialised(_form_like(x, dtype, device, layout), pool)
 
 
 def zeros_like(
@@ -108,9 +128,10 @@ def zeros_like(
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     layout: LayoutLike | None = None,
+    pool: PoolLike = ...,
 ) -> Tensor:
     """Return zeros like `x`, layout included."""
-    return _filled(_form_like(x, dtype, device, layout), 0)
+    return _filled(_form_like(x, dtype, device, layout), 0, pool)
 
 
 def ones_like(
@@ -120,9 +141,10 @@ def ones_like(
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     layout: LayoutLike | None = None,
+    pool: PoolLike = ...,
 ) -> Tensor:
     """Return ones like `x`, layout included."""
-    return _filled(_form_like(x, dtype, device, layout), 1)
+    return _filled(_form_like(x, dtype, device, layout), 1, pool)
 
 
 def full_like(
@@ -133,9 +155,10 @@ def full_like(
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     layout: LayoutLike | None = None,
+    pool: PoolLike = ...,
 ) -> Tensor:
     """Return a tensor like `x`, layout included, filled with a number."""
-    return _filled(_form_like(x, dtype, device, layout), fill_value)
+    return _filled(_form_like(x, dtype, device, layout), fill_value, pool)
 
 
 def arange(
@@ -146,6 +169,7 @@ def arange(
     *,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
+    pool: PoolLike = ...,
 ) -> Tensor:
     """Return the numbers from `start` up to but without `stop`, `step` apart."""
     if stop is None:
@@ -161,8 +185,8 @@ def arange(
             scalar_tensor(end, dtype)  # raises if it does not fit
         if dtype.kind in "iu":  # arithmetic that wraps is exact for every integer dtype
             counts = np.arange(len(steps), dtype=np.uint64)
-            return _adopt(counts * (steps.step % 2**64) + steps.start % 2**64, dtype, device)
-    return _adopt(np.arange(start, stop, step, dtype=np.float64), dtype, device)
+            return _adopt(counts * (steps.step % 2**64) + steps.start % 2**64, dtype, device, pool)
+    return _adopt(np.arange(start, stop, step, dtype=np.float64), dtype, device, pool)
 
 
 def linspace(
@@ -173,6 +197,7 @@ def linspace(
     *,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
+    pool: PoolLike = ...,
     endpoint: bool = True,
 ) -> Tensor:
     """Return `num` evenly spaced numbers from `start` to `stop`, computed in 64 bits."""
@@ -182,7 +207,7 @@ def linspace(
     _check_room(num)
     dtype = result_type(0.0, start, stop) if dtype is None else as_dtype(dtype)
     return _adopt(
-        silence.copy().run(lambda: np.linspace(start, stop, num, endpoint)), dtype, device
+        silence.copy().run(lambda: np.linspace(start, stop, num, endpoint)), dtype, device, pool
     )
 
 
@@ -194,9 +219,12 @@ def eye(
     k: int = 0,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
+    pool: PoolLike = ...,
 ) -> Tensor:
     """Return a matrix with ones on diagonal `k`, counted upwards, and zeros elsewhere."""
-    matrix = zeros((n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device)
+    matrix = zeros(
+        (n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device, pool=pool
+    )
     k = min(max(as_integer(k, "k"), -matrix.shape[0]), matrix.shape[1])
     rows = np.arange(max(-k, 0), min(matrix.shape[0], matrix.shape[1] - k))
     matrix[rows, rows + k] = 1
@@ -214,8 +242,10 @@ def _check_room(count: float) -> None:
         empty(int(min(count, 2.0**64)), dtype=dtypes.float64)
 
 
-def _adopt(values: NDArray, dtype: DType, device: DeviceLike | None) -> Tensor:
-    return adopt_array(silence.copy().run(cast_array, values, dtype)).to(device)
+def _adopt(values: NDArray, dtype: DType, device: DeviceLike | None, pool: PoolLike) -> Tensor:
+    with using(None if as_device(device).is_gpu else pool, CPU):
+        on_host = adopt_array(silence.copy().run(cast_array, values, dtype))
+    return on_host.to(device, pool=pool)
 
 
 def tril(x: TensorLike, /, k: int = 0) -> Tensor:

@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 
 from stridewise.backends.buffer import Lease
-from stridewise.backends.registry import DeviceLike, as_device
+from stridewise.backends.cpu.device import CPU
+from stridewise.backends.registry import DeviceLike, as_cuda_device, as_device
+from stridewise.backends.user_pool import PoolLike, using
 from stridewise.core.dtypes import DTypeLike, as_dtype
 from stridewise.core.errors import ArgumentError, ShapeError, SharingError
 from stridewise.core.layout import LayoutLike, as_layout
 from stridewise.core.shapes import ShapeLike, as_integer, as_integers, as_shape
 from stridewise.core.strides import dense_strides, span
 from stridewise.tensors import conversion, dlpack
-from stridewise.tensors.coercion import as_tensor, foreign_array
+from stridewise.tensors.coercion import as_tensor, foreign_memory
+from stridewise.tensors.cuda_sharing import borrow
 from stridewise.tensors.sharing import can_share
 from stridewise.tensors.tensor import Tensor
 
@@ -26,6 +29,7 @@ def asarray(
     copy: bool | None = None,
     layout: LayoutLike | None = None,
     name: str | None = None,
+    pool: PoolLike = ...,
 ) -> Tensor:
     """Return numbers, nested sequences, an array or any buffer as a tensor of the same shape.
 
@@ -34,10 +38,13 @@ def asarray(
     already in another order, such as (N, H, W, C) frames, use `from_physical`.
     """
     dtype = None if dtype is None else as_dtype(dtype)
-    array = None if isinstance(obj, Tensor) else foreign_array(obj)
-    shares = isinstance(obj, Tensor) or (array is not None and can_share(array))
-    source = as_tensor(obj if array is None else array, dtype)
-    result = source.to(device, dtype=dtype, layout=layout, copy=bool(copy) and shares)
+    memory = obj if isinstance(obj, Tensor) else foreign_memory(obj)
+    shares = isinstance(memory, Tensor) or (memory is not None and can_share(memory))
+    # Data that cannot be shared is made in the pool, unless it is bound for another device.
+    stays = not shares and as_device(device) is CPU
+    with using(pool if stays else None, CPU):
+        source = as_tensor(obj if memory is None else memory, dtype)
+    result = source.to(device, dtype=dtype, layout=layout, copy=bool(copy) and shares, pool=pool)
     if copy is False and not (shares and result is source):
         raise SharingError(
             f"copy=False, but making {result._form} from this {type(obj).__name__} needs a copy."
@@ -65,7 +72,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     """
     if isinstance(x, Tensor):
         return asarray(x[...], device=device, copy=copy)
-    array = dlpack.import_array(
+    array = dlpack.import_memory(
         x, to_cpu=device is not None and as_device(device) == "cpu", copy=copy
     )
     return asarray(array, device=device, copy=copy)
@@ -78,12 +85,13 @@ def from_pointer(
     dtype: DTypeLike,
     *,
     owner: object,
+    device: DeviceLike | None = None,
     layout: LayoutLike | None = None,
     strides: ShapeLike | None = None,
     writable: bool = True,
     copy: bool = False,
 ) -> Tensor:
-    """Return a tensor on memory at an address, which we must trust to be there.
+    """Return a tensor on the CPU's or a CUDA device's memory, which we must trust to be there.
 
     `owner` is kept alive as long as any view of the memory. `shape` is logical; the memory is dense
     in `layout`, unless `strides` are given, in bytes.
@@ -97,6 +105,7 @@ def from_pointer(
         raise ShapeError(f"shape {shape} needs {len(shape)} strides, not {steps}.")
     reach = span(shape, steps, 8)
     start, nbytes = address + reach.low, reach.size - 1 + dtype.itemsize
+    array: Any
     if reach.size == 0:
         array = np.empty(shape, dtype)
         array.flags.writeable = writable
@@ -104,8 +113,18 @@ def from_pointer(
         raise ArgumentError(
             f"{address:#x} is not the address of shape {shape} with strides {steps}."
         )
+    elif as_device(device).is_gpu:
+        array = borrow(
+            as_cuda_device(as_device(device), "from_pointer"),
+            address,
+            dtype,
+            shape,
+            steps,
+            owner,
+            writable,
+        )
     else:
         memory = np.asarray(Lease(start, nbytes, owner, writable))
         array = np.ndarray(shape, dtype, memory, -reach.low, steps)
-    tensor = asarray(array, copy=copy)
+    tensor = asarray(array, device=device, copy=copy or None if as_device(device).is_gpu else copy)
     return tensor if layout is None and strides is not None else conversion.relabel(tensor, named)

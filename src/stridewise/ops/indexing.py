@@ -14,7 +14,8 @@ from stridewise.tensors.tensor import Tensor
 
 def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tensor:
     """Return the slices of `x` at `indices` along an axis, or else of its row-major elements."""
-    x, positions = as_tensor(x), _as_positions(indices)
+    x = as_tensor(x)
+    positions = _as_positions(indices, x)
     if axis is None:
         x, axis = reshape(x, -1), 0
     axis = as_axis(axis, x.ndim)
@@ -32,7 +33,7 @@ def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int = -1) -> Te
 def put_along_axis(x: Tensor, indices: TensorLike, values: TensorLike, /, axis: int = -1) -> None:
     """Write `values` where `take_along_axis` would read. The last of repeated positions wins."""
     check_writable(x, "put_along_axis")
-    source = as_tensor(values, x.dtype).to(dtype=x.dtype)
+    source = as_tensor(values, x.dtype).to(x.device, dtype=x.dtype)
     apply(Scatter(), x, source, *_coordinates(x, indices, axis), out=x)
 
 
@@ -41,11 +42,12 @@ def scatter_add(x: TensorLike, indices: TensorLike, values: TensorLike, /, axis:
 
     Indices with a single axis pick whole slices, as in `take`.
     """
-    x, positions = as_tensor(x), _as_positions(indices)
+    x = as_tensor(x)
+    positions = _as_positions(indices, x)
     source, axis = as_operands(x, values)[1], as_axis(axis, x.ndim)
     if not keeps_kind(source.dtype, x.dtype):
         raise DTypeError(f"scatter_add: cannot add values of {source.dtype} to {x.dtype}.")
-    source = source.to(dtype=x.dtype)
+    source = source.to(x.device, dtype=x.dtype)
     if positions.ndim != 1:
         return apply(ScatterAdd(), x, source, *_coordinates(x, positions, axis))
     source = broadcast_to(source, (*x.shape[:axis], len(positions), *x.shape[axis + 1 :]))
@@ -53,16 +55,16 @@ def scatter_add(x: TensorLike, indices: TensorLike, values: TensorLike, /, axis:
     return moveaxis(total, 0, axis)
 
 
-def _as_positions(indices: TensorLike) -> Tensor:
+def _as_positions(indices: TensorLike, x: Tensor) -> Tensor:
     positions = as_tensor(indices)
     if positions.size and positions.dtype.kind not in "iu":
         raise BoundsError(f"indices must be integers, not {positions.dtype}.")
-    return positions if positions.size else positions.to(dtype="int64")
+    return positions.to(x.device, dtype=None if positions.size else "int64")
 
 
 def _coordinates(x: Tensor, indices: TensorLike, axis: int) -> list[Tensor]:
     """Return an index for every axis: `indices` for `axis`, and for the others all positions."""
-    positions, axis = _as_positions(indices), as_axis(axis, x.ndim)
+    positions, axis = _as_positions(indices, x), as_axis(axis, x.ndim)
     if positions.ndim != x.ndim:
         raise ShapeError(f"indices of shape {positions.shape} need the rank of shape {x.shape}.")
     return [

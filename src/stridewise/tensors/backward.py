@@ -66,12 +66,16 @@ def accumulate(start: Node, grad: sw.Tensor, retain_graph: bool) -> None:
 
 
 def _fitted(grad: sw.Tensor, form: Form) -> sw.Tensor:
-    """Undo broadcasting and promotion."""
+    """Undo broadcasting, promotion and transfers."""
     if grad.shape != form.shape:
         added = grad.ndim - form.ndim
         repeated = [i for i, size in enumerate(form.shape, added) if size != grad.shape[i]]
         grad = grad.sum((*range(added), *repeated), keepdims=True)[(0,) * added]
-    grad = grad if grad.dtype == form.dtype else grad.to(dtype=form.dtype)
+    grad = (
+        grad
+        if (grad.dtype, grad.device) == (form.dtype, form.device)
+        else grad.to(form.device, dtype=form.dtype)
+    )
     # Views find no order among axes of size 1; where that is all that differs, the tensor's holds.
     if (
         1 in form.shape

@@ -11,10 +11,11 @@ import numpy as np
 
 import stridewise as sw
 from stridewise.backends.buffer import Buffer
+from stridewise.backends.choices import all_choices
 from stridewise.core.casting import silence
-from stridewise.core.errors import Error
+from stridewise.core.errors import DeviceError, Error
 from stridewise.core.strides import dense_strides
-from stridewise.kernels.plan import Plan
+from stridewise.tensors.devices import device_runner
 from stridewise.tensors.form import Form
 from stridewise.tensors.making import allocate
 from stridewise.tensors.primitive import Computation, Primitive, View
@@ -34,7 +35,7 @@ class Call:
     def __init__(self, primitive: Primitive, inputs: Sequence[Form]) -> None:
         self.primitive, self.inputs = primitive, inputs
         try:
-            self.result = primitive.result(*inputs)
+            self.result = primitive.result(*_on_one_device(inputs))
         except Error as error:
             error.add_context(primitive.name, _list_operands(primitive, inputs))
             raise
@@ -52,17 +53,19 @@ class Call:
         form, primitive = self.result, self.primitive
         assert isinstance(primitive, Computation)
         small = 0 < form.size < _SMALL_RESULT and form.strides == dense_strides(form.shape)
-        if small and not _uses_kernels(primitive, form, self.inputs):
-            self.execute = _small_executor(primitive.numpy_function(form, *self.inputs), form)
-        else:
-            run = self.runner(form)
+        run = self.runner(form)
 
-            def execute(*inputs: sw.Tensor) -> sw.Tensor:
-                result = allocate(form)
-                run(result, inputs)
-                return result
+        def execute(*inputs: sw.Tensor) -> sw.Tensor:
+            result = allocate(form)
+            run(result, inputs)
+            return result
 
-            self.execute = execute
+        self.execute = execute
+        on_host = not any(x.device.is_gpu for x in (form, *self.inputs))
+        if small and on_host and not _uses_kernels(primitive, form, self.inputs):
+            self.execute = _small_executor(
+                primitive.numpy_function(form, *self.inputs), form, execute
+            )
         return self.execute(*inputs)
 
     def runner(self, out: Form) -> Runner:
@@ -76,6 +79,16 @@ class Call:
         return runner
 
 
+def _on_one_device(inputs: Sequence[Form]) -> Sequence[Form]:
+    """Refuse mixed devices. A single number on the CPU goes wherever it is needed."""
+    found = {x.device: None for x in inputs if x.ndim or x.device.is_gpu}
+    if len(found) > 1:
+        raise DeviceError(
+            f"the operands are on {' and '.join(map(str, found))}.\nMove them with x.to(device)."
+        )
+    return [x.on(*found) for x in inputs] if any(device.is_gpu for device in found) else inputs
+
+
 def _uses_kernels(primitive: Computation, out: Form, inputs: Sequence[Form]) -> bool:
     return (
         all(x.size for x in inputs)
@@ -84,7 +97,9 @@ def _uses_kernels(primitive: Computation, out: Form, inputs: Sequence[Form]) -> 
     )
 
 
-def _small_executor(function: Callable[..., Any], form: Form) -> Callable[..., sw.Tensor]:
+def _small_executor(
+    function: Callable[..., Any], form: Form, in_general: Callable[..., sw.Tensor]
+) -> Callable[..., sw.Tensor]:
     """Return `allocate` and a NumPy runner written as one: here a call costs as much as an add."""
     shape, dtype, empty, quiet, tensor_type = (
         form.shape,
@@ -95,6 +110,8 @@ def _small_executor(function: Callable[..., Any], form: Form) -> Callable[..., s
     )
 
     def execute(*inputs: sw.Tensor) -> sw.Tensor:
+        if all_choices:
+            return in_general(*inputs)
         array = empty(shape, dtype)
         if len(inputs) == 2:
             quiet().run(function, inputs[0]._array, inputs[1]._array, out=array)
@@ -113,10 +130,10 @@ def _small_executor(function: Callable[..., Any], form: Form) -> Callable[..., s
 def _make_runner(primitive: Computation, out: Form, inputs: Sequence[Form]) -> Runner:
     if out.size == 0:
         return lambda out, inputs: None
+    if any(x.device.is_gpu for x in (out, *inputs)):
+        return device_runner(primitive, out, inputs)
     if _uses_kernels(primitive, out, inputs):
-        plan = Plan(out.device.target, argument_count=1 + len(inputs))
-        primitive.plan(plan, *(form.operand(slot) for slot, form in enumerate((out, *inputs))))
-        program = out.device.load(plan)
+        program = primitive.load(out, inputs)
 
         def run_kernels(out: sw.Tensor, inputs: Sequence[sw.Tensor]) -> None:
             tensors = (out, *inputs)

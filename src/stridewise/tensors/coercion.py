@@ -15,7 +15,7 @@ from stridewise.core.dtypes import DType, NDArray, kind
 from stridewise.core.errors import DTypeError, Error, GradientError, RangeError, ShapeError
 from stridewise.core.layout import row_major
 from stridewise.core.shapes import MAX_RANK
-from stridewise.tensors import dlpack
+from stridewise.tensors import cuda_sharing, dlpack
 from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.making import introduce
 from stridewise.tensors.sharing import adopt_array, can_share, copy_array, share_array
@@ -56,14 +56,16 @@ def as_tensor(value: Any, dtype: DType | None = None) -> sw.Tensor:
         return value
     if dtype is not None and scalar_kind(value):
         return scalar_tensor(value, dtype)
-    array = foreign_array(value)
+    array = foreign_memory(value)
+    if isinstance(array, sw.Tensor):
+        return array
     if array is None:
         return adopt_array(_from_python(value, dtype))
     return share_array(array) if can_share(array) else copy_array(array)
 
 
-def foreign_array(value: Any) -> NDArray | None:
-    """Return a NumPy view of an object that holds memory; None for numbers and sequences."""
+def foreign_memory(value: Any) -> NDArray | sw.Tensor | None:
+    """Return a view of an object's memory, a tensor if that is a GPU's; None for Python's data."""
     if isinstance(value, np.ndarray):
         if hasattr(value, "mask"):
             raise DTypeError("a tensor cannot hold a masked array's mask. Use array.filled(value).")
@@ -71,7 +73,9 @@ def foreign_array(value: Any) -> NDArray | None:
     if isinstance(value, (list, tuple, range, str, int, float, complex, np.generic)):
         return None
     if hasattr(value, "__dlpack__"):
-        return dlpack.import_array(value, to_cpu=False, copy=None)
+        return dlpack.import_memory(value, to_cpu=False, copy=None)
+    if hasattr(value, "__cuda_array_interface__"):
+        return cuda_sharing.from_interface(value)
     if hasattr(value, "__array_interface__") or hasattr(value, "__array__"):
         return np.asarray(value)
     try:

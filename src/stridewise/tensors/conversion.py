@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import stridewise as sw
 from stridewise.backends.registry import DeviceLike, as_device
+from stridewise.backends.user_pool import PoolLike, holds, using
 from stridewise.core.blocked import BlockedLayout, parse_blocked
 from stridewise.core.dtypes import DTypeLike, as_dtype
 from stridewise.core.errors import GradientError, LayoutError, ShapeError
 from stridewise.core.layout import Layout, LayoutLike, as_layout, inverse, row_major
 from stridewise.core.shapes import ShapeLike, as_integer, as_shape
 from stridewise.core.strides import ceil_div, is_dense
-from stridewise.tensors.dispatch import apply, check_writable
+from stridewise.tensors.dispatch import apply, check_writable, transfer
 from stridewise.tensors.form import dense_form
 from stridewise.tensors.making import take_over
 from stridewise.tensors.primitives.copies import Copy
@@ -23,6 +24,7 @@ def convert(
     dtype: DTypeLike | None = None,
     layout: LayoutLike | None = None,
     copy: bool = False,
+    pool: PoolLike = ...,
 ) -> sw.Tensor:
     """Return `x` with whatever is given changed in one pass, or `x` itself if nothing changes."""
     now = x._form
@@ -33,7 +35,14 @@ def convert(
         now.layout if layout is None else as_layout(layout, now.shape),
     )
     unchanged = (goal.device, goal.dtype, goal.layout) == (now.device, now.dtype, now.layout)
-    return x if unchanged and not copy else apply(Copy(goal), x)
+    if unchanged and not copy and holds(pool, x._buffer.pool, goal.device):
+        return x
+    with using(pool, goal.device):
+        if goal.device is not now.device:
+            x = transfer(x, goal.device, goal.dtype)
+            if (x.dtype, x.layout) == (goal.dtype, goal.layout):
+                return x
+        return apply(Copy(goal), x)
 
 
 def to_physical(x: sw.Tensor, layout: LayoutLike | None) -> sw.Tensor:

@@ -6,15 +6,18 @@ from operator import attrgetter
 from typing import Any
 
 import stridewise as sw
-from stridewise.core.errors import BoundsError, DTypeError, ReadOnlyError, ShapeError
+from stridewise.backends.device import Device
+from stridewise.core.dtypes import DType
+from stridewise.core.errors import BoundsError, DeviceError, DTypeError, ReadOnlyError, ShapeError
 from stridewise.core.promotion import keeps_kind
+from stridewise.ir.casts import has_kernels
 from stridewise.tensors import tape
 from stridewise.tensors.calls import Call, find_call, recent
 from stridewise.tensors.form import Form
 from stridewise.tensors.making import wrap
 from stridewise.tensors.modes import interceptors, modes
 from stridewise.tensors.primitive import Computation, Primitive
-from stridewise.tensors.primitives.copies import Copy
+from stridewise.tensors.primitives.copies import Copy, Transfer
 
 _form_of = attrgetter("_form")
 
@@ -44,8 +47,18 @@ def apply(primitive: Primitive, *inputs: sw.Tensor, out: sw.Tensor | None = None
 
 
 def assign(out: sw.Tensor, source: sw.Tensor) -> sw.Tensor:
-    """Write `source` into `out`, broadcasting and casting it."""
+    """Write `source` into `out`, broadcasting and casting it, from any device."""
+    if source._form.device is not out._form.device and (source.ndim or source.device.is_gpu):
+        source = transfer(source, out.device, out.dtype)
     return _write(Copy(out._form), (source,), out)
+
+
+def transfer(x: sw.Tensor, device: Device, goal: DType) -> sw.Tensor:
+    """Return `x` on another device, in its layout. A cast that no GPU can do comes first."""
+    cast_here = not x.device.is_gpu and not has_kernels(x.dtype, goal)
+    if not x.is_dense or (cast_here and x.dtype != goal):
+        x = apply(Copy(x._form.fresh(dtype=goal if cast_here else None)), x)
+    return apply(Transfer(x._form.fresh().on(device)), x)
 
 
 def deliver(result: sw.Tensor, out: sw.Tensor | None, operation: str) -> sw.Tensor:
@@ -69,6 +82,11 @@ def check_writable(out: sw.Tensor, operation: str) -> None:
 
 
 def _check_fits(result: Form, out: Form, operation: str) -> None:
+    if result.device is not out.device and (result.ndim or result.device.is_gpu):
+        raise DeviceError(
+            f"{operation}: the result is on {result.device}, but out is on {out.device}.\n"
+            "To move it, use out.copy_from(result)."
+        )
     if result.shape != out.shape:
         raise ShapeError(f"{operation}: cannot write a result of {result} into {out}.")
     if result.dtype != out.dtype and not keeps_kind(result.dtype, out.dtype):
@@ -84,7 +102,7 @@ def _write(primitive: Computation, inputs: tuple[sw.Tensor, ...], out: sw.Tensor
     call = recent.get(key) or find_call(key)
     result, form = call.result, out._form
     _check_fits(result, form, primitive.name)
-    same_dtype = result.dtype == form.dtype
+    same_dtype = result.dtype == form.dtype and result.device is form.device
     direct = same_dtype and (primitive.works_in_place(0) or form.strides == result.strides)
     if not direct or any(
         _clobbers(out, x, primitive.works_in_place(index)) for index, x in enumerate(inputs)
@@ -118,7 +136,12 @@ def _clobbers(out: sw.Tensor, x: sw.Tensor, works_in_place: bool) -> bool:
     written, read = out._buffer, x._buffer
     ours, theirs, distance = out._form, x._form, x._offset - out._offset
     if written is not read:
-        if not ((written.imported or read.imported) and written.holds_values and read.holds_values):
+        if not (
+            (written.imported or read.imported)
+            and written.holds_values
+            and read.holds_values
+            and ours.device is theirs.device
+        ):
             return False
         distance += read.address - written.address
     same_places = (ours.shape, ours.byte_strides) == (theirs.shape, theirs.byte_strides)

@@ -2,6 +2,7 @@
 
 NumPy makes and consumes the capsules, so their deleters are C and safe at shutdown. It knows no
 bfloat16 or float8, so those cross as unsigned integers, with the capsule's type code rewritten.
+CUDA's memory crosses likewise, as an array that is never read, with the device rewritten.
 """
 
 from __future__ import annotations
@@ -12,13 +13,20 @@ from typing import Any
 import numpy as np
 
 import stridewise as sw
+from stridewise.backends.buffer import address_of
+from stridewise.backends.device import Device
+from stridewise.backends.registry import LEGACY_STREAM, as_cuda_device
 from stridewise.core import dtypes
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError, DTypeError, SharingError
-from stridewise.tensors.sharing import export_array
+from stridewise.tensors.cuda_sharing import borrow
+from stridewise.tensors.sharing import array_over, check_exportable
 
 CPU_DEVICE = (1, 0)
 _HOST_DEVICE_TYPES = (1, 3, 11)  # ordinary memory, and that pinned by CUDA and by ROCm
+_CUDA_DEVICE_TYPES = (2, 13)  # the second is managed memory
+_DEVICE_TYPES = {"cpu": 1, "cuda": 2, "opencl": 4}
+_COPIED = 2  # a flag, in the field just before a versioned capsule's DLTensor
 _VERSION = (1, 1)
 _UNSIGNED = 1
 _CODES = {
@@ -63,6 +71,12 @@ def _head(capsule: Any) -> _TensorHead:
     raise SharingError(f"{capsule!r} is not an unused DLPack capsule.")
 
 
+def device_code(device: Device) -> tuple[int, int]:
+    """Return DLPack's type and number for a device."""
+    family, _, index = str(device).partition(":")
+    return _DEVICE_TYPES[family], int(index or 0)
+
+
 def export_capsule(
     x: sw.Tensor,
     stream: Any,
@@ -71,22 +85,33 @@ def export_capsule(
     copy: bool | None,
 ) -> Any:
     """Return a capsule, as the standard's `__dlpack__` does."""
-    if stream is not None and stream != -1:
+    check_exportable(x)
+    wanted = device_code(x.device) if device is None else tuple(device)
+    if wanted not in (device_code(x.device), CPU_DEVICE) or wanted[0] == _DEVICE_TYPES["opencl"]:
+        raise SharingError(f'cannot export {x._form} to DLPack device {wanted}. Use x.to("cpu").')
+    if wanted == CPU_DEVICE and stream is not None and stream != -1:
         raise ArgumentError(f"a tensor on the CPU has no streams, but stream is {stream!r}.")
-    if device is not None and tuple(device) != CPU_DEVICE:
-        raise SharingError(f"cannot export a tensor on the CPU to DLPack device {tuple(device)}.")
-    if obstacle := _obstacle_to_sharing(x, max_version):
-        if copy is False:
-            raise SharingError(f"exporting {x._form} needs a copy, because {obstacle}.")
-        copy = True
-    array = export_array(x)
-    if not copy:  # an axis of size 1 may still have a negative stride
-        forwards: Any = (*(slice(None, None, -1 if step < 0 else 1) for step in x.strides), ...)
-        array = array[forwards]
-    if not dtypes.is_extended(x.dtype):
-        return array.__dlpack__(max_version=max_version, copy=copy)
-    capsule = array.view(dtypes.bits_dtype(x.dtype)).__dlpack__(max_version=max_version, copy=copy)
-    _head(capsule).code = _CODES[x.dtype.name]
+    moves = wanted != device_code(x.device)
+    obstacle = f"it is on {x.device}" if moves else _obstacle_to_sharing(x, max_version)
+    if obstacle and copy is False:
+        raise SharingError(f"exporting {x._form} needs a copy, because {obstacle}.")
+    if obstacle or copy:
+        x = x.to("cpu" if moves else None, copy=True)
+
+    array = array_over(x).view(
+        dtypes.bits_dtype(x.dtype) if dtypes.is_extended(x.dtype) else x.dtype
+    )
+    # An axis of size 1 may still have a negative stride.
+    forwards: Any = (*(slice(None, None, -1 if step < 0 else 1) for step in x.strides), ...)
+    capsule = array[forwards].__dlpack__(max_version=max_version)
+    del array  # it may have a GPU's address, so no traceback may show it
+    head = _head(capsule)
+    head.code, head.device[:] = _CODES.get(x.dtype.name, head.code), wanted
+    if (obstacle or copy) and max_version is not None and max_version[0] >= 1:
+        ctypes.c_uint64.from_address(ctypes.addressof(head) - 8).value |= _COPIED
+    if x.device.is_gpu and stream != -1:
+        cuda = as_cuda_device(x.device, "DLPack")
+        cuda.order(cuda.stream, stream or LEGACY_STREAM)
     return capsule
 
 
@@ -99,7 +124,7 @@ def _obstacle_to_sharing(x: sw.Tensor, max_version: tuple[int, int] | None) -> s
 
 
 class _Producer:
-    """Hands NumPy a capsule that we already hold."""
+    """Hands NumPy a capsule that we already hold, or keeps an array out of sight."""
 
     def __init__(self, capsule: Any) -> None:
         self._capsule = capsule
@@ -108,33 +133,43 @@ class _Producer:
         return self._capsule
 
 
-def import_array(source: Any, *, to_cpu: bool, copy: bool | None) -> NDArray:
-    """Return a NumPy view of a DLPack producer's memory, or of a bare capsule's."""
+def import_memory(source: Any, *, to_cpu: bool, copy: bool | None) -> NDArray | sw.Tensor:
+    """Return a producer's or a bare capsule's memory: the host's as an array, else as a tensor."""
     capsule = source if type(source).__name__ == "PyCapsule" else _request(source, to_cpu, copy)
     head = _head(capsule)
-    if head.device[0] not in _HOST_DEVICE_TYPES:
-        raise SharingError(f"the data is on DLPack device {tuple(head.device)}, not on the CPU.")
-    code, bits, lanes = head.code, head.bits, head.lanes
-    if code in _NAMES:
-        head.code = _UNSIGNED
+    (family, index), code, bits, lanes = head.device, head.code, head.bits, head.lanes
+    if family not in (*_HOST_DEVICE_TYPES, *_CUDA_DEVICE_TYPES):
+        raise SharingError(
+            f"the data is on DLPack device {(family, index)}, not on the CPU or CUDA."
+        )
+    device = as_cuda_device(f"cuda:{index}", "DLPack") if family in _CUDA_DEVICE_TYPES else None
+    head.code, head.device[:] = _UNSIGNED if code in _NAMES else code, CPU_DEVICE
     try:
         array: NDArray = np.from_dlpack(_Producer(capsule))
     except (BufferError, RuntimeError) as error:
         raise DTypeError(
             f"cannot import DLPack type code {code} with {bits} bits and {lanes} lanes: {error}"
         ) from None
-    return array.view(dtypes.extended_dtype(_NAMES[code])) if code in _NAMES else array
+    array = array.view(dtypes.extended_dtype(_NAMES[code])) if code in _NAMES else array
+    if device is None:
+        return array
+    layout = (address_of(array), dtypes.as_dtype(array.dtype), array.shape, array.strides)
+    return borrow(device, *layout, _Producer(array), array.flags.writeable)
 
 
 def _request(source: Any, to_cpu: bool, copy: bool | None) -> Any:
     if not hasattr(source, "__dlpack__"):
         raise DTypeError(f"a {type(source).__name__} has no __dlpack__ method. Try sw.asarray.")
+    family, index = getattr(source, "__dlpack_device__", lambda: CPU_DEVICE)()
+    ordering = {}
+    if family in _CUDA_DEVICE_TYPES and not to_cpu:  # the producer makes our stream wait
+        ordering["stream"] = as_cuda_device(f"cuda:{index}", "DLPack").stream
     options: dict[str, Any] = {"max_version": _VERSION}
     if to_cpu:
         options["dl_device"] = CPU_DEVICE
     if copy is False:
         options["copy"] = False
     try:
-        return source.__dlpack__(**options)
+        return source.__dlpack__(**options, **ordering)
     except TypeError:  # a producer from before DLPack 1.0
-        return source.__dlpack__()
+        return source.__dlpack__(**ordering)

@@ -41,7 +41,8 @@ class Form:
         self.span = span(shape, strides, 8 * dtype.itemsize)
 
     def __str__(self) -> str:
-        return f"{self.dtype} {self.layout} {self.shape}" if self.ndim else f"{self.dtype} ()"
+        text = f"{self.dtype} {self.layout} {self.shape}" if self.ndim else f"{self.dtype} ()"
+        return f"{text} on {self.device}" if self.device.is_gpu else text
 
     def view(self, shape: Shape, strides: Strides, layout: Layout, writable: bool = True) -> "Form":
         """Return the form of another view of the same memory. Read-only stays read-only."""
@@ -59,6 +60,10 @@ class Form:
             self.shape if shape is None else shape,
             self.layout if layout is None else layout,
         )
+
+    def on(self, device: Device) -> "Form":
+        """Return the same form on another device."""
+        return make_form(device, self.dtype, self.shape, self.strides, self.layout, self.writable)
 
     def operand(self, slot: int) -> Operand:
         """Return this form as a plan's argument."""

@@ -49,7 +49,7 @@ def set_item(x: sw.Tensor, key: Any, value: Any) -> None:
         return
     if source.ndim <= ndim:
         source = apply(Permute(inverse(result_axes)), source[(None,) * (ndim - source.ndim)])
-    apply(Scatter(), view, source.to(dtype=x.dtype), *indices, out=view)
+    apply(Scatter(), view, source.to(x.device, dtype=x.dtype), *indices, out=view)
 
 
 def _select(x: sw.Tensor, key: Any) -> _Selection:
@@ -99,7 +99,11 @@ def _with_indices_first(
     before = min(indices) if places[-1] - places[0] + 1 == len(places) else 0
     others = range(gathered, gathered + len(rest))
     result_axes = (*others[:before], *range(gathered), *others[before:])
-    return _Selection(apply(Permute((*indices, *rest)), view), [*indices.values()], result_axes)
+    return _Selection(
+        apply(Permute((*indices, *rest)), view),
+        [*(index.to(view.device) for index in indices.values())],
+        result_axes,
+    )
 
 
 def _classify(part: Any) -> Any:

@@ -17,7 +17,7 @@ def wrap(form: Form, buffer: Buffer, offset: int) -> sw.Tensor:
     tensor._form = form
     tensor._buffer = buffer
     tensor._offset = offset
-    if buffer.holds_values:
+    if buffer.on_host:
         tensor._array = np.ndarray(form.shape, form.dtype, buffer.memory, offset, form.byte_strides)
     if interceptors:
         announce(Event.MADE, tensor)
@@ -40,13 +40,22 @@ def allocate(form: Form) -> sw.Tensor:
 def values_of(x: sw.Tensor) -> NDArray:
     """Return the elements for a look in Python. The array must not be kept or handed out."""
     announce(Event.READ, x)
-    return x._array
+    form = x._form
+    if not (form.device.is_gpu and x._buffer.holds_values):
+        return x._array
+    if form.size == 0:
+        return np.empty(form.shape, form.dtype)
+    if form.span.size > 2 * form.size and form.dtype.itemsize <= 8:
+        return values_of(x.detach().copy())  # the gaps stay behind
+    memory = form.device.download(x._buffer, x._offset + form.span.low_byte, form.span.nbytes)
+    return np.ndarray(form.shape, form.dtype, memory, -form.span.low_byte, form.byte_strides)
 
 
 def take_over(tensor: sw.Tensor, source: sw.Tensor) -> None:
     """Make `tensor` show what `source` shows."""
     announce(Event.MOVED, tensor)
     tensor._form, tensor._buffer, tensor._offset = source._form, source._buffer, source._offset
-    if source._buffer.holds_values:
+    vars(tensor).pop("_array", None)
+    if source._buffer.on_host:
         tensor._array = source._array
     tensor._base = tensor._node = None

@@ -20,6 +20,7 @@ def get_state(x: sw.Tensor) -> dict[str, Any]:
         "dtype": x.dtype.name,
         "shape": x.shape,
         "layout": str(x.layout) if x.layout.axes else x.layout.order,
+        "device": str(x.device),
         "name": x.name,
         "requires_grad": x.requires_grad,
         "bytes": x.detach().physical().numpy().reshape(-1).view(np.uint8),
@@ -32,5 +33,5 @@ def set_state(x: sw.Tensor, state: dict[str, Any]) -> None:
         raise FormatError(f"this pickle has version {state['version']}; we read up to {_VERSION}.")
     restored = sw.empty(state["shape"], dtype=state["dtype"], layout=state["layout"])
     restored._buffer.memory[...] = state["bytes"]
-    take_over(x, restored)
+    take_over(x, restored.to(state["device"]))
     x.name, x.requires_grad = state["name"], state["requires_grad"]

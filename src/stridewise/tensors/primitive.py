@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any, TypeAlias
 
+from stridewise.backends.device import Program
 from stridewise.core.casting import cast_array
 from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
 from stridewise.ir.casts import has_kernels
+from stridewise.kernels.plan import Plan
 from stridewise.tensors.form import Form
 
 Rule: TypeAlias = Callable[..., Any]
@@ -67,6 +69,12 @@ class Computation(Primitive):
     def plan(self, *args: Any, **kwargs: Any) -> None:
         """Add the launches to a plan, given that plan and the result's and inputs' operands."""
         raise NotImplementedError(f"{self.name} has no kernel.")
+
+    def load(self, out: Form, inputs: Sequence[Form]) -> Program:
+        """Return the plan for these forms, loaded on the result's device."""
+        plan = Plan(out.device.target, argument_count=1 + len(inputs))
+        self.plan(plan, *(form.operand(slot) for slot, form in enumerate((out, *inputs))))
+        return out.device.load(plan)
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
         """Whether `plan` can handle these forms, none of which is empty."""

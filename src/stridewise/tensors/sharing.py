@@ -6,13 +6,14 @@ import numpy as np
 
 import stridewise as sw
 from stridewise.backends.buffer import Buffer, Lease, address_of
+from stridewise.backends.choices import all_choices
 from stridewise.backends.cpu.device import CPU
 from stridewise.core.dtypes import NDArray, as_dtype
 from stridewise.core.errors import GradientError
 from stridewise.core.layout import infer_layout, row_major
 from stridewise.core.strides import overlaps_itself
 from stridewise.tensors.form import dense_form, make_form
-from stridewise.tensors.making import allocate, introduce
+from stridewise.tensors.making import allocate, introduce, values_of
 from stridewise.tensors.modes import Event, announce
 
 
@@ -49,17 +50,33 @@ def copy_array(array: NDArray) -> sw.Tensor:
 def adopt_array(array: NDArray) -> sw.Tensor:
     """Return a tensor that takes over a new row-major array, to which no one else refers."""
     form = dense_form(CPU, as_dtype(array.dtype), array.shape, row_major(array.ndim))
+    if all_choices:
+        return copy_array(np.asarray(array, order="C"))
     return introduce(form, Buffer(np.asarray(array, form.dtype, order="C")), 0)
 
 
 def export_array(x: sw.Tensor) -> NDArray:
     """Return a NumPy view for others to keep. While it lives, the buffer counts as shared."""
     form = x._form
+    check_exportable(x)
+    if form.device.is_gpu:
+        return values_of(x).copy(order="K")
+    return array_over(x)
+
+
+def check_exportable(x: sw.Tensor) -> None:
+    """Refuse to hand another library a tensor that is traced or requires gradients."""
+    form = x._form
     announce(Event.READ, x)
     if x.requires_grad:
         raise GradientError(
             f"{form} requires gradients, which another library would lose.\nHand over x.detach()."
         )
+
+
+def array_over(x: sw.Tensor) -> NDArray:
+    """Return an array at the tensor's address. On a GPU it must only be described, never read."""
+    form = x._form
     memory = x._buffer.export() if form.size else np.empty(0, np.uint8)
     offset = x._offset if form.size else 0
     array = np.ndarray(form.shape, form.dtype, memory, offset, form.byte_strides)

@@ -11,13 +11,15 @@ import stridewise as sw
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.device import Device
 from stridewise.backends.registry import DeviceLike
+from stridewise.backends.user_pool import PoolLike
 from stridewise.core.dtypes import DType, DTypeLike, NDArray
-from stridewise.core.errors import DTypeError, LayoutError, ShapeError
+from stridewise.core.errors import DTypeError, LayoutError, ShapeError, SharingError
 from stridewise.core.layout import Layout, LayoutLike
 from stridewise.core.shapes import Axes, Shape, ShapeLike
 from stridewise.core.strides import Span, is_dense
 from stridewise.tensors import (
     conversion,
+    cuda_sharing,
     differentiable,
     dlpack,
     indexing,
@@ -157,9 +159,10 @@ class Tensor:
         dtype: DTypeLike | None = None,
         layout: LayoutLike | None = None,
         copy: bool = False,
+        pool: PoolLike = ...,
     ) -> Tensor:
-        """Change any of device, dtype and layout in one pass; return `self` if nothing changes."""
-        return conversion.convert(self, device, dtype, layout, copy)
+        """Change any of device, dtype, layout and pool; return `self` if nothing changes."""
+        return conversion.convert(self, device, dtype, layout, copy, pool)
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
         """Cast, as `sw.astype` does."""
@@ -397,7 +400,7 @@ class Tensor:
         return values_of(self).tolist()
 
     def numpy(self) -> NDArray:
-        """Return a NumPy array of the logical shape, on the same memory."""
+        """Return a NumPy array of the logical shape: on the same memory, or a copy of a GPU's."""
         return sharing.export_array(self)
 
     def __bool__(self) -> bool:
@@ -418,6 +421,8 @@ class Tensor:
         return int(self)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
+        if copy is False and self.device.is_gpu:
+            raise SharingError(f"NumPy can have only a copy of {self._form}.")
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -437,7 +442,11 @@ class Tensor:
         return dlpack.export_capsule(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.CPU_DEVICE
+        return dlpack.device_code(self.device)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return cuda_sharing.describe(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return pickling.get_state(self)

@@ -28,7 +28,7 @@ def escaped() -> TraceError:
 class TracedBuffer(Buffer):
     """A size with no memory behind it."""
 
-    holds_values = False
+    holds_values = on_host = False
 
     def __init__(self, nbytes: int) -> None:
         self._nbytes = nbytes

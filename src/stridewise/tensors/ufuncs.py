@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import stridewise as sw
+from stridewise.core.errors import DeviceError
 
 _RENAMED = {
     "absolute": "abs",
@@ -25,6 +26,9 @@ def call(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str,
     plain = method == "__call__" and options.keys() <= {"out"}
     if plain and name in sw.__all__ and all(isinstance(out, sw.Tensor) for out in outs):
         return getattr(sw, name)(*inputs, out=outs[0] if outs else None)
+    for written in inputs[:1] if method == "at" else outs:
+        if isinstance(written, sw.Tensor) and written.device.is_gpu:
+            raise DeviceError(f"NumPy's {ufunc.__name__} cannot write to {written._form}.")
     options = {key: _for_numpy(value) for key, value in options.items()}
     try:
         return getattr(ufunc, method)(*map(_for_numpy, inputs), **options)

@@ -10,6 +10,7 @@ from stridewise.core.dtypes import kind
 from stridewise.core.errors import NaNError
 from stridewise.core.origins import user_line
 from stridewise.tensors.calls import Call
+from stridewise.tensors.making import values_of
 from stridewise.tensors.modes import Interceptor, intercepting, modes
 from stridewise.tensors.tensor import Tensor
 
@@ -44,7 +45,7 @@ class _Detector(Interceptor):
 
 
 def _has_nan(x: Tensor) -> bool:
-    return kind(x.dtype) in "fc" and bool(silence.copy().run(np.isnan, x._array).any())
+    return kind(x.dtype) in "fc" and bool(silence.copy().run(np.isnan, values_of(x)).any())
 
 
 def _error(call: Call) -> NaNError:

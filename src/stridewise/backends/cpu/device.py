@@ -7,7 +7,8 @@ from stridewise.backends.cpu.compiler import Compiler
 from stridewise.backends.cpu.program import CpuProgram
 from stridewise.backends.cpu.threads import ThreadPool
 from stridewise.backends.device import Device
-from stridewise.backends.pool import CachingPool
+from stridewise.backends.pool import Block, request_from_host
+from stridewise.core.dtypes import NDArray
 from stridewise.ir.target import Target
 from stridewise.kernels.plan import Plan
 
@@ -19,8 +20,7 @@ class CpuDevice(Device):
     """The host. Making it loads nothing: LLVM and the threads wait for the first kernel."""
 
     def __init__(self) -> None:
-        super().__init__("cpu")
-        self.pool = CachingPool(CACHED_BYTES)
+        super().__init__("cpu", CACHED_BYTES)
         self.compiler = Compiler()
         self.threads = ThreadPool(self.compiler)
 
@@ -29,11 +29,22 @@ class CpuDevice(Device):
         """The host's processor, or the lesser one that STRIDEWISE_CPU names."""
         return self.compiler.target
 
-    def allocate(self, nbytes: int) -> Buffer:
-        """Return uninitialised memory, from the pool if it is large."""
+    def _allocate_by_default(self, nbytes: int) -> Buffer:
         if nbytes < POOLED_BYTES:
             return Buffer(np.empty(nbytes, np.uint8))
         return self.pool.allocate(nbytes)
+
+    def request_block(self, size: int) -> Block:
+        """Return memory from the system, or raise MemoryError."""
+        return request_from_host(size)
+
+    def upload(self, buffer: Buffer, offset: int, source: NDArray) -> None:
+        """Copy bytes into a buffer."""
+        self.download(buffer, offset, source.nbytes)[...] = source
+
+    def download(self, buffer: Buffer, offset: int, nbytes: int) -> NDArray:
+        """Return a view of some of a buffer's bytes."""
+        return np.ndarray(nbytes, np.uint8, buffer.memory, offset)
 
     def load(self, plan: Plan) -> CpuProgram:
         """Compile a plan's kernels, or find them compiled."""

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from stridewise.backends.buffer import Buffer, address_of
+from stridewise.backends.derivation import Derivation
 from stridewise.kernels.plan import Derived, Plan, Table, Temporary
 
 if TYPE_CHECKING:
@@ -25,9 +26,9 @@ class CpuProgram:
         self._plan = plan  # keeps the tables alive
         self._addresses = [address_of(m.values) if isinstance(m, Table) else 0 for m in plan.memory]
         self._made_each_run = [
-            (slot, _Derivation(memory, device) if isinstance(memory, Derived) else memory)
+            (slot, Derivation(memory, device) if isinstance(memory, Derived) else memory)
             for slot, memory in enumerate(plan.memory, plan.argument_count)
-            if not isinstance(memory, Table)
+            if isinstance(memory, (Temporary, Derived))
         ]
         self._pack_slots = struct.Struct(f"{plan.argument_count + len(plan.memory)}Q").pack
         self._arguments = [array("q", launch.arguments) for launch in plan.launches]
@@ -51,26 +52,3 @@ class CpuProgram:
             slots[slot] = in_use[-1].address
         steps = self._steps.buffer_info()[0]
         self._device.threads.run(steps, len(self._arguments), self._pack_slots(*slots))
-
-
-class _Derivation:
-    """Makes derived memory, such as packed weights, or finds it kept with its first source."""
-
-    def __init__(self, derived: Derived, device: CpuDevice) -> None:
-        self._sources, self._nbytes, self._device = derived.sources, derived.nbytes, device
-        self._recipe = CpuProgram(derived.recipe, device)
-        # Equal recipes share their results, whatever plans they came from. A set keeps its hash.
-        tables = [
-            memory.values.tobytes() for memory in derived.recipe.memory if isinstance(memory, Table)
-        ]
-        self._key = frozenset(enumerate([*derived.recipe.launches, *tables]))
-
-    def derive(self, buffers: Sequence[Buffer], offsets: Sequence[int]) -> Buffer:
-        sources, starts = [buffers[i] for i in self._sources], [offsets[i] for i in self._sources]
-        key, contents = (self._key, *starts), [source.contents() for source in sources]
-        derived = sources[0].find_derived(key, contents)
-        if derived is None:
-            derived = self._device.allocate(self._nbytes)
-            self._recipe.run((derived, *sources), (0, *starts))
-            sources[0].keep_derived(key, contents, derived)
-        return derived

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from stridewise.backends.cpu.instructions import Instructions, constant_text, type_text
 from stridewise.ir.builder import Builder, Statement
+from stridewise.ir.placement import Placement
 from stridewise.ir.values import POINTER, Value
 
 
@@ -29,23 +30,16 @@ def render_routine(k: Builder) -> str:
     return function.finish(", ".join(f"i64 %p{index}" for index in range(len(k.parameters))))
 
 
-class _Function:
-    """One LLVM function in the making.
-
-    Each open block has a list of lines, which joins its parent's only when the block closes. An
-    expression is appended to the outermost list that has its operands, so it leaves every loop
-    that it does not depend on.
-    """
+class _Function(Placement[str]):
+    """One LLVM function."""
 
     def __init__(self, k: Builder) -> None:
+        super().__init__()
         self._k = k
         self._counter = itertools.count()
         self._instructions = Instructions(self._fresh_name)
         self._allocations: list[str] = []
-        self._blocks: list[list[str]] = [[]]
         self._exits: list[str] = []
-        self._placed: dict[Value, tuple[str, int]] = {}  # name, and depth of its block
-        self._computed: list[dict[object, str]] = [{}]
 
     def finish(self, parameters: str) -> str:
         self._statements(self._k.body)
@@ -55,10 +49,6 @@ class _Function:
         head = f"define void @{self._k.name}({parameters}) {attributes} {{"
         body = [*self._allocations, *self._blocks[0], "ret void", "}"]
         return "\n".join([head, *body, *self._instructions.declarations])
-
-    def bind(self, value: Value | None, name: str) -> None:
-        assert value is not None
-        self._placed[value] = name, len(self._blocks) - 1
 
     def define(self, instruction: str) -> str:
         name = self._fresh_name()
@@ -73,38 +63,16 @@ class _Function:
     def _fresh_name(self) -> str:
         return f"%v{next(self._counter)}"
 
-    def _write(self, *lines: str) -> None:
-        self._blocks[-1].extend(lines)
-
     def _allocate(self, type: str) -> str:
         name = self._fresh_name()
         self._allocations.append(f"{name} = alloca {type}")
         return name
 
-    def _place(self, value: Value) -> str:
-        """Compute a value and all that it needs, without recursion: fused chains are deep."""
-        pending = [value]
-        while pending:
-            top = pending[-1]
-            if top in self._placed:
-                pending.pop()
-            elif top.op == "constant":
-                self._placed[top] = constant_text(top.detail, top.type), 0
-            elif not top.args:
-                raise ValueError(f"{self._k.name} uses a value before or outside its block.")
-            elif missing := [arg for arg in top.args if arg not in self._placed]:
-                pending += reversed(missing)
-            else:
-                self._placed[top] = self._compute(top)
-        return self._placed[value][0]
+    def _constant(self, value: Value) -> str:
+        return constant_text(value.detail, value.type)
 
-    def _compute(self, value: Value) -> tuple[str, int]:
-        names, depths = zip(*(self._placed[arg] for arg in value.args), strict=True)
-        depth, types = max(depths), tuple(arg.type for arg in value.args)
-        key, computed = (value.op, value.type, value.detail, names, types), self._computed[depth]
-        if key not in computed:
-            computed[key] = self._instructions.write(value, names, self._blocks[depth])
-        return computed[key], depth
+    def _expression(self, value: Value, operands: Sequence[str], lines: list[str]) -> str:
+        return self._instructions.write(value, operands, lines)
 
     def _statements(self, statements: Sequence[Statement]) -> None:
         for statement in statements:
@@ -143,11 +111,6 @@ class _Function:
                 return self.define(f"load {result}, {typed[0]}, align 1")
             case "set" | "store":
                 self._write(f"store {typed[1]}, {typed[0]}, align 1")
-            case "prefetch":
-                self._instructions.declarations[
-                    "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
-                ] = None
-                self._write(f"call void @llvm.prefetch.p0({typed[0]}, i32 0, i32 3, i32 1)")
             case "atomic_load":
                 return self.define(f"load atomic i64, {typed[0]} acquire, align 8")
             case "atomic_store":
@@ -186,12 +149,3 @@ class _Function:
     def _continue_if(self, condition: str, otherwise: str) -> None:
         onward = self._fresh_name()
         self._write(f"br i1 {condition}, label {onward}, label {otherwise}", f"{onward[1:]}:")
-
-    def _open(self) -> None:
-        self._blocks.append([])
-        self._computed.append({})
-
-    def _close(self, *last_lines: str) -> None:
-        self._computed.pop()
-        lines = self._blocks.pop()
-        self._write(*lines, *last_lines)

@@ -8,6 +8,8 @@ from stridewise.core import dtypes
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from stridewise.core.shapes import as_integer
+from stridewise.kernels.gpu.gather import plan_checked
+from stridewise.kernels.plan import Operand, Plan
 from stridewise.ops.creation import arange
 from stridewise.ops.indexing import take
 from stridewise.ops.searching import where
@@ -40,11 +42,21 @@ class CheckIndices(Computation):
         if self.ignored is not None:
             wrong &= indices != self.ignored
         if wrong.any():
-            raise BoundsError(
-                f"{self.subject} {indices[wrong][0]} is out of range: "
-                f"there are {self.count}, counted from 0."
-            )
+            raise self._error(indices[wrong][0])
         return indices
+
+    def _error(self, index: int) -> BoundsError:
+        return BoundsError(
+            f"{self.subject} {index} is out of range: there are {self.count}, counted from 0."
+        )
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        """Only a GPU's kernels can fail."""
+        return result.device.is_gpu and self.count > 0
+
+    def plan(self, plan: Plan, out: Operand, indices: Operand) -> None:
+        """Add the launch that checks."""
+        plan_checked(plan, out, indices, self.count, self._error, wraps=False, ignored=self.ignored)
 
     def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
         """Check before the cast, which would wrap the largest unsigned values."""

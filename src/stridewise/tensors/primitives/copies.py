@@ -43,3 +43,13 @@ class Copy(Computation):
 
     def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
         return lambda source, out: out.__setitem__(..., self.reference(source))
+
+
+@dataclass(frozen=True)
+class Transfer(Copy):
+    """The bytes of a dense tensor on another device. The tape moves its gradient back."""
+
+    name = "transfer"
+
+    def works_in_place(self, index: int) -> bool:
+        return False

@@ -1,0 +1,49 @@
+"""From C to a cubin, through NVRTC and the disk cache. It needs no driver."""
+
+from typing import Any
+
+from cuda.bindings import nvrtc
+
+from stridewise.backends.cuda.prelude import PRELUDE
+from stridewise.backends.disk_cache import DiskCache
+from stridewise.backends.gpu.render import Source
+from stridewise.core.errors import DeviceError
+
+_disk = DiskCache()
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    try:
+        status, *results = function(*arguments)
+    except RuntimeError as error:  # the library could not be loaded
+        raise DeviceError(
+            f"NVRTC is missing ({error}). Install Stridewise's `cuda` extra."
+        ) from None
+    if status:
+        raise DeviceError(f"{function.__name__} failed with {status.name}.")
+    return results[0] if len(results) == 1 else results
+
+
+def compile_cubin(source: Source, architecture: str) -> bytes:
+    """Return machine code for an architecture such as "sm_90"."""
+    # The IR says which multiply-adds may fuse.
+    options, text = (
+        [f"--gpu-architecture={architecture}".encode(), b"--fmad=false"],
+        PRELUDE + source.text,
+    )
+    key = f"nvrtc {_call(nvrtc.nvrtcVersion)} {options}\n{text}"
+    if (cached := _disk.read(key)) is not None:
+        return cached
+    program = _call(nvrtc.nvrtcCreateProgram, text.encode(), source.name.encode(), 0, [], [])
+    try:
+        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
+            log = bytearray(_call(nvrtc.nvrtcGetProgramLogSize, program))
+            _call(nvrtc.nvrtcGetProgramLog, program, log)
+            reason = log.decode(errors="replace")
+            raise DeviceError(f"NVRTC cannot build {source.name} for {architecture}: {reason}")
+        cubin = bytearray(_call(nvrtc.nvrtcGetCUBINSize, program))
+        _call(nvrtc.nvrtcGetCUBIN, program, cubin)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+    _disk.write(key, bytes(cubin))
+    return bytes(cubin)

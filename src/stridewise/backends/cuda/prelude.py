@@ -1,0 +1,42 @@
+"""CUDA's spelling of what the C renderer writes. It needs no header."""
+
+PRELUDE = """
+typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
+typedef unsigned long long u64; typedef float f32; typedef double f64;
+#define KERNEL(size) extern "C" __global__ void __launch_bounds__(size)
+#define GLOBAL
+#define LOCAL
+#define SHARED __shared__
+#define GLOBAL_ID ((i64)blockIdx.x * blockDim.x + threadIdx.x)
+#define GLOBAL_SIZE ((i64)gridDim.x * blockDim.x)
+#define GROUP_ID ((i64)blockIdx.x)
+#define GROUP_COUNT ((i64)gridDim.x)
+#define LOCAL_ID ((i64)threadIdx.x)
+#define BARRIER __syncthreads()
+#define SWAP32(p, old, new) atomicCAS((u32*)(p), (u32)(old), (u32)(new))
+#define SWAP64(p, old, new) atomicCAS((u64*)(p), (u64)(old), (u64)(new))
+#define f32_from_bits(x) __int_as_float((i32)(x))
+#define bits_of_f32(x) __float_as_int(x)
+#define f64_from_bits(x) __longlong_as_double((i64)(x))
+#define bits_of_f64(x) __double_as_longlong(x)
+
+// A wide access must be aligned to its width, which a view need not be.
+template <class T> struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) Four { T a, b, c, d; };
+template <class T> __device__ inline void load4(const u8* p, T& a, T& b, T& c, T& d) {
+    if ((u64)p % alignof(Four<T>) == 0) {
+        Four<T> v = *(const Four<T>*)p; a = v.a; b = v.b; c = v.c; d = v.d;
+    } else {
+        const T* q = (const T*)p; a = q[0]; b = q[1]; c = q[2]; d = q[3];
+    }
+}
+template <class T> __device__ inline void store4(u8* p, T a, T b, T c, T d) {
+    if ((u64)p % alignof(Four<T>) == 0) {
+        *(Four<T>*)p = Four<T>{a, b, c, d};
+    } else {
+        T* q = (T*)p; q[0] = a; q[1] = b; q[2] = c; q[3] = d;
+    }
+}
+#define LOAD4(T, ...) load4<T>(__VA_ARGS__)
+#define STORE4(T, ...) store4<T>(__VA_ARGS__)
+"""

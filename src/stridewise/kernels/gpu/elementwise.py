@@ -1,0 +1,89 @@
+"""Elementwise work on a GPU: coalesced along the columns, or transposed through tiles."""
+
+from collections.abc import Callable, Sequence
+
+from stridewise.core.strides import ceil_div
+from stridewise.ir.arrays import Array, shared_array
+from stridewise.ir.builder import Builder, block_count
+from stridewise.ir.values import Value, lesser
+from stridewise.kernels.plan import POSITIONS, Operand, Plan
+
+_LANES = 4
+_SIDE = 32
+_MOST_TILES = 3  # 25 KB of float64, within the least shared memory that OpenCL promises
+
+
+def map_rows(
+    k: Builder, out: Array, inputs: Sequence[Array], *, function: Callable[..., Value]
+) -> None:
+    """Emit `out = function(*inputs)`, a vector to each work-item."""
+    *outer, columns = out.shape
+    with k.parallel(*outer, block_count(columns, _LANES)) as (*at, strip):
+        first = strip * _LANES
+        for column, lanes in k.strips(lesser(first + _LANES, columns), _LANES, start=first):
+            out.store(
+                (*at, column),
+                function(*(x.load((*at, column), lanes) for x in inputs)).spread(lanes),
+            )
+
+
+def map_tiles(
+    k: Builder,
+    out: Array,
+    inputs: Sequence[Array],
+    *,
+    function: Callable[..., Value],
+    tiled: tuple[int, ...],
+) -> None:
+    """Emit the same where some inputs run down the rows: those turn in shared memory."""
+    *outer, rows, columns = out.shape
+    # One spare column keeps a tile's columns in different banks.
+    tiles = {index: shared_array(k, inputs[index].dtype, _SIDE, _SIDE + 1) for index in tiled}
+    cells = range(0, _SIDE * _SIDE, k.target.group_size)
+    with k.groups(*outer, block_count(rows, _SIDE), block_count(columns, _SIDE)) as (
+        (*at, down, across),
+        item,
+    ):
+        top, left = down * _SIDE, across * _SIDE
+        block, *sources = (x.at(*at).starting_at(top, left) for x in (out, *inputs))
+        with k.loop(cells.stop, start=item, step=cells.step) as cell:
+            row, column = cell % _SIDE, cell // _SIDE
+            with k.when((top + row < rows) & (left + column < columns)):
+                for index, tile in tiles.items():
+                    tile.as_bits()[row, column] = sources[index].as_bits()[row, column]
+        k.barrier()
+        with k.loop(cells.stop, start=item, step=cells.step) as cell:
+            row, column = cell // _SIDE, cell % _SIDE
+            with k.when((top + row < rows) & (left + column < columns)):
+                block[row, column] = function(
+                    *(tiles.get(i, x)[row, column] for i, x in enumerate(sources))
+                )
+        k.barrier()
+
+
+def launch_map(plan: Plan, operands: Sequence[Operand], function: Callable[..., Value]) -> None:
+    """Launch a map of operands that have their rows and columns last, the result first."""
+    out, *inputs = operands
+    *_, rows, columns = out.shape
+    tiled = [
+        i
+        for i, x in enumerate(inputs)
+        if x.slot != POSITIONS and x.strides[-2] == 1 and abs(x.strides[-1]) > 1
+    ]
+    if tiled and min(rows, columns) >= _SIDE // 4:
+        groups = out.size // (rows * columns) * ceil_div(rows, _SIDE) * ceil_div(columns, _SIDE)
+        work = groups * plan.target.group_size
+        plan.launch(
+            map_tiles, out, inputs, work=work, function=function, tiled=tuple(tiled[:_MOST_TILES])
+        )
+        return
+    # Each axis costs a work-item a division, so the leading ones of size 1 go.
+    first = next((axis for axis, size in enumerate(out.shape) if size > 1), len(out.shape) - 1)
+    out, *inputs = (x.permuted(*range(first, len(x.shape))) for x in operands)
+    plan.launch(
+        map_rows,
+        out,
+        inputs,
+        work=out.size // columns * ceil_div(columns, _LANES),
+        function=function,
+    )

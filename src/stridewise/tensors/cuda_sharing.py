@@ -1,0 +1,105 @@
+"""Sharing CUDA memory with other libraries, in both directions and without a copy."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+import stridewise as sw
+from stridewise.backends.buffer import DeviceBuffer
+from stridewise.backends.device import Device
+from stridewise.backends.registry import as_cuda_device
+from stridewise.core.dtypes import DType, as_dtype, is_extended
+from stridewise.core.errors import DTypeError, Error, SharingError
+from stridewise.core.layout import infer_layout
+from stridewise.core.shapes import Shape
+from stridewise.core.strides import dense_strides, overlaps_itself
+from stridewise.tensors.form import make_form
+from stridewise.tensors.making import introduce
+from stridewise.tensors.sharing import check_exportable
+
+
+def describe(x: sw.Tensor) -> dict[str, Any]:
+    """Return `__cuda_array_interface__`, version 3. The consumer waits for the stream named."""
+    if not str(x.device).startswith("cuda") or is_extended(x.dtype):
+        raise AttributeError(f"{x._form} has no __cuda_array_interface__. Use DLPack.")
+    check_exportable(x)
+    x._buffer.imported = True  # this protocol never says when the consumer has let go
+    x._buffer.export()
+    return {
+        "version": 3,
+        "shape": x.shape,
+        "typestr": x.dtype.str,
+        "strides": x.strides,
+        "data": (x._buffer.address + x._offset if x.size else 0, not x.writable),
+        "stream": as_cuda_device(x.device, "__cuda_array_interface__").stream,
+    }
+
+
+def from_interface(producer: Any) -> sw.Tensor:
+    """Return a tensor on the memory of an object that has `__cuda_array_interface__`."""
+    interface = producer.__cuda_array_interface__
+    if interface.get("mask") is not None:
+        raise DTypeError("a tensor cannot hold a masked array's mask.")
+    (address, read_only), shape, dtype = (
+        interface["data"],
+        tuple(interface["shape"]),
+        as_dtype(interface["typestr"]),
+    )
+    if dtype.str != interface["typestr"] and dtype.itemsize > 1:
+        raise SharingError(f"cannot share {interface['typestr']}, which has another byte order.")
+    device = as_cuda_device("cuda:0", "__cuda_array_interface__")
+    if address:
+        device = as_cuda_device(
+            f"cuda:{device.index_of_address(address)}", "__cuda_array_interface__"
+        )
+    if interface.get("stream"):
+        device.order(interface["stream"], device.stream)
+    strides = interface.get("strides") or [dtype.itemsize * step for step in dense_strides(shape)]
+    return borrow(device, address, dtype, shape, tuple(strides), producer, not read_only)
+
+
+def borrow(
+    device: Device,
+    address: int,
+    dtype: DType,
+    shape: Shape,
+    byte_strides: tuple[int, ...],
+    owner: Any,
+    writable: bool,
+) -> sw.Tensor:
+    """Return a tensor on a GPU's memory, which `owner` keeps valid."""
+    steps = [stride for size, stride in zip(shape, byte_strides, strict=True) if size > 1]
+    if any(step % dtype.itemsize for step in (address % 8, *steps)):
+        raise SharingError(
+            f"{dtype} at {address:#x} with strides {byte_strides} is not aligned, as a GPU needs."
+        )
+    strides = tuple(stride // dtype.itemsize for stride in byte_strides)
+    form = make_form(
+        device,
+        dtype,
+        shape,
+        strides,
+        infer_layout(strides),
+        writable and not overlaps_itself(shape, strides),
+    )
+    if form.size == 0:
+        return introduce(form, device.allocate(0))
+    buffer = DeviceBuffer(
+        address + form.span.low_byte, form.span.nbytes, None, _Loan(device, owner)
+    )
+    buffer.imported = True
+    return introduce(form, buffer, -form.span.low_byte)
+
+
+class _Loan:
+    """Keeps an owner until the work that we queued on its memory is done."""
+
+    def __init__(self, device: Device, owner: Any) -> None:
+        self._device, self._owner = device, owner
+
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            with suppress(Error):
+                self._device.synchronize()
