@@ -1,0 +1,137 @@
+"""Tiny, seeded programs that between them reach every generator of GPU kernels.
+
+Each takes a device, which may be the CPU, and returns a tuple of tensors on it.
+"""
+
+from functools import partial
+
+import numpy as np
+
+import stridewise as sw
+import stridewise.nn.functional as F
+
+
+def operands(device, *shapes, dtype=sw.float32, layout=None):
+    """Return normal deviates, the same for the same shapes. Only a transfer touches the device."""
+    rng = np.random.default_rng(0)
+    made = (sw.asarray(rng.standard_normal(shape)) for shape in shapes)
+    return [x.to(dtype=dtype, layout=layout).to(device) for x in made]
+
+
+def with_gradients(function, *inputs):
+    """Return a function's result, and its gradients for a fixed gradient of that result."""
+    for x in inputs:
+        x.requires_grad = True
+    result = function(*inputs)
+    result.backward(*operands(result.device, result.shape, dtype=result.dtype))
+    return result.detach(), *(x.grad for x in inputs)
+
+
+def map_rows(device):
+    a, b = operands(device, (5, 19), (19,))
+    return a - b, sw.exp(a[::-1, ::-2]), a.astype(sw.float16), a.astype(sw.bfloat16)
+
+
+def map_tiles(device):
+    (x,) = operands(device, (2, 35, 3, 11))
+    return (x.to(layout="NHWC"),)
+
+
+def reduce_by_group(device):
+    short, long = operands(device, (3, 301), (8300,))
+    return short.sum(1), long.sum(), short.argmax(1)
+
+
+def reduce_by_item(device):
+    short, long = operands(device, (7, 67), (71, 67))
+    return short.sum(0), long.sum(0), long.var(0)
+
+
+def contraction(device):
+    a, b = operands(device, (5, 11), (11, 67))
+    return (a @ b,)
+
+
+def deep_contraction(device):
+    a, b = operands(device, (2, 4099), (4099, 3))
+    return ((a @ b) / 64,)
+
+
+def contraction_with_epilogue(device):
+    return (F.linear(*operands(device, (5, 11), (7, 11), (7,), dtype=sw.float16)),)
+
+
+def masked_contraction(device):
+    return (F.conv2d(*operands(device, (2, 3, 5, 6), (4, 3, 3, 3), layout="NHWC"), padding=1),)
+
+
+def conv_backward(device):
+    convolve = partial(F.conv2d, stride=2, padding=1)
+    return with_gradients(convolve, *operands(device, (1, 3, 5, 6), (4, 3, 3, 3), layout="NHWC"))
+
+
+def depthwise(device):
+    convolve = partial(F.conv2d, padding=1, groups=3)
+    return with_gradients(convolve, *operands(device, (2, 3, 5, 6), (3, 1, 3, 3), layout="NHWC"))
+
+
+def pool(device):
+    (x,) = operands(device, (2, 3, 5, 6), layout="NHWC")
+    return F.max_pool2d(x, 3, 2, 1), F.avg_pool2d(x, 3, 2, 1)
+
+
+def unpool(device):
+    pools = (F.max_pool2d, F.avg_pool2d)
+    return tuple(
+        with_gradients(
+            partial(each, kernel_size=3, stride=2, padding=1),
+            *operands(device, (2, 3, 5, 6), layout="NHWC"),
+        )[1]
+        for each in pools
+    )
+
+
+def softmax(device):
+    (x,) = operands(device, (3, 37))
+    return F.softmax(x, 1), F.log_softmax(x, 1)
+
+
+def gather(device):
+    (x,) = operands(device, (5, 7))
+    return (x[[4, -1, 0]],)
+
+
+def scatter(device):
+    x, values = operands(device, (5, 7), (3, 7))
+    x[[4, 0, -1]] = values
+    return (x,)
+
+
+def scatter_add(device):
+    x, values = operands(device, (5, 7), (3, 7))
+    return (sw.scatter_add(x, [4, 0, 4], values),)
+
+
+def random(device):
+    generator = sw.random.Generator(0)
+    return generator.uniform(size=(5, 7), device=device), generator.normal(size=9, device=device)
+
+
+@sw.kernel
+def _blur(k, x):
+    h, w = k.coordinates
+    return sum(x.clamped[h + i, w] + x[h, w + i] for i in (-1, 0, 1)) / 6
+
+
+def user_kernel(device):
+    return (_blur(*operands(device, (5, 7))),)
+
+
+FAMILIES = {
+    family.__name__: family
+    for family in (
+        *(map_rows, map_tiles, reduce_by_group, reduce_by_item, contraction, deep_contraction),
+        *(contraction_with_epilogue, masked_contraction, conv_backward, depthwise, pool, unpool),
+        *(softmax, gather, scatter, scatter_add, random, user_kernel),
+    )
+}
