@@ -121,7 +121,7 @@ def test_a_capsule_is_consumed_once():
 
 @pytest.mark.parametrize(
     ("byte", "value", "error"),
-    [(8, 2, sw.SharingError), (20, 3, sw.DTypeError), (22, 4, sw.DTypeError)],
+    [(8, 8, sw.SharingError), (20, 3, sw.DTypeError), (22, 4, sw.DTypeError)],
     ids=["device", "type code", "lanes"],
 )
 def test_a_capsule_that_we_cannot_read_is_refused_and_still_freed(byte, value, error):

@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from stridewise.backends.buffer import Buffer
+from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.backends.device import Device
 from stridewise.core.casting import silence
 from stridewise.kernels.plan import Derived, Launch, Plan
+from stridewise.tensors.devices import copy_on
 from stridewise.transforms.compiler.graph import Role, Step
 from stridewise.transforms.compiler.pipeline import Schedule
 
@@ -31,7 +33,9 @@ class Executable:
             s: m.constant for s, m in enumerate(graph.memory) if m.constant and s in touched
         }
         self._result_sizes = [graph.memory[slot].nbytes for slot in graph.results]
-        self._constants = list(constants.values())
+        self._constants = [
+            copy_on(device, c, 0, c.nbytes) if device.is_gpu else c for c in constants.values()
+        ]
         self._idle_arenas: list[Buffer] = []
 
         # For each slot, which of a run's buffers holds it, and how far in.
@@ -54,7 +58,8 @@ class Executable:
         try:
             arena = self._idle_arenas.pop()
         except IndexError:
-            arena = self._device.allocate(self._schedule.arena.nbytes)
+            with choosing(DEFAULT_POOLS):  # it is kept, and no tensor that the user made
+                arena = self._device.allocate(self._schedule.arena.nbytes)
         buffers, offsets = (
             [*arguments, *results, arena, *self._constants],
             [*offsets, *self._own_offsets],
