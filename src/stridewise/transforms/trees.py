@@ -1,6 +1,7 @@
 """Nested lists, tuples, dicts and dataclasses, taken apart and put together again."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
 
@@ -9,8 +10,16 @@ class Structure(NamedTuple):
     """The containers of a tree without its leaves. It is hashable, and None stands for a leaf."""
 
     kind: type
-    keys: tuple[Any, ...] | None  # of a dict, or a dataclass's fields
+    keys: tuple[Any, ...] | None  # of a dict, or a dataclass's attributes
     children: tuple["Structure | None", ...]
+    default_factory: Callable[[], Any] | None = None
+
+
+def is_container(value: Any) -> bool:
+    """Whether `flatten` takes a value apart."""
+    return isinstance(value, (list, tuple, dict)) or (
+        is_dataclass(value) and not isinstance(value, type)
+    )
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure | None]:
@@ -20,19 +29,21 @@ def flatten(tree: Any) -> tuple[list[Any], Structure | None]:
 
 
 def _take_apart(tree: Any, leaves: list[Any]) -> Structure | None:
-    if isinstance(tree, dict):
-        return Structure(
-            type(tree), tuple(tree), tuple([_take_apart(x, leaves) for x in tree.values()])
-        )
+    if not is_container(tree):
+        leaves.append(tree)
+        return None
     if isinstance(tree, (list, tuple)):
         return Structure(type(tree), None, tuple([_take_apart(x, leaves) for x in tree]))
-    if is_dataclass(tree) and not isinstance(tree, type):
-        names = tuple(field.name for field in fields(tree))
-        return Structure(
-            type(tree), names, tuple([_take_apart(getattr(tree, n), leaves) for n in names])
-        )
-    leaves.append(tree)
-    return None
+    named = tree if isinstance(tree, dict) else _attributes(tree)
+    children = tuple([_take_apart(x, leaves) for x in named.values()])
+    factory = tree.default_factory if isinstance(tree, defaultdict) else None
+    return Structure(type(tree), tuple(named), children, factory)
+
+
+def _attributes(instance: Any) -> dict[str, Any]:
+    """Return the fields that are set, and whatever `__post_init__` or others have added."""
+    names = [field.name for field in fields(instance) if hasattr(instance, field.name)]
+    return {name: getattr(instance, name) for name in (*names, *getattr(instance, "__dict__", ()))}
 
 
 def unflatten(structure: Structure | None, leaves: Iterable[Any]) -> Any:
@@ -43,7 +54,7 @@ def unflatten(structure: Structure | None, leaves: Iterable[Any]) -> Any:
 def _put_together(structure: Structure | None, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
-    kind, keys, children = structure
+    kind, keys, children, factory = structure
     items = [_put_together(child, leaves) for child in children]
     if keys is not None and not issubclass(kind, dict):
         instance: Any = object.__new__(kind)
@@ -51,7 +62,8 @@ def _put_together(structure: Structure | None, leaves: Iterator[Any]) -> Any:
             object.__setattr__(instance, name, item)
         return instance
     if keys is not None:
-        mapping = kind()
-        mapping.update(zip(keys, items, strict=True))
+        mapping = kind(factory) if factory else kind()
+        for key, item in zip(keys, items, strict=True):
+            mapping[key] = item
         return mapping
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
