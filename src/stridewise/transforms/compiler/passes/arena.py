@@ -1,11 +1,14 @@
 """The arena: one block for all temporaries, which share space where their lifetimes allow."""
 
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
-import numpy as np
-
 from stridewise.backends.pool import ALIGNMENT
+
+_Edges = list[int]  # where taken ranges of bytes start and stop, in turn and in order
 
 
 class Arena(NamedTuple):
@@ -26,19 +29,55 @@ def plan_arena(touched: Sequence[Iterable[int]], sizes: Mapping[int, int]) -> Ar
         for slot in slots:
             if slot in sizes:
                 lives[slot] = lives.get(slot, (moment,))[0], moment
-    slots = sorted(lives, key=lambda slot: -sizes[slot])
-    first, last = np.array([lives[slot] for slot in slots], np.int64).reshape(-1, 2).T
-    size = np.array([sizes[slot] + -sizes[slot] % ALIGNMENT for slot in slots], np.int64)
-    start = np.zeros_like(size)
-    for i in range(len(slots)):
-        neighbours = np.flatnonzero((first[:i] <= last[i]) & (first[i] <= last[:i]))
-        neighbours = neighbours[np.argsort(start[neighbours])]
-        floors = np.maximum.accumulate(np.append(0, start[neighbours] + size[neighbours]))
-        fits = np.append(start[neighbours] - floors[:-1] >= size[i], True)
-        start[i] = floors[fits.argmax()]
 
-    change = np.zeros(len(touched) + 1, np.int64)
-    np.add.at(change, first, size)
-    np.add.at(change, last + 1, -size)
-    offsets = dict(zip(slots, start.tolist(), strict=True))
-    return Arena(offsets, int((start + size).max(initial=0)), int(change.cumsum().max()))
+    timeline, offsets, nbytes = _Timeline(len(touched)), {}, 0
+    change = [0] * (len(touched) + 1)
+    for slot in sorted(lives, key=lambda slot: -sizes[slot]):
+        (first, last), size = lives[slot], sizes[slot] + -sizes[slot] % ALIGNMENT
+        offsets[slot] = timeline.take(first, last, size) if size else 0
+        nbytes = max(nbytes, offsets[slot] + size)
+        change[first] += size
+        change[last + 1] -= size
+    return Arena(offsets, nbytes, max(accumulate(change)))
+
+
+class _Timeline:
+    """The bytes taken at each moment, as a segment tree: no placement looks at all the others."""
+
+    def __init__(self, moments: int) -> None:
+        self._leaves = 1 << moments.bit_length()
+        self._throughout: defaultdict[int, _Edges] = defaultdict(list)  # by node
+        self._at_times: defaultdict[int, _Edges] = defaultdict(list)
+
+    def take(self, first: int, last: int, size: int) -> int:
+        """Take the lowest bytes that are free from one moment to another; return their offset."""
+        low, high = self._leaves + first, self._leaves + last
+        above = {end >> up for end in (low, high) for up in range(1, end.bit_length())}
+        covered = []
+        while low <= high:
+            covered += [low] * (low % 2) + [high] * (1 - high % 2)
+            low, high = (low + 1) // 2, (high - 1) // 2
+
+        found = [*map(self._at_times.get, covered), *map(self._throughout.get, above)]
+        start = _lowest_gap([edges for edges in found if edges], size)
+        for node in covered:
+            _add(self._throughout[node], start, start + size)
+        for node in above.union(covered):
+            _add(self._at_times[node], start, start + size)
+        return start
+
+
+def _lowest_gap(taken: Sequence[_Edges], size: int) -> int:
+    start, tried = 0, None
+    while start != tried:
+        tried = start
+        for edges in taken:
+            index = bisect_right(edges, start)
+            if index % 2 or (index < len(edges) and edges[index] < start + size):
+                start = edges[index | 1]
+    return start
+
+
+def _add(edges: _Edges, start: int, stop: int) -> None:
+    left, right = bisect_left(edges, start), bisect_right(edges, stop)
+    edges[left:right] = [start] * (1 - left % 2) + [stop] * (1 - right % 2)

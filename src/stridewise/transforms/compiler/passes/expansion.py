@@ -7,9 +7,19 @@ are packed into derived memory, which is kept for as long as they do not change.
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from stridewise.core.dtypes import uint8
+from stridewise.core.dtypes import DType, uint8
+from stridewise.core.shapes import Shape
 from stridewise.ir.target import Target
-from stridewise.kernels.plan import Argument, Launch, Operand, Operation, Plan, Temporary
+from stridewise.kernels.plan import (
+    Argument,
+    Derived,
+    Launch,
+    Operand,
+    Operation,
+    Plan,
+    Table,
+    Temporary,
+)
 from stridewise.transforms.compiler.graph import Graph, Role, Step
 
 
@@ -57,6 +67,7 @@ class Expansion(Plan):
         super().__init__(target, len(graph.memory))
         self.graph, self.items = graph, list[Item]()
         self._written = {step.out.slot for step in graph.steps}
+        self._derived: dict[Hashable, Operand] = {}
         for step in graph.steps:
             self._step = step
             if step.has_kernel:
@@ -74,6 +85,20 @@ class Expansion(Plan):
         """Keep a launch as an operation."""
         super().launch(generator, *arguments, work=work, **options)
         self.add(_Launched(self.launches.pop()))
+
+    def derived(
+        self, dtype: DType, shape: Shape, fill: Callable[..., None], *sources: Operand
+    ) -> Operand:
+        """Share what is derived alike, so that a call looks up a loop's weights only once."""
+        operand = super().derived(dtype, shape, fill, *sources)
+        memory = self.memory[operand.slot - self.argument_count]
+        if not isinstance(memory, Derived):
+            return operand
+        tables = (m.values.tobytes() for m in memory.recipe.memory if isinstance(m, Table))
+        key = (dtype, shape, memory.sources, *memory.recipe.launches, *tables)
+        if self._derived.setdefault(key, operand) is not operand:
+            self.memory.pop()
+        return self._derived[key]
 
     def is_unchanging(self, slot: int) -> bool:
         """Whether a slot that is read holds an argument or a constant which no step writes."""

@@ -34,8 +34,8 @@ def fuse_elementwise(expansion: Expansion) -> None:
         ):
             continue
         is_value = expansion.temporary_bytes(slot) is not None and uses.writers[slot] == [position]
-        readers = {groups.get(reader) for reader in uses.readers[slot]}
-        group = readers.pop() if is_value and len(readers) == 1 else None
+        readers = {groups.get(reader) for reader in uses.readers[slot]} if is_value else set()
+        group = readers.pop() if len(readers) == 1 else None
         if (
             group
             and isinstance(work, Map)
