@@ -150,6 +150,8 @@ class Outcomes(NamedTuple):
             node.keeps_grad = keeps_grad
             for position, (view, intact) in saved.items():
                 kept = Saved.of(wrap(*view.resolve(inputs, results)))
+                if position < 0 or node.parents[position]:
+                    kept.buffer.tracked = True  # or a gradient's own gradient would stop here
                 node.saved[position] = kept if intact else kept._replace(version=-1)
             if grad is not None:
                 with_grads.append((node, grad))
