@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import update_wrapper
+from operator import attrgetter
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -18,7 +20,7 @@ from stridewise.tensors.modes import modes
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
 from stridewise.transforms.compiler.explanation import explain
-from stridewise.transforms.compiler.guards import key_of
+from stridewise.transforms.compiler.keys import key_of
 from stridewise.transforms.compiler.trace import Trace
 
 _TRACES_KEPT = 32
@@ -66,21 +68,36 @@ class Compiled(Generic[Parameters, Result]):
         self._name = getattr(function, "__name__", type(function).__name__)
         self._traces: list[tuple[Hashable, Trace]] = []  # the most recently used first
         self._times_traced = 0
+        self._obstacles: set[str] = set()  # that the user has been told of
 
     def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         """Replay the trace that fits, making it if there is none."""
         # Inside another trace, or under `detect_nan`, every operation must be seen.
-        if _switch.compiling and modes.interceptor is None:
-            trace, inputs = self._find(args, kwargs)
-            if trace.obstacle is None and inputs is not None and not trace.overlaps_unseen(inputs):
-                result: Result = trace.replay(inputs)
-                return result
-        return self._function(*args, **kwargs)
+        if not _switch.compiling or modes.interceptor is not None:
+            return self._call_eagerly(args, kwargs)
+        trace, inputs = self._find(args, kwargs)
+        if trace.obstacle is None and inputs is not None and not trace.overlaps_unseen(inputs):
+            result: Result = trace.replay(inputs)
+        else:
+            result = self._call_eagerly(args, kwargs)
+            trace.note_eager_call()
+        return result
+
+    def _call_eagerly(self, args: Any, kwargs: Any) -> Result:
+        # Containers are passed as they are, since the function may change them.
+        function: Callable[..., Result] = self._function
+        return function(*map(_imported, args), **{key: _imported(x) for key, x in kwargs.items()})
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else _Bound(self, instance)
+        binds = instance is not None and hasattr(type(self._function), "__get__")
+        return _Bound(self, instance) if binds else self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # A decorated function has lost its name to this object, and cannot be pickled itself.
+        with suppress(AttributeError, KeyError):
+            name: str = self._function.__qualname__
+            if attrgetter(name)(sys.modules[self.__module__]) is self:
+                return name
         return compile, (self._function,)
 
     def explain(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> None:
@@ -90,7 +107,7 @@ class Compiled(Generic[Parameters, Result]):
 
     def _find(self, args: Any, kwargs: Any) -> tuple[Trace, list[Tensor] | None]:
         leaves, structure = trees.flatten((args, kwargs))
-        leaves = [as_tensor(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
+        leaves = list(map(_imported, leaves))
         given = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         described = [leaf._form if isinstance(leaf, Tensor) else key_of(leaf) for leaf in leaves]
         key, traces = (modes.recording, structure, *described), self._traces
@@ -103,23 +120,36 @@ class Compiled(Generic[Parameters, Result]):
         trace = Trace(self._function, leaves, structure)
         self._traces = [(key, trace), *self._traces[: _TRACES_KEPT - 1]]
         self._times_traced += 1
-        if trace.obstacle:
-            warnings.warn(f"{self._name} runs eagerly, because {trace.obstacle}.", stacklevel=3)
+        if trace.obstacle and trace.obstacle not in self._obstacles:
+            self._obstacles.add(trace.obstacle)
+            _warn(f"{self._name} runs eagerly, because {trace.obstacle}.")
         if self._times_traced == _TRACES_BEFORE_WARNING:
-            self._warn_of_retracing(same_arguments=any(old == key for old, _ in traces))
+            self._warn_of_retracing(next((old for same, old in traces if same == key), None))
         return trace, trace.inputs_for(given)
 
-    def _warn_of_retracing(self, same_arguments: bool) -> None:
-        cause = (
-            "a variable that it reads had changed, or which tensors alias or require gradients"
-            if same_arguments
-            else "its arguments had new shapes, dtypes, layouts or Python values"
-        )
-        warnings.warn(
+    def _warn_of_retracing(self, nearest: Trace | None) -> None:
+        if nearest is None:
+            cause = "its arguments had new shapes, dtypes, layouts or Python values"
+        elif nearest.broken_by:
+            cause = f"{nearest.broken_by} had changed"
+        else:
+            cause = "captured tensors had new shapes, or others aliased or required gradients"
+        _warn(
             f"{self._name} has been traced {self._times_traced} times, the last because {cause}. "
-            "Pass numbers that vary as tensors, and keep to a few shapes.",
-            stacklevel=4,
+            "Pass numbers that vary as tensors, and keep to a few shapes."
         )
+
+
+def _imported(value: Any) -> Any:
+    return as_tensor(value) if isinstance(value, np.ndarray) else value
+
+
+def _warn(message: str) -> None:
+    """Warn at the user's line, however many methods and Modules of ours lie between."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("stridewise."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 class _Bound:

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import nullcontext
 from operator import is_
 from typing import Any
 
-import numpy as np
-
-from stridewise.backends.cpu.device import CPU
+from stridewise.core.errors import Error, TraceError
 from stridewise.tensors import tape
 from stridewise.tensors.making import take_over
 from stridewise.tensors.modes import intercepting
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
-from stridewise.transforms.compiler import pipeline
+from stridewise.transforms.compiler import pipeline, turns
 from stridewise.transforms.compiler.executable import Executable
 from stridewise.transforms.compiler.guards import Guards
 from stridewise.transforms.compiler.outcomes import OutcomeWriter
+from stridewise.transforms.compiler.placement import Placement
 from stridewise.transforms.compiler.tracing import GradientOf, Tracer, Untraceable
 
 
@@ -33,51 +30,86 @@ class Trace:
         tracer = Tracer([*given, *self._guards.tensors], self._guards.arrays)
         try:
             self._record(tracer, function, leaves, structure)
-        except Untraceable as reason:
+        except BaseException as reason:
+            # The call fails or is made again eagerly, so this run must count for nothing.
+            self._guards.undo_all()
+            # A check of an argument's type may have taken a TraceError for the TypeError it is.
+            if isinstance(reason, Error) and isinstance(reason.__context__, TraceError):
+                raise reason.__context__ from None
+            if not isinstance(reason, Untraceable):
+                raise
             self.obstacle = str(reason)
         finally:
             tracer.undo()
+            tracer.void_written_constants()
         self._discovered = tracer.discovered
         self._description = _describe(tracer.inputs)
         if self.obstacle is None:
+            self._guards.settle()
             self._anchors = list(tracer.anchors.values())
             self._written = [
                 index for slot, index in tracer.anchors.items() if slot in tracer.written
             ]
-            self.schedule = pipeline.schedule(tracer.graph, CPU.target)
+            self.schedule = pipeline.schedule(tracer.graph, self._placement.device.target)
             self._executable: Executable | None = None
-            # Calls that update state, such as a generator's, take turns.
-            self._turn = threading.Lock() if self._written else nullcontext()
 
     def _record(
         self, tracer: Tracer, function: Callable[..., Any], leaves: list[Any], structure: Any
     ) -> None:
         args, kwargs = arguments = trees.unflatten(structure, leaves)
-        try:
-            with intercepting(tracer):
-                result = function(*args, **kwargs)
-        finally:
-            self._rebindings, strays = self._guards.settle()
+        with intercepting(tracer):
+            result = function(*args, **kwargs)
         leaves_after, structure_after = trees.flatten(arguments)
         if structure_after != structure or not all(map(is_, leaves, leaves_after)):
             raise Untraceable("it changes a list, dict or dataclass that it was given")
         tracer.check_inputs_kept_their_nodes()
 
+        rebound, stored = self._guards.sort_changes()
+        stored = trees.flatten(stored)[0]
+        self._rebound = list(rebound)
+        self._strays = [x for x in stored if isinstance(x, Tensor) and tracer.is_own(x)]
+        read = {source.owner for source in tracer.discovered if isinstance(source, GradientOf)}
+        # A `.grad` needs no assigning only if it ends as the very one that each call finds there.
         self._grad_owners = [
-            i for i, old in tracer.grads_before.items() if not _keeps(tracer, i, old)
+            owner
+            for owner, old in tracer.grads_before.items()
+            if owner not in read or tracer.inputs[owner].grad is not old
         ]
-        self._strays = [x for x in strays if not x._buffer.holds_values]
-        handed_back = (
-            result,
-            [rebinding.value for rebinding in self._rebindings],
-            [tracer.inputs[owner].grad for owner in self._grad_owners],
-            self._strays,
-        )
-        self._rebindings = [rebinding._replace(value=None) for rebinding in self._rebindings]
-        parts, self._structure = trees.flatten(handed_back)
+        grads = [tracer.inputs[owner].grad for owner in self._grad_owners]
+        parts, self._structure = trees.flatten((result, [*rebound.values()], grads, self._strays))
+        self._guards.undo(rebound)
+
         writer = OutcomeWriter(tracer)
         self._parts = [(writer.add(x), None) if isinstance(x, Tensor) else (None, x) for x in parts]
         self._outcomes = writer.finish()
+        self._placement = Placement(tracer.graph)
+        objects = [x for x in (*parts, *stored) if not isinstance(x, Tensor)]
+        if self._hide_tensors(objects, tracer, leaves):
+            raise Untraceable(
+                "it returns or stores tensors in an object that is no list, tuple, dict or "
+                "dataclass"
+            )
+        rules = [node.backward for node in self._outcomes.nodes.values()]
+        if self._hide_tensors(rules, tracer, leaves):
+            raise Untraceable("a custom gradient uses a tensor that is no positional argument")
+
+    def _hide_tensors(self, objects: list[Any], tracer: Tracer, leaves: list[Any]) -> bool:
+        """Whether objects that all calls would share lead to tensors of this call alone."""
+        given = set(map(id, leaves)) - set(map(id, self._guards.tensors))
+        strays = set(map(id, self._strays))
+        return any(
+            id(x) in given or (tracer.is_own(x) and id(x) not in strays)
+            for x in self._guards.walk.tensors_in(objects)
+        )
+
+    @property
+    def broken_by(self) -> str:
+        """The variable whose change last kept a call from this trace, if that was the cause."""
+        return self._guards.broken_by
+
+    def note_eager_call(self) -> None:
+        """Let what a function that runs eagerly does to its variables cause no more tracing."""
+        self._guards.excuse_changes()
 
     def inputs_for(self, given: Sequence[Tensor]) -> list[Tensor] | None:
         """Return all the inputs of a call with these tensor arguments, if it fits this trace."""
@@ -96,9 +128,7 @@ class Trace:
         """Whether a written input shares memory with another through a separate import."""
         for written in (inputs[index]._buffer for index in self._written):
             if written.shared and any(
-                x._buffer is not written
-                and x._buffer.shared
-                and np.may_share_memory(x._buffer.memory, written.memory)
+                x._buffer is not written and x._buffer.shared and x._buffer.overlaps(written)
                 for x in inputs
             ):
                 return True
@@ -107,22 +137,20 @@ class Trace:
     def replay(self, inputs: Sequence[Tensor]) -> Any:
         """Do what the function would, and return its result."""
         if self._executable is None:
-            self._executable = Executable(self.schedule, CPU)
+            self._executable = Executable(self.schedule, self._placement.device)
         nodes = self._outcomes.outer_nodes(inputs)
         anchors = [inputs[index] for index in self._anchors]
-        with self._turn:
-            try:
-                results = self._executable.run(
-                    [x._buffer for x in anchors], [x._offset for x in anchors]
-                )
-            finally:
-                for index in self._written:
-                    inputs[index]._buffer.note_write()
+        buffers, offsets = [x._buffer for x in anchors], [x._offset for x in anchors]
+        if self._written:
+            with turns.writing(inputs[index]._buffer for index in self._written):
+                results = self._placement.run(self._executable, buffers, offsets)
+        else:
+            results = self._placement.run(self._executable, buffers, offsets)
         tensors = self._outcomes.build(inputs, results, nodes)
         parts = (value if number is None else tensors[number] for number, value in self._parts)
         result, values, grads, strays = trees.unflatten(self._structure, parts)
-        for (assign, key, _), value in zip(self._rebindings, values, strict=True):
-            assign(key, value)
+        for variable, value in zip(self._rebound, values, strict=True):
+            self._guards.assign(variable, value)
         for owner, grad in zip(self._grad_owners, grads, strict=True):
             inputs[owner].grad = grad
         # What the function stored elsewhere while it was traced gets the first call's values.
@@ -133,17 +161,9 @@ class Trace:
         return result
 
 
-def _keeps(tracer: Tracer, owner: int, old: Tensor | None) -> bool:
-    """Whether an input's `.grad` ends as the very one that each call finds there."""
-    was_read = GradientOf(owner, old is not None) in [
-        s for s in tracer.discovered if isinstance(s, GradientOf)
-    ]
-    return was_read and tracer.inputs[owner].grad is old
-
-
 def _describe(inputs: Sequence[Tensor]) -> Hashable:
     """Return the inputs' forms, which of them require gradients, and which alias."""
-    forms = tuple([x._form for x in inputs])
+    forms = tuple([x._form for x in inputs if x._buffer.holds_values])
     recorded = tuple(
         [(i, x.is_leaf) for i, x in enumerate(inputs) if x._buffer.tracked and x.requires_grad]
     )

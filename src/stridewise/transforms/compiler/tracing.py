@@ -17,6 +17,7 @@ from stridewise.core.dtypes import NDArray
 from stridewise.kernels.plan import Operand
 from stridewise.tensors import tape
 from stridewise.tensors.calls import Call
+from stridewise.tensors.differentiable import detach
 from stridewise.tensors.form import Form
 from stridewise.tensors.graph import Node, clock
 from stridewise.tensors.making import wrap
@@ -76,6 +77,8 @@ class Tracer(Interceptor):
 
     def write(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> None:
         """Note a step that writes into existing memory."""
+        if out._buffer in self._filled and out._buffer.shared:
+            raise Untraceable("it writes to an array that no guarded variable holds")
         self.written.add(self._note(call, inputs, out).slot)
 
     def _note(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> Operand:
@@ -90,6 +93,8 @@ class Tracer(Interceptor):
         if event is Event.MADE:
             self._made[id(subject)] = subject
         elif event is Event.FILLED:
+            if not subject._buffer.on_host:  # an import, which is read afresh like any capture
+                return
             memory = subject._buffer.memory
             if not (
                 subject._buffer.imported
@@ -101,7 +106,9 @@ class Tracer(Interceptor):
             if subject._buffer not in self._filled or (place and place.slot in self.written):
                 raise values_needed()
         elif event is Event.MOVED:
-            if hasattr(subject, "_buffer") and not self._is_own(subject):
+            if not hasattr(subject, "_buffer"):  # it is only now being made, as a Parameter is
+                self._made[id(subject)] = subject
+            elif not self.is_own(subject):
                 raise Untraceable("it resizes or converts in place a tensor from outside")
         elif subject.birth < self.start:
             self._touch_grad(subject, reads=event is Event.GRAD_READ)
@@ -119,7 +126,7 @@ class Tracer(Interceptor):
 
     def index_of(self, x: Tensor) -> int | None:
         """Return the position of `x` among the inputs, if it came from outside."""
-        if id(x) not in self._indices and not self._is_own(x):
+        if id(x) not in self._indices and not self.is_own(x):
             self._discover(x)
         return self._indices.get(id(x))
 
@@ -130,12 +137,12 @@ class Tracer(Interceptor):
     def operand(self, x: Tensor) -> Operand:
         """Return `x` as a view of a slot."""
         base = tape.base_of(x)
-        if id(x) not in self._indices and not self._is_own(x):
+        if id(x) not in self._indices and not self.is_own(x):
             self._discover(x)
-        elif (id(base) not in self._bases and not self._is_own(base)) or (
-            x._buffer not in self._places and x._buffer not in self._filled
-        ):
+        elif id(base) not in self._bases and not self.is_own(base):
             self._discover(base)
+        elif x._buffer not in self._places and x._buffer not in self._filled:
+            self._discover(detach(base))  # whatever is done to `base` itself, each call does anew
         return self.locate(x._form, x._buffer, x._offset)
 
     def locate(self, form: Form, buffer: Buffer, offset: int) -> Operand:
@@ -143,11 +150,14 @@ class Tracer(Interceptor):
         if buffer not in self._places:
             if buffer not in self._filled:
                 raise Untraceable("it saves for its gradient a tensor that it never computes with")
-            copy = Buffer(buffer.memory.reshape(-1).view(np.uint8).copy())
+            copy = Buffer(_bytes_of(buffer).copy())
             self._places[buffer] = _Place(
                 self.graph.add(Memory(Role.CONSTANT, copy.nbytes, copy)), 0
             )
         slot, origin = self._places[buffer]
+        constant = self.graph.memory[slot].constant
+        if constant and buffer.shared and not np.array_equal(constant.memory, _bytes_of(buffer)):
+            raise Untraceable("it changes an array after computing with a tensor on its memory")
         offset -= origin
         if slot in self._reaches and form.size:
             low, high = self._reaches[slot]
@@ -155,7 +165,8 @@ class Tracer(Interceptor):
                 raise Untraceable("as_strided reaches outside a tensor that it was given")
         return form.operand(slot)._replace(offset=offset)
 
-    def _is_own(self, x: Tensor) -> bool:
+    def is_own(self, x: Tensor) -> bool:
+        """Whether the function made `x`."""
         return id(x) in self._made
 
     def _discover(self, x: Tensor) -> None:
@@ -197,3 +208,15 @@ class Tracer(Interceptor):
             owners[index]._grad = grad
         for x, base, node, version in reversed(self._before):
             x._base, x._node, x._buffer.version = base, node, version
+
+    def void_written_constants(self) -> None:
+        """Take away values that are out of date, from tensors that outlive the trace."""
+        for x in list(self._made.values()):
+            place = self._places.get(x._buffer)
+            if place and place.slot in self.written and x._buffer in self._filled:
+                x._buffer = TracedBuffer(x._buffer.nbytes)
+                del x._array
+
+
+def _bytes_of(buffer: Buffer) -> NDArray:
+    return buffer.memory.reshape(-1).view(np.uint8)
