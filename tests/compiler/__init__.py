@@ -1,0 +1,1 @@
+"""Tests of `sw.compile`. The oracle is eager execution, or NumPy."""
