@@ -15,7 +15,7 @@ from stridewise.kernels.images import read_channels_last, write_channels_last
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.kernels.reduce import plan_reduce
 
-_ENOUGH_WEIGHTS = 1 << 15  # for threads to share a weight's gradient without splitting the batch
+_MOST_PARTIAL_SUMS = 1 << 20  # elements
 _MOST_PARTS = 16
 
 
@@ -89,9 +89,10 @@ def plan_weight_gradient(
         _plan_depthwise_weight_gradient(plan, by_tap, patches, grad, real)
         return
 
-    # A small weight gives threads too little to share, so parts of the batch are summed apart.
+    # Parts of the batch are summed apart: each then stays in cache, and a small weight still gives
+    # threads enough to share.
     batch = x.shape[0]
-    most_parts = min(_MOST_PARTS, max(_ENOUGH_WEIGHTS // out.size, 1))
+    most_parts = min(_MOST_PARTS, max(_MOST_PARTIAL_SUMS // out.size, 1))
     parts = max(count for count in range(1, most_parts + 1) if batch % count == 0)
     partial_sums = plan.temporary(real, (parts, *by_tap.shape))
     plan_contraction(
