@@ -86,6 +86,8 @@ def main() -> None:
         print(measure(work, libraries, options.rounds), flush=True)
     if selected("startup"):
         print("", *processes.startup(options.rounds), sep="\n")
+    if selected("tracing"):
+        print("", *processes.tracing(), sep="\n")
     if selected("memory"):
         print("", *processes.peak_memory(), sep="\n")
 

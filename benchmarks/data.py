@@ -68,3 +68,8 @@ def training_step(model: Any, optimizer: Any, loss_of: Callable[..., Any]) -> Ca
         return loss.detach()
 
     return step
+
+
+def values(shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    """Return random float32 numbers or uint8 pixels."""
+    return frames(shape) if dtype == "uint8" else normal(*shape)

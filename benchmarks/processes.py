@@ -27,6 +27,17 @@ with sw.no_grad():
     (sw.compile(model) if {compiled} else model)(sw.asarray(x))
 print(loaded - start, time.perf_counter() - loaded, CPU.compiler.compiled)
 """
+_TRACING = """
+import time
+import stridewise as sw
+def chain(x):
+    for _ in range({length} // 4):
+        x = sw.tanh(x @ x) * 0.5 + x
+    return x
+start = time.perf_counter()
+sw.compile(chain)(sw.zeros((8, 8)))
+print(time.perf_counter() - start)
+"""
 _PEAK_MEMORY = """
 import resource
 from benchmarks.peers import {library} as peer
@@ -61,6 +72,15 @@ def startup(rounds: int) -> Iterator[str]:
                     f"ResNet-18, {mode}, cache {state}: {loading:.2f} s to build and load, "
                     f"{call:.2f} s for the first call, {kernels:.0f} kernels compiled"
                 )
+
+
+def tracing() -> Iterator[str]:
+    """Yield a line for the first call of ever longer functions."""
+    # The first run only fills the kernel cache.
+    seconds = [_run(_TRACING.format(length=length))[0] for length in (100, 1000, 3000, 10_000)][1:]
+    yield "first call of 1,000, 3,000 and 10,000 operations: " + ", ".join(
+        f"{s:.2f} s" for s in seconds
+    )
 
 
 def peak_memory() -> Iterator[str]:

@@ -29,6 +29,13 @@ def _memory_bound() -> list[Workload]:
             arguments = {"shape": shape, "source": source, "goal": goal}
             title = f"relayout {_name(shape)} to {goal}"
             rows.append(Workload(title, "relayout", arguments, "pytorch", 1.5))
+    pixels = {"shape": images[-1], "dtype": "uint8"}
+    rows.append(Workload(f"limit: copy {_name(images[-1])} uint8", "copy", pixels, "pytorch"))
+    for source, goal in [("NCHW", "NHWC"), ("NHWC", "NCHW")]:
+        title = f"relayout {_name(images[-1])} uint8 to {goal}"
+        rows.append(
+            Workload(title, "relayout", pixels | {"source": source, "goal": goal}, "pytorch")
+        )
     for shape in images:
         rows += _in_both_layouts(
             f"variance {_name(shape)}", "variance", {"shape": shape}, "numpy", 4
@@ -60,6 +67,9 @@ def _compute_bound() -> list[Workload]:
             f"conv 3x3 {_name(shape)}", "conv", {"shape": shape}, "pytorch", 0.85
         )
         rows += [row._replace(gigaflop=gigaflop) for row in both]
+    for shape in [(1, 64, 56, 56), (1, 512, 7, 7)]:
+        title, arguments = f"conv 3x3 {_name(shape)} NHWC, weights shared", {"shape": shape}
+        rows.append(Workload(title, "conv_of_shared", arguments, "pytorch", our_layout="NHWC"))
     for shape in [(1, 3, 224, 224), (1, 3, 200, 301)]:
         rows += _in_both_layouts(
             f"ResNet-18 {_name(shape)}", "resnet", {"shape": shape}, "pytorch", 0.9

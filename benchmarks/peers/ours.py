@@ -24,12 +24,12 @@ def _own(array: np.ndarray, layout: str | None = None) -> sw.Tensor:
     return sw.asarray(array, layout=layout, copy=True)
 
 
-def copy(shape: tuple[int, ...]) -> Call:
-    return _own(data.normal(*shape)).copy
+def copy(shape: tuple[int, ...], dtype: str = "float32") -> Call:
+    return _own(data.values(shape, dtype)).copy
 
 
-def relayout(shape: tuple[int, ...], source: str, goal: str) -> Call:
-    x = _own(data.normal(*shape), source)
+def relayout(shape: tuple[int, ...], source: str, goal: str, dtype: str = "float32") -> Call:
+    x = _own(data.values(shape, dtype), source)
     return lambda: x.to(layout=goal)
 
 
@@ -60,6 +60,11 @@ def matmul(m: int, k: int, n: int) -> Call:
 
 def conv(shape: tuple[int, ...], layout: str) -> Call:
     x, weight = _own(data.normal(*shape), layout), _own(data.filters(shape[1], shape[1]))
+    return lambda: F.conv2d(x, weight, padding=1)
+
+
+def conv_of_shared(shape: tuple[int, ...], layout: str) -> Call:
+    x, weight = _own(data.normal(*shape), layout), sw.asarray(data.filters(shape[1], shape[1]))
     return lambda: F.conv2d(x, weight, padding=1)
 
 

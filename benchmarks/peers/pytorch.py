@@ -21,12 +21,12 @@ def _own(array: np.ndarray, layout: str = "NCHW") -> torch.Tensor:
     return torch.tensor(array).contiguous(memory_format=_FORMATS[layout])
 
 
-def copy(shape: tuple[int, ...]) -> Call:
-    return _own(data.normal(*shape)).clone
+def copy(shape: tuple[int, ...], dtype: str = "float32") -> Call:
+    return _own(data.values(shape, dtype)).clone
 
 
-def relayout(shape: tuple[int, ...], source: str, goal: str) -> Call:
-    x = _own(data.normal(*shape), source)
+def relayout(shape: tuple[int, ...], source: str, goal: str, dtype: str = "float32") -> Call:
+    x = _own(data.values(shape, dtype), source)
     return lambda: x.contiguous(memory_format=_FORMATS[goal])
 
 
@@ -47,6 +47,9 @@ def add(size: int, dtype: str) -> Call:
 def conv(shape: tuple[int, ...], layout: str) -> Call:
     x, weight = _own(data.normal(*shape), layout), _own(data.filters(shape[1], shape[1]), layout)
     return lambda: F.conv2d(x, weight, padding=1)
+
+
+conv_of_shared = conv
 
 
 class _Block(nn.Module):

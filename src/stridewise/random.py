@@ -6,7 +6,6 @@ from one default generator, which starts from the system's entropy until `seed` 
 
 import math
 import os
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +17,6 @@ from stridewise.core.casting import cast_array, silence
 from stridewise.core.dtypes import DType, DTypeLike, as_dtype, kind
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.layout import LayoutLike, as_layout
-from stridewise.core.locks import fork_safe
 from stridewise.core.shapes import ShapeLike, as_integer, as_shape, broadcast_shapes
 from stridewise.ops.elementwise import clip
 from stridewise.ops.indexing import take
@@ -28,10 +26,9 @@ from stridewise.tensors.dispatch import apply, check_writable
 from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.primitives.random import Draw, raw_bits, standard_normal, unit_uniform
 from stridewise.tensors.tensor import Tensor
+from stridewise.transforms.compiler import turns
 
 __all__ = ["Generator", "default_generator", "integers", "normal", "permutation", "seed", "uniform"]
-
-_counter_lock = fork_safe(threading.Lock())
 
 
 class Generator:
@@ -83,10 +80,13 @@ class Generator:
         layout: LayoutLike | None = None,
         out: Tensor | None = None,
     ) -> Tensor:
-        """Draw from normal distributions, whose mean and deviation may be tensors."""
+        """Draw from normal distributions, whose mean and deviation may be tensors on any device."""
         if scalar_kind(scale) and not as_tensor(scale, dtypes.float64).item() >= 0:
             raise ArgumentError(f"normal needs a scale of 0 or more, not {scale}.")
-        shapes = [as_tensor(x).shape for x in (loc, scale) if not scalar_kind(x)]
+        given = [as_tensor(x) for x in (loc, scale) if not scalar_kind(x)]
+        shapes = [x.shape for x in given]
+        if device is None and out is None:
+            device = next((x.device for x in given if x.device.is_gpu), None)
         size = broadcast_shapes(*shapes) if size is None and out is None else size
         form = _form(size, dtype, dtypes.float32, device, layout, out)
         if broadcast_shapes(form.shape, *shapes) != form.shape:
@@ -130,7 +130,7 @@ class Generator:
 
     def _draw(self, distribution: Callable[..., Any], form: Form, dtype: DType) -> Tensor:
         key, counter = self.state
-        with _counter_lock:
+        with turns.writing([self.state._buffer]):  # as compiled draws on other threads do
             start = counter.copy()
             counter += form.size
         return apply(Draw(distribution, form.fresh(dtype=dtype)), key, start)

@@ -25,7 +25,7 @@ class Lease:
     """
 
     def __init__(self, address: int, nbytes: int, owner: Any, writable: bool = True) -> None:
-        self.owner = owner
+        self.address, self.owner = address, owner
         self.__array_interface__ = {
             "version": 3,
             "data": (address, not writable),
@@ -63,7 +63,7 @@ class Buffer:
     def leased(cls, lease: Lease, *, imported: bool) -> Buffer:
         """Return a buffer over a lease; `imported` says that others can reach the memory."""
         buffer = cls(np.asarray(lease))
-        buffer._address, buffer.imported = address_of(lease), imported  # type: ignore[arg-type]
+        buffer._address, buffer.imported = lease.address, imported
         return buffer
 
     @property

@@ -10,11 +10,13 @@ from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.casts import value_type
 from stridewise.ir.values import constant, select
+from stridewise.kernels.elementwise import plan_zero
 from stridewise.kernels.gpu import windows as gpu
 from stridewise.kernels.images import read_channels_last, write_channels_last
 from stridewise.kernels.plan import Operand, Plan
+from stridewise.kernels.planar_pool import planar_max_pool, planar_max_unpool, tiling_width
 from stridewise.kernels.reaches import PoolWindow
-from stridewise.kernels.reducers import PositionOfExtreme, Reducer, widened_for
+from stridewise.kernels.reducers import Extreme, PositionOfExtreme, Reducer, widened_for
 
 _CHANNELS = 64
 
@@ -74,6 +76,10 @@ def plan_pool(
     columns: Sequence[Reach],
 ) -> None:
     """Plan the pooling of (N, C, H, W) in any layout, given the reach of every window."""
+    is_max = reducer == Extreme(x.dtype, largest=True)
+    if is_max and (width := tiling_width(plan, rows, columns, out, x)):
+        plan.launch(planar_max_pool, out, x, plan.table(rows), work=x.size, width=width)
+        return
     pixels = read_channels_last(plan, x, x.dtype)
     with write_channels_last(plan, out) as result:
         tables, work = (plan.table(rows), plan.table(columns)), out.size * _taps(rows, columns)
@@ -92,6 +98,11 @@ def plan_unpool(
     columns: Sequence[Reach],
 ) -> None:
     """Plan the gradient of max pooling of `x`, or without `x` that of average pooling."""
+    if x and (width := tiling_width(plan, rows, columns, out, grad, x)):
+        if (sum(len(reach.taps) for reach in rows), width * len(columns)) != out.shape[2:]:
+            plan_zero(plan, out)
+        plan.launch(planar_max_unpool, out, grad, x, plan.table(rows), work=x.size, width=width)
+        return
     if plan.target.is_gpu and x:  # its kernel takes the positions of the maxima
         maxima = plan.temporary(int64, grad.shape, (0, 2, 3, 1))
         plan_pool(plan, PositionOfExtreme(x.dtype, largest=True), maxima, x, rows, columns)

@@ -1,13 +1,18 @@
 """Preparing the operands of elementwise functions, where numbers take a tensor's dtype."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 from stridewise.core import dtypes, promotion
 from stridewise.core.dtypes import DType, kind
 from stridewise.core.errors import RangeError
-from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind, scalar_tensor
+from stridewise.tensors.coercion import (
+    TensorLike,
+    as_tensor,
+    operand_number,
+    scalar_kind,
+    scalar_tensor,
+)
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.tensor import Tensor
@@ -39,14 +44,10 @@ def binary(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor |
     if type(x1) is Tensor:
         if type(x2) is Tensor:
             return apply(primitive, x1, x2, out=out)
-        if (type(x2) is float or type(x2) is int) and x2:  # 0.0 and -0.0 would be one key
-            return apply(primitive, x1, _number_beside(x2, x1._form.dtype), out=out)
+        if type(x2) is float or type(x2) is int:
+            dtype = promotion.scalar_dtype("i" if type(x2) is int else "f", x1._form.dtype)
+            return apply(primitive, x1, operand_number(x2, dtype), out=out)
     return apply(primitive, *as_operands(x1, x2), out=out)
-
-
-@lru_cache(maxsize=256, typed=True)
-def _number_beside(number: float, dtype: DType) -> Tensor:
-    return scalar_tensor(number, promotion.scalar_dtype("i" if type(number) is int else "f", dtype))
 
 
 def compare(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor | None) -> Tensor:

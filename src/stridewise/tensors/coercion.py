@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, TypeAlias, Union
 
 import numpy as np
@@ -48,6 +49,15 @@ def scalar_tensor(value: Any, dtype: DType) -> sw.Tensor:
     if form is None:
         form = _scalar_forms[dtype] = dense_form(CPU, dtype, (), row_major(0))
     return introduce(form, Buffer(array))
+
+
+_remembered_number = lru_cache(maxsize=256, typed=True)(scalar_tensor)
+
+
+def operand_number(value: float, dtype: DType) -> sw.Tensor:
+    """Return `scalar_tensor`, shared between calls: only for operands that users never hold."""
+    # 0.0 and -0.0 would be one key.
+    return _remembered_number(value, dtype) if value else scalar_tensor(value, dtype)
 
 
 def as_tensor(value: Any, dtype: DType | None = None) -> sw.Tensor:

@@ -11,6 +11,7 @@ from stridewise.backends.buffer import Buffer
 from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.device import Device
+from stridewise.core import dtypes
 from stridewise.core.casting import silence
 from stridewise.core.errors import DeviceError
 from stridewise.tensors.form import Form
@@ -25,6 +26,11 @@ def no_kernel(primitive: Computation, forms: Sequence[Form]) -> DeviceError:
         f"{primitive.name} has no GPU kernel for {', '.join(map(str, forms))}.\n"
         'Move its operands with x.to("cpu").'
     )
+
+
+def widest_float(device: Device) -> dtypes.DType:
+    """Return float64, or float32 for a GPU that lacks it."""
+    return dtypes.float32 if device.is_gpu and not device.target.has_float64 else dtypes.float64
 
 
 def copy_on(device: Device, buffer: Buffer, start: int, nbytes: int) -> Buffer:
@@ -46,6 +52,11 @@ def device_runner(
     """Return what fills a tensor of form `out`."""
     if isinstance(primitive, Transfer):
         return _transfer
+    for x in inputs:
+        if x.device is not out.device and (x.ndim or x.device.is_gpu):
+            raise DeviceError(
+                f"{primitive.name}: {x} cannot be read on {out.device}. Use x.to(device)."
+            )
     if not all(x.size for x in inputs):
         return lambda out, inputs: _from_empty_inputs(primitive, out, inputs)
     if not primitive.has_kernel(out, *inputs):
@@ -66,11 +77,11 @@ def device_runner(
 
 def _transfer(out: sw.Tensor, inputs: Sequence[sw.Tensor]) -> None:
     (source,) = inputs
-    out.device.upload(
-        out._buffer,
-        out._offset,
-        source.device.download(source._buffer, source._offset, source.nbytes),
-    )
+    if source.is_dense:
+        memory = source.device.download(source._buffer, source._offset, source.nbytes)
+    else:  # elements too wide for a kernel to move
+        memory = values_of(source).transpose(source.layout.order).flatten().view(np.uint8)
+    out.device.upload(out._buffer, out._offset, memory)
 
 
 def _from_empty_inputs(primitive: Computation, out: sw.Tensor, inputs: Sequence[sw.Tensor]) -> None:

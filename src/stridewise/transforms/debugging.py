@@ -1,7 +1,7 @@
 """Finding where a NaN is first made."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
@@ -20,11 +20,12 @@ def detect_nan() -> Iterator[None]:
     """Raise `NaNError` at the first operation in this thread that makes a NaN from no NaN.
 
     The error names the operation and the line. In a backward pass it also names the forward line,
-    if that ran inside the context too. Every result is scanned, so this is slow.
+    if that ran inside the context too. Every result is scanned, so this is slow. Compiled
+    functions run eagerly inside it; inside a compiled function it checks nothing.
     """
     before, modes.notes_origins = modes.notes_origins, True
     try:
-        with intercepting(_Detector()):
+        with nullcontext() if modes.interceptor else intercepting(_Detector()):
             yield
     finally:
         modes.notes_origins = before

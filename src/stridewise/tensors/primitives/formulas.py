@@ -26,7 +26,7 @@ from stridewise.kernels.elementwise import Casting
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.kernels.reduce import plan_reduce
 from stridewise.tensors import tape
-from stridewise.tensors.coercion import as_tensor
+from stridewise.tensors.coercion import as_tensor, operand_number
 from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Rule
@@ -79,7 +79,14 @@ class Formula:
 
 
 def _as_tensors(first: sw.Tensor, others: Sequence[Any]) -> list[sw.Tensor]:
-    return [first, *(as_tensor(x, arithmetic_dtype(floating(first.dtype))) for x in others)]
+    real = arithmetic_dtype(floating(first.dtype))
+    return [
+        first,
+        *(
+            operand_number(x, real) if type(x) in (int, float) else as_tensor(x, real)
+            for x in others
+        ),
+    ]
 
 
 @dataclass(frozen=True)
