@@ -13,7 +13,7 @@ from stridewise.backends.device import Device
 from stridewise.backends.registry import DeviceLike
 from stridewise.backends.user_pool import PoolLike
 from stridewise.core.dtypes import DType, DTypeLike, NDArray
-from stridewise.core.errors import DTypeError, LayoutError, ShapeError, SharingError
+from stridewise.core.errors import DeviceError, DTypeError, LayoutError, ShapeError, SharingError
 from stridewise.core.layout import Layout, LayoutLike
 from stridewise.core.shapes import Axes, Shape, ShapeLike
 from stridewise.core.strides import Span, is_dense
@@ -162,6 +162,12 @@ class Tensor:
         pool: PoolLike = ...,
     ) -> Tensor:
         """Change any of device, dtype, layout and pool; return `self` if nothing changes."""
+        if isinstance(device, (np.dtype, type, Layout)) or (
+            isinstance(device, str) and device.isupper()
+        ):
+            raise DeviceError(
+                f"{device!r} is not a device. Write x.to(dtype=...) or x.to(layout=...)."
+            )
         return conversion.convert(self, device, dtype, layout, copy, pool)
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
