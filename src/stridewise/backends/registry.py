@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.device import Device
-from stridewise.core.errors import DeviceError
+from stridewise.core.errors import ArgumentError, DeviceError
 from stridewise.core.locks import fork_safe
 from stridewise.core.shapes import as_integer
 
 DeviceLike: TypeAlias = Device | str
 
 LEGACY_STREAM = 1  # CUDA's handle for the default stream, which 0 also names
+PER_THREAD_STREAM = 2
 _CLASSES = {"cuda": "CudaDevice", "opencl": "OpenClDevice"}
 _opened: dict[str, Device] = {"cpu": CPU}
 _lock = fork_safe(threading.RLock())
@@ -79,6 +80,14 @@ def synchronize(device: DeviceLike | None = None) -> None:
         each.synchronize()
 
 
+def as_stream(handle: Any) -> int:
+    """Return a CUDA stream's handle, with the default stream as 1."""
+    number = as_integer(handle, "a stream")
+    if not 0 <= number < 1 << 64:
+        raise ArgumentError(f"{number} is not the handle of a CUDA stream.")
+    return number or LEGACY_STREAM
+
+
 def on_stream(stream: Any, device: DeviceLike = "cuda:0") -> AbstractContextManager[None]:
     """Return a context in which a CUDA device, from any thread, queues its work on `stream`.
 
@@ -87,8 +96,8 @@ def on_stream(stream: Any, device: DeviceLike = "cuda:0") -> AbstractContextMana
     """
     if hasattr(stream, "__cuda_stream__"):
         stream = stream.__cuda_stream__()[1]
-    handle = as_integer(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)), "a stream")
-    context: AbstractContextManager[None] = as_cuda_device(device, "on_stream").on_stream(
-        handle or LEGACY_STREAM
-    )
+    handle = as_stream(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)))
+    if handle == PER_THREAD_STREAM:
+        raise ArgumentError("stream 2 differs from thread to thread, and a device has one queue.")
+    context: AbstractContextManager[None] = as_cuda_device(device, "on_stream").on_stream(handle)
     return context

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from stridewise.backends.buffer import Lease
+from stridewise.backends.choices import all_choices
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.registry import DeviceLike, as_cuda_device, as_device
 from stridewise.backends.user_pool import PoolLike, using
 from stridewise.core.dtypes import DTypeLike, as_dtype
-from stridewise.core.errors import ArgumentError, ShapeError, SharingError
+from stridewise.core.errors import ArgumentError, DeviceError, ShapeError, SharingError
 from stridewise.core.layout import LayoutLike, as_layout
 from stridewise.core.shapes import ShapeLike, as_integer, as_integers, as_shape
 from stridewise.core.strides import dense_strides, span
@@ -44,6 +45,8 @@ def asarray(
     stays = not shares and as_device(device) is CPU
     with using(pool if stays else None, CPU):
         source = as_tensor(obj if memory is None else memory, dtype)
+        if stays and all_choices and source._buffer.pool is None:  # numbers are made outside pools
+            source = source.copy()
     result = source.to(device, dtype=dtype, layout=layout, copy=bool(copy) and shares, pool=pool)
     if copy is False and not (shares and result is source):
         raise SharingError(
@@ -114,15 +117,11 @@ def from_pointer(
             f"{address:#x} is not the address of shape {shape} with strides {steps}."
         )
     elif as_device(device).is_gpu:
-        array = borrow(
-            as_cuda_device(as_device(device), "from_pointer"),
-            address,
-            dtype,
-            shape,
-            steps,
-            owner,
-            writable,
-        )
+        cuda = as_cuda_device(as_device(device), "from_pointer")
+        # A kernel that faults would spoil the context for every library in the process.
+        if (index := cuda.index_of_address(address)) != cuda.index:
+            raise DeviceError(f"{address:#x} is on cuda:{index}, not {cuda}.")
+        array = borrow(cuda, address, dtype, shape, steps, owner, writable)
     else:
         memory = np.asarray(Lease(start, nbytes, owner, writable))
         array = np.ndarray(shape, dtype, memory, -reach.low, steps)

@@ -9,7 +9,7 @@ from typing import Any
 import stridewise as sw
 from stridewise.backends.buffer import DeviceBuffer
 from stridewise.backends.device import Device
-from stridewise.backends.registry import as_cuda_device
+from stridewise.backends.registry import as_cuda_device, as_stream
 from stridewise.core.dtypes import DType, as_dtype, is_extended
 from stridewise.core.errors import DTypeError, Error, SharingError
 from stridewise.core.layout import infer_layout
@@ -27,13 +27,15 @@ def describe(x: sw.Tensor) -> dict[str, Any]:
     check_exportable(x)
     x._buffer.imported = True  # this protocol never says when the consumer has let go
     x._buffer.export()
+    device = as_cuda_device(x.device, "__cuda_array_interface__")
+    device.lead(device.own_stream)  # the stream named must last as long as the tensor
     return {
         "version": 3,
         "shape": x.shape,
         "typestr": x.dtype.str,
         "strides": x.strides,
         "data": (x._buffer.address + x._offset if x.size else 0, not x.writable),
-        "stream": as_cuda_device(x.device, "__cuda_array_interface__").stream,
+        "stream": device.own_stream,
     }
 
 
@@ -54,8 +56,8 @@ def from_interface(producer: Any) -> sw.Tensor:
         device = as_cuda_device(
             f"cuda:{device.index_of_address(address)}", "__cuda_array_interface__"
         )
-    if interface.get("stream"):
-        device.order(interface["stream"], device.stream)
+    if interface.get("stream") is not None:
+        device.follow(as_stream(interface["stream"]))
     strides = interface.get("strides") or [dtype.itemsize * step for step in dense_strides(shape)]
     return borrow(device, address, dtype, shape, tuple(strides), producer, not read_only)
 

@@ -8,6 +8,8 @@ CUDA's memory crosses likewise, as an array that is never read, with the device 
 from __future__ import annotations
 
 import ctypes
+import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,10 @@ import numpy as np
 import stridewise as sw
 from stridewise.backends.buffer import address_of
 from stridewise.backends.device import Device
-from stridewise.backends.registry import LEGACY_STREAM, as_cuda_device
+from stridewise.backends.registry import LEGACY_STREAM, as_cuda_device, as_stream
 from stridewise.core import dtypes
 from stridewise.core.dtypes import NDArray
-from stridewise.core.errors import ArgumentError, DTypeError, SharingError
+from stridewise.core.errors import ArgumentError, DTypeError, Error, SharingError
 from stridewise.tensors.cuda_sharing import borrow
 from stridewise.tensors.sharing import array_over, check_exportable
 
@@ -89,7 +91,7 @@ def export_capsule(
     wanted = device_code(x.device) if device is None else tuple(device)
     if wanted not in (device_code(x.device), CPU_DEVICE) or wanted[0] == _DEVICE_TYPES["opencl"]:
         raise SharingError(f'cannot export {x._form} to DLPack device {wanted}. Use x.to("cpu").')
-    if wanted == CPU_DEVICE and stream is not None and stream != -1:
+    if not x.device.is_gpu and stream is not None and stream != -1:
         raise ArgumentError(f"a tensor on the CPU has no streams, but stream is {stream!r}.")
     moves = wanted != device_code(x.device)
     obstacle = f"it is on {x.device}" if moves else _obstacle_to_sharing(x, max_version)
@@ -98,21 +100,47 @@ def export_capsule(
     if obstacle or copy:
         x = x.to("cpu" if moves else None, copy=True)
 
+    cuda = as_cuda_device(x.device, "DLPack") if x.device.is_gpu and stream != -1 else None
+    if cuda is not None:
+        stream = LEGACY_STREAM if stream is None else as_stream(stream)
+        cuda.lead(stream)
+
     array = array_over(x).view(
         dtypes.bits_dtype(x.dtype) if dtypes.is_extended(x.dtype) else x.dtype
     )
     # An axis of size 1 may still have a negative stride.
     forwards: Any = (*(slice(None, None, -1 if step < 0 else 1) for step in x.strides), ...)
-    capsule = array[forwards].__dlpack__(max_version=max_version)
-    del array  # it may have a GPU's address, so no traceback may show it
+    try:
+        array = array[forwards]
+        if cuda is not None:
+            array = np.asarray(_Handover(array, cuda, stream))
+        capsule = array.__dlpack__(max_version=max_version)
+    finally:
+        del array  # it may have a GPU's address, so no traceback may show it
     head = _head(capsule)
     head.code, head.device[:] = _CODES.get(x.dtype.name, head.code), wanted
     if (obstacle or copy) and max_version is not None and max_version[0] >= 1:
         ctypes.c_uint64.from_address(ctypes.addressof(head) - 8).value |= _COPIED
-    if x.device.is_gpu and stream != -1:
-        cuda = as_cuda_device(x.device, "DLPack")
-        cuda.order(cuda.stream, stream or LEGACY_STREAM)
+    if x.device.is_gpu and not x.size:
+        head.data = None  # rather than an address on the host
     return capsule
+
+
+class _Handover:
+    """Holds memory for a consumer, and then orders our reuse of it after the consumer's work."""
+
+    def __init__(self, array: NDArray, device: Any, stream: int) -> None:
+        self.__array_interface__ = array.__array_interface__
+        self._array, self._device, self._stream = array, device, stream
+
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if is_finalizing():
+            return
+        with suppress(Error):
+            if self._stream == LEGACY_STREAM:
+                self._device.follow(self._stream)
+            else:  # it may have been destroyed, or be another thread's
+                self._device.follow_all()
 
 
 def _obstacle_to_sharing(x: sw.Tensor, max_version: tuple[int, int] | None) -> str | None:
@@ -135,7 +163,8 @@ class _Producer:
 
 def import_memory(source: Any, *, to_cpu: bool, copy: bool | None) -> NDArray | sw.Tensor:
     """Return a producer's or a bare capsule's memory: the host's as an array, else as a tensor."""
-    capsule = source if type(source).__name__ == "PyCapsule" else _request(source, to_cpu, copy)
+    is_bare = type(source).__name__ == "PyCapsule"
+    capsule, is_ordered = (source, False) if is_bare else _request(source, to_cpu, copy)
     head = _head(capsule)
     (family, index), code, bits, lanes = head.device, head.code, head.bits, head.lanes
     if family not in (*_HOST_DEVICE_TYPES, *_CUDA_DEVICE_TYPES):
@@ -143,6 +172,8 @@ def import_memory(source: Any, *, to_cpu: bool, copy: bool | None) -> NDArray | 
             f"the data is on DLPack device {(family, index)}, not on the CPU or CUDA."
         )
     device = as_cuda_device(f"cuda:{index}", "DLPack") if family in _CUDA_DEVICE_TYPES else None
+    if device is not None and not is_ordered:  # a producer given no stream assumes this one
+        device.follow(LEGACY_STREAM)
     head.code, head.device[:] = _UNSIGNED if code in _NAMES else code, CPU_DEVICE
     try:
         array: NDArray = np.from_dlpack(_Producer(capsule))
@@ -150,19 +181,24 @@ def import_memory(source: Any, *, to_cpu: bool, copy: bool | None) -> NDArray | 
         raise DTypeError(
             f"cannot import DLPack type code {code} with {bits} bits and {lanes} lanes: {error}"
         ) from None
+    finally:  # the producer's deleter reads these, as does the next consumer if we refuse
+        head.code, head.device[:] = code, (family, index)
     array = array.view(dtypes.extended_dtype(_NAMES[code])) if code in _NAMES else array
     if device is None:
         return array
-    layout = (address_of(array), dtypes.as_dtype(array.dtype), array.shape, array.strides)
-    return borrow(device, *layout, _Producer(array), array.flags.writeable)
+    address, dtype, shape, strides = address_of(array), array.dtype, array.shape, array.strides
+    owner, writable = _Producer(array), array.flags.writeable
+    del array  # it has a GPU's address, so no traceback may show it
+    return borrow(device, address, dtypes.as_dtype(dtype), shape, strides, owner, writable)
 
 
-def _request(source: Any, to_cpu: bool, copy: bool | None) -> Any:
+def _request(source: Any, to_cpu: bool, copy: bool | None) -> tuple[Any, bool]:
+    """Return a producer's capsule, and whether the producer has made our stream wait."""
     if not hasattr(source, "__dlpack__"):
         raise DTypeError(f"a {type(source).__name__} has no __dlpack__ method. Try sw.asarray.")
     family, index = getattr(source, "__dlpack_device__", lambda: CPU_DEVICE)()
     ordering = {}
-    if family in _CUDA_DEVICE_TYPES and not to_cpu:  # the producer makes our stream wait
+    if family in _CUDA_DEVICE_TYPES and not to_cpu:
         ordering["stream"] = as_cuda_device(f"cuda:{index}", "DLPack").stream
     options: dict[str, Any] = {"max_version": _VERSION}
     if to_cpu:
@@ -170,6 +206,6 @@ def _request(source: Any, to_cpu: bool, copy: bool | None) -> Any:
     if copy is False:
         options["copy"] = False
     try:
-        return source.__dlpack__(**options, **ordering)
+        return source.__dlpack__(**options, **ordering), bool(ordering)
     except TypeError:  # a producer from before DLPack 1.0
-        return source.__dlpack__(**ordering)
+        return source.__dlpack__(**ordering), bool(ordering)

@@ -39,7 +39,7 @@ def compile_cubin(source: Source, architecture: str) -> bytes:
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
             log = bytearray(_call(nvrtc.nvrtcGetProgramLogSize, program))
             _call(nvrtc.nvrtcGetProgramLog, program, log)
-            reason = log.decode(errors="replace")
+            reason = log.decode(errors="replace").rstrip("\0\n")
             raise DeviceError(f"NVRTC cannot build {source.name} for {architecture}: {reason}")
         cubin = bytearray(_call(nvrtc.nvrtcGetCUBINSize, program))
         _call(nvrtc.nvrtcGetCUBIN, program, cubin)

@@ -1,10 +1,13 @@
 """A CUDA device: its primary context, and one stream at a time."""
 
+import threading
 from array import array
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
+
+import numpy as np
 
 from stridewise.backends.buffer import Buffer, DeviceBuffer
 from stridewise.backends.cuda import driver
@@ -14,13 +17,17 @@ from stridewise.backends.gpu.device import GpuDevice, gpu_target
 from stridewise.backends.gpu.render import Source
 from stridewise.backends.pool import Block, CachingPool
 from stridewise.core.dtypes import NDArray
+from stridewise.core.errors import DeviceError
 
 __all__ = ["CudaDevice", "find_hardware"]
 
 _GROUP_SIZE = 256
 _STAGE_BYTES = 8 << 20  # an upload goes in pieces, each staged while the one before it travels
-_STAGES_IN_FLIGHT = 8
+_STAGED_BYTES = 64 << 20
+_MOST_STAGES = 256  # scalars are uploads too, and a few of those must not stall the host
 _NON_BLOCKING, _DISABLE_TIMING = 1, 2  # the driver's flags for streams and for events
+
+_opening = threading.Lock()
 
 
 class CudaDevice(GpuDevice):
@@ -38,46 +45,97 @@ class CudaDevice(GpuDevice):
         )
         target = gpu_target("cuda", f"sm_{major}{minor}", _GROUP_SIZE)
         super().__init__(f"cuda:{index}", target, call("cuDeviceTotalMem", hardware))
-        self.index, self._context = index, call("cuDevicePrimaryCtxRetain", hardware)
-        with current(self._context):
-            self.stream = int(call("cuStreamCreate", _NON_BLOCKING))
-        self._pinned = CachingPool(_STAGES_IN_FLIGHT * _STAGE_BYTES, self._request_pinned)
+        self.index, self._hardware = index, hardware
+        self._opened: tuple[Any, int] | None = None
+        self._callers_streams: list[int] = []
+        self._pinned = CachingPool(_STAGED_BYTES, self._request_pinned)
         self._uploads: deque[tuple[Any, Buffer]] = deque()
+
+    def _open(self) -> tuple[Any, int]:
+        """A context takes hundreds of megabytes, so a device that is only listed gets none."""
+        if self._opened is None:
+            with _opening:
+                if self._opened is None:
+                    context = call("cuDevicePrimaryCtxRetain", self._hardware)
+                    with current(context):
+                        self._opened = context, int(call("cuStreamCreate", _NON_BLOCKING))
+        return self._opened
+
+    @property
+    def _context(self) -> Any:
+        return self._open()[0]
+
+    @property
+    def own_stream(self) -> int:
+        """The stream that is never destroyed."""
+        return self._open()[1]
+
+    @property
+    def stream(self) -> int:
+        """The stream on which work is queued now."""
+        return (self._callers_streams[-1:] or [self.own_stream])[0]
 
     def synchronize(self) -> None:
         """Wait until all work queued on this device is done."""
-        with current(self._context):
-            call("cuStreamSynchronize", self.stream)
-
-    def order(self, first: int, then: int) -> None:
-        """Make one stream wait for what another has queued so far. The host does not wait."""
-        if first != then:
+        if self._opened is not None:
             with current(self._context):
+                call("cuStreamSynchronize", self.stream)
+
+    def follow(self, stream: int) -> None:
+        """Order our later work after what another library has queued on a stream.
+
+        Finalisers call this, so it takes no lock.
+        """
+        self._order(stream, self.stream)
+
+    def follow_all(self) -> None:
+        """Wait for every library's work on this device, for when its stream may be gone."""
+        with current(self._context):
+            call("cuCtxSynchronize")
+
+    def lead(self, stream: int) -> None:
+        """Make a stream wait for what we have queued so far."""
+        with self._lock:
+            self._order(self.stream, stream)
+
+    def _order(self, first: int, then: int) -> None:
+        if first == then:
+            return
+        with current(self._context):
+            # An event is recorded in its stream's context, which may be another device's.
+            with current(call("cuStreamGetCtx", first)):
                 event = self._event_on(first)
+            try:
                 call("cuStreamWaitEvent", then, event, 0)
+            finally:
                 call("cuEventDestroy", event)
 
     @contextmanager
     def on_stream(self, stream: int) -> Iterator[None]:
         """Queue work on another stream for the length of a block."""
-        before = self._switch_to(stream)
+        with self._lock, current(self._context):
+            if int(call("cuStreamGetCtx", stream)) != int(self._context):
+                raise DeviceError(f"stream {stream:#x} is not in the primary context of {self}.")
+            self.lead(stream)
+            self._callers_streams.append(stream)
         try:
             yield
         finally:
-            self._switch_to(before)
-
-    def _switch_to(self, stream: int) -> int:
-        with self._lock:
-            before = self.stream
-            self.order(before, stream)
-            self.stream = stream
-        return before
+            with self._lock:  # the blocks of several threads need not end in order
+                streams, before = self._callers_streams, self.stream
+                del streams[len(streams) - 1 - streams[::-1].index(stream)]
+                self.follow(before)
 
     def index_of_address(self, address: int) -> int:
         """Return the number of the device that some memory is on."""
         ordinal = driver.api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        with current(self._context):
+        with suppress(DeviceError):  # without a context first, since this device may stay unused
             return int(call("cuPointerGetAttribute", ordinal, address))
+        with current(self._context):
+            try:
+                return int(call("cuPointerGetAttribute", ordinal, address))
+            except DeviceError as error:
+                raise DeviceError(f"{address:#x} is not in CUDA's memory: {error}") from None
 
     def request_block(self, size: int) -> Block:
         """Return memory from the driver, or raise MemoryError."""
@@ -94,11 +152,8 @@ class CudaDevice(GpuDevice):
         """Queue a write from pinned copies of the host's bytes."""
         with self._lock, current(self._context):
             for start in range(0, source.nbytes, _STAGE_BYTES):
-                if len(self._uploads) >= _STAGES_IN_FLIGHT:
-                    event, _ = self._uploads.popleft()
-                    call("cuEventSynchronize", event)
-                    call("cuEventDestroy", event)
                 piece = source[start : start + _STAGE_BYTES]
+                self._make_room(piece.nbytes)
                 stage = self._pinned.allocate(piece.nbytes)
                 stage.memory[...] = piece
                 call(
@@ -110,9 +165,22 @@ class CudaDevice(GpuDevice):
                 )
                 self._uploads.append((self._event_on(self.stream), stage))
 
+    def _make_room(self, nbytes: int) -> None:
+        """Drop the stages that have arrived, and wait for more if too much is on its way."""
+        while self._uploads:
+            event = self._uploads[0][0]
+            if len(self._uploads) >= _MOST_STAGES or self._pinned.live + nbytes > _STAGED_BYTES:
+                call("cuEventSynchronize", event)
+            elif driver.api.cuEventQuery(event)[0]:
+                return
+            self._uploads.popleft()
+            call("cuEventDestroy", event)
+
     def download(self, buffer: Buffer, offset: int, nbytes: int) -> NDArray:
-        """Return a pinned copy of some bytes, once queued work has produced them."""
-        stage = self._pinned.allocate(nbytes)
+        """Return a copy of some bytes, once queued work has produced them."""
+        # Pinning is slow and scarce, so the driver takes a large copy through stages of its own.
+        pinned = nbytes <= _STAGE_BYTES
+        stage = self._pinned.allocate(nbytes) if pinned else Buffer(np.empty(nbytes, np.uint8))
         with self._lock, current(self._context):
             call("cuMemcpyDtoHAsync", stage.address, buffer.address + offset, nbytes, self.stream)
             call("cuStreamSynchronize", self.stream)
@@ -126,9 +194,12 @@ class CudaDevice(GpuDevice):
     def _build(self, source: Source) -> Any:
         cubin = compile_cubin(source, self.target.cpu)
         with current(self._context):
-            return call(
-                "cuModuleGetFunction", call("cuModuleLoadData", cubin), source.name.encode()
-            )
+            try:
+                module = call("cuModuleLoadData", cubin)
+            except MemoryError:  # code needs the device's memory too
+                self.pool.trim()
+                module = call("cuModuleLoadData", cubin)
+            return call("cuModuleGetFunction", module, source.name.encode())
 
     def launch(self, kernel: Any, arguments: Sequence[DeviceBuffer | int], groups: int) -> None:
         """Queue a kernel on so many blocks."""

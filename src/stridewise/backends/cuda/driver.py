@@ -11,6 +11,11 @@ from stridewise.core.errors import DeviceError, Error, OutOfMemoryError
 
 api: Any = driver
 
+_OLDEST_VERSION = 13000  # an older driver cannot load what NVRTC 13 makes
+_ADVICE = {
+    "CUDA_ERROR_NOT_INITIALIZED": ' CUDA does not survive a fork: start processes with "spawn".'
+}
+
 
 def call(name: str, *arguments: Any) -> Any:
     """Call a function of the driver, and return its result or raise its error."""
@@ -18,7 +23,7 @@ def call(name: str, *arguments: Any) -> Any:
     if status == api.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise OutOfMemoryError(f"{name} found no memory.")
     if status:
-        raise DeviceError(f"{name} failed with {status.name}.")
+        raise DeviceError(f"{name} failed with {status.name}.{_ADVICE.get(status.name, '')}")
     return results[0] if results else None
 
 
@@ -26,6 +31,8 @@ def find_hardware() -> list[Any]:
     """Return the driver's devices, or say what is missing."""
     try:
         call("cuInit", 0)
+        if (version := call("cuDriverGetVersion")) < _OLDEST_VERSION:
+            raise DeviceError(f"this driver is for CUDA {version // 1000}.{version % 1000 // 10}")
     except (RuntimeError, DeviceError) as error:
         raise DeviceError(
             f"no usable NVIDIA driver and GPU were found ({error}). Install a driver for CUDA 13."
