@@ -117,7 +117,8 @@ def test_a_capsule_describes_the_tensor(stand_in):
 def test_a_consumer_may_ask_for_a_copy_on_the_host(stand_in):
     x = on_gpu(N, 7)
     assert_array_equal(np.from_dlpack(x, device="cpu"), 7)
-    assert_array_equal(sw.from_dlpack(x.__dlpack__(stream=1, dl_device=(1, 0))).numpy(), 7)
+    with pytest.raises(sw.ArgumentError, match="no streams"):
+        x.__dlpack__(stream=1, dl_device=(1, 0))
     for options in ({"dl_device": (1, 0), "copy": False}, {"dl_device": (2, 1)}):
         with pytest.raises(BufferError):
             x.__dlpack__(**options)

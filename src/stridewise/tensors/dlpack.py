@@ -91,7 +91,7 @@ def export_capsule(
     wanted = device_code(x.device) if device is None else tuple(device)
     if wanted not in (device_code(x.device), CPU_DEVICE) or wanted[0] == _DEVICE_TYPES["opencl"]:
         raise SharingError(f'cannot export {x._form} to DLPack device {wanted}. Use x.to("cpu").')
-    if not x.device.is_gpu and stream is not None and stream != -1:
+    if wanted == CPU_DEVICE and stream is not None and stream != -1:
         raise ArgumentError(f"a tensor on the CPU has no streams, but stream is {stream!r}.")
     moves = wanted != device_code(x.device)
     obstacle = f"it is on {x.device}" if moves else _obstacle_to_sharing(x, max_version)
