@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ from stridewise.core.locks import fork_safe
 ALIGNMENT = 64
 _SIZE_CLASS_BITS = 3  # eight sizes to each doubling, so a block wastes an eighth at most
 _lock = fork_safe(threading.Lock())  # one for all pools, since a fork hook cannot be taken back
+_pools: weakref.WeakSet[CachingPool] = weakref.WeakSet()
 
 
 class Block(NamedTuple):
@@ -73,6 +75,8 @@ class CachingPool(Account):
         self._by_size: dict[int, list[Block]] = {}
         self._by_age: dict[int, Block] = {}  # keyed by address, oldest first
         self._returned: deque[tuple[Block, Sequence[Account]]] = deque()
+        with _lock:
+            _pools.add(self)
 
     def allocate(self, nbytes: int, accounts: Sequence[Account] = ()) -> Buffer:
         """Return `nbytes` of uninitialised memory, and charge it to `accounts` while it lives."""
@@ -140,6 +144,8 @@ class CachingPool(Account):
         if not blocks:
             return None
         newest = blocks.pop()  # the likeliest to be in the processor's cache
+        if not blocks:
+            del self._by_size[size]
         del self._by_age[newest.address]
         self.cached -= size
         return newest
@@ -151,11 +157,20 @@ class CachingPool(Account):
             raise OutOfMemoryError(
                 f"cannot allocate {requested:,} bytes within a limit of {self.limit:,}: {state}."
             )
-        for keep in (room, 0):
-            self._trim(keep)
+        self._trim(room)
+        for has_failed in (False, True):
+            if has_failed:
+                self._release_all()
             with suppress(MemoryError):
                 self.requests += 1
                 return self._ask_system(max(size, 1))._replace(size=size)
         raise OutOfMemoryError(
             f"cannot allocate {requested:,} bytes: {state}, and releasing those did not help."
         )
+
+    def _release_all(self) -> None:
+        """Empty the caches of all pools on this device: any of them may hold what is missing."""
+        for pool in _pools:
+            if pool._ask_system == self._ask_system:
+                pool._collect()
+                pool._trim(0)

@@ -76,9 +76,14 @@ class Pool:
     def reserve(self, nbytes: int, count: int = 1) -> None:
         """Have `count` blocks ready for tensors of `nbytes` each, or raise MemoryError now."""
         nbytes, count = _byte_count(nbytes, "nbytes"), _byte_count(count, "count")
-        held = [self._blocks.allocate(nbytes) for _ in range(count)]
-        self._blocks.capacity = max(self._blocks.capacity, self._blocks.live + self._blocks.cached)
-        held.clear()
+        blocks, peak, held = self._blocks, self._blocks.peak, []
+        try:
+            for _ in range(count):
+                held.append(blocks.allocate(nbytes))
+            blocks.capacity = max(blocks.capacity, blocks.live + blocks.cached)
+        finally:  # or a traceback would keep them live
+            held.clear()
+            blocks.peak = max(peak, self.stats().live)
 
     @contextmanager
     def scope(self) -> Iterator[Account]:

@@ -37,7 +37,9 @@ def ravel_multi_index(
         for axis, index in enumerate(coordinates)
     ]
     offsets = zeros(
-        shapes.broadcast_shapes(*(index.shape for index in indices)), dtype=dtypes.int64
+        shapes.broadcast_shapes(*(index.shape for index in indices)),
+        dtype=dtypes.int64,
+        device=next((index.device for index in indices if index.device.is_gpu), None),
     )
     for index, stride in zip(
         indices, dense_strides(shape, as_layout(layout, shape).order), strict=True

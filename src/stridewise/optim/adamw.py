@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stridewise.core import dtypes
 from stridewise.core.errors import ArgumentError
 from stridewise.optim.groups import ParamGroup, check_number
 from stridewise.optim.optimizer import Optimizer, Params
@@ -45,9 +44,9 @@ class AdamW(Optimizer):
         mean, square = state["exp_avg"], state["exp_avg_sq"]
         _average(mean, grad, beta1, 1 - beta1, out=mean)
         _average_square(square, grad, beta2, 1 - beta2, out=square)
-        # These two are found in float64, since 1 - beta ** step cancels most digits at first.
+        # These two take the rate's wide dtype, since 1 - beta ** step cancels most digits at first.
         stride = _corrected_rate(rate, beta1, step)
-        gain = _root_correction(as_tensor(beta2, dtypes.float64), step)
+        gain = _root_correction(as_tensor(beta2, rate.dtype), step)
         _move(x, mean, square, stride, gain, group["eps"], rate, group["weight_decay"], out=x)
 
 

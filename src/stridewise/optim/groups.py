@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from numbers import Real
 from typing import Any
 
-from stridewise.core import dtypes
 from stridewise.core.errors import ArgumentError
 from stridewise.ops.creation import zeros
+from stridewise.tensors.devices import widest_float
 from stridewise.tensors.tensor import Tensor
 
 
 class ParamGroup(MutableMapping[str, Any]):
-    """A mapping whose "lr" is one float64 tensor for life: assignments write into it.
+    """A mapping whose "lr" is one tensor for life, of the widest float: assignments write into it.
 
     A traced step therefore follows a schedule without being traced again.
     """
@@ -22,7 +22,8 @@ class ParamGroup(MutableMapping[str, Any]):
     ) -> None:
         check(entries)
         self._check = check
-        rate = zeros((), dtype=dtypes.float64, device=entries["params"][0].device)
+        device = entries["params"][0].device
+        rate = zeros((), dtype=widest_float(device), device=device)
         self._entries = {**entries, "lr": rate}
         self["lr"] = entries["lr"]
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import stridewise as sw
 from stridewise.backends.device import Device
-from stridewise.core.dtypes import DType
+from stridewise.core.dtypes import DType, float64
 from stridewise.core.errors import BoundsError, DeviceError, DTypeError, ReadOnlyError, ShapeError
 from stridewise.core.promotion import keeps_kind
 from stridewise.ir.casts import has_kernels
 from stridewise.tensors import tape
 from stridewise.tensors.calls import Call, find_call, recent
+from stridewise.tensors.devices import widest_float
 from stridewise.tensors.form import Form
 from stridewise.tensors.making import wrap
 from stridewise.tensors.modes import interceptors, modes
@@ -48,17 +49,26 @@ def apply(primitive: Primitive, *inputs: sw.Tensor, out: sw.Tensor | None = None
 
 def assign(out: sw.Tensor, source: sw.Tensor) -> sw.Tensor:
     """Write `source` into `out`, broadcasting and casting it, from any device."""
-    if source._form.device is not out._form.device and (source.ndim or source.device.is_gpu):
+    if source._form.device is not out._form.device and (
+        source.ndim or source.device.is_gpu or _casts_first(source, out.device, out.dtype)
+    ):
         source = transfer(source, out.device, out.dtype)
     return _write(Copy(out._form), (source,), out)
 
 
 def transfer(x: sw.Tensor, device: Device, goal: DType) -> sw.Tensor:
     """Return `x` on another device, in its layout. A cast that no GPU can do comes first."""
-    cast_here = not x.device.is_gpu and not has_kernels(x.dtype, goal)
-    if not x.is_dense or (cast_here and x.dtype != goal):
+    cast_here = _casts_first(x, device, goal)
+    if cast_here or not (x.is_dense or (x.device.is_gpu and x.itemsize > 8)):
         x = apply(Copy(x._form.fresh(dtype=goal if cast_here else None)), x)
     return apply(Transfer(x._form.fresh().on(device)), x)
+
+
+def _casts_first(x: sw.Tensor, device: Device, goal: DType) -> bool:
+    """Whether the host must cast `x` for a device. Even casts of integers may need float64."""
+    if x.device.is_gpu or x.dtype == goal:
+        return False
+    return not has_kernels(x.dtype, goal) or widest_float(device) != float64
 
 
 def deliver(result: sw.Tensor, out: sw.Tensor | None, operation: str) -> sw.Tensor:

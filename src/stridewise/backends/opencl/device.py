@@ -48,7 +48,8 @@ class OpenClDevice(GpuDevice):
         self._queue = cl.CommandQueue(self._context)
         self._uploads: deque[Any] = deque()
         exact = hardware.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        self._options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if exact else []
+        self._options = ["-w"]  # some compilers count their warnings on stderr
+        self._options += ["-cl-fp32-correctly-rounded-divide-sqrt"] if exact else []
 
     def synchronize(self) -> None:
         """Wait until all work queued on this device is done."""

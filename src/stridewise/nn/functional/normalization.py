@@ -156,7 +156,7 @@ def _normalize(
         mean, variance = moments(x, axes)
         scale = _inverse_deviation(variance, eps)
     parameters = [
-        broadcast_to(as_tensor(default, mean.dtype), aligned)
+        broadcast_to(as_tensor(default, mean.dtype).to(x.device), aligned)
         if given is None
         else as_tensor(given).reshape(aligned)
         for given, default in [(weight, 1), (bias, 0)]

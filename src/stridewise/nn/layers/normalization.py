@@ -13,6 +13,7 @@ from stridewise.nn.module import Module
 from stridewise.nn.parameter import Parameter
 from stridewise.ops.creation import ones, zeros
 from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.devices import widest_float
 from stridewise.tensors.tensor import Tensor
 
 
@@ -60,7 +61,8 @@ class _BatchNorm(Module):
             return F.batch_norm(x, mean, variance, self.weight, self.bias, eps=self.eps)
         if count is None or not self.track_running_stats:
             return F.batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
-        share = 1 / (count + 1).to(dtype=dtypes.float64) if self.momentum is None else self.momentum
+        wide = widest_float(x.device)
+        share = 1 / (count + 1).to(dtype=wide) if self.momentum is None else self.momentum
         result = F.batch_norm(x, mean, variance, self.weight, self.bias, True, share, self.eps)
         count += 1
         return result
