@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo classify test lint benchmark
+.PHONY: demo classify test test-gpu lint benchmark
 
 demo: $(VENV)/.installed-examples
 	$(BIN)/python examples/digits.py --output build/digits.safetensors
@@ -15,6 +15,12 @@ classify: $(VENV)/.installed-examples
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+# Needs an NVIDIA GPU. The first line fails without one, where the tests would only skip.
+test-gpu: $(VENV)/.installed-test $(VENV)/.installed-cuda
+	$(BIN)/python -c 'import stridewise as sw; sw.synchronize("cuda:0")'
+	STRIDEWISE_TEST_DEVICE=cuda:0 $(BIN)/python -m pytest tests/devices
+	$(BIN)/python -m benchmarks.gpu
 
 # mypy reads the types of the packages that the examples import.
 lint: $(VENV)/.installed-lint $(VENV)/.installed-examples

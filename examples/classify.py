@@ -21,7 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parse_arguments(argv)
     status = 0
     try:
-        model, labels = read_network(options.weights).eval(), read_labels(options.labels)
+        with explained(f"cannot use the device {options.device!r}"):
+            device = sw.empty(0, device=options.device).device
+        model, labels = read_network(options.weights).eval().to(device), read_labels(options.labels)
         for photo in options.photos:
             try:
                 with explained(f"cannot read the photo {photo!r}"):
@@ -29,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             except InputError as error:
                 status = complain(__file__, error)
                 continue
-            chances = predict(normalise(pixels[None], options.layout), model)
+            chances = predict(normalise(pixels[None], options.layout).to(device), model)
             print_ranking(photo, chances, labels, options.top)
     except InputError as error:
         return complain(__file__, error)
@@ -57,6 +59,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         choices=("NHWC", "NCHW"),
         default="NHWC",
         help="how activations lie in memory (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--device", default="cpu", help="such as cuda:0 or opencl:0 (default: %(default)s)"
     )
     parser.add_argument(
         "--top", type=int, default=3, metavar="K", help="classes to show (default: %(default)s)"

@@ -7,6 +7,9 @@ import pytest
 import stridewise as sw
 from stridewise.backends.registry import as_device
 
+# Building kernels is most of these tests' time, and PoCL saves a third by not vectorising them.
+os.environ.setdefault("POCL_WORK_GROUP_METHOD", "loops")
+
 
 def missing(reason):
     """Skip for want of something, unless this is a strict run."""

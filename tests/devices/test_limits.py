@@ -1,0 +1,95 @@
+"""Devices that lack float64, and those that are not there at all."""
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+from tests.devices.families import operands
+from tests.devices.support import assert_follows_the_cpu, assert_like_the_cpus
+from tests.runtime.children import run_python
+
+
+@pytest.fixture(scope="module")
+def narrow(device):
+    """An OpenCL device without float64, as many mobile and Intel GPUs are."""
+    if not str(device).startswith("opencl"):
+        pytest.skip("only OpenCL devices may lack float64")
+    from stridewise.backends.opencl.device import OpenClDevice, find_hardware
+
+    return OpenClDevice(91, find_hardware()[int(str(device).split(":")[1])], masks_float64=True)
+
+
+def test_narrower_floats_need_no_float64(narrow):
+    assert (sw.asarray([1.5, 2], sw.float16, device=narrow) * 2).tolist() == [3, 4]
+    assert sw.ones((4000, 2), dtype=sw.float16, device=narrow).sum(0).tolist() == [4000, 4000]
+    values = 100 + np.random.default_rng(0).standard_normal(100_000, np.float32)
+    assert_follows_the_cpu(lambda x: (x.sum(), x.var(), sw.exp(-x / 50)), narrow, values)
+
+
+def test_float64_gives_a_clear_error(narrow):
+    x = sw.asarray(np.ones(2), device=narrow)
+    with pytest.raises(sw.DTypeError, match=r"needs float64, which .* lacks\. Use float32"):
+        x + x
+
+
+def test_float64_is_narrowed_on_its_way_there(narrow):
+    x = sw.asarray(np.array([1.5, 2.5]), sw.float32, device=narrow)
+    x[0] = np.array(0.5)
+    assert x.tolist() == [0.5, 2.5]
+
+
+@pytest.mark.parametrize("kind", ["SGD", "AdamW"])
+def test_optimisers_need_no_float64(narrow, kind):
+    def stepped(device):
+        x, grad = operands(device, 9, 9)
+        x.requires_grad, x.grad = True, grad
+        optimizer = getattr(sw.optim, kind)([x], lr=0.1)
+        optimizer.step()
+        optimizer.param_groups[0]["lr"] *= 0.5
+        optimizer.step()
+        return [x.detach()]
+
+    assert_like_the_cpus(stepped(narrow), stepped("cpu"), narrow)
+
+
+ASK = """
+assert (sw.ones(2) + 1).tolist() == [2, 2]
+assert not any(str(each).startswith("{0}") for each in sw.devices())
+try:
+    sw.ones(2, device="{0}:0")
+except sw.DeviceError as error:
+    print(error)
+"""
+
+
+@pytest.mark.parametrize(("family", "package"), [("opencl", "pyopencl"), ("cuda", "cuda")])
+def test_a_missing_package_names_the_extra(family, package):
+    message = run_python(f"sys.modules[{package!r}] = None" + ASK.format(family))
+    assert f'pip install ".[{family}]"' in message
+
+
+def test_a_missing_driver_says_what_to_install(device):
+    if not str(device).startswith("opencl"):
+        pytest.skip("this is about OpenCL's loader")
+    code = """
+import pyopencl
+def no_platforms():
+    raise pyopencl.LogicError("clGetPlatformIDs failed: PLATFORM_NOT_FOUND_KHR")
+pyopencl.get_platforms = no_platforms
+"""
+    assert "no OpenCL driver was found. Install" in run_python(code + ASK.format("opencl"))
+
+
+def test_importing_loads_no_back_end():
+    assert run_python("print({'pyopencl', 'cuda.bindings'} & set(sys.modules))") == "set()"
+
+
+@pytest.mark.parametrize("name", ["gpu", "opencl:-1", "cuda:", 0])
+def test_a_name_that_is_no_device(name):
+    with pytest.raises(sw.DeviceError, match="there is no device"):
+        sw.ones(1, device=name)
+
+
+def test_an_index_beyond_the_last_device(device):
+    with pytest.raises(sw.DeviceError, match=r"there is no device .* has \d"):
+        sw.ones(1, device=f"{str(device).split(':')[0]}:99")
