@@ -52,6 +52,15 @@ def test_optimisers_need_no_float64(narrow, kind):
     assert_like_the_cpus(stepped(narrow), stepped("cpu"), narrow)
 
 
+def test_a_checkpoint_in_float64_loads(narrow):
+    saved, layer = sw.nn.Linear(2, 3).to(dtype=sw.float64), sw.nn.Linear(2, 3).to(narrow)
+    optimizer = sw.optim.AdamW(layer.parameters())
+    layer.load_state_dict(saved.state_dict())
+    optimizer.load_state_dict(sw.optim.AdamW(saved.parameters(), lr=0.5).state_dict())
+    assert layer.weight.tolist() == saved.weight.astype(sw.float32).tolist()
+    assert float(optimizer.param_groups[0]["lr"]) == 0.5
+
+
 ASK = """
 assert (sw.ones(2) + 1).tolist() == [2, 2]
 assert not any(str(each).startswith("{0}") for each in sw.devices())

@@ -71,4 +71,4 @@ def copy_state(targets: Mapping[str, Tensor], sources: Mapping[str, Tensor]) -> 
         # A source that is also a target could be overwritten before its turn.
         safe = {name: x.copy() if id(x._buffer) in written else x for name, x in sources.items()}
         for name, source in safe.items():
-            targets[name].copy_from(source.to(targets[name].device))
+            targets[name].copy_from(source)
