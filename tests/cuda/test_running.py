@@ -1,5 +1,6 @@
 """Kernels, transfers, memory and streams, on the stand-in."""
 
+import gc
 import os
 import threading
 import warnings
@@ -214,3 +215,15 @@ def test_an_old_driver_and_a_missing_device_are_named(stand_in):
     stand_in["version"] = 13000
     with pytest.raises(sw.DeviceError, match="cuda has 2"):
         on_gpu(1, 0, "cuda:2")
+
+
+def test_memory_that_the_cycle_collector_returns_is_still_there(stand_in):
+    cycle = [on_gpu(9, 3)]
+    cycle.append(cycle)
+    first = address(cycle[0])
+    del cycle
+    gc.collect()
+    assert stand_in.used() == 36
+    x = on_gpu(9, 4)
+    assert address(x) == first
+    assert_array_equal(x.numpy(), 4)

@@ -1,6 +1,7 @@
 """DLPack, `__cuda_array_interface__` and pointers, with the stand-in as the other library."""
 
 import ctypes
+import gc
 import weakref
 
 import numpy as np
@@ -245,3 +246,18 @@ def test_a_pointer_is_borrowed_or_copied(stand_in):
     host = np.zeros(N, np.float32)
     with pytest.raises(sw.DeviceError, match="not in CUDA's memory"):
         sw.from_pointer(host.ctypes.data, (N,), sw.float32, owner=host, device="cuda:0")
+
+
+def test_an_owner_outlives_our_work_on_a_tensor_in_a_cycle(stand_in):
+    class Owner(Foreign):
+        def __del__(self):
+            stand_in.call("cuMemFree", self.address)
+
+    gc.disable()  # so that the owner stays the oldest, and is finalised first
+    cycle = [sw.asarray(with_interface(Owner(stand_in)))]
+    cycle.append(cycle)
+    y, used = cycle[0] * cycle[0], stand_in.used()
+    del cycle
+    gc.collect()
+    assert_array_equal(y.numpy(), 49)
+    assert stand_in.used() == used - 4 * N

@@ -8,6 +8,7 @@ from typing import Any
 
 import stridewise as sw
 from stridewise.backends.buffer import DeviceBuffer
+from stridewise.backends.cuda.lifetimes import shielded
 from stridewise.backends.device import Device
 from stridewise.backends.registry import as_cuda_device, as_stream
 from stridewise.core.dtypes import DType, as_dtype, is_extended
@@ -99,7 +100,7 @@ class _Loan:
     """Keeps an owner until the work that we queued on its memory is done."""
 
     def __init__(self, device: Device, owner: Any) -> None:
-        self._device, self._owner = device, owner
+        self._device, self._owner = device, shielded(owner)
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
         if not is_finalizing():

@@ -13,6 +13,7 @@ from stridewise.backends.buffer import Buffer, DeviceBuffer
 from stridewise.backends.cuda import driver
 from stridewise.backends.cuda.compiler import compile_cubin
 from stridewise.backends.cuda.driver import Allocation, call, current, find_hardware
+from stridewise.backends.cuda.lifetimes import shielded
 from stridewise.backends.gpu.device import GpuDevice, gpu_target
 from stridewise.backends.gpu.render import Source
 from stridewise.backends.pool import Block, CachingPool
@@ -141,12 +142,13 @@ class CudaDevice(GpuDevice):
         """Return memory from the driver, or raise MemoryError."""
         with current(self._context):
             address = int(call("cuMemAlloc", size))
-        return Block(size, address, Allocation(self._context, address, "cuMemFree"), on_host=False)
+        memory = shielded(Allocation(self._context, address, "cuMemFree"))
+        return Block(size, address, memory, on_host=False)
 
     def _request_pinned(self, size: int) -> Block:
         with current(self._context):
             address = int(call("cuMemHostAlloc", size, 0))
-        return Block(size, address, Allocation(self._context, address, "cuMemFreeHost"))
+        return Block(size, address, shielded(Allocation(self._context, address, "cuMemFreeHost")))
 
     def upload(self, buffer: Buffer, offset: int, source: NDArray) -> None:
         """Queue a write from pinned copies of the host's bytes."""
