@@ -225,5 +225,6 @@ WITHOUT_GRADIENT = {
         "shift_right",
     ],
     "the result is positions": ["ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions"],
+    "it needs a device, and tests/devices checks its gradient": ["Transfer"],
 }
 # fmt: on

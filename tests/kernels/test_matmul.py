@@ -163,3 +163,10 @@ def test_views_of_one_buffer_do_not_share_a_packed_weight(kernels, rng):
     for view in (lambda w: w[0], lambda w: w[1], lambda w: w[0].T, lambda w: w[0, :33]):
         result = F.linear(x, view(weights))
         oracles.assert_sum_of_products(result, sw.float32, oracles.linear, a, view(values))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 448), (3, 192), (37, 64), (37, 128)])
+def test_a_matrix_with_whole_panels_is_read_where_it_lies(kernels, rng, rows, columns):
+    a, b = (rng.integers(-4, 5, shape).astype(np.float32) for shape in [(rows, 53), (53, columns)])
+    assert (sw.asarray(a) @ sw.asarray(b)).tolist() == (a @ b).tolist()
+    assert (sw.asarray(a) @ sw.asarray(b)[::-1]).tolist() == (a @ b[::-1]).tolist()

@@ -34,7 +34,6 @@ _LOG = (
     *(-0.49999988, 0.33333325, -0.2500161, 0.20002013, -0.1660843),
     *(0.14180596, -0.132475, 0.12914729, -0.0762317),
 )
-_TANH = (-0.333333, 0.13331936, -0.053784717, 0.020798625, -0.0058979667)
 _ERF = (0.12837917, -0.37612626, 0.11283579, -0.026853347, 0.005187162, -7.997853e-4, 7.806903e-5)
 _LOG_ERFC = (-1.8496056, -2.6389627, -0.8431736, -0.04125197, 0.009426983, -1.4565231e-3, 8.2356e-5)
 _SIN = (-0.1666666, 0.008333069, -0.00019809771, 2.6060677e-06)
@@ -61,27 +60,36 @@ def _power_of_two(exponent: Value) -> Value:
     return ((exponent + 127) << 23).reinterpret(F32)
 
 
-def _split_exp(x: Value) -> tuple[Value, Value]:
-    """Return m near 1 and the integer n for which e^x = m 2^n."""
+def _reduce_for_exp(x: Value) -> tuple[Value, Value]:
+    """Return the small r and the integer n for which e^x = e^r 2^n."""
     rounded = multiply_add(x, 1 / math.log(2), _ROUNDER)
     n = rounded - _ROUNDER
     rest = multiply_add(n, -_LN2_TAIL, multiply_add(n, -_LN2_HEAD, x))
-    return _polynomial(rest, _EXP), (rounded.reinterpret(I32) << 10) >> 10
+    return rest, (rounded.reinterpret(I32) << 10) >> 10
 
 
 def _moderate_exp(x: Value) -> Value:
     """Return e^x where that is known to be a normal number or NaN."""
-    mantissa, exponent = _split_exp(x)
-    return mantissa * _power_of_two(exponent)
+    rest, exponent = _reduce_for_exp(x)
+    return _polynomial(rest, _EXP) * _power_of_two(exponent)
+
+
+def _moderate_expm1(x: Value) -> Value:
+    """Return e^x - 1 likewise, without cancellation near 0."""
+    rest, exponent = _reduce_for_exp(x)
+    scale, square = _power_of_two(exponent), rest * rest
+    # Even and odd powers are two short chains, where Horner's rule is one long one.
+    higher = multiply_add(_polynomial(square, _EXP[3::2]), rest, _polynomial(square, _EXP[2::2]))
+    return multiply_add(multiply_add(square, higher, rest), scale, scale - 1)
 
 
 @_in_float32
 def exp(x: Value) -> Value:
     """Return e to the power of `x`."""
-    mantissa, exponent = _split_exp(greater(-104.0, lesser(89.0, x)))
+    rest, exponent = _reduce_for_exp(greater(-104.0, lesser(89.0, x)))
     # Scaling in two steps reaches the subnormals and infinity, which no single factor does.
     half = exponent >> 1
-    return mantissa * _power_of_two(half) * _power_of_two(exponent - half)
+    return _polynomial(rest, _EXP) * _power_of_two(half) * _power_of_two(exponent - half)
 
 
 @_in_float32
@@ -109,10 +117,8 @@ def log1p(x: Value) -> Value:
 @_in_float32
 def tanh(x: Value) -> Value:
     """Return the hyperbolic tangent."""
-    size, square = lesser(10.0, abs(x)), x * x
-    near_zero = multiply_add(size * square, _polynomial(square, _TANH), size)
-    elsewhere = 1 - 2 / (_moderate_exp(size + size) + 1)
-    return copysign(select(size < 0.6, near_zero, elsewhere), x)
+    grown = _moderate_expm1(2 * lesser(10.0, abs(x)))
+    return copysign(grown / (grown + 2), x)
 
 
 @_in_float32

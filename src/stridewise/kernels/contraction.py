@@ -19,6 +19,7 @@ from stridewise.kernels.plan import Operand, Plan
 # A tile's rows of `a` then stay in the first-level cache, and a block of `b` in the second.
 _DEPTH_BLOCK = 384
 _DEEPEST_IN_FLOAT32 = 64 * _DEPTH_BLOCK  # the sums of more blocks than this add up in float64
+_LONGEST_UNPACKED_ROW = 128
 _ENOUGH_TASKS = 16
 _LEAST_BLOCK = 48 * 32  # smaller blocks of the result would wait on memory
 _MULTIPLY_ADDS_PER_WORK = 8
@@ -26,7 +27,7 @@ _MULTIPLY_ADDS_PER_WORK = 8
 
 @dataclass(frozen=True)
 class Contraction(WithEpilogue):
-    """A contraction whose `b` is packed already."""
+    """A contraction whose `b` is in panels already."""
 
     a: Operand
     panels: Operand
@@ -108,7 +109,11 @@ def plan_contraction(
         tile = _choose_tile(plan.target, a.dtype, rows, columns)
     packed = (ceil_div(columns, tile.columns), depth, tile.columns)
     shape, pack = (*b.shape[:batch_rank], *packed), partial(_pack_panels, batch_rank=batch_rank)
-    if b_is_weight:
+    if not plan.target.is_gpu and (
+        as_it_lies := _panels_in_place(b, batch_rank, a.dtype, rows, tile)
+    ):
+        panels = as_it_lies
+    elif b_is_weight:
         panels = plan.derived(a.dtype, shape, pack, b)
     else:
         panels = plan.temporary(a.dtype, shape)
@@ -167,6 +172,20 @@ def _depth_runs(shape: Sequence[int], strides: Sequence[int], by_tap: bool) -> t
     taps, pieces = np.divmod(np.arange(offsets.size), starts.size)
     lengths = np.minimum(piece, length - starts)[pieces]
     return np.stack([offsets, np.cumsum(lengths) - lengths, lengths, 1 << taps], axis=1), step
+
+
+def _panels_in_place(
+    b: Operand, batch_rank: int, dtype: DType, rows: int, tile: Tile
+) -> Operand | None:
+    """Return `b` as panels without a copy, if it is read but once or its rows are short anyway."""
+    depth, (steps,) = merge_axes(b.shape[batch_rank:-1], b.strides[batch_rank:-1])
+    panels, rest = divmod(b.shape[-1], tile.columns)
+    if b.dtype != dtype or b.strides[-1] != 1 or rest or len(depth) != 1:
+        return None
+    if rows > tile.rows and abs(steps[0]) > _LONGEST_UNPACKED_ROW:
+        return None
+    shape, strides = (panels, *depth, tile.columns), (tile.columns, *steps, 1)
+    return b.view(b.shape[:batch_rank] + shape, b.strides[:batch_rank] + strides)
 
 
 def _pack_panels(plan: Plan, panels: Operand, b: Operand, batch_rank: int) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TypeAlias
 
-from stridewise.core.dtypes import DType, bits_dtype
+from stridewise.core.dtypes import DType, bits_dtype, float32
 from stridewise.core.strides import ceil_div, merge_axes
 from stridewise.ir.arrays import Array, local_array
 from stridewise.ir.builder import Builder, block_count, block_range
@@ -57,10 +57,12 @@ def elementwise(
     function: Casting,
     staging: tuple[Staging, ...],
     channels: int,
+    registers: int,
 ) -> None:
     """Emit `out = function(*inputs)`."""
     *outer, rows, columns = out.shape
     widest = k.target.lanes(out.dtype, *function.dtypes, *(x.dtype for x in inputs))
+    widest = max(widest, registers * min(widest, k.target.lanes(float32)))
     widths = (widest, widest // 4) if widest > 8 else (widest,)
     grid = (*outer, block_count(rows, block_rows), block_count(columns, block_columns))
 
@@ -127,7 +129,13 @@ class Map(Operation):
             function=function,
             staging=staging,
             channels=channels,
+            registers=_registers(self.cost),
         )
+
+
+def _registers(cost: int) -> int:
+    """Return how many vectors to compute side by side: a long chain waits on its own latency."""
+    return 1 if cost < 8 else 4 if cost < 32 else 2
 
 
 def _choose_block(

@@ -116,7 +116,6 @@ def _microkernel(
     columns = range(0, tile.columns, tile.lanes)
     vector = value_type(panel.dtype).vector(tile.lanes)
     totals = [[k.variable(0, vector) for _ in columns] for _ in range(tile.rows)]
-    panel = panel.with_strides(tile.columns, 1)
     with k.loop(block[1], start=block[0]) as index:
         run = Run(*(runs[index, field] for field in range(len(Run._fields))))
         lines, weights = lines_of(run), panel.starting_at(run.first_depth)
