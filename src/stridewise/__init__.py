@@ -48,7 +48,6 @@ from stridewise.core.errors import (
     TraceError,
 )
 from stridewise.core.layout import Layout
-from stridewise.io import load, load_all, save
 from stridewise.ops.creation import (
     arange,
     empty,
@@ -140,14 +139,15 @@ from stridewise.ops.sorting import argsort, sort, top_k
 from stridewise.ops.statistical import all, any, max, mean, min, prod, std, sum, var
 from stridewise.ops.synced import Synced
 from stridewise.tensors.tensor import Tensor
-from stridewise.transforms.compiler.compiled import compile, no_compile
 from stridewise.transforms.custom import custom_gradient
 from stridewise.transforms.debugging import detect_nan
 from stridewise.transforms.gradients import enable_grad, grad, no_grad, value_and_grad
-from stridewise.transforms.user_kernels.decorator import kernel
 
 if TYPE_CHECKING:
     from stridewise import nn, optim, random
+    from stridewise.io import load, load_all, save
+    from stridewise.transforms.compiler.compiled import compile, no_compile
+    from stridewise.transforms.user_kernels.decorator import kernel
 
 __version__ = "0.1.0"
 
@@ -159,14 +159,28 @@ float8_e4m3fn: _dtypes.DType
 float8_e4m3fnuz: _dtypes.DType
 float8_e5m2: _dtypes.DType
 float8_e5m2fnuz: _dtypes.DType
+_LATE = {
+    "load": "stridewise.io",
+    "load_all": "stridewise.io",
+    "save": "stridewise.io",
+    "compile": "stridewise.transforms.compiler.compiled",
+    "no_compile": "stridewise.transforms.compiler.compiled",
+    "kernel": "stridewise.transforms.user_kernels.decorator",
+}
 
 
 def __getattr__(name: str) -> _Any:
+    if name in _LATE:
+        return globals().setdefault(name, getattr(_import_module(_LATE[name]), name))
     if name in ("nn", "optim", "random"):
         return _import_module(f"stridewise.{name}")
     if name in _dtypes.EXTENDED_NAMES:
         return _dtypes.extended_dtype(name)
     raise AttributeError(f"module 'stridewise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 __all__ = [

@@ -23,6 +23,8 @@ Function: TypeAlias = Callable[..., Value]
 
 _BLOCK = 4096  # elements
 _TRANSPOSED_SIDE = 64
+_NARROW_BYTES = 1024
+_REORDERED_BYTES = 256 << 10
 _FEW_CHANNELS = 4
 _USUAL_RANK = 4  # lower ranks are padded to it, to share one kernel
 
@@ -122,6 +124,9 @@ class Map(Operation):
             return
         staging = tuple(_staging(x, channels, is_input=i > 0) for i, x in enumerate(operands))
         rows, columns = operands[0].shape[-2:]
+        is_copy = function.function is identity and operands[0].dtype == operands[1].dtype
+        if is_copy and _launch_reorder(plan, operands[0], operands[1], channels, staging):
+            return
         plan.launch(
             elementwise,
             *(operands[0], operands[1:], *_choose_block(rows, columns, channels, staging)),
@@ -131,6 +136,34 @@ class Map(Operation):
             channels=channels,
             registers=_registers(self.cost),
         )
+
+
+def _launch_reorder(
+    plan: Plan, out: Operand, source: Operand, channels: int, staging: Sequence[Staging]
+) -> bool:
+    """Copy without scratch, if one side is so narrow that a long block of it stays in cache."""
+    narrow, size = min(abs(out.strides[-2]), abs(source.strides[-1])), out.dtype.itemsize
+    others = [x for x, how in zip((out, source), staging, strict=True) if how is Staging.DIRECT]
+    if (
+        len(others) != 1
+        or others[0].strides[-1] != 1
+        or (not channels and narrow * size > _NARROW_BYTES)
+    ):
+        return False
+    (rows, columns), rows_first = out.shape[-2:], abs(source.strides[-1]) == narrow
+    length = _REORDERED_BYTES // (size * max(channels or narrow, _TRANSPOSED_SIDE // 4))
+    length -= length % _TRANSPOSED_SIDE
+    block = (rows, length) if channels or rows_first else (length, columns)
+    plan.launch(
+        relayout.reorder,
+        out,
+        source,
+        *block,
+        work=out.size,
+        channels=channels,
+        rows_first=rows_first,
+    )
+    return True
 
 
 def _registers(cost: int) -> int:

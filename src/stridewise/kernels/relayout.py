@@ -1,11 +1,13 @@
-"""Reordering a block through the first-level cache, so that arithmetic sees contiguous rows.
+"""Moving bits between layouts: straight into the result, or into scratch for arithmetic to read.
 
-Each mover takes two-axis arrays and a block's size, and copies bits.
+Each mover takes two-axis arrays and a block's size.
 """
+
+from collections.abc import Iterator
 
 from stridewise.core.dtypes import DType
 from stridewise.ir.arrays import Array
-from stridewise.ir.builder import Builder
+from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.values import Value, join, shuffle
 
 # Shuffles are cheapest within groups of this many bytes, however wide the vector.
@@ -17,20 +19,60 @@ def tile_side(dtype: DType) -> int:
     return _GROUP_BYTES // dtype.itemsize
 
 
-def transpose(k: Builder, out: Array, source: Array, rows: Value, columns: Value) -> None:
-    """Copy a block whose columns are contiguous in `source` into contiguous rows."""
+def reorder(
+    k: Builder,
+    out: Array,
+    source: Array,
+    block_rows: Value,
+    block_columns: Value,
+    *,
+    channels: int,
+    rows_first: bool,
+) -> None:
+    """Emit a plain copy between layouts. `channels` counts the rows, if they are interleaved."""
+    *outer, rows, columns = out.shape
+    grid = (*outer, block_count(rows, block_rows), block_count(columns, block_columns))
+    with k.parallel(*grid) as (*at, block_row, block_column):
+        top, height = block_range(block_row, block_rows, rows)
+        left, width = block_range(block_column, block_columns, columns)
+        blocks = [x.at(*at).starting_at(top, left) for x in (out, source)]
+        if not channels:
+            transpose(k, blocks[0], blocks[1], height, width, rows_first)
+        else:
+            mover = deinterleave if out.strides[-1] == 1 else interleave
+            mover(k, blocks[0], blocks[1], channels, width)
+
+
+def transpose(
+    k: Builder, out: Array, source: Array, rows: Value, columns: Value, rows_first: bool = False
+) -> None:
+    """Copy a block whose columns are contiguous in `source` into contiguous rows.
+
+    The outer loop decides which side is walked in a few long streams, which processors prefetch.
+    """
     side, widest = tile_side(source.dtype), k.target.vector_bytes // source.dtype.itemsize
     out, by_column = out.as_bits(), source.as_bits().with_strides(source.strides[1], 1)
-    for column, width in k.strips(columns, widest, side):
-        for row, height in k.strips(rows, side if width > 1 else 1):
-            lines = [by_column.load((column + j, row), height) for j in range(width)]
-            if height == 1:
-                out.store((row, column), join(lines))
-                continue
-            # One square to each group of the vector, and all squares transposed at once.
-            vectors = [join(lines[j::side]) for j in range(side)]
-            for i, vector in enumerate(_transpose_groups(vectors)):
-                out.store((row + i, column), vector)
+
+    def tiles() -> Iterator[tuple[Value, int, Value, int]]:
+        if rows_first:
+            for row, height in k.strips(rows, side):
+                for column, width in k.strips(columns, widest, side):
+                    yield row, height, column, width
+        else:
+            for column, width in k.strips(columns, widest, side):
+                for row, height in k.strips(rows, side):
+                    yield row, height, column, width
+
+    for row, height, column, width in tiles():
+        lines = [by_column.load((column + j, row), height) for j in range(width)]
+        if height == 1:
+            results = [join(lines)]
+        elif width == 1:
+            results = [shuffle(lines, [i]) for i in range(height)]
+        else:  # one square to each group of the vector, and all squares transposed at once
+            results = _transpose_groups([join(lines[j::side]) for j in range(side)])
+        for i, vector in enumerate(results):
+            out.store((row + i, column), vector)
 
 
 def _transpose_groups(vectors: list[Value]) -> list[Value]:
