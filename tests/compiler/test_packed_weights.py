@@ -108,6 +108,6 @@ def test_a_loop_packs_its_weight_once_and_each_slice_apart():
             x = x @ w[0] @ w[1]
         return x
 
-    fast, x, w = sw.compile(function), sw.eye(4), sw.arange(32.0).reshape(2, 4, 4) / 32
+    fast, x, w = sw.compile(function), sw.eye(5), sw.arange(50.0).reshape(2, 5, 5) / 50
     assert_near(fast(x, w, 3), function(x, w, 3))
     assert len({figure(explanation(fast, x, w, n), "those change") for n in (1, 3)}) == 1

@@ -118,7 +118,7 @@ def test_what_is_not_a_tensor_file_is_explained(tmp_path):
 
 def test_importing_loads_nothing_for_files():
     script = (
-        "import sys, numpy; before = set(sys.modules); import stridewise; "
+        "import sys, numpy; before = set(sys.modules); import stridewise.io; "
         "print(*set(sys.modules) - before)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
