@@ -81,7 +81,7 @@ class Computation(Primitive):
         planned = type(self).plan is not Computation.plan
         return planned and has_kernels(result.dtype, *(x.dtype for x in inputs))
 
-    def work(self, result: Form, *inputs: Form) -> int:
+    def work(self, result: Form, *inputs: Form) -> float:
         """Estimate NumPy's cost, in elements touched. Small work is not worth compiling for."""
         return max(x.size for x in (result, *inputs))
 

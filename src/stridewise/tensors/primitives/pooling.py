@@ -59,7 +59,7 @@ class Pool(Computation):
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
         plan_pool(plan, self.reducer(x.dtype), out, x, *self.reaches(*x.shape[2:]))
 
-    def work(self, result: Form, *inputs: Form) -> int:
+    def work(self, result: Form, *inputs: Form) -> float:
         return 8 * super().work(result, *inputs)  # the reference loops in Python
 
     def gradients(self, x: Form) -> Gradients:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from stridewise.core.dtypes import NDArray
 from stridewise.core.shapes import Shape
@@ -31,9 +31,9 @@ class UserKernel(Computation):
         """There is none, and `work` sees to it that none is wanted."""
         raise NotImplementedError(f"{self.name} runs only as a kernel.")
 
-    def work(self, result: Form, *inputs: Form) -> int:
+    def work(self, result: Form, *inputs: Form) -> float:
         """Outweigh any threshold, so that every size runs the kernel."""
-        return cast(int, math.inf)
+        return math.inf
 
     def plan(self, plan: Plan, out: Operand, *inputs: Operand) -> None:
         """Add the one launch."""
