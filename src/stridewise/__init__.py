@@ -144,8 +144,13 @@ from stridewise.transforms.debugging import detect_nan
 from stridewise.transforms.gradients import enable_grad, grad, no_grad, value_and_grad
 
 if TYPE_CHECKING:
-    from stridewise import nn, optim, random
+    from stridewise import fft, linalg, nn, optim, random, sparse, testing
+    from stridewise.core.spec import Spec
     from stridewise.io import load, load_all, save
+    from stridewise.report.comparison import Comparison, compare
+    from stridewise.report.html import to_html
+    from stridewise.report.sheets import plot_channels, plot_errors
+    from stridewise.report.text import to_text
     from stridewise.transforms.compiler.compiled import compile, no_compile
     from stridewise.transforms.user_kernels.decorator import kernel
 
@@ -163,6 +168,13 @@ _LATE = {
     "load": "stridewise.io",
     "load_all": "stridewise.io",
     "save": "stridewise.io",
+    "Spec": "stridewise.core.spec",
+    "Comparison": "stridewise.report.comparison",
+    "compare": "stridewise.report.comparison",
+    "to_text": "stridewise.report.text",
+    "to_html": "stridewise.report.html",
+    "plot_channels": "stridewise.report.sheets",
+    "plot_errors": "stridewise.report.sheets",
     "compile": "stridewise.transforms.compiler.compiled",
     "no_compile": "stridewise.transforms.compiler.compiled",
     "kernel": "stridewise.transforms.user_kernels.decorator",
@@ -172,7 +184,7 @@ _LATE = {
 def __getattr__(name: str) -> _Any:
     if name in _LATE:
         return globals().setdefault(name, getattr(_import_module(_LATE[name]), name))
-    if name in ("nn", "optim", "random"):
+    if name in ("fft", "linalg", "nn", "optim", "random", "sparse", "testing"):
         return _import_module(f"stridewise.{name}")
     if name in _dtypes.EXTENDED_NAMES:
         return _dtypes.extended_dtype(name)

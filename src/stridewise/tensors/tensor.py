@@ -85,6 +85,11 @@ class Tensor:
         return self._form.layout
 
     @property
+    def spec(self) -> sw.Spec:
+        """The shape, dtype and layout, as one value."""
+        return sw.Spec(self.shape, dtype=self.dtype, layout=self.layout)
+
+    @property
     def strides(self) -> tuple[int, ...]:
         """The bytes between neighbours along each logical axis, as in NumPy."""
         return self._form.byte_strides
@@ -462,6 +467,9 @@ class Tensor:
 
     def __repr__(self) -> str:
         return printing.describe(self)
+
+    def _repr_html_(self) -> str:
+        return sw.to_html(self)
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec or not self.ndim else repr(self)
