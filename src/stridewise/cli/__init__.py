@@ -1,0 +1,63 @@
+"""The `stridewise` command. Each subcommand is a function, in a module of the same name."""
+
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+import stridewise as sw
+from stridewise.cli.terminal import reporting_trouble, say
+
+COMMANDS = ("ls", "show", "convert", "diff", "info")
+
+
+class _Commands(TyperGroup):
+    """Imports only the subcommand that is asked for, so that `ls` does not wait for `diff`."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        single = typer.Typer(add_completion=False, rich_markup_mode=None)
+        single.command(cmd_name)(getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name))
+        return typer.main.get_command(single)
+
+    def invoke(self, ctx: Any) -> Any:
+        with reporting_trouble():
+            return super().invoke(ctx)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"stridewise {sw.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """List, show, convert and compare files of tensors.
+
+    The exit status is 0 for success, 1 when diff finds a difference, and 2 for any trouble.
+    """
+
+
+def main() -> None:
+    """Run the command line, and exit."""
+    app(prog_name="stridewise")

@@ -1,0 +1,111 @@
+"""What the commands share: output, progress, and how trouble is reported."""
+
+import io
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from stridewise.core.errors import Error
+from stridewise.report.escaping import printable
+
+TROUBLE = 2  # the exit status for any error; 1 is kept for "these differ"
+CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
+EXPECTED_ERRORS = (Error, OSError, MemoryError, ImportError)
+
+
+def say(text: str = "", *, color: str | None = None, bold: bool = False) -> None:
+    """Write lines to standard output, in colour on a terminal. Names must be `printable` first."""
+    _write(text, color, bold, err=False)
+
+
+def warn(message: object) -> None:
+    """Write a warning to standard error."""
+    _write(f"warning: {_escaped(message)}", "yellow", False, err=True)
+
+
+def complain(error: BaseException) -> None:
+    """Write an error to standard error, as one message."""
+    message = str(error) or type(error).__name__
+    if isinstance(error, OSError) and error.strerror and error.filename is not None:
+        message = f"{printable(error.filename)}: {error.strerror}."
+    _write(f"error: {_escaped(message)}", "red", False, err=True)
+
+
+def can_write(characters: str) -> bool:
+    """Whether the encoding of standard output has these characters."""
+    try:
+        characters.encode(getattr(sys.stdout, "encoding", None) or "ascii")
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+@contextmanager
+def progress(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
+    """Show a passing bar on standard error, if that is a terminal. Gives `advance(amount=1)`.
+
+    Without a total the bar only shows that work goes on. Write results after the block.
+    """
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield lambda amount=1: None
+        return
+    from rich import progress as bars  # slower to import than a listing is to make
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+    )
+    console = Console(stderr=True, emoji=False)
+    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(description), total=total)
+        yield lambda amount=1: bar.advance(task, amount)
+
+
+@contextmanager
+def reporting_trouble() -> Iterator[None]:
+    """Run a command so that warnings and errors are plain messages, and errors exit with 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            yield
+    except BrokenPipeError:
+        _discard_output()
+        raise typer.Exit(CLOSED_PIPE) from None
+    except (typer.Exit, typer.Abort, typer.TyperException):
+        raise
+    except EXPECTED_ERRORS as error:
+        complain(error)
+        raise typer.Exit(TROUBLE) from None
+    except Exception:
+        traceback.print_exc()  # our own fault, which a script must not take for a difference
+        raise typer.Exit(TROUBLE) from None
+
+
+def _write(text: str, color: str | None, bold: bool, *, err: bool) -> None:
+    if (color or bold) and not os.environ.get("NO_COLOR"):
+        text = typer.style(text, fg=color, bold=bold or None)
+    typer.echo(text, sys.stderr if err else sys.stdout)
+
+
+def _escaped(message: object) -> str:
+    return "\n".join(map(printable, str(message).split("\n")))
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    warn(message)
+
+
+def _discard_output() -> None:
+    """Keep Python from failing again when it flushes standard output on its way out."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
