@@ -2,43 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
 import stridewise as sw
-from stridewise.core.errors import DeviceError
+from stridewise.core.dtypes import as_dtype
+from stridewise.core.errors import DTypeError
+from stridewise.tensors.dispatch import deliver
+from stridewise.tensors.numpy_fallback import run_on_views
 
 _RENAMED = {
     "absolute": "abs",
+    "arccos": "acos",
+    "arccosh": "acosh",
+    "arcsin": "asin",
+    "arcsinh": "asinh",
+    "arctan": "atan",
+    "arctan2": "atan2",
+    "arctanh": "atanh",
+    "conjugate": "conj",
     "invert": "bitwise_invert",
     "left_shift": "bitwise_left_shift",
     "power": "pow",
     "right_shift": "bitwise_right_shift",
     "rint": "round",
 }
+_NUMBERS = (int, float, complex)
 
 
 def call(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     """Do what `__array_ufunc__` is asked. Writing to an array, as `array += x` does, is NumPy's."""
-    name, outs = _RENAMED.get(ufunc.__name__, ufunc.__name__), options.get("out", ())
-    plain = method == "__call__" and options.keys() <= {"out"}
-    if plain and name in sw.__all__ and all(isinstance(out, sw.Tensor) for out in outs):
-        return getattr(sw, name)(*inputs, out=outs[0] if outs else None)
-    for written in inputs[:1] if method == "at" else outs:
-        if isinstance(written, sw.Tensor) and written.device.is_gpu:
-            raise DeviceError(f"NumPy's {ufunc.__name__} cannot write to {written._form}.")
-    options = {key: _for_numpy(value) for key, value in options.items()}
+    outs, dtype = options.get("out", ()), options.get("dtype")
+    ours = _ours(ufunc) if method == "__call__" and options.keys() <= {"out", "dtype"} else None
+    if ours and all(map(_is_operand, inputs)) and all(isinstance(x, sw.Tensor) for x in outs):
+        out = outs[0] if outs else None
+        if dtype is None:
+            return ours(*inputs, out=out)
+        if _is_supported(dtype):
+            return ours(*_cast(ufunc, inputs, dtype), out=out)
+    written = inputs[:1] if method == "at" else outs
+    return run_on_views(ufunc.__name__, getattr(ufunc, method), inputs, options, written)
+
+
+@lru_cache(maxsize=512)
+def _ours(ufunc: np.ufunc) -> Callable[..., Any] | None:
+    """Return our function for a ufunc, taking `out`. A user's ufunc may share only its name."""
+    name = _RENAMED.get(ufunc.__name__, ufunc.__name__)
+    homes = (np, sys.modules.get("scipy.special"))
+    if name not in sw.__all__ or all(getattr(m, ufunc.__name__, None) is not ufunc for m in homes):
+        return None
+    function: Callable[..., Any] = getattr(sw, name)
+    if "out" in signature(function).parameters:
+        return function
+    return lambda *inputs, out=None: deliver(function(*inputs), out, name)
+
+
+def _is_operand(value: Any) -> bool:
+    """Whether a tensor can stand for this: not for dates, masks or another library's own rules."""
+    if isinstance(value, (sw.Tensor, *_NUMBERS, list, tuple)):
+        return True
+    if type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic):
+        return _is_supported(value.dtype)
+    return hasattr(value, "__dlpack__") and not hasattr(value, "__array_ufunc__")
+
+
+def _is_supported(dtype: Any) -> bool:
     try:
-        return getattr(ufunc, method)(*map(_for_numpy, inputs), **options)
-    finally:
-        for written in inputs[:1] if method == "at" else outs:
-            if isinstance(written, sw.Tensor):
-                written._buffer.note_write()
+        as_dtype(dtype)
+    except DTypeError:
+        return False
+    return True
 
 
-def _for_numpy(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_for_numpy, value))
-    return value.numpy() if isinstance(value, sw.Tensor) else value
+def _cast(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any) -> list[sw.Tensor]:
+    """Return the inputs in the dtypes from which NumPy would compute a result of `dtype`."""
+    inputs = [x if type(x) in _NUMBERS else sw.asarray(x) for x in inputs]
+    given = [getattr(x, "dtype", type(x)) for x in inputs]
+    loop = ufunc.resolve_dtypes((*given, None), signature=(*[None] * ufunc.nin, np.dtype(dtype)))
+    return [sw.asarray(x, wanted) for x, wanted in zip(inputs, loop, strict=False)]

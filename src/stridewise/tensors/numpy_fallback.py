@@ -1,0 +1,46 @@
+"""Letting NumPy do what we do not, on views of our tensors. Its results stay its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import stridewise as sw
+from stridewise.core.errors import DeviceError
+
+
+def run_on_views(
+    name: str,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    written: Sequence[Any],
+) -> Any:
+    """Call `function` with arrays for tensors. `written` are the arguments that it may change."""
+    targets = [x for x in written if isinstance(x, sw.Tensor)]
+    for x in targets:
+        if x.device.is_gpu:
+            raise DeviceError(f"NumPy's {name} cannot write to {x._form}.")
+    views: dict[int, Any] = {}
+
+    def view(x: Any) -> Any:
+        if isinstance(x, sw.Tensor) and id(x) not in views:
+            views[id(x)] = x.numpy()
+        return views.get(id(x), x)
+
+    def owner(result: Any) -> Any:
+        return next((x for x in targets if views.get(id(x)) is result), result)
+
+    args, kwargs = _map(view, tuple(args)), {key: _map(view, x) for key, x in kwargs.items()}
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        for x in targets:
+            x._buffer.note_write()
+    return _map(owner, result) if targets else result  # as in NumPy, `out` itself is returned
+
+
+def _map(function: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_map(function, item) for item in value)
+    return function(value)

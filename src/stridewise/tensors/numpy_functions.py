@@ -1,0 +1,258 @@
+"""NumPy's functions on tensors: ours, with NumPy's meaning, or else NumPy's own on views.
+
+Ours are those that rearrange, join, select and reduce. They keep the layout, the device and the
+gradient, and so let Dask and xarray hold tensors from one step to the next.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from inspect import Signature, signature
+from typing import Any
+
+import numpy as np
+
+import stridewise as sw
+from stridewise.core.errors import DTypeError
+from stridewise.core.shapes import as_shape
+from stridewise.tensors.numpy_fallback import run_on_views
+
+Function = Callable[..., Any]
+
+# These look at shapes and dtypes alone, so they may see any tensor, even a traced one.
+_DESCRIBING = {
+    *(np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj),
+    *(np.ndim, np.result_type, np.shape, np.size),
+}
+_WRITING_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
+
+
+def call(
+    x: sw.Tensor,
+    func: Function,
+    types: Collection[type],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+) -> Any:
+    """Do what `x.__array_function__` is asked."""
+    if not all(issubclass(kind, (sw.Tensor, np.ndarray)) for kind in types):
+        return NotImplemented
+    if func in _DESCRIBING:
+        return func(*map(_stand_in, args), **{key: _stand_in(v) for key, v in kwargs.items()})
+    given = _given(func, args, kwargs)
+    ours = _OURS.get(func)
+    plain = all(kind is np.ndarray or issubclass(kind, sw.Tensor) for kind in types)
+    if ours and plain and given.keys() <= _signature(ours).parameters.keys():
+        try:
+            if (result := ours(**given)) is not NotImplemented:
+                return result
+        except DTypeError:
+            pass  # NumPy has more dtypes, such as strings and dates
+    if "like" in _signature(func).parameters:  # np.arange(3, like=x) asks for a tensor
+        return sw.asarray(run_on_views(func.__name__, func, args, kwargs, ()), device=x.device)
+
+    def undispatched(*args: Any, **kwargs: Any) -> Any:
+        # A tensor in a container that we do not look into must not lead back here.
+        return np.empty(0).__array_function__(func, (np.ndarray,), args, kwargs)
+
+    return run_on_views(func.__name__, undispatched, args, kwargs, _written(func, given))
+
+
+@lru_cache(maxsize=1024)
+def _signature(func: Function) -> Signature:
+    try:
+        return signature(func)
+    except ValueError:  # a few of those written in C have none
+        return signature(lambda *args, out=None, **kwargs: None)
+
+
+def _given(func: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments by name, without those that only repeat a default."""
+    declared, given = _signature(func), {}
+    for name, value in declared.bind(*args, **kwargs).arguments.items():
+        parameter = declared.parameters[name]
+        if parameter.kind is parameter.VAR_KEYWORD:
+            given.update(value)
+        elif type(value) is not type(parameter.default) or value != parameter.default:
+            given[name] = value
+    return given
+
+
+def _written(func: Function, given: dict[str, Any]) -> list[Any]:
+    in_place = given.get("overwrite_input") or (func is np.nan_to_num and "copy" in given)
+    first = list(given.values())[:1] if in_place or func in _WRITING_TO_FIRST else []
+    return [*first, given.get("out")]
+
+
+def _stand_in(value: Any) -> Any:
+    if isinstance(value, sw.Tensor):
+        return np.broadcast_to(np.empty((), value.dtype), value.shape)
+    return value
+
+
+def _promoted(*values: Any, dtype: Any = None) -> list[Any]:
+    """Return tensors of the dtype in which NumPy, whose rules are not all ours, has values meet."""
+    typed = [
+        x if isinstance(x, (sw.Tensor, int, float, complex)) else np.asarray(x) for x in values
+    ]
+    common = np.result_type(*typed)
+    if dtype is not None and not np.can_cast(common, dtype, "same_kind"):
+        raise DTypeError(f"{common} cannot safely become {dtype}.")
+    device = next((x.device for x in typed if isinstance(x, sw.Tensor)), None)
+    return [
+        sw.asarray(
+            x,
+            common if dtype is None else dtype,
+            device=device if isinstance(x, (int, float, complex)) else None,
+        )
+        for x in typed
+    ]
+
+
+def _reduction(name: str) -> Function:
+    return lambda a, axis=None, keepdims=False: getattr(sw, name)(a, axis=axis, keepdims=keepdims)
+
+
+def _total(name: str) -> Function:
+    def total(a: sw.Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+        return getattr(sw, name)(a, axis, dtype=dtype, keepdims=keepdims)
+
+    return total
+
+
+def _running(name: str) -> Function:
+    def running(a: sw.Tensor, axis: int | None = None, dtype: Any = None) -> Any:
+        return getattr(sw, name)(a.reshape(-1) if axis is None else a, axis=axis or 0, dtype=dtype)
+
+    return running
+
+
+def _moment_dtype(a: sw.Tensor, dtype: Any) -> Any:
+    return sw.float64 if dtype is None and a.dtype.kind in "biu" else dtype
+
+
+def _mean(a: sw.Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> sw.Tensor:
+    return sw.mean(a, axis, dtype=_moment_dtype(a, dtype), keepdims=keepdims)
+
+
+def _spread(name: str) -> Function:
+    def spread(
+        a: sw.Tensor,
+        axis: Any = None,
+        dtype: Any = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        correction: float = 0,
+    ) -> Any:
+        options = {"ddof": ddof, "correction": correction, "keepdims": keepdims}
+        return getattr(sw, name)(a, axis, dtype=_moment_dtype(a, dtype), **options)
+
+    return spread
+
+
+def _like(make: Function, a: sw.Tensor, dtype: Any, order: str, shape: Any) -> Any:
+    if order not in ("K", "C"):
+        return NotImplemented
+    shape = a.shape if shape is None else as_shape(shape)
+    return make(
+        shape,
+        dtype=a.dtype if dtype is None else dtype,
+        device=a.device,
+        layout=a.layout if order == "K" and len(shape) == a.ndim else None,
+    )
+
+
+def _empty_like(
+    prototype: sw.Tensor, dtype: Any = None, order: str = "K", shape: Any = None
+) -> Any:
+    return _like(sw.empty, prototype, dtype, order, shape)
+
+
+def _full_like(
+    a: sw.Tensor, fill_value: Any, dtype: Any = None, order: str = "K", shape: Any = None
+) -> Any:
+    def make(shape: Any, **options: Any) -> sw.Tensor:
+        return sw.empty(shape, **options).copy_from(fill_value)
+
+    return _like(make, a, dtype, order, shape)
+
+
+def _filled_like(value: int) -> Function:
+    return lambda a, dtype=None, order="K", shape=None: _full_like(a, value, dtype, order, shape)
+
+
+def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    if x is None or y is None:
+        return NotImplemented
+    return sw.where(sw.asarray(condition, sw.bool), *_promoted(x, y))
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
+    bounds = [min if a_min is None else a_min, max if a_max is None else a_max]
+    bounds = [x if x is None or type(x) in (int, float) else _promoted(x)[0] for x in bounds]
+    (a,) = _promoted(a)
+    return sw.clip(a.to(dtype=np.result_type(a, *(x for x in bounds if x is not None))), *bounds)
+
+
+def _einsum(operands: Sequence[Any], optimize: Any = False, dtype: Any = None) -> Any:
+    if not isinstance(operands[0], str):
+        return NotImplemented
+    return sw.einsum(operands[0], *_promoted(*operands[1:], dtype=dtype))
+
+
+# The parameters have NumPy's names. A call with any other, such as `out`, is left to NumPy.
+_OURS: dict[Function, Function] = {
+    np.astype: lambda x, dtype, copy=True: sw.astype(x, dtype, copy=copy),
+    np.copy: lambda a: a.copy(),
+    np.empty_like: _empty_like,
+    np.full_like: _full_like,
+    np.ones_like: _filled_like(1),
+    np.zeros_like: _filled_like(0),
+    # Views
+    np.broadcast_arrays: lambda args: sw.broadcast_arrays(*(_promoted(x)[0] for x in args)),
+    np.broadcast_to: lambda array, shape: sw.broadcast_to(array, shape),
+    np.expand_dims: lambda a, axis: sw.expand_dims(a, axis),
+    np.flip: lambda m, axis=None: sw.flip(m, axis),
+    np.imag: lambda val: val.imag,
+    np.matrix_transpose: lambda x: x.mT,
+    np.moveaxis: lambda a, source, destination: sw.moveaxis(a, source, destination),
+    np.ravel: lambda a: sw.reshape(a, -1),
+    np.real: lambda val: val.real,
+    np.reshape: lambda a, shape, copy=None: sw.reshape(a, shape, copy=copy),
+    np.split: lambda ary, indices_or_sections, axis=0: sw.split(ary, indices_or_sections, axis),
+    np.squeeze: lambda a, axis=None: sw.squeeze(a, axis),
+    np.swapaxes: lambda a, axis1, axis2: sw.swapaxes(a, axis1, axis2),
+    np.transpose: lambda a, axes=None: a.transpose(axes),
+    np.unstack: lambda x, axis=0: sw.unstack(x, axis=axis),
+    # Joining and selecting
+    np.clip: _clip,
+    np.concatenate: lambda arrays, axis=0, dtype=None: sw.concat(
+        _promoted(*arrays, dtype=dtype), axis
+    ),
+    np.repeat: lambda a, repeats, axis=None: sw.repeat(a, repeats, axis),
+    np.roll: lambda a, shift, axis=None: sw.roll(a, shift, axis=axis),
+    np.round: lambda a: sw.round(a),
+    np.stack: lambda arrays, axis=0, dtype=None: sw.stack(_promoted(*arrays, dtype=dtype), axis),
+    np.take: lambda a, indices, axis=None: sw.take(a, indices, axis),
+    np.tile: lambda A, reps: sw.tile(*_promoted(A), reps),
+    np.where: _where,
+    # Reductions and products
+    np.all: _reduction("all"),
+    np.amax: _reduction("max"),
+    np.amin: _reduction("min"),
+    np.any: _reduction("any"),
+    np.argmax: _reduction("argmax"),
+    np.argmin: _reduction("argmin"),
+    np.cumprod: _running("cumulative_prod"),
+    np.cumsum: _running("cumulative_sum"),
+    np.einsum: _einsum,
+    np.max: _reduction("max"),
+    np.mean: _mean,
+    np.min: _reduction("min"),
+    np.prod: _total("prod"),
+    np.std: _spread("std"),
+    np.sum: _total("sum"),
+    np.tensordot: lambda a, b, axes=2: sw.tensordot(*_promoted(a, b), axes=axes),
+    np.var: _spread("var"),
+}
