@@ -63,41 +63,42 @@ from stridewise.ops.creation import (
     zeros,
     zeros_like,
 )
-from stridewise.ops.data_types import astype, result_type
+from stridewise.ops.cumulative import cumulative_prod, cumulative_sum, diff
+from stridewise.ops.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
+from stridewise.ops.einsum import einsum
 from stridewise.ops.elementwise import (
     abs,
     add,
     ceil,
     clip,
-    cos,
+    conj,
+    copysign,
     divide,
-    erf,
-    exp,
     floor,
     floor_divide,
-    log,
+    imag,
     maximum,
     minimum,
     multiply,
     negative,
+    nextafter,
     positive,
     pow,
+    real,
     reciprocal,
     remainder,
     round,
     sign,
-    sin,
     sqrt,
     square,
     subtract,
-    tan,
-    tanh,
     trunc,
 )
 from stridewise.ops.importing import asarray, from_dlpack, from_physical, from_pointer
 from stridewise.ops.indexing import put_along_axis, scatter_add, take, take_along_axis
-from stridewise.ops.joining import concat, repeat, split, stack, tile, unstack
-from stridewise.ops.linear_algebra import matmul, matrix_transpose
+from stridewise.ops.inspection import __array_namespace_info__
+from stridewise.ops.joining import concat, meshgrid, repeat, roll, split, stack, tile, unstack
+from stridewise.ops.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
 from stridewise.ops.logic import (
     bitwise_and,
     bitwise_invert,
@@ -118,6 +119,7 @@ from stridewise.ops.logic import (
     logical_or,
     logical_xor,
     not_equal,
+    signbit,
 )
 from stridewise.ops.manipulation import (
     as_strided,
@@ -134,10 +136,35 @@ from stridewise.ops.manipulation import (
     swapaxes,
 )
 from stridewise.ops.offsets import ravel_multi_index, unravel_index
-from stridewise.ops.searching import argmax, argmin, where
+from stridewise.ops.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
+from stridewise.ops.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from stridewise.ops.sorting import argsort, sort, top_k
 from stridewise.ops.statistical import all, any, max, mean, min, prod, std, sum, var
 from stridewise.ops.synced import Synced
+from stridewise.ops.transcendental import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cos,
+    cosh,
+    erf,
+    exp,
+    expm1,
+    hypot,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+    sin,
+    sinh,
+    tan,
+    tanh,
+)
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.custom import custom_gradient
 from stridewise.transforms.debugging import detect_nan
@@ -155,6 +182,7 @@ if TYPE_CHECKING:
     from stridewise.transforms.user_kernels.decorator import kernel
 
 __version__ = "0.1.0"
+__array_api_version__ = "2025.12"
 
 newaxis = None
 
@@ -196,27 +224,33 @@ def __dir__() -> list[str]:
 
 
 __all__ = [
-    "Pool", "Synced", "on_stream", "synchronize",
-    "ArgumentError", "AxisError", "BoundsError", "DTypeError", "Device", "DeviceError", "Error",
-    "FormatError", "GradientError", "Layout", "LayoutError", "NaNError", "OutOfMemoryError",
-    "RangeError", "ReadOnlyError", "ShapeError", "SharingError", "Tensor", "TraceError", "abs",
-    "add", "all", "any", "arange", "argmax", "argmin", "argsort", "as_strided", "asarray", "astype",
-    "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_shapes",
-    "broadcast_to", "ceil", "clip", "compile", "complex128", "complex64", "concat", "cos",
-    "custom_gradient", "detect_nan", "devices", "divide", "e", "empty", "empty_like", "enable_grad",
-    "equal", "erf", "exp", "expand_dims", "eye", "flatten", "flip", "float16", "float32", "float64",
-    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "floor", "floor_divide",
-    "from_dlpack", "from_physical", "from_pointer", "full", "full_like", "get_num_threads", "grad",
-    "greater", "greater_equal", "inf", "int16", "int32", "int64", "int8", "isfinite", "isinf",
-    "isnan", "kernel", "less", "less_equal", "linspace", "load", "load_all", "log", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "matmul", "matrix_transpose", "max", "maximum",
-    "mean", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis", "nn",
-    "no_compile", "no_grad", "not_equal", "ones", "ones_like", "optim", "permute_dims", "pi",
-    "positive", "pow", "prod", "put_along_axis", "random", "ravel_multi_index", "reciprocal",
-    "remainder", "repeat", "reshape", "result_type", "round", "save", "scatter_add",
-    "set_num_threads", "sign", "sin", "sort", "split", "sqrt", "square", "squeeze", "stack", "std",
-    "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tile", "top_k",
-    "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8", "unravel_index", "unstack",
-    "value_and_grad", "var", "where", "zeros", "zeros_like",
+    "ArgumentError", "AxisError", "BoundsError", "Comparison", "DTypeError", "Device",
+    "DeviceError", "Error", "FormatError", "GradientError", "Layout", "LayoutError", "NaNError",
+    "OutOfMemoryError", "Pool", "RangeError", "ReadOnlyError", "ShapeError", "SharingError", "Spec",
+    "Synced", "Tensor", "TraceError", "__array_api_version__", "__array_namespace_info__", "abs",
+    "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin", "argsort", "as_strided",
+    "asarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bfloat16", "bitwise_and",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clip",
+    "compare", "compile", "complex128", "complex64", "concat", "conj", "copysign", "cos", "cosh",
+    "count_nonzero", "cumulative_prod", "cumulative_sum", "custom_gradient", "detect_nan",
+    "devices", "diff", "divide", "e", "einsum", "empty", "empty_like", "enable_grad", "equal",
+    "erf", "exp", "expand_dims", "expm1", "eye", "fft", "finfo", "flatten", "flip", "float16",
+    "float32", "float64", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz",
+    "floor", "floor_divide", "from_dlpack", "from_physical", "from_pointer", "full", "full_like",
+    "get_num_threads", "grad", "greater", "greater_equal", "hypot", "iinfo", "imag", "inf", "int16",
+    "int32", "int64", "int8", "isdtype", "isfinite", "isin", "isinf", "isnan", "kernel", "less",
+    "less_equal", "linalg", "linspace", "load", "load_all", "log", "log10", "log1p", "log2",
+    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
+    "matrix_transpose", "max", "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis",
+    "multiply", "nan", "negative", "newaxis", "nextafter", "nn", "no_compile", "no_grad", "nonzero",
+    "not_equal", "on_stream", "ones", "ones_like", "optim", "permute_dims", "pi", "plot_channels",
+    "plot_errors", "positive", "pow", "prod", "put_along_axis", "random", "ravel_multi_index",
+    "real", "reciprocal", "remainder", "repeat", "reshape", "result_type", "roll", "round", "save",
+    "scatter_add", "searchsorted", "set_num_threads", "sign", "signbit", "sin", "sinh", "sort",
+    "sparse", "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes",
+    "synchronize", "take", "take_along_axis", "tan", "tanh", "tensordot", "testing", "tile",
+    "to_html", "to_text", "top_k", "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8",
+    "unique_all", "unique_counts", "unique_inverse", "unique_values", "unravel_index", "unstack",
+    "value_and_grad", "var", "vecdot", "where", "zeros", "zeros_like",
 ]  # fmt: skip

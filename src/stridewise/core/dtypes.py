@@ -1,5 +1,6 @@
 """The dtypes that tensors may have: NumPy's own objects, and a few from ml_dtypes."""
 
+import sys
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -28,6 +29,7 @@ complex128: DType = np.dtype("complex128")
 
 _INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
 _STANDARD = {d: d for d in (bool_, *_INTEGERS, float16, float32, float64, complex64, complex128)}
+ARRAY_API_DTYPES = tuple(dtype for dtype in _STANDARD if dtype != float16)
 EXTENDED_NAMES = ("bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
 
 
@@ -38,6 +40,11 @@ def extended_dtype(name: str) -> DType:
 
     dtype: DType = np.dtype(getattr(ml_dtypes, name))
     return dtype
+
+
+def float_limits(dtype: DType) -> Any:
+    """Return NumPy's `finfo`, or that of ml_dtypes for one of its floats."""
+    return (sys.modules["ml_dtypes"] if is_extended(dtype) else np).finfo(dtype)
 
 
 def as_dtype(spec: DTypeLike) -> DType:

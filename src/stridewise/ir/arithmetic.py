@@ -1,5 +1,6 @@
 """Arithmetic with NumPy's answers for NaN, zero divisors and overlong shifts."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -35,6 +36,11 @@ def sqrt(x: Value) -> Value:
 def copysign(magnitude: Value, signed: Value) -> Value:
     """Return the magnitude of one float with the sign of another."""
     return operation("copysign", magnitude, signed)
+
+
+def sign_bit(x: Value) -> Value:
+    """Return which lanes are negative, counting -0 and NaNs that have the sign."""
+    return copysign(constant(1, x.type), x) < 0 if x.type.kind == "f" else x < 0
 
 
 def _round(op: str, x: Value) -> Value:
@@ -75,7 +81,8 @@ def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     quotient = where(nearly_whole - quotient > 0.5, quotient + 1, quotient)
     quotient = where(nearly_whole.equals(0), copysign(quotient, a / b), quotient)
     rest = where(rest.equals(0), copysign(rest, b), where(overshot, rest + b, rest))
-    return where(b.equals(0), a / b, quotient), rest
+    is_extreme = b.equals(0) | abs(a).equals(math.inf) | abs(b).equals(math.inf)
+    return where(is_extreme, a / b, quotient), rest
 
 
 def _shift_fits(count: Value) -> Value:

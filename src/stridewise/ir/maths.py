@@ -114,6 +114,12 @@ def log1p(x: Value) -> Value:
     return select(whole.equals(1) | x.equals(math.inf), x, log(whole) * (x / (whole - 1)))
 
 
+def logaddexp(a: Value, b: Value) -> Value:
+    """Return log(e^a + e^b), without overflow."""
+    gap = select(a.equals(b), 0, -abs(a - b))  # equal infinities have no difference
+    return greater(a, b) + log1p(exp(gap))
+
+
 @_in_float32
 def tanh(x: Value) -> Value:
     """Return the hyperbolic tangent."""

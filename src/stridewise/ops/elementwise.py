@@ -1,4 +1,4 @@
-"""Elementwise functions. Operands broadcast and may mix layouts; `out=` receives the result.
+"""Elementwise arithmetic. Operands broadcast and may mix layouts; `out=` receives the result.
 
 A result has the layout of its first operand with the result's shape, or else with its rank.
 """
@@ -10,7 +10,7 @@ from stridewise.core.promotion import floating, promote
 from stridewise.ops.operands import as_operands, binary, unary
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
-from stridewise.tensors.primitives import arithmetic, transcendental
+from stridewise.tensors.primitives import arithmetic
 from stridewise.tensors.tensor import Tensor
 
 
@@ -139,36 +139,26 @@ def round(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     return unary(arithmetic.round_to_even, x, out)
 
 
-def exp(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return e to the power of each element."""
-    return unary(transcendental.exp, x, out)
+def copysign(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the magnitudes of `x1` with the signs of `x2`."""
+    return apply(arithmetic.copysign, *as_operands(x1, x2, widen=floating), out=out)
 
 
-def log(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return the natural logarithms."""
-    return unary(transcendental.log, x, out)
+def nextafter(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the number next to `x1`, in the direction of `x2`."""
+    return apply(arithmetic.nextafter, *as_operands(x1, x2, widen=floating), out=out)
 
 
-def sin(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return the sines of angles in radians."""
-    return unary(transcendental.sin, x, out)
+def real(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return a copy of the real parts."""
+    return unary(arithmetic.real, x, out)
 
 
-def cos(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return the cosines of angles in radians."""
-    return unary(transcendental.cos, x, out)
+def imag(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return a copy of the imaginary parts, which are zero for real numbers."""
+    return unary(arithmetic.imag, x, out)
 
 
-def tan(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return the tangents of angles in radians."""
-    return unary(transcendental.tan, x, out)
-
-
-def tanh(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return the hyperbolic tangents."""
-    return unary(transcendental.tanh, x, out)
-
-
-def erf(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return the error function of each element."""
-    return unary(transcendental.erf, x, out)
+def conj(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the complex conjugates."""
+    return unary(arithmetic.conj, x, out)

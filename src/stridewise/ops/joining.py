@@ -2,13 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
 from stridewise.core.errors import ArgumentError, ShapeError
-from stridewise.core.shapes import ShapeLike, as_axis, as_integers, as_shape
+from stridewise.core.layout import row_major
+from stridewise.core.shapes import Axes, ShapeLike, as_axis, as_integers, as_shape
 from stridewise.ops.indexing import take
-from stridewise.ops.manipulation import broadcast_to, expand_dims, moveaxis, reshape
+from stridewise.ops.manipulation import (
+    broadcast_arrays,
+    broadcast_to,
+    expand_dims,
+    moveaxis,
+    reshape,
+)
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.joining import Concat
@@ -66,3 +74,35 @@ def tile(x: TensorLike, repetitions: ShapeLike, /) -> Tensor:
         expand_dims(x, range(0, 2 * x.ndim, 2)), [n for pair in pairs for n in pair]
     )
     return reshape(copies, [count * size for count, size in pairs], copy=True).to(layout=x.layout)
+
+
+def roll(x: TensorLike, /, shift: ShapeLike, axis: Axes = None) -> Tensor:
+    """Move elements along axes, or else in row-major order; those that leave come round again."""
+    x = as_tensor(x)
+    if axis is None:
+        return reshape(roll(reshape(x, -1), shift, 0), x.shape).to(layout=x.layout)
+    shifts, axes = as_integers(shift, "shift"), as_integers(axis, "axes")
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise ArgumentError(f"cannot roll the axes {axes} by {shifts}.")
+    rolled = x
+    for steps, along in zip(*np.broadcast_arrays(np.array(shifts, object), axes), strict=True):
+        along = as_axis(along, x.ndim)
+        head, tail = split(rolled, [-steps % (x.shape[along] or 1)], along)
+        rolled = concat([tail, head], along)
+    return x.copy() if rolled is x else rolled
+
+
+def meshgrid(*arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
+    """Return each vector repeated over the grid that they span; "xy" swaps the first two axes."""
+    if indexing not in ("xy", "ij"):
+        raise ArgumentError(f'indexing must be "xy" or "ij", not {indexing!r}.')
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    lines = (
+        reshape(x, [-1 if i == axis else 1 for i in range(len(axes))])
+        for x, axis in zip(arrays, axes, strict=True)
+    )
+    return tuple(
+        grid.to(layout=row_major(grid.ndim), copy=True) for grid in broadcast_arrays(*lines)
+    )

@@ -1,7 +1,14 @@
-"""Matrix products."""
+"""Products of matrices and tensors."""
 
-from stridewise.core.errors import ShapeError
-from stridewise.ops.manipulation import permute_dims
+from collections.abc import Sequence
+from math import prod
+
+from stridewise.core.dtypes import arithmetic_dtype
+from stridewise.core.errors import AxisError, ShapeError
+from stridewise.core.promotion import promote
+from stridewise.core.shapes import ShapeLike, as_axes, as_integer
+from stridewise.ops.elementwise import conj
+from stridewise.ops.manipulation import moveaxis, permute_dims
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.primitives.products import MatMul
@@ -28,3 +35,48 @@ def matrix_transpose(x: TensorLike, /) -> Tensor:
     if x.ndim < 2:
         raise ShapeError(f"a matrix transpose needs two axes, not shape {x.shape}.")
     return permute_dims(x, (*range(x.ndim - 2), -1, -2))
+
+
+def tensordot(x1: TensorLike, x2: TensorLike, /, axes: int | Sequence[ShapeLike] = 2) -> Tensor:
+    """Sum products over two lists of axes, or over the last `axes` of `x1` and first of `x2`."""
+    a, b = as_tensor(x1), as_tensor(x2)
+    if not isinstance(axes, Sequence):
+        count = as_integer(axes, "axes")
+        if not 0 <= count <= min(a.ndim, b.ndim):
+            raise AxisError(f"cannot sum over {count} axes of shapes {a.shape} and {b.shape}.")
+        axes = range(a.ndim - count, a.ndim), range(count)
+    if len(axes) != 2:
+        raise AxisError(f"axes must be a count, or a list of axes for each operand, not {axes}.")
+    of_a, of_b = as_axes(axes[0], a.ndim), as_axes(axes[1], b.ndim)
+    if [a.shape[i] for i in of_a] != [b.shape[i] for i in of_b]:
+        raise ShapeError(f"axes {of_a} of shape {a.shape} do not match axes {of_b} of {b.shape}.")
+    rows, columns = ([i for i in range(x.ndim) if i not in of] for x, of in ((a, of_a), (b, of_b)))
+    product = matmul(grouped(a, rows, of_a), grouped(b, of_b, columns))
+    return product.reshape([a.shape[i] for i in rows] + [b.shape[i] for i in columns])
+
+
+def grouped(x: Tensor, *groups: Sequence[int]) -> Tensor:
+    """Return `x` with one axis for each group of its axes."""
+    ordered = permute_dims(x, [axis for group in groups for axis in group])
+    return ordered.reshape([prod(x.shape[axis] for axis in group) for group in groups])
+
+
+def vecdot(
+    x1: TensorLike, x2: TensorLike, /, *, axis: int = -1, out: Tensor | None = None
+) -> Tensor:
+    """Return the dot products along an axis, with `x1` conjugated. The other axes broadcast."""
+    a, b = vectors_last(x1, x2, axis, "vecdot")
+    dtype = promote(a.dtype, b.dtype)
+    a = conj(a) if a.dtype.kind == "c" else a.to(dtype=arithmetic_dtype(dtype))
+    return deliver((a * b).sum(-1).to(dtype=dtype), out, "vecdot")
+
+
+def vectors_last(x1: TensorLike, x2: TensorLike, axis: int, operation: str) -> list[Tensor]:
+    """Return two stacks of vectors of one length, with the axis of the vectors moved last."""
+    a, b = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
+    if a.shape[-1] != b.shape[-1]:
+        raise ShapeError(
+            f"{operation}: the vectors along axis {axis} have {a.shape[-1]} and {b.shape[-1]} "
+            "elements."
+        )
+    return [a, b]

@@ -51,6 +51,11 @@ def isfinite(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     return unary(logic.isfinite, x, out)
 
 
+def signbit(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return which elements have their sign set, as -0.0 does."""
+    return unary(logic.signbit, x, out)
+
+
 def logical_and(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """Return where both are non-zero."""
     return binary(logic.logical_and, x1, x2, out)

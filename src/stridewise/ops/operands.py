@@ -51,16 +51,20 @@ def binary(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor |
 
 
 def compare(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor | None) -> Tensor:
-    """Apply a comparison. Integers may be compared with any number, whether or not it fits them."""
+    """Apply a comparison."""
+    return apply(primitive, *comparable(x1, x2), out=out)
+
+
+def comparable(x1: TensorLike, x2: TensorLike) -> list[Tensor]:
+    """Return tensors. Integers may be compared with any number, whether or not it fits them."""
     if "f" in (scalar_kind(x1), scalar_kind(x2)):
-        return apply(primitive, *as_operands(x1, x2, widen=_exact_float), out=out)
+        return as_operands(x1, x2, widen=_exact_float)
     try:
-        operands = as_operands(x1, x2)
+        return as_operands(x1, x2)
     except RangeError:
         if any(not scalar_kind(x) and kind(as_tensor(x).dtype) in "fc" for x in (x1, x2)):
             raise
-        operands = [_beyond_range(x) if scalar_kind(x) else as_tensor(x) for x in (x1, x2)]
-    return apply(primitive, *operands, out=out)
+        return [_beyond_range(x) if scalar_kind(x) else as_tensor(x) for x in (x1, x2)]
 
 
 def _exact_float(dtype: DType) -> DType:

@@ -71,6 +71,8 @@ def _fitted(grad: sw.Tensor, form: Form) -> sw.Tensor:
         added = grad.ndim - form.ndim
         repeated = [i for i, size in enumerate(form.shape, added) if size != grad.shape[i]]
         grad = grad.sum((*range(added), *repeated), keepdims=True)[(0,) * added]
+    if grad.dtype.kind == "c" and form.dtype.kind != "c":
+        grad = sw.real(grad)
     grad = (
         grad
         if (grad.dtype, grad.device) == (form.dtype, form.device)

@@ -38,6 +38,8 @@ class Primitive(ABC):
 
         A rule takes `grad`, and then whichever inputs it needs, by name, and `out` for the result.
         Only those are kept for it. It may leave its result broadcast, and of any float dtype.
+        A complex `grad` means that the loss changes by `real(grad * dx)`, so the rule of a real
+        function serves its holomorphic extension too.
         """
         return None
 

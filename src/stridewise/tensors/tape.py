@@ -151,7 +151,7 @@ class _Rules:
     """A call's gradient rules, each with the positions of the tensors that it reads."""
 
     def __init__(self, call: Call) -> None:
-        given = call.primitive.gradients(*call.inputs) if kind(call.result.dtype) == "f" else None
+        given = call.primitive.gradients(*call.inputs)
         self.exist, self._joint = given is not None, callable(given)
         self._names, self._count = call.primitive.input_names(), len(call.inputs)
         rules = [given] if callable(given) else given or []

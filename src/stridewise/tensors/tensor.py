@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from types import ModuleType
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
@@ -13,7 +14,14 @@ from stridewise.backends.device import Device
 from stridewise.backends.registry import DeviceLike
 from stridewise.backends.user_pool import PoolLike
 from stridewise.core.dtypes import DType, DTypeLike, NDArray
-from stridewise.core.errors import DeviceError, DTypeError, LayoutError, ShapeError, SharingError
+from stridewise.core.errors import (
+    ArgumentError,
+    DeviceError,
+    DTypeError,
+    LayoutError,
+    ShapeError,
+    SharingError,
+)
 from stridewise.core.layout import Layout, LayoutLike
 from stridewise.core.shapes import Axes, Shape, ShapeLike
 from stridewise.core.strides import Span, is_dense
@@ -23,6 +31,7 @@ from stridewise.tensors import (
     differentiable,
     dlpack,
     indexing,
+    numpy_functions,
     operators,
     pickling,
     printing,
@@ -38,6 +47,8 @@ from stridewise.tensors.making import values_of
 from stridewise.tensors.primitives import arithmetic
 from stridewise.tensors.traced import NoValues
 
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
 
 class Tensor:
     """A strided view of memory, with a logical shape and a layout.
@@ -47,6 +58,8 @@ class Tensor:
     """
 
     __module__ = "stridewise"  # pickles name the class by its public path
+
+    __array_priority__ = 1.0  # above NumPy's arrays
 
     _form: Form
     _buffer: Buffer
@@ -179,6 +192,12 @@ class Tensor:
         """Cast, as `sw.astype` does."""
         return sw.astype(self, dtype, copy=copy)
 
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor:
+        """Return `self.to(device)`. To choose a CUDA stream, use `sw.on_stream`."""
+        if stream is not None:
+            raise ArgumentError(f"to_device takes no stream ({stream!r}). Use sw.on_stream.")
+        return self.to(device)
+
     def copy(self) -> Tensor:
         """Return a dense, writable copy in the same layout."""
         return self.to(copy=True)
@@ -208,6 +227,10 @@ class Tensor:
     def flatten(self, *, start_axis: int = 0, end_axis: int = -1) -> Tensor:
         """Return a copy, as in NumPy, with a range of axes merged. `sw.flatten` avoids the copy."""
         return sw.flatten(self, start_axis, end_axis, copy=True)
+
+    def ravel(self) -> Tensor:
+        """Return the elements in row-major order: a view where possible."""
+        return sw.reshape(self, -1)
 
     def transpose(self, *axes: ShapeLike) -> Tensor:
         """Permute the axes, as in NumPy: give all of them, or none to reverse them."""
@@ -362,6 +385,24 @@ class Tensor:
         """Return `sw.clip` of this tensor."""
         return sw.clip(self, min, max)
 
+    def round(self) -> Tensor:
+        """Return `sw.round` of this tensor."""
+        return sw.round(self)
+
+    def conj(self) -> Tensor:
+        """Return `sw.conj` of this tensor."""
+        return sw.conj(self)
+
+    @property
+    def real(self) -> Tensor:
+        """A real tensor itself; of a complex one, a read-only copy of the real parts."""
+        return sw.broadcast_to(sw.real(self), self.shape) if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> Tensor:
+        """A read-only copy of the imaginary parts."""
+        return sw.broadcast_to(sw.imag(self), self.shape)
+
     # Operators
 
     __add__, __radd__, __iadd__ = operators.all_three("add", arithmetic.add)
@@ -382,6 +423,12 @@ class Tensor:
     __eq__ = operators.forward("equal")  # type: ignore[assignment]
     __ne__ = operators.forward("not_equal")  # type: ignore[assignment]
     __hash__ = object.__hash__
+
+    def __divmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
+        return sw.floor_divide(other, self), sw.remainder(other, self)
 
     def __neg__(self) -> Tensor:
         return sw.negative(self)
@@ -431,6 +478,11 @@ class Tensor:
             raise DTypeError(f"only an integer tensor with no axes is an index, not {self._form}.")
         return int(self)
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *_API_VERSIONS):
+            raise ArgumentError(f"api_version must be one of {_API_VERSIONS}, not {api_version!r}.")
+        return sw
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
         if copy is False and self.device.is_gpu:
             raise SharingError(f"NumPy can have only a copy of {self._form}.")
@@ -438,6 +490,9 @@ class Tensor:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return ufuncs.call(ufunc, method, inputs, options)
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return numpy_functions.call(self, func, types, args, kwargs)
 
     def __buffer__(self, flags: int) -> memoryview:  # Python looks for this from 3.12 on
         return self.numpy().data
@@ -459,8 +514,11 @@ class Tensor:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         return cuda_sharing.describe(self)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return pickling.get_state(self)
+    def __sizeof__(self) -> int:  # by which Dask decides when to spill
+        return super().__sizeof__() + self.nbytes
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return pickling.reduce(self, int(protocol))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         pickling.set_state(self, state)

@@ -3,7 +3,7 @@
 from stridewise.core.dtypes import DTypeLike
 from stridewise.core.errors import ArgumentError
 from stridewise.core.shapes import as_axis
-from stridewise.ops import elementwise
+from stridewise.ops import transcendental
 from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply, deliver
@@ -25,7 +25,7 @@ def sigmoid(input: TensorLike) -> Tensor:
 
 def tanh(input: TensorLike) -> Tensor:
     """Return the hyperbolic tangent, as `sw.tanh` does."""
-    return elementwise.tanh(input)
+    return transcendental.tanh(input)
 
 
 def silu(input: TensorLike, inplace: bool = False) -> Tensor:

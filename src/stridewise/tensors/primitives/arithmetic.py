@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 import stridewise as sw
+from stridewise.core.casting import cast_array
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError
 from stridewise.ir import arithmetic
-from stridewise.ir.values import Value, library_call
+from stridewise.ir.values import Value, constant, library_call
+from stridewise.tensors.form import Form
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.signatures import in_floats, magnitude, promoting
 
@@ -26,6 +31,24 @@ def _power(base: NDArray, exponent: NDArray) -> NDArray:
         raise ArgumentError(f"pow: integers cannot be raised to the power {exponent.min()}.")
     result: NDArray = np.power(base, exponent)
     return result
+
+
+def _floor_divide(a: NDArray, b: NDArray) -> NDArray:
+    """Beside an infinity the standard asks for the plain quotient, where NumPy has NaN or -1."""
+    quotient: NDArray = np.floor_divide(a, b)
+    return np.where(np.isinf(a) | np.isinf(b), a / b, quotient) if a.dtype.kind == "f" else quotient
+
+
+class _InOwnPrecision(Elementwise):
+    """A function whose result would be lost if 16-bit floats were computed in float32."""
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        return result.dtype.itemsize > 2 and super().has_kernel(result, *inputs)
+
+    def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
+        return lambda *arrays, out: self.on_arrays(
+            *(cast_array(x, result.dtype) for x in arrays), out=out
+        )
 
 
 def _share_of_extreme(
@@ -57,7 +80,7 @@ divide = Elementwise(
     [lambda grad, y: grad / y, lambda grad, x, y: -grad * (x / y / y)],
 )
 floor_divide = Elementwise(
-    "floor_divide", _REAL, np.floor_divide, arithmetic.floor_divide, [_FLAT, _FLAT], cost=16
+    "floor_divide", _REAL, _floor_divide, arithmetic.floor_divide, [_FLAT, _FLAT], cost=16
 )
 remainder = Elementwise(
     "remainder",
@@ -71,7 +94,7 @@ power = Elementwise(
     "pow",
     _NUMBERS,
     _power,
-    lambda a, b: library_call("pow", a, b),
+    partial(library_call, "pow"),
     [
         lambda grad, x, y: (
             grad * y * x ** sw.where((y == 0) & (x == 0), 1, y.to(dtype=grad.dtype) - 1)
@@ -83,8 +106,49 @@ power = Elementwise(
 )
 negative = Elementwise("negative", _NUMBERS, np.negative, operator.neg, [_NEGATED])
 positive = Elementwise("positive", _NUMBERS, np.positive, lambda x: x, [_UNCHANGED])
-absolute = Elementwise("abs", magnitude, np.absolute, abs, [lambda grad, x: grad * sw.sign(x)])
-sign = Elementwise("sign", _NUMBERS, np.sign, arithmetic.sign, [_FLAT])
+absolute = Elementwise(
+    "abs",
+    magnitude,
+    np.absolute,
+    abs,
+    [lambda grad, x: grad * sw.sign(x)],
+    complex_derivatives=[lambda grad, x: grad * sw.conj(sw.sign(x))],
+)
+sign = Elementwise(
+    "sign",
+    _NUMBERS,
+    np.sign,
+    arithmetic.sign,
+    [_FLAT],
+    complex_derivatives=[
+        lambda grad, x, out: (grad - sw.real(grad * out) * sw.conj(out)) / abs(x + (x == 0))
+    ],
+)
+real = Elementwise("real", magnitude, np.real, lambda x: x, [_UNCHANGED])
+imag = Elementwise(
+    "imag",
+    magnitude,
+    np.imag,
+    lambda x: constant(0, x.type),
+    [_FLAT],
+    complex_derivatives=[lambda grad: grad * -1j],
+)
+conj = Elementwise("conj", _ANY, lambda x: x.conj(), lambda x: x, [lambda grad: sw.conj(grad)])
+copysign = Elementwise(
+    "copysign",
+    in_floats("biuf"),
+    np.copysign,
+    arithmetic.copysign,
+    [lambda grad, x, out: grad * sw.sign(x) * sw.sign(out), _FLAT],
+)
+nextafter = _InOwnPrecision(
+    "nextafter",
+    in_floats("biuf"),
+    np.nextafter,
+    partial(library_call, "nextafter"),
+    [_UNCHANGED, _FLAT],
+    cost=16,
+)
 square = Elementwise("square", _NUMBERS, np.square, lambda x: x * x, [lambda grad, x: grad * x * 2])
 cube = Elementwise(
     "cube", _NUMBERS, lambda x: x * x * x, lambda x: x * x * x, [lambda grad, x: grad * x * x * 3]

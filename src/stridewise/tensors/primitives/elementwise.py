@@ -26,6 +26,7 @@ class Elementwise(Computation):
     derivatives: Sequence[Rule | None] | None = None  # in which the inputs are x, y and z
     cost: int = 1  # with an addition as 1
     kernel_kinds: str = "biuf"
+    complex_derivatives: Sequence[Rule] | None = None  # for a function that is not holomorphic
 
     def result(self, *inputs: Form) -> Form:
         shape = broadcast_shapes(*(x.shape for x in inputs))
@@ -45,6 +46,8 @@ class Elementwise(Computation):
         return "x", "y", "z"
 
     def gradients(self, *inputs: Form) -> Gradients | None:
+        if self.complex_derivatives and inputs[0].dtype.kind == "c":
+            return self.complex_derivatives
         return self.derivatives
 
     def work(self, result: Form, *inputs: Form) -> int:

@@ -25,6 +25,7 @@ isinf = Elementwise(
 isfinite = Elementwise(
     "isfinite", comparing(), np.isfinite, lambda x: abs(x) < math.inf, kernel_kinds="f"
 )
+signbit = Elementwise("signbit", comparing("biuf"), np.signbit, arithmetic.sign_bit)
 
 logical_and = Elementwise("logical_and", logical, np.logical_and, operator.and_)
 logical_or = Elementwise("logical_or", logical, np.logical_or, operator.or_)

@@ -26,7 +26,7 @@ from stridewise.tensors.primitives.signatures import common_dtype
 from stridewise.tensors.primitives.views import Relabel
 
 # NumPy adds along outer axes one by one, so narrow sums would stall.
-_WIDE = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
+WIDE = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
 
 
 def _divided(grad: sw.Tensor, count: float) -> sw.Tensor:
@@ -89,10 +89,10 @@ class Sum(Reduction):
     name = "sum"
 
     def result_dtype(self, dtype: DType) -> DType:
-        return dtype if kind(dtype) in "fc" else np.dtype(_WIDE[dtype.kind])
+        return dtype if kind(dtype) in "fc" else np.dtype(WIDE[dtype.kind])
 
     def reference(self, x: NDArray) -> Any:
-        return x.sum(self.axes, _WIDE[x.dtype.kind], keepdims=self.keepdims)
+        return x.sum(self.axes, WIDE[x.dtype.kind], keepdims=self.keepdims)
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Sum(dtype)
@@ -108,7 +108,7 @@ class Product(Reduction):
     result_dtype = Sum.result_dtype
 
     def reference(self, x: NDArray) -> Any:
-        return x.prod(self.axes, _WIDE[x.dtype.kind], keepdims=self.keepdims)
+        return x.prod(self.axes, WIDE[x.dtype.kind], keepdims=self.keepdims)
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Product(dtype)
@@ -135,7 +135,7 @@ class Mean(Reduction):
         return floating(dtype)
 
     def reference(self, x: NDArray) -> Any:
-        wide = _WIDE[kind(floating(x.dtype))]
+        wide = WIDE[kind(floating(x.dtype))]
         return x.sum(self.axes, wide, keepdims=self.keepdims) / self.count(x.shape)
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
@@ -169,7 +169,8 @@ class Variance(Reduction):
     def _times_deviations(self, factor: sw.Tensor, x: sw.Tensor) -> sw.Tensor:
         share = _divided(self.kept(factor), max(self.count(x.shape) - self.correction, 0))
         wide = x.to(dtype=dtypes.arithmetic_dtype(x.dtype))
-        return (wide - wide.mean(self.axes, keepdims=True)) * share
+        deviations = wide - wide.mean(self.axes, keepdims=True)
+        return (sw.conj(deviations) if kind(x.dtype) == "c" else deviations) * share
 
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
         out = self._without_kept_ones(out)

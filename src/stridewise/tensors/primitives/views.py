@@ -48,11 +48,16 @@ class Slice(View):
             forwards = all(pick.step > 0 for pick in self.picks if isinstance(pick, range))
             if grad.size == x.size and forwards:
                 return grad.reshape(x.shape)
-            whole = sw.zeros(x.shape, dtype=grad.dtype, device=x.device, layout=x.layout)
-            apply(self, whole).copy_from(grad)
-            return whole
+            return _amid_zeros(self, grad, x)
 
         return [rule]
+
+
+def _amid_zeros(view: View, grad: sw.Tensor, x: Form) -> sw.Tensor:
+    """Return the gradient of `x`, given that of a view which shows only some of it."""
+    whole = sw.zeros(x.shape, dtype=grad.dtype, device=x.device, layout=x.layout)
+    apply(view, whole).copy_from(grad)
+    return whole
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,20 @@ class Permute(View):
 
     def gradients(self, x: Form) -> Gradients:
         return [lambda grad: apply(Permute(layouts.inverse(self.axes)), grad)]
+
+
+@dataclass(frozen=True)
+class Diagonal(View):
+    """The main diagonal of the last two axes, which become one."""
+
+    name = "diagonal"
+
+    def result(self, x: Form) -> Form:
+        shape, strides = (*x.shape[:-2], min(x.shape[-2:])), (*x.strides[:-2], sum(x.strides[-2:]))
+        return x.view(shape, strides, layouts.drop_axes(x.layout, [x.ndim - 1]))
+
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad: _amid_zeros(self, grad, x)]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,118 @@
+"""Exponentials, logarithms and trigonometry. Integers give float32, and angles are in radians."""
+
+from stridewise.core.promotion import floating
+from stridewise.ops.operands import as_operands, unary
+from stridewise.tensors.coercion import TensorLike
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives import transcendental
+from stridewise.tensors.tensor import Tensor
+
+
+def exp(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return e to the power of each element."""
+    return unary(transcendental.exp, x, out)
+
+
+def expm1(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `exp(x) - 1`, accurately near zero."""
+    return unary(transcendental.expm1, x, out)
+
+
+def log(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the natural logarithms."""
+    return unary(transcendental.log, x, out)
+
+
+def log1p(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `log(1 + x)`, accurately near zero."""
+    return unary(transcendental.log1p, x, out)
+
+
+def log2(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the logarithms to base 2."""
+    return unary(transcendental.log2, x, out)
+
+
+def log10(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the logarithms to base 10."""
+    return unary(transcendental.log10, x, out)
+
+
+def logaddexp(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `log(exp(x1) + exp(x2))`, without overflow."""
+    return apply(transcendental.logaddexp, *as_operands(x1, x2, widen=floating), out=out)
+
+
+def sin(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the sines."""
+    return unary(transcendental.sin, x, out)
+
+
+def cos(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the cosines."""
+    return unary(transcendental.cos, x, out)
+
+
+def tan(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the tangents."""
+    return unary(transcendental.tan, x, out)
+
+
+def asin(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse sines."""
+    return unary(transcendental.asin, x, out)
+
+
+def acos(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse cosines."""
+    return unary(transcendental.acos, x, out)
+
+
+def atan(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse tangents."""
+    return unary(transcendental.atan, x, out)
+
+
+def atan2(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the angle of each point whose y is `x1` and whose x is `x2`."""
+    return apply(transcendental.atan2, *as_operands(x1, x2, widen=floating), out=out)
+
+
+def hypot(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return `sqrt(x1**2 + x2**2)`, without overflow."""
+    return apply(transcendental.hypot, *as_operands(x1, x2, widen=floating), out=out)
+
+
+def sinh(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the hyperbolic sines."""
+    return unary(transcendental.sinh, x, out)
+
+
+def cosh(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the hyperbolic cosines."""
+    return unary(transcendental.cosh, x, out)
+
+
+def tanh(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the hyperbolic tangents."""
+    return unary(transcendental.tanh, x, out)
+
+
+def asinh(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse hyperbolic sines."""
+    return unary(transcendental.asinh, x, out)
+
+
+def acosh(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse hyperbolic cosines."""
+    return unary(transcendental.acosh, x, out)
+
+
+def atanh(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the inverse hyperbolic tangents."""
+    return unary(transcendental.atanh, x, out)
+
+
+def erf(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+    """Return the error function of each element."""
+    return unary(transcendental.erf, x, out)
