@@ -88,10 +88,79 @@ def test_every_dtype_pickles_even_as_a_reversed_view(name):
     assert_same(pickle.loads(pickle.dumps(sw.asarray(array)[::-1, ::2])), array[::-1, ::2])
 
 
-def test_a_pickled_view_holds_only_its_own_elements_and_no_internal_names():
-    data = pickle.dumps(sw.empty(100_000)[:3])
+@pytest.mark.parametrize("protocol", range(6))
+def test_a_pickled_view_holds_only_its_own_elements_and_no_internal_names(protocol):
+    data = pickle.dumps(sw.ones(100_000)[:3], protocol)
+    assert_same(pickle.loads(data), np.ones(3, np.float32))
+    assert b"numpy" not in data
     assert len(data) < 1000
     assert b"stridewise." not in data
+
+
+def out_of_band(x):
+    buffers = []
+    return pickle.dumps(x, 5, buffer_callback=buffers.append), buffers
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC", "CHWN"])
+@pytest.mark.parametrize("name", STANDARD + EXTENDED)
+def test_protocol_5_lends_dense_memory_in_both_directions(name, layout):
+    array = counting(3, 1, 4, 5, dtype=getattr(sw, name))
+    x = stored(array, layout)
+    stream, (buffer,) = out_of_band(x)
+    twin = pickle.loads(stream, buffers=[buffer])
+    assert_same(twin, array)
+    assert (twin.layout, twin.strides) == (x.layout, x.strides)
+    assert twin.numpy().ctypes.data == np.asarray(buffer).ctypes.data == x.numpy().ctypes.data
+
+
+@pytest.mark.parametrize(("kind", "writable"), [(bytes, False), (bytearray, True)])
+def test_a_tensor_lives_on_the_buffer_that_arrives_even_unaligned(kind, writable, kernels):
+    stream, (buffer,) = out_of_band(stored(counting(2, 3, 4, 5), "NHWC"))
+    arrived = memoryview(kind(b"?" + bytes(buffer)))[1:]
+    twin = pickle.loads(stream, buffers=[arrived])
+    assert np.shares_memory(twin.numpy(), np.asarray(arrived))
+    assert twin.writable == writable
+    assert_same(twin + twin, 2 * counting(2, 3, 4, 5))
+
+
+def test_a_write_through_a_lent_twin_is_caught_by_the_tape():
+    x, weight = sw.ones(3), sw.nn.Parameter(sw.ones(3))
+    loss = (x * weight).sum()
+    stream, buffers = out_of_band(x)
+    pickle.loads(stream, buffers=buffers).fill(2)
+    with pytest.raises(sw.GradientError):
+        loss.backward()
+
+
+def test_a_buffer_of_the_wrong_size_is_refused():
+    stream, _ = out_of_band(sw.zeros(3))
+    with pytest.raises(sw.FormatError, match="needs 12 bytes, but its buffer has 8"):
+        pickle.loads(stream, buffers=[bytes(8)])
+
+
+def test_a_later_version_is_refused():
+    make, arguments, state = sw.zeros(3).__reduce_ex__(5)
+    with pytest.raises(sw.FormatError, match="version 2"):
+        make(*arguments).__setstate__({**state, "version": 2})
+
+
+@pytest.mark.parametrize("how", DUPLICATORS)
+def test_a_duplicate_parameter_is_unshared_so_that_it_can_stay_packed(how):
+    twin = DUPLICATORS[how](sw.nn.Parameter(counting(2, 3)))
+    assert (type(twin), twin.requires_grad, twin._buffer.shared) == (sw.nn.Parameter, True, False)
+    assert_same(twin.detach(), counting(2, 3))
+
+
+def test_a_parameter_stays_on_a_lent_buffer_only_if_it_can_be_trained_there():
+    x = sw.nn.Parameter(counting(2, 3))
+    stream, (buffer,) = out_of_band(x)
+    assert np.shares_memory(pickle.loads(stream, buffers=[buffer]).detach(), x.detach())
+    assert pickle.loads(stream, buffers=[bytes(buffer)]).writable
+
+
+def test_a_copy_of_a_read_only_tensor_is_writable():
+    assert copy.copy(sw.asarray(b"abc")).writable
 
 
 def test_deepcopy_keeps_one_tensor_as_one():

@@ -1,12 +1,26 @@
-"""Letting NumPy do what we do not, on views of our tensors. Its results stay its own."""
+"""Letting NumPy do what we do not, on views of our tensors."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 import stridewise as sw
-from stridewise.core.errors import DeviceError
+from stridewise.core.dtypes import as_dtype
+from stridewise.core.errors import DeviceError, DTypeError
+
+
+def is_plain_array(value: Any) -> bool:
+    """Whether this is an array or scalar of NumPy's that loses nothing by becoming a tensor."""
+    if type(value) not in (np.ndarray, np.memmap) and not isinstance(value, np.generic):
+        return False
+    try:
+        as_dtype(value.dtype)
+    except DTypeError:
+        return False
+    return True
 
 
 def run_on_views(

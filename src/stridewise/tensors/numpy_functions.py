@@ -16,7 +16,7 @@ import numpy as np
 import stridewise as sw
 from stridewise.core.errors import DTypeError
 from stridewise.core.shapes import as_shape
-from stridewise.tensors.numpy_fallback import run_on_views
+from stridewise.tensors.numpy_fallback import is_plain_array, run_on_views
 
 Function = Callable[..., Any]
 
@@ -24,6 +24,11 @@ Function = Callable[..., Any]
 _DESCRIBING = {
     *(np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj),
     *(np.ndim, np.result_type, np.shape, np.size),
+}
+# NumPy computes these, but they give tensors: xarray reduces floats with them.
+_SKIPPING_NAN = {
+    *(np.nanargmax, np.nanargmin, np.nancumprod, np.nancumsum, np.nanmax, np.nanmean),
+    *(np.nanmin, np.nanprod, np.nanstd, np.nansum, np.nanvar),
 }
 _WRITING_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
 
@@ -49,14 +54,18 @@ def call(
                 return result
         except DTypeError:
             pass  # NumPy has more dtypes, such as strings and dates
-    if "like" in _signature(func).parameters:  # np.arange(3, like=x) asks for a tensor
-        return sw.asarray(run_on_views(func.__name__, func, args, kwargs, ()), device=x.device)
 
     def undispatched(*args: Any, **kwargs: Any) -> Any:
         # A tensor in a container that we do not look into must not lead back here.
         return np.empty(0).__array_function__(func, (np.ndarray,), args, kwargs)
 
-    return run_on_views(func.__name__, undispatched, args, kwargs, _written(func, given))
+    if "like" in _signature(func).parameters:  # as in np.arange(3, like=x), which wants a tensor
+        return sw.asarray(run_on_views(func.__name__, func, args, kwargs, ()), device=x.device)
+    result = run_on_views(func.__name__, undispatched, args, kwargs, _written(func, given))
+    if (ours or func in _SKIPPING_NAN) and "out" not in given and is_plain_array(result):
+        layout = x.layout if result.ndim == x.ndim and "order" not in given else None
+        return sw.asarray(np.asarray(result), device=x.device, layout=layout)
+    return result
 
 
 @lru_cache(maxsize=1024)
@@ -108,6 +117,13 @@ def _promoted(*values: Any, dtype: Any = None) -> list[Any]:
         )
         for x in typed
     ]
+
+
+def _parts(arrays: Sequence[Any], dtype: Any) -> list[sw.Tensor]:
+    """Return tensors that join in the layout of the largest, not of some padding that is first."""
+    first, *rest = parts = _promoted(*arrays, dtype=dtype)
+    largest = max(parts, key=lambda part: part.size)
+    return [first.to(layout=largest.layout), *rest] if first.ndim == largest.ndim else parts
 
 
 def _reduction(name: str) -> Function:
@@ -201,7 +217,7 @@ def _einsum(operands: Sequence[Any], optimize: Any = False, dtype: Any = None) -
     return sw.einsum(operands[0], *_promoted(*operands[1:], dtype=dtype))
 
 
-# The parameters have NumPy's names. A call with any other, such as `out`, is left to NumPy.
+# The parameters have NumPy's names. NumPy computes a call with any other, such as `where`.
 _OURS: dict[Function, Function] = {
     np.astype: lambda x, dtype, copy=True: sw.astype(x, dtype, copy=copy),
     np.copy: lambda a: a.copy(),
@@ -227,13 +243,11 @@ _OURS: dict[Function, Function] = {
     np.unstack: lambda x, axis=0: sw.unstack(x, axis=axis),
     # Joining and selecting
     np.clip: _clip,
-    np.concatenate: lambda arrays, axis=0, dtype=None: sw.concat(
-        _promoted(*arrays, dtype=dtype), axis
-    ),
+    np.concatenate: lambda arrays, axis=0, dtype=None: sw.concat(_parts(arrays, dtype), axis),
     np.repeat: lambda a, repeats, axis=None: sw.repeat(a, repeats, axis),
     np.roll: lambda a, shift, axis=None: sw.roll(a, shift, axis=axis),
     np.round: lambda a: sw.round(a),
-    np.stack: lambda arrays, axis=0, dtype=None: sw.stack(_promoted(*arrays, dtype=dtype), axis),
+    np.stack: lambda arrays, axis=0, dtype=None: sw.stack(_parts(arrays, dtype), axis),
     np.take: lambda a, indices, axis=None: sw.take(a, indices, axis),
     np.tile: lambda A, reps: sw.tile(*_promoted(A), reps),
     np.where: _where,

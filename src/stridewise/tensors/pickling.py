@@ -60,8 +60,3 @@ def set_state(x: sw.Tensor, state: dict[str, Any]) -> None:
         restored._buffer.memory[...] = memory  # for which no kernel need be compiled
     take_over(x, restored.to(state["device"]))
     x.name, x.requires_grad = state["name"], state["requires_grad"]
-
-
-def get_state(x: sw.Tensor) -> Any:
-    """Return the state alone."""
-    return reduce(x, 4)[2]

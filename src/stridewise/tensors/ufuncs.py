@@ -11,10 +11,8 @@ from typing import Any
 import numpy as np
 
 import stridewise as sw
-from stridewise.core.dtypes import as_dtype
-from stridewise.core.errors import DTypeError
 from stridewise.tensors.dispatch import deliver
-from stridewise.tensors.numpy_fallback import run_on_views
+from stridewise.tensors.numpy_fallback import is_plain_array, run_on_views
 
 _RENAMED = {
     "absolute": "abs",
@@ -43,7 +41,7 @@ def call(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str,
         out = outs[0] if outs else None
         if dtype is None:
             return ours(*inputs, out=out)
-        if _is_supported(dtype):
+        if is_plain_array(np.empty(0, dtype)):
             return ours(*_cast(ufunc, inputs, dtype), out=out)
     written = inputs[:1] if method == "at" else outs
     return run_on_views(ufunc.__name__, getattr(ufunc, method), inputs, options, written)
@@ -64,19 +62,9 @@ def _ours(ufunc: np.ufunc) -> Callable[..., Any] | None:
 
 def _is_operand(value: Any) -> bool:
     """Whether a tensor can stand for this: not for dates, masks or another library's own rules."""
-    if isinstance(value, (sw.Tensor, *_NUMBERS, list, tuple)):
+    if isinstance(value, (sw.Tensor, *_NUMBERS, list, tuple)) or is_plain_array(value):
         return True
-    if type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic):
-        return _is_supported(value.dtype)
     return hasattr(value, "__dlpack__") and not hasattr(value, "__array_ufunc__")
-
-
-def _is_supported(dtype: Any) -> bool:
-    try:
-        as_dtype(dtype)
-    except DTypeError:
-        return False
-    return True
 
 
 def _cast(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any) -> list[sw.Tensor]:
