@@ -88,7 +88,7 @@ def test_compressed_npz_loads_even_at_the_greatest_ratio(tmp_path, mmap):
     loaded = sw.load_all(tmp_path / "x.npz", mmap=mmap)
     assert_same(loaded["block"], BLOCK)
     assert_same(loaded["zeros"], zeros)
-    assert loaded["block"]._buffer.shared == mmap != loaded["block"].writable
+    assert loaded["block"].writable != mmap
 
 
 @mapped_or_not
@@ -117,9 +117,10 @@ def test_numpy_formats_refuse_narrow_floats(tmp_path, format, dtype):
 
 def test_opaque_pairs_of_bytes_are_never_taken_for_float16(tmp_path):
     path = oracles.write(tmp_path / "x.npy", x=np.array([1, -3], sw.bfloat16))
-    with pytest.raises(sw.FormatError, match=r"opaque 2-byte.*view\(dtype\)"):
+    with pytest.raises(sw.FormatError, match=r"opaque 2-byte.*dtype="):
         sw.load(path)
-    assert sw.asarray(np.load(path).view(sw.bfloat16)).tolist() == [1, -3]
+    assert sw.load(path, dtype=sw.bfloat16).tolist() == [1, -3]
+    assert sw.load(path, spec="2 bfloat16").tolist() == [1, -3]
 
 
 def test_complex128_fits_npy_but_not_safetensors(tmp_path):

@@ -60,7 +60,7 @@ def test_a_named_format_decides_before_the_content(tmp_path):
     assert_same(sw.load(path, format="npz"), VALUES)
     with pytest.raises(sw.FormatError, match="as npy: it starts with b'PK"):
         sw.load(path, format="npy")
-    with pytest.raises(sw.ArgumentError, match="npy, npz, safetensors, not 'hdf5'"):
+    with pytest.raises(sw.ArgumentError, match=r"npy, npz, .*, not 'hdf5'"):
         sw.load(path, format="hdf5")
 
 
@@ -108,9 +108,9 @@ def test_what_is_not_a_tensor_file_is_explained(tmp_path):
         sw.load(tmp_path)
     with pytest.raises(sw.DTypeError, match="path"):
         sw.load(3)
-    (tmp_path / "notes.txt").write_text("hello")
-    with pytest.raises(sw.FormatError, match=r"notes\.txt.*none of npy, npz, safetensors"):
-        sw.load(tmp_path / "notes.txt")
+    (tmp_path / "notes.dat").write_text("hello")
+    with pytest.raises(sw.FormatError, match=r"notes\.dat.*no header.*spec="):
+        sw.load(tmp_path / "notes.dat")
     os.mkfifo(tmp_path / "pipe.npy")
     with pytest.raises(sw.ArgumentError, match="not a regular file"):
         sw.load(tmp_path / "pipe.npy")

@@ -1,18 +1,19 @@
 """The table of formats, and choosing one from it."""
 
 import os
-from collections.abc import Callable, Mapping
-from typing import IO, NamedTuple, TypeAlias
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from stridewise.core.errors import ArgumentError, DTypeError
-from stridewise.io import npy, npz, safetensors
-from stridewise.io.records import Catalog
+from stridewise.core.spec import UNKNOWN, Spec
+from stridewise.io import iodump, megdnn, nntrainer, npy, npz, raw, safetensors
+from stridewise.io.records import Catalog, Stepper, walk
 from stridewise.io.source import Source
-from stridewise.tensors.tensor import Tensor
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_HEAD_BYTES = 64
+_HEAD_BYTES = 4096
 
 
 class Format(NamedTuple):
@@ -20,25 +21,47 @@ class Format(NamedTuple):
 
     name: str
     extensions: tuple[str, ...]
-    recognises: Callable[[bytes], bool]
+    recognises: Callable[[bytes], bool] | None
     scan: Callable[[Source], Catalog]
-    refusal: Callable[[str, Tensor], str | None]
-    write: Callable[[IO[bytes], Mapping[str, Tensor]], None]
+    write: Callable[..., None] | None = None  # takes a stream, tensors by name, and `options`
+    step: Stepper | None = None  # if records can follow each other in a stream
+    options: tuple[str, ...] = ()  # the keywords of `save` that it heeds
     holds_many: bool = True
+    holds_sparse: bool = False
+    is_text: bool = False
 
+    @property
+    def is_headerless(self) -> bool:
+        """Whether a file says nothing of itself, so that `scan` works from the user's specs."""
+        return self.step is raw.step
+
+
+RAW = Format("raw", (".raw", ".bin"), None, raw.scan, raw.write, raw.step, ("spec",))
 
 # Content is tried in this order, so formats with a true signature come first.
 FORMATS = (
-    Format("npy", (".npy",), npy.recognises, npy.scan, npy.refusal, npy.write, holds_many=False),
-    Format("npz", (".npz",), npz.recognises, npz.scan, npz.refusal, npz.write),
+    Format("npy", (".npy",), npy.recognises, npy.scan, npy.write, npy.step, holds_many=False),
+    Format("npz", (".npz",), npz.recognises, npz.scan, npz.write),
     Format(
         "safetensors",
         (".safetensors",),
         safetensors.recognises,
         safetensors.scan,
-        safetensors.refusal,
         safetensors.write,
+        holds_sparse=True,
     ),
+    Format(
+        "megdnn",
+        (),
+        megdnn.recognises,
+        partial(walk, megdnn.step),
+        megdnn.write,
+        megdnn.step,
+        ("megdnn_dtype",),
+    ),
+    Format("iodump", (), iodump.recognises, iodump.scan),
+    RAW,
+    Format("nntrainer", (), None, nntrainer.scan, nntrainer.write, raw.step, ("spec",)),
 )
 FORMAT_NAMES = ", ".join(format.name for format in FORMATS)
 
@@ -51,6 +74,12 @@ def as_path(path: PathLike) -> str:
         raise DTypeError(f"a path must be a str or a Path, not {type(path).__name__}.") from None
 
 
+def stream_name(stream: object) -> str:
+    """Return the path of an open file, or what to call one that has none."""
+    name = getattr(stream, "name", None)
+    return as_path(name) if name and isinstance(name, (str, os.PathLike)) else "stream"
+
+
 def by_name(name: str) -> Format:
     """Return the format that the user named."""
     for format in FORMATS:
@@ -59,13 +88,19 @@ def by_name(name: str) -> Format:
     raise ArgumentError(f"format must be one of {FORMAT_NAMES}, not {name!r}.")
 
 
-def by_content(source: Source) -> Format | None:
-    """Return the format that a file's first bytes show."""
-    head = source.at(0).read(_HEAD_BYTES)
-    return next((format for format in FORMATS if format.recognises(head)), None)
-
-
 def by_extension(path: str) -> Format | None:
     """Return the format that a file's name suggests."""
     extension = os.path.splitext(path)[1].lower()
     return next((format for format in FORMATS if extension in format.extensions), None)
+
+
+def detect(source: Source, start: int = 0) -> Format:
+    """Return the format that the bytes from `start` show, or else the file's name; or else raw."""
+    named, spec = by_extension(source.path), source.hints.spec
+    # Raw values can look like any header. A spec that accounts for every byte is better evidence.
+    exact = isinstance(spec, Spec) and UNKNOWN not in spec.shape and spec.file_size == source.size
+    if named is RAW and exact:
+        return RAW
+    head = source.at(start).read(_HEAD_BYTES)
+    shown = (format for format in FORMATS if format.recognises and format.recognises(head))
+    return next(shown, named or RAW)

@@ -1,85 +1,153 @@
-"""Loading tensors from a file of any format."""
+"""Loading tensors from a file of any format, or from an open stream."""
 
-import os
-import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
+from io import TextIOBase
+from typing import IO, Any
 
-from stridewise.core.errors import ArgumentError, FormatError, ShapeError
+from stridewise.core.dtypes import DTypeLike
+from stridewise.core.errors import ArgumentError, DTypeError, FormatError, ShapeError
+from stridewise.core.spec import SpecLike
 from stridewise.io import formats
-from stridewise.io.formats import PathLike
-from stridewise.io.records import Catalog, map_record, read_record
-from stridewise.io.source import Source, quote
+from stridewise.io.formats import Format, PathLike
+from stridewise.io.listing import Contents, Specs, TensorFile, as_hints, loading_errors
+from stridewise.io.records import Catalog, Stored
+from stridewise.io.source import Hints, Source, quote, stem
 from stridewise.tensors.tensor import Tensor
 
-_MOST_NAMES_LISTED = 20
+
+class EndOfStream(FormatError, EOFError):
+    """A stream has no more records."""
 
 
 def load(
-    path: PathLike, name: str | None = None, *, format: str | None = None, mmap: bool = False
-) -> Tensor:
-    """Return one tensor from an npy, npz or safetensors file. `name` picks it among several.
+    path: PathLike | IO[bytes],
+    name: str | None = None,
+    spec: SpecLike | None = None,
+    format: str | None = None,
+    mmap: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    partial: bool = False,
+) -> Any:
+    """Return one tensor from a file, sparse if it was saved so. `name` picks it among several.
 
-    Unless `format` is given, the content decides it, and then the extension. With `mmap`, the
-    tensor is a read-only view of the file, in the file's own layout. Loading never runs code, and
-    a damaged file raises `FormatError`.
+    Unless `format` is given, the content decides it, and then the extension. `spec` or `dtype` says
+    what a raw file or plain text holds. With `mmap`, the tensor is read-only, and a view of the
+    file where that is possible. `out` receives the values, and must have their shape. `partial`
+    accepts a dump that lacks some. Loading never runs code, and damage raises `FormatError`.
+
+    From an open binary file, the next record is read, and its label must be `name` if both exist.
+    The end raises `EOFError`, and any failure leaves the position as it was.
     """
-    with _opened(path, format) as (source, catalog):
-        if name is None and len(catalog) == 1:
-            (name,) = catalog
-        if not isinstance(name, str) or name not in catalog:
-            raise ArgumentError(_explain_choice(source.path, name, list(catalog)))
-        return _fetch(source, catalog, name, mmap)
-
-
-def load_all(path: PathLike, *, format: str | None = None, mmap: bool = False) -> dict[str, Tensor]:
-    """Return every tensor in a file by name, in the file's order. The options are `load`'s."""
-    with _opened(path, format) as (source, catalog):
-        return {name: _fetch(source, catalog, name, mmap) for name in catalog}
-
-
-@contextmanager
-def _opened(path: PathLike, format: str | None) -> Iterator[tuple[Source, Catalog]]:
-    """Scan a file, and put its path on any `FormatError` raised while it is open."""
-    path = formats.as_path(path)
-    chosen = None if format is None else formats.by_name(format)
-    mode = os.stat(path).st_mode
-    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # `open` has the usual error for a folder
-        raise ArgumentError(f"cannot load {path!r}: it is not a regular file.")
-    with open(path, "rb") as file:
-        source = Source(path, file)
-        chosen = chosen or formats.by_content(source) or formats.by_extension(path)
-        if chosen is None:
-            raise FormatError(
-                f"cannot load {path!r}: its {source.size} bytes, which start with "
-                f"{source.at(0).read(8)!r}, are none of {formats.FORMAT_NAMES}."
-            )
-        try:
-            yield source, chosen.scan(source)
-        except FormatError as error:
-            raise FormatError(f"cannot load {path!r} as {chosen.name}: {error}") from None
-
-
-def _fetch(source: Source, catalog: Catalog, name: str, mmap: bool) -> Tensor:
+    if out is not None and not isinstance(out, Tensor):
+        raise DTypeError(f"out must be a Tensor, not {type(out).__name__}.")
+    if not hasattr(path, "read"):
+        with _opened(path, format, spec, dtype) as file:
+            return _deliver(file.fetch(file.choose(name), mmap=mmap, partial=partial), out)
+    stream = _as_stream(path, mmap)
+    start = stream.tell()
     try:
-        record = catalog[name]()
-        tensor = map_record(record, source) if mmap else read_record(record)
-    except (FormatError, ShapeError) as error:  # an empty shape can still overflow its strides
-        raise FormatError(f"tensor {quote(name)}: {error}") from None
-    tensor.name = name
+        source = Source(formats.stream_name(stream), stream, as_hints(spec, dtype))
+        contents, end = _next_record(source, start, format, name)
+        tensor = _deliver(contents.fetch(contents.choose(name), partial=partial), out)
+        start = end
+    finally:
+        stream.seek(start)
     return tensor
 
 
-def _explain_choice(path: str, name: object, names: list[str]) -> str:
-    if not names:
-        return f"{path!r} holds no tensors."
-    listed = ", ".join(map(quote, names[:_MOST_NAMES_LISTED]))
-    if len(names) > _MOST_NAMES_LISTED:
-        listed += f" and {len(names) - _MOST_NAMES_LISTED} more"
-    if name is None:
-        return f"{path!r} holds {len(names)} tensors: {listed}. Name one, or use sw.load_all."
-    import difflib  # needed only for this message
+def load_all(
+    path: PathLike | IO[bytes],
+    spec: Specs = None,
+    format: str | None = None,
+    mmap: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    partial: bool = False,
+) -> dict[str, Any]:
+    """Return every tensor in a file by name, in the file's order. The options are `load`'s.
 
-    closest = difflib.get_close_matches(str(name), names, 1)
-    advice = f" Did you mean {quote(closest[0])}?" if closest else ""
-    return f"{path!r} has no tensor named {name!r}. It holds {listed}.{advice}"
+    `spec` may be a dict by name; in a file with no header, those tensors lie end to end.
+    """
+    if not hasattr(path, "read"):
+        with _opened(path, format, spec, dtype) as file:
+            return {name: file.fetch(name, mmap=mmap, partial=partial) for name in file.names}
+    stream = _as_stream(path, mmap)
+    start = stream.tell()
+    try:
+        source = Source(formats.stream_name(stream), stream, as_hints(spec, dtype))
+        contents = _whole(source, start, _format_of(source, start, format))
+        tensors = {name: contents.fetch(name, partial=partial) for name in contents.names}
+        start = source.size
+    finally:
+        stream.seek(start)
+    return tensors
+
+
+def _opened(path: Any, format: str | None, spec: Specs, dtype: DTypeLike | None) -> TensorFile:
+    file = TensorFile(path, format, spec, dtype)
+    if not file.headerless:
+        return file
+    with file:
+        raise FormatError(
+            f"cannot load {file.path!r}: its {file.size} bytes, which start with "
+            f"{file.bytes[:8].tobytes()!r}, have no header that we know. If they are raw values, "
+            'say what they are, as in spec="1x224x224x3 NHWC float16".'
+        )
+
+
+def _as_stream(stream: Any, mmap: bool) -> IO[bytes]:
+    if isinstance(stream, TextIOBase) or stream.closed or not stream.readable():
+        raise ArgumentError('to load from an open file, open it with mode "rb".')
+    if not stream.seekable():
+        raise ArgumentError("cannot load from a stream that cannot seek. Read it into io.BytesIO.")
+    if mmap:
+        raise ArgumentError("mmap=True needs a path, not an open file.")
+    readable: IO[bytes] = stream
+    return readable
+
+
+def _format_of(source: Source, start: int, format: str | None) -> Format:
+    return formats.detect(source, start) if format is None else formats.by_name(format)
+
+
+def _whole(source: Source, start: int, format: Format) -> Contents:
+    with loading_errors(source, format):
+        if start:
+            raise FormatError(f"that reads a whole file, but the stream is at byte {start}.")
+        return Contents(source, format, format.scan(source))
+
+
+def _next_record(
+    source: Source, start: int, named: str | None, name: str | None
+) -> tuple[Contents, int]:
+    """Return what to load from at this place in a stream, and where it ends."""
+    format = _format_of(source, start, named)
+    if isinstance(source.hints.spec, dict):
+        raise ArgumentError("a stream is read one record at a time, so give one spec.")
+    exhausted = start >= source.size and (format.step is None or source.hints == Hints())
+    if format.step is None and not exhausted:
+        return _whole(source, start, format), source.size
+    with loading_errors(source, format):
+        step = None if exhausted or format.step is None else format.step(source, start)
+        if step is None:
+            raise EndOfStream(f"there is no record after byte {start}.")
+        if name is not None and step.label not in (None, name):
+            raise FormatError(
+                f"expected the label {quote(name)} at byte {start}, found {quote(step.label)}."
+            )
+    label = next(given for given in (name, step.label, stem(source.path)) if given is not None)
+    catalog: Catalog = {label: step.describe}
+    return Contents(source, format, catalog), step.end
+
+
+def _deliver(tensor: Stored, out: Tensor | None) -> Stored:
+    if out is None:
+        return tensor
+    if not isinstance(tensor, Tensor):
+        raise DTypeError("the record is sparse, so it cannot go into out=. Use its to_dense().")
+    if tensor.shape != out.shape:
+        raise ShapeError(f"{quote(tensor.name)} has shape {tensor.shape}, but out has {out.shape}.")
+    if tensor.dtype != out.dtype:
+        raise DTypeError(f"{quote(tensor.name)} is {tensor.dtype}, but out is {out.dtype}.")
+    return out.copy_from(tensor.to(out.device))

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from io import BytesIO
 from math import prod
-from typing import IO
+from typing import IO, TypeAlias
 
 from numpy.lib import format as numpy_format
 
-from stridewise.core.dtypes import DType, as_dtype, is_extended
-from stridewise.core.errors import DTypeError, FormatError
-from stridewise.core.layout import Layout, row_major
-from stridewise.io.records import Catalog, Record, checked_shape, write_elements
+from stridewise.core.dtypes import DType, is_extended
+from stridewise.core.errors import FormatError
+from stridewise.core.layout import Layout
+from stridewise.io.elements import Elements, write_elements
+from stridewise.io.records import Catalog, Step, checked_dtype, checked_shape
 from stridewise.io.source import Source, check_room, check_size, quote, stem
 from stridewise.tensors.tensor import Tensor
+
+Opener: TypeAlias = Callable[[int], AbstractContextManager[IO[bytes]]]  # a stream at an offset
 
 _LENGTH_BYTES = {(1, 0): 2, (2, 0): 4, (3, 0): 4}  # of the header's length, by version
 _LONGEST_HEADER = 10_000  # NumPy's limit, beyond which it does not trust Python's parser
@@ -26,40 +30,54 @@ def recognises(head: bytes) -> bool:
 
 def scan(source: Source) -> Catalog:
     """Return the one array, named after the file."""
-    record = describe(lambda offset: nullcontext(source.at(offset)), source.size, 0)
-    return {stem(source.path): lambda: record}
+    return {stem(source.path): describe(source, _opener(source, 0), source.size, 0).record}
 
 
-def describe(
-    open_at: Callable[[int], AbstractContextManager[IO[bytes]]], size: int, offset: int | None
-) -> Record:
+def step(source: Source, start: int) -> Step | None:
+    """Return the array that starts here, in a stream to which several were saved."""
+    if start >= source.size:
+        return None
+    elements, length = _locate(source, _opener(source, start), source.size - start, start)
+    check_room(f"all up to the end of {elements.shape}", start + length, source.size)
+    return Step(None, elements.record, start + length)
+
+
+def describe(source: Source, open_at: Opener, size: int, offset: int | None) -> Elements:
     """Describe `size` bytes of npy, which lie at `offset` in the file unless compressed."""
-    with open_at(0) as stream:
-        sizes, fortran, found = _read_header(stream, size)
-        start = stream.tell()
-    shape, dtype = checked_shape(sizes), _supported(found)
-    check_size(f"a header and {dtype} {shape}", start + prod(shape) * dtype.itemsize, size)
-    layout = Layout(range(len(shape))[::-1]) if fortran else row_major(len(shape))
-    first = None if offset is None else offset + start
-    return Record(dtype, shape, layout, layout, lambda: open_at(start), first, not found.isnative)
-
-
-def refusal(name: str, tensor: Tensor) -> str | None:
-    """Return why a tensor cannot be saved, if it cannot."""
-    if is_extended(tensor.dtype):
-        return (
-            f"the format has no {tensor.dtype}, so readers would see opaque bytes. "
-            "Save as safetensors, or cast to float32."
-        )
-    return None
+    elements, length = _locate(source, open_at, size, offset)
+    check_size(f"a header and {elements.dtype} {elements.shape}", length, size)
+    return elements
 
 
 def write(stream: IO[bytes], tensors: Mapping[str, Tensor]) -> None:
     """Write the only tensor."""
-    (tensor,) = tensors.values()
+    ((name, tensor),) = tensors.items()
+    if is_extended(tensor.dtype):
+        raise FormatError(
+            f"tensor {quote(name)}: the format has no {tensor.dtype}, so readers would see opaque "
+            "bytes. Save as safetensors, or cast to float32."
+        )
     header = {"descr": tensor.dtype.str, "fortran_order": False, "shape": tensor.shape}
     numpy_format.write_array_header_1_0(stream, header)
     write_elements(stream, tensor)
+
+
+def _opener(source: Source, start: int) -> Opener:
+    return lambda offset: nullcontext(source.at(start + offset))
+
+
+def _locate(source: Source, open_at: Opener, size: int, offset: int | None) -> tuple[Elements, int]:
+    """Return the elements that a header promises, and the length of both."""
+    with open_at(0) as stream:
+        origin = stream.tell()
+        sizes, fortran, found = _read_header(stream, size)
+        start = stream.tell() - origin
+    shape, dtype = checked_shape(sizes), _supported(found, source.hints.stored_dtype)
+    layout = Layout(range(len(shape))[::-1]) if fortran else None
+    first = None if offset is None else offset + start
+    reopen = partial(open_at, start)
+    elements = Elements(source, dtype, shape, first, layout, layout, not found.isnative, reopen)
+    return elements, start + prod(shape) * dtype.itemsize
 
 
 def _read_header(stream: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, DType]:
@@ -86,15 +104,14 @@ def _read_header(stream: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, D
         raise FormatError(f"its header is damaged: {quote(str(error))}.") from None
 
 
-def _supported(found: DType) -> DType:
+def _supported(found: DType, given: DType | None) -> DType:
     if found.hasobject:
         raise FormatError("it holds pickled Python objects, and loading those could run code.")
-    try:
-        return as_dtype(found)
-    except DTypeError:
-        if found.kind == "V" and found.names is None and found.itemsize in (1, 2):
-            raise FormatError(
-                f"it holds opaque {found.itemsize}-byte items, which is how NumPy saves bfloat16 "
-                "and float8. Use sw.asarray(np.load(path).view(dtype)) to say which dtype they are."
-            ) from None
-        raise FormatError(f"a tensor cannot hold its dtype, {quote(str(found))}.") from None
+    if found.kind == "V" and found.names is None and found.itemsize in (1, 2):
+        if given is not None and given.itemsize == found.itemsize:
+            return given
+        raise FormatError(
+            f"it holds opaque {found.itemsize}-byte items, which is how NumPy saves bfloat16 and "
+            "float8. Say which they are with dtype=."
+        )
+    return checked_dtype(found)

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO, TYPE_CHECKING
 
-from stridewise.core.errors import Error, FormatError
+from stridewise.core.errors import FormatError
 from stridewise.io import npy
 from stridewise.io.records import Catalog, Record
-from stridewise.io.source import Source, check_room, quote
+from stridewise.io.source import Source, check_room, encoded_name, library_errors, quote
 from stridewise.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -39,7 +39,8 @@ def scan(source: Source) -> Catalog:
     """Return the archive's members."""
     import zipfile
 
-    with _zip_errors(f"no whole zip directory ends its {source.size} bytes; it may be cut short"):
+    fault = f"no whole zip directory ends its {source.size} bytes; it may be cut short"
+    with library_errors(fault):
         archive = zipfile.ZipFile(source.file)
     _check_count(source, archive)
     members = [member for member in archive.infolist() if not member.filename.endswith("/")]
@@ -56,21 +57,14 @@ def scan(source: Source) -> Catalog:
     return catalog
 
 
-def refusal(name: str, tensor: Tensor) -> str | None:
-    """Return why a tensor cannot be saved under this name, if it cannot."""
-    import zipfile
-
-    if zipfile.ZipInfo(name).filename != name or len(name.encode()) > _LONGEST_NAME:
-        return "a zip archive cannot keep that name."
-    return npy.refusal(name, tensor)
-
-
 def write(stream: IO[bytes], tensors: Mapping[str, Tensor]) -> None:
     """Write tensors uncompressed, as `numpy.savez` does."""
     import zipfile
 
     with zipfile.ZipFile(stream, "w") as archive:
         for name, tensor in tensors.items():
+            if len(encoded_name(name)) > _LONGEST_NAME or zipfile.ZipInfo(name).filename != name:
+                raise FormatError(f"tensor {quote(name)}: a zip archive cannot keep that name.")
             with archive.open(name + _SUFFIX, "w", force_zip64=True) as member:
                 npy.write(member, {name: tensor})
 
@@ -92,26 +86,17 @@ def _describe(source: Source, archive: ZipFile, member: ZipInfo) -> Record:
         raise FormatError(
             f"it claims {member.file_size} bytes, more than its {member.compress_size} can hold."
         )
-    with _zip_errors("its zip header is damaged"):
+    with library_errors("its zip header is damaged"):
         lengths = _LOCAL_HEADER.unpack(source.at(member.header_offset).read(_LOCAL_HEADER.size))
     start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
     check_room("the archive up to its end", start + member.compress_size, source.size)
     offset = start if member.compress_type == _STORED else None
-    return npy.describe(partial(_open_member, archive, member), member.file_size, offset)
+    open_at = partial(_open_member, archive, member)
+    return npy.describe(source, open_at, member.file_size, offset).record()
 
 
 @contextmanager
 def _open_member(archive: ZipFile, member: ZipInfo, offset: int) -> Iterator[IO[bytes]]:
-    with _zip_errors("it cannot be unzipped"), archive.open(member) as stream:
+    with library_errors("it cannot be unzipped"), archive.open(member) as stream:
         stream.read(offset)  # seeking would turn off the checksum in newer Pythons
         yield stream
-
-
-@contextmanager
-def _zip_errors(fault: str) -> Iterator[None]:
-    try:
-        yield
-    except (Error, MemoryError):
-        raise
-    except Exception as error:  # zipfile lets through those of zlib, struct, codecs and seek
-        raise FormatError(f"{fault} ({quote(str(error) or 'the data ends early')}).") from None

@@ -1,40 +1,76 @@
-"""`Record`: a tensor as a file describes it, and the moves between its bytes and a `Tensor`."""
+"""`Record`: a tensor as a file describes it, and catalogs of them."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from typing import IO, Any, NamedTuple, TypeAlias
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
-from stridewise.backends.cpu.device import CPU
-from stridewise.core.dtypes import DType
-from stridewise.core.errors import FormatError
-from stridewise.core.layout import Layout, row_major
+from stridewise.core.dtypes import DType, NDArray, as_dtype
+from stridewise.core.errors import DTypeError, FormatError
+from stridewise.core.layout import Layout
 from stridewise.core.shapes import MAX_RANK, Shape
-from stridewise.io.source import Source, check_size
-from stridewise.ops.creation import empty
-from stridewise.ops.importing import from_physical
-from stridewise.tensors.conversion import relabel
+from stridewise.io.source import Source, quote, stem
+from stridewise.sparse import SparseTensor
+from stridewise.tensors.sharing import copy_array
 from stridewise.tensors.tensor import Tensor
 
-_CHUNK_BYTES = 1 << 20  # a stream that decompresses holds a second copy of what it is asked for
+Stored: TypeAlias = Tensor | SparseTensor
 
 
 class Record(NamedTuple):
-    """Dense elements, of a size already checked against the file. Making one reads none of them."""
+    """What is known of a tensor before its values are read. Its size fits the file."""
 
     dtype: DType
     shape: Shape
-    stored: Layout  # the order of the axes in the file
-    layout: Layout  # the order that the loaded tensor should have
-    open: Callable[[], AbstractContextManager[IO[bytes]]]  # gives a stream at the first element
-    offset: int | None  # of the first element in the file; None if they are compressed
-    swapped: bool = False  # whether the byte order is the opposite of this machine's
+    fetch: Callable[[bool], Stored]  # reads the values; told whether it may map them
+    layout: Layout | None = None  # None if the file declares none
+    nnz: int | None = None  # of a sparse tensor
+    held: int | None = None  # how many values a partial dump has
+    shaped: bool = True  # False if the shape is only the rows and columns of some text
 
 
 # A file's tensors by name, in file order. Each is described on demand, so that one which we cannot
 # hold does not keep the others from loading.
 Catalog: TypeAlias = dict[str, Callable[[], Record]]
+
+
+class Step(NamedTuple):
+    """One record of a format whose records follow each other."""
+
+    label: str | None
+    describe: Callable[[], Record]
+    end: int
+
+
+# Gives the record that starts at an offset, or None at the end of the file.
+Stepper: TypeAlias = Callable[[Source, int], Step | None]
+
+
+def walk(step_at: Stepper, source: Source) -> Catalog:
+    """Return all records. Those without labels are numbered, and a repeated label gains "#2"."""
+    steps: list[Step] = []
+    while step := step_at(source, steps[-1].end if steps else 0):
+        steps.append(step)
+    catalog: Catalog = {}
+    uses: Counter[str] = Counter()
+    for index, step in enumerate(steps):
+        fallback = str(index) if len(steps) > 1 else stem(source.path)
+        name = label = fallback if step.label is None else step.label
+        while name in catalog:
+            uses[label] += 1
+            name = f"{label}#{uses[label] + 1}"
+        catalog[name] = step.describe
+    return catalog
+
+
+def array_record(array: NDArray, *, shaped: bool = True) -> Record:
+    """Describe values that had to be read to learn their shape."""
+    dtype = checked_dtype(array.dtype)
+    return Record(dtype, array.shape, partial(_copy, array), shaped=shaped)
+
+
+def _copy(array: NDArray, mmap: bool) -> Tensor:
+    return copy_array(array)
 
 
 def is_count(value: object) -> bool:
@@ -51,36 +87,9 @@ def checked_shape(sizes: Sequence[Any]) -> Shape:
     return tuple(sizes)
 
 
-def read_record(record: Record) -> Tensor:
-    """Return a record as a tensor with memory of its own."""
-    tensor = empty(record.shape, dtype=record.dtype, device=CPU, layout=record.stored)
-    memory, filled = tensor._buffer.memory.data, 0
-    with record.open() as stream:
-        read_into = stream.readinto  # type: ignore[attr-defined]  # `IO` omits it
-        while count := read_into(memory[filled : filled + _CHUNK_BYTES]):
-            filled += count
-    check_size("the elements", tensor.nbytes, filled)
-    if record.swapped:
-        tensor._array.byteswap(inplace=True)
-    # `to` leaves a tensor alone if only the letters differ, as OIHW does from NCHW.
-    return relabel(tensor.to(layout=record.layout), record.layout)
-
-
-def map_record(record: Record, source: Source) -> Tensor:
-    """Return a record as a read-only tensor: on the file's own pages, if they hold its values."""
-    layout = record.stored
-    if layout == row_major(layout.ndim) and record.layout.axes:
-        layout = Layout(record.layout.axes)  # the order is the file's, but the letters can stay
-    if record.offset is None or record.swapped or 0 in record.shape:
-        array = read_record(record).physical(layout).numpy()
-        array.flags.writeable = False
-    else:
-        sizes = [record.shape[axis] for axis in layout.order]
-        array = np.ndarray(sizes, record.dtype, source.mapped, record.offset)
-    return from_physical(array, layout)
-
-
-def write_elements(stream: IO[bytes], tensor: Tensor) -> None:
-    """Write a tensor's elements in logical row-major order."""
-    dense = tensor.to(CPU).physical(row_major(tensor.ndim))
-    stream.write(dense._array.reshape(-1).view(np.uint8).data)
+def checked_dtype(found: DType | str) -> DType:
+    """Return a dtype found in a file as one of ours."""
+    try:
+        return as_dtype(found)
+    except DTypeError:
+        raise FormatError(f"a tensor cannot hold its dtype, {quote(str(found))}.") from None

@@ -6,7 +6,7 @@ used, to keep `import stridewise` light.
 """
 
 from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from math import prod
 from typing import IO, Any
@@ -14,14 +14,18 @@ from typing import IO, Any
 from stridewise.core.dtypes import as_dtype
 from stridewise.core.errors import Error, FormatError
 from stridewise.core.layout import as_layout, row_major
-from stridewise.io.records import Catalog, Record, checked_shape, is_count, write_elements
-from stridewise.io.source import Source, check_room, check_size, quote
+from stridewise.io import sparse_parts
+from stridewise.io.elements import Elements, write_elements
+from stridewise.io.records import Catalog, Record, Stored, checked_shape, is_count
+from stridewise.io.source import Source, check_room, check_size, encoded_name, quote
 from stridewise.tensors.tensor import Tensor
 
 _LENGTH_BYTES = 8
 _LONGEST_HEADER = 100_000_000  # the format's own limit
 _METADATA = "__metadata__"
-_LAYOUTS = "stridewise.layouts.v1"  # a later version takes a new key, which this one passes over
+# A later version of either takes a new key, which this one passes over.
+_LAYOUTS = "stridewise.layouts.v1"
+_SPARSE = "stridewise.sparse.v1"
 
 _DTYPES = {
     "BOOL": "bool",
@@ -60,27 +64,23 @@ def scan(source: Source) -> Catalog:
     if length > _LONGEST_HEADER:
         raise FormatError(f"its header has {length} bytes; the format allows {_LONGEST_HEADER}.")
     entries = _parse_object(source.file.read(length), "header")
-    layouts = _saved_layouts(entries.pop(_METADATA, None))
+    metadata = entries.pop(_METADATA, None)
+    layouts = _saved(metadata, _LAYOUTS)
     check_size("the header and its tensors", start + _data_bytes(entries), source.size)
-    return {
+    catalog: Catalog = {
         name: partial(_describe, source, start, entry, layouts.get(name))
         for name, entry in entries.items()
     }
+    return sparse_parts.join(catalog, _saved(metadata, _SPARSE))
 
 
-def refusal(name: str, tensor: Tensor) -> str | None:
-    """Return why a tensor cannot be saved under this name, if it cannot."""
-    if name == _METADATA:
-        return "the format reserves that name."
-    if tensor.dtype.name not in _CODES:
-        return f"the format has no {tensor.dtype}. Save as npy or npz."
-    return None
-
-
-def write(stream: IO[bytes], tensors: Mapping[str, Tensor]) -> None:
+def write(stream: IO[bytes], stored: Mapping[str, Stored]) -> None:
     """Write tensors, listing them in the order given."""
     import json
 
+    tensors, sparse_shapes = sparse_parts.split(stored)
+    for name, tensor in tensors.items():
+        _check_writable(name, tensor)
     header: dict[str, Any] = {
         name: {"dtype": _CODES[tensor.dtype.name], "shape": tensor.shape}
         for name, tensor in tensors.items()
@@ -95,8 +95,9 @@ def write(stream: IO[bytes], tensors: Mapping[str, Tensor]) -> None:
         for name, tensor in tensors.items()
         if str(tensor.layout) != str(row_major(tensor.ndim))
     }
-    if layouts:
-        header = {_METADATA: {_LAYOUTS: json.dumps(layouts)}, **header}
+    ours = {_LAYOUTS: layouts, _SPARSE: sparse_shapes}
+    if metadata := {key: json.dumps(value) for key, value in ours.items() if value}:
+        header = {_METADATA: metadata, **header}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
     if len(text) > _LONGEST_HEADER:
@@ -104,6 +105,13 @@ def write(stream: IO[bytes], tensors: Mapping[str, Tensor]) -> None:
     stream.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
     for name in placed:
         write_elements(stream, tensors[name])
+
+
+def _check_writable(name: str, tensor: Tensor) -> None:
+    if encoded_name(name) == _METADATA.encode():
+        raise FormatError(f"tensor {quote(name)}: the format reserves that name.")
+    if tensor.dtype.name not in _CODES:
+        raise FormatError(f"tensor {quote(name)}: the format has no {tensor.dtype}. Use npz.")
 
 
 def _parse_object(text: bytes | str, what: str) -> dict[str, Any]:
@@ -128,9 +136,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _saved_layouts(metadata: object) -> dict[str, Any]:
-    text = metadata.get(_LAYOUTS) if isinstance(metadata, dict) else None
-    return _parse_object(text, f"metadata {_LAYOUTS!r}") if isinstance(text, str) else {}
+def _saved(metadata: object, key: str) -> dict[str, Any]:
+    text = metadata.get(key) if isinstance(metadata, dict) else None
+    return _parse_object(text, f"metadata {key!r}") if isinstance(text, str) else {}
 
 
 def _data_bytes(entries: dict[str, Any]) -> int:
@@ -161,9 +169,8 @@ def _describe(source: Source, start: int, entry: dict[str, Any], saved_layout: A
     dtype, shape = as_dtype(_DTYPES[entry["dtype"]]), checked_shape(entry["shape"])
     begin, end = entry["data_offsets"]
     check_size(f"{dtype} {shape}", prod(shape) * dtype.itemsize, end - begin)
-    stored = layout = row_major(len(shape))
+    layout = None
     # Other tools reshape tensors and keep the metadata. The values are right in any layout.
     with suppress(Error):
-        layout = as_layout(saved_layout, shape)
-    first = start + begin
-    return Record(dtype, shape, stored, layout, lambda: nullcontext(source.at(first)), first)
+        layout = None if saved_layout is None else as_layout(saved_layout, shape)
+    return Elements(source, dtype, shape, start + begin, layout=layout).record()

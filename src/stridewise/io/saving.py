@@ -1,66 +1,124 @@
-"""Saving tensors to a file of any format."""
+"""Saving tensors to a file of any format, or to an open stream."""
 
 from collections.abc import Mapping
+from io import BytesIO, TextIOBase
+from typing import IO, Any, TypeAlias
 
 from stridewise.core.errors import ArgumentError, DTypeError, FormatError
+from stridewise.core.layout import row_major
+from stridewise.core.spec import Spec
 from stridewise.io import formats
 from stridewise.io.atomic import replacing
 from stridewise.io.formats import Format, PathLike
-from stridewise.io.source import quote, stem
+from stridewise.io.listing import Specs, as_specs
+from stridewise.io.records import Stored
+from stridewise.io.source import located, quote, stem
+from stridewise.sparse import SparseTensor
 from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.conversion import relabel
 from stridewise.tensors.tensor import Tensor
+
+Savable: TypeAlias = TensorLike | SparseTensor
 
 
 def save(
-    path: PathLike,
-    tensor_or_dict: TensorLike | Mapping[str, TensorLike],
-    *,
+    path: PathLike | IO[Any],
+    tensor_or_dict: Savable | Mapping[str, Savable],
     format: str | None = None,
+    *,
+    spec: Specs = None,
+    start: int | None = None,
+    count: int | None = None,
+    megdnn_dtype: str | None = None,
 ) -> None:
-    """Write a tensor, or a dict of them, as npy, npz or safetensors.
+    """Write a tensor, or a dict of them. A file is replaced whole or not at all.
 
-    The extension decides the format unless `format` is given. Elements go in logical row-major
-    order, so any reader gets the right values, and safetensors also keeps each layout. A lone
-    tensor is stored under its name, or else the file's. The file is replaced whole or not at all.
+    The extension decides the format unless `format` is given. A lone tensor is stored under its
+    name, or else the file's. Elements go in logical row-major order, except in raw and NNTrainer
+    files: those follow `spec`, or else the tensor's own layout. To an open file, records are added.
+
+    `start` and `count` write part of a NiuTensor dump. `megdnn_dtype` names a type of MegDNN's that
+    no dtype implies, such as "IntB4".
     """
-    path = formats.as_path(path)
-    chosen = formats.by_extension(path) if format is None else formats.by_name(format)
-    if chosen is None:
-        raise ArgumentError(
-            f"cannot tell a format from the name {path!r}. "
-            f"Use one of {formats.FORMAT_NAMES} as the extension, or as format=."
-        )
-    tensors = _named_tensors(tensor_or_dict, stem(path))
-    try:
+    stream: Any = path if hasattr(path, "write") else None
+    name = formats.stream_name(path) if hasattr(path, "write") else formats.as_path(path)  # type: ignore[arg-type]
+    chosen = formats.by_extension(name) if format is None else formats.by_name(format)
+    if chosen is None or chosen.write is None:
+        writable = ", ".join(format.name for format in formats.FORMATS if format.write)
+        fault = f"{chosen.name} is only read" if chosen else "its name shows no format"
+        raise ArgumentError(f"cannot save {name!r}: {fault}. Give format= one of {writable}.")
+    tensors = _named_tensors(tensor_or_dict, stem(name))
+    specs = _specs_by_name(spec, tensors)
+    options = _options(chosen, spec=specs, start=start, count=count, megdnn_dtype=megdnn_dtype)
+    with located(f"cannot save {name!r} as {chosen.name}"):
         _check_fit(chosen, tensors)
-        with replacing(path) as stream:
-            chosen.write(stream, tensors)
-    except FormatError as error:
-        raise FormatError(f"cannot save {path!r} as {chosen.name}: {error}") from None
+        if stream is None:
+            with replacing(name) as file:
+                chosen.write(file, tensors, **options)
+        else:
+            _check_stream(stream, chosen)
+            draft = BytesIO()  # so that a failure adds nothing
+            chosen.write(draft, tensors, **options)
+            stream.write(draft.getvalue().decode() if _takes_text(stream) else draft.getbuffer())
 
 
-def _named_tensors(given: TensorLike | Mapping[str, TensorLike], default: str) -> dict[str, Tensor]:
+def _named_tensors(given: Savable | Mapping[str, Savable], default: str) -> dict[str, Stored]:
     if not isinstance(given, Mapping):
-        tensor = as_tensor(given)
-        given = {default if tensor.name is None else tensor.name: tensor}
+        name = given.name if isinstance(given, Tensor) else None
+        return {default if name is None else name: _as_stored(given)}
     tensors = {}
     for name, value in given.items():
         if not isinstance(name, str):
             raise DTypeError(f"save: a tensor's name must be a str, not {name!r}.")
         try:
-            tensors[name] = as_tensor(value)
+            tensors[name] = _as_stored(value)
         except DTypeError as error:
             raise DTypeError(f"save: {quote(name)}: {error}") from None
     return tensors
 
 
-def _check_fit(format: Format, tensors: dict[str, Tensor]) -> None:
+def _as_stored(value: Savable) -> Stored:
+    if isinstance(value, (Tensor, SparseTensor)):
+        return value
+    # An array's strides are an accident, which must not decide the order of a raw file.
+    tensor = as_tensor(value)
+    return relabel(tensor, row_major(tensor.ndim))
+
+
+def _specs_by_name(spec: Specs, tensors: dict[str, Stored]) -> Mapping[str, Spec] | None:
+    specs = as_specs(spec)
+    return dict.fromkeys(tensors, specs) if isinstance(specs, Spec) else specs
+
+
+def _options(format: Format, **options: object) -> dict[str, object]:
+    """Return the options that were given, if the format heeds them all."""
+    given = {key: value for key, value in options.items() if value is not None}
+    for key in given:
+        if key not in format.options:
+            takers = ", ".join(other.name for other in formats.FORMATS if key in other.options)
+            raise ArgumentError(f"save: {key}= is for {takers}, not for {format.name}.")
+    return given
+
+
+def _check_fit(format: Format, tensors: dict[str, Stored]) -> None:
     if not format.holds_many and len(tensors) != 1:
         raise FormatError(
             f"the format holds one tensor, not {len(tensors)}. Save as npz or safetensors."
         )
     for name, tensor in tensors.items():
-        if format.holds_many and any("\ud800" <= letter <= "\udfff" for letter in name):
-            raise FormatError(f"the name {quote(name)} cannot be written as UTF-8.")
-        if reason := format.refusal(name, tensor):
-            raise FormatError(f"tensor {quote(name)}: {reason}")
+        if isinstance(tensor, SparseTensor) and not format.holds_sparse:
+            raise FormatError(
+                f"tensor {quote(name)} is sparse, which the format cannot say. Save as "
+                "safetensors or niutensor, or save its to_dense()."
+            )
+
+
+def _takes_text(stream: Any) -> bool:
+    return isinstance(stream, TextIOBase) or hasattr(stream, "encoding")
+
+
+def _check_stream(stream: Any, format: Format) -> None:
+    if stream.closed or not stream.writable() or (_takes_text(stream) and not format.is_text):
+        raise ArgumentError(f'to save {format.name} to an open file, use mode "wb" or "ab".')
+    if format.step is None and stream.seekable() and stream.tell():
+        raise FormatError(f"it is a whole file, which cannot follow {stream.tell()} other bytes.")

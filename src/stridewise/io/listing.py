@@ -1,0 +1,181 @@
+"""`TensorFile`: what a file holds, and its tensors one at a time."""
+
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from math import prod
+from typing import Self, TypeAlias
+
+from stridewise.core.dtypes import DTypeLike, NDArray, as_dtype
+from stridewise.core.errors import ArgumentError, DTypeError, FormatError, ShapeError
+from stridewise.core.spec import Spec, SpecLike, as_spec
+from stridewise.io import formats
+from stridewise.io.formats import Format, PathLike
+from stridewise.io.records import Catalog, Record, Stored
+from stridewise.io.source import Hints, Source, located, quote
+from stridewise.io.stored_forms import interpreted
+from stridewise.tensors.making import wrap
+from stridewise.tensors.tensor import Tensor
+
+Specs: TypeAlias = SpecLike | Mapping[str, SpecLike] | None
+
+_MOST_NAMES_LISTED = 20
+
+
+class Contents:
+    """The records of a source in one format. Errors name the path, the format and the tensor."""
+
+    def __init__(self, source: Source, format: Format, catalog: Catalog) -> None:
+        self._source, self._format, self._catalog = source, format, catalog
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the tensors, in file order."""
+        return list(self._catalog)
+
+    def choose(self, name: str | None) -> str:
+        """Return a name that the file has. None will do if it has only one."""
+        if name is None and len(self._catalog) == 1:
+            (name,) = self._catalog
+        if not isinstance(name, str) or name not in self._catalog:
+            raise ArgumentError(_explain_choice(self._source.path, name, self.names))
+        return name
+
+    def describe(self, name: str) -> Record:
+        """Return what is known of a tensor without reading its values."""
+        hints = self._source.hints
+        with self._errors_of(name):
+            record = self._catalog[self.choose(name)]()
+            if self._format.is_headerless:
+                return record
+            if hints.dtype is not None and hints.dtype != record.dtype:
+                raise FormatError(f"it holds {record.dtype}, not {hints.dtype}. Cast it later.")
+            spec = hints.spec_for(name)
+            return record if spec is None else interpreted(record, spec)
+
+    def fetch(self, name: str, *, mmap: bool = False, partial: bool = False) -> Stored:
+        """Return one tensor, which outlives the file. With `mmap`, it is read-only."""
+        record = self.describe(name)
+        with self._errors_of(name):
+            if record.held is not None and not partial:
+                raise FormatError(_explain_partial(record))
+            tensor = record.fetch(mmap)
+        if isinstance(tensor, Tensor):
+            tensor = _read_only(tensor) if mmap else tensor
+            tensor.name = name
+        return tensor
+
+    @contextmanager
+    def _errors_of(self, name: str) -> Iterator[None]:
+        with loading_errors(self._source, self._format), located(f"tensor {quote(name)}"):
+            try:
+                yield
+            except ShapeError as error:  # an empty shape can still overflow its strides
+                raise FormatError(str(error)) from None
+
+
+class TensorFile(Contents):
+    """An open file, to be used in a `with` block. A damaged one raises `FormatError`.
+
+    One that has no header, and no spec to explain it, is `headerless`: it has `bytes` but no names.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        format: str | None = None,
+        spec: Specs = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.path, hints = formats.as_path(path), as_hints(spec, dtype)
+        named = None if format is None else formats.by_name(format)
+        mode = os.stat(self.path).st_mode
+        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # `open` has the usual error for folders
+            raise ArgumentError(f"cannot load {self.path!r}: it is not a regular file.")
+        self._file = open(self.path, "rb")  # noqa: SIM115
+        try:
+            source = Source(self.path, self._file, hints)
+            chosen = named or formats.detect(source)
+            self.format, self.size = chosen.name, source.size
+            self.headerless = chosen.is_headerless and hints == Hints()
+            with loading_errors(source, chosen):
+                super().__init__(source, chosen, {} if self.headerless else chosen.scan(source))
+            for name in hints.spec if isinstance(hints.spec, dict) else ():
+                self.choose(name)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def bytes(self) -> NDArray:
+        """The whole file, mapped as a read-only uint8 array."""
+        return self._source.mapped
+
+    def close(self) -> None:
+        """Close the file. Tensors that were fetched stay valid."""
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def as_specs(spec: Specs) -> Spec | dict[str, Spec] | None:
+    """Return the user's spec, or dict of them, with any text parsed."""
+    if not isinstance(spec, Mapping):
+        return None if spec is None else as_spec(spec)
+    if not all(isinstance(name, str) for name in spec):
+        raise DTypeError(f"the names of specs must be str, not {quote(list(spec))}.")
+    return {name: as_spec(one) for name, one in spec.items()}
+
+
+def as_hints(spec: Specs, dtype: DTypeLike | None) -> Hints:
+    """Return the options of `load` that say what a file holds."""
+    if spec is not None and dtype is not None:
+        raise ArgumentError("give spec= or dtype=, not both: a spec has a dtype of its own.")
+    if dtype is not None and Spec((), dtype=dtype).byte_order == "big":
+        return Hints(Spec(-1, dtype=dtype))
+    return Hints(as_specs(spec), None if dtype is None else as_dtype(dtype))
+
+
+@contextmanager
+def loading_errors(source: Source, format: Format) -> Iterator[None]:
+    """Put the path and the format on any `FormatError`."""
+    with located(f"cannot load {source.path!r} as {format.name}"):
+        yield
+
+
+def _read_only(tensor: Tensor) -> Tensor:
+    form = tensor._form.view(tensor.shape, tensor._form.strides, tensor.layout, writable=False)
+    return wrap(form, tensor._buffer, tensor._offset)
+
+
+def _explain_partial(record: Record) -> str:
+    if record.nnz is not None:
+        return (
+            f"it is a partial dump, or cut short: it has {record.held} of at least {record.nnz} "
+            "entries. Pass partial=True to get those."
+        )
+    return (
+        f"it is a partial dump, or cut short: it has {record.held} of the {prod(record.shape)} "
+        f"values of shape {record.shape}, and where they start is not recorded. "
+        "Pass partial=True to get them, flat."
+    )
+
+
+def _explain_choice(path: str, name: object, names: list[str]) -> str:
+    if not names:
+        return f"{path!r} holds no tensors."
+    listed = ", ".join(map(quote, names[:_MOST_NAMES_LISTED]))
+    if len(names) > _MOST_NAMES_LISTED:
+        listed += f" and {len(names) - _MOST_NAMES_LISTED} more"
+    if name is None:
+        return f"{path!r} holds {len(names)} tensors: {listed}. Name one, or use sw.load_all."
+    import difflib  # needed only for this message
+
+    closest = difflib.get_close_matches(str(name), names, 1)
+    advice = f" Did you mean {quote(closest[0])}?" if closest else ""
+    return f"{path!r} has no tensor named {name!r}. It holds {listed}.{advice}"
