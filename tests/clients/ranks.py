@@ -82,6 +82,19 @@ def check_a_missing_gradient_counts_as_zero_unless_all_lack_it():
     assert (some.grad.tolist(), none.grad, frozen.grad) == ([1, 2, 3], None, None)
 
 
+def check_the_steps_around_it_may_be_compiled():
+    x = nn.Parameter(sw.zeros(2))
+    optimizer = sw.optim.SGD([x], lr=1)
+    learn = sw.compile(lambda: (x * (1 + 2 * RANK)).sum().backward())
+    update = sw.compile(optimizer.step)
+    for _ in range(3):
+        optimizer.zero_grad()
+        learn()
+        average_gradients([x])
+        update()
+    assert x.tolist() == [-6, -6]
+
+
 def check_a_communicator_limits_who_takes_part():
     x = with_gradient([float(RANK)])
     average_gradients([x], comm=MPI.COMM_SELF)

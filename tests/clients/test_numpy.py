@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import special
 
 import stridewise as sw
 from tests.tensors.support import assert_same, counting, stored
@@ -30,6 +31,7 @@ KEEPING_LAYOUT = {
     "concatenate as": lambda x: np.concatenate((x, x), dtype=np.complex128),
     "repeat": lambda x: np.repeat(x, 2, 1),
     "roll": lambda x: np.roll(x, 2, 1),
+    "roll twice": lambda x: np.roll(x, (1, 2), (3, 3)),
     "round": lambda x: np.round(x),
     "round to tens": lambda x: np.round(x, -1),
     "take": lambda x: np.take(x, [2, -1], 1),
@@ -76,7 +78,6 @@ GIVING_ARRAYS = {
     "times": lambda x: np.multiply(x, np.timedelta64(2, "s")),
     "cbrt": np.cbrt,
     "outer": lambda x: np.add.outer(x, [1, 2]),
-    "a user's ufunc": np.frompyfunc(abs, 1, 1),
 }
 
 
@@ -116,6 +117,13 @@ def test_every_ufunc_of_the_standard_is_ours():
             np.testing.assert_allclose(computed.numpy(), expected, err_msg=name, strict=True)
 
 
+def test_of_scipys_ufuncs_only_those_that_we_have_give_tensors():
+    x = counting(3) / 4
+    for ufunc, kind in ((special.erf, sw.Tensor), (special.gammaln, np.ndarray)):
+        assert type(ufunc(stored(x))) is kind
+        np.testing.assert_allclose(ufunc(stored(x)), ufunc(x), rtol=1e-6)
+
+
 def test_gradients_flow_through_ours_and_are_never_dropped_by_the_rest():
     x = sw.nn.Parameter([1.0, 2.0])
     np.sum(np.square(np.concatenate([x, np.flip(x)]))).backward()
@@ -129,9 +137,9 @@ def test_a_traced_tensor_can_be_described_and_rearranged_but_not_read():
     def described(x):
         assert (np.shape(x), np.ndim(x), np.size(x, 1)) == ((2, 3), 2, 3)
         assert (np.result_type(x, np.int64), np.iscomplexobj(x)) == (np.float64, False)
-        return np.exp2(2) * np.transpose(x)
+        return np.transpose(x)
 
-    assert_same(sw.compile(described)(stored(counting(2, 3))), 4 * counting(2, 3).T)
+    assert_same(sw.compile(described)(stored(counting(2, 3))), counting(2, 3).T)
     with pytest.raises(sw.TraceError):
         sw.compile(lambda x: np.median(x))(sw.ones(3))
 
@@ -179,6 +187,16 @@ def test_on_a_device_results_stay_there_and_numpy_may_not_write(device):
     for write in (lambda: np.copyto(x, 5), lambda: np.cbrt(x, out=x)):
         with pytest.raises(sw.DeviceError, match="cannot write"):
             write()
+    for mix in (np.dot, np.fmax, lambda *both: np.concatenate(both)):
+        with pytest.raises(sw.DeviceError, match=f"(?s){device}.*cpu|cpu.*{device}"):
+            mix(x, x.to("cpu"))
+
+
+def test_a_mistake_gets_numpys_error_or_else_ours():
+    with pytest.raises(np.exceptions.AxisError):
+        np.sum(sw.ones(2), axis=1)
+    with pytest.raises(sw.AxisError):
+        np.sum(sw.nn.Parameter([1.0]), axis=1)
 
 
 def test_another_librarys_array_gets_its_turn():

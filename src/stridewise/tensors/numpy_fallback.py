@@ -36,16 +36,25 @@ def run_on_views(
         if x.device.is_gpu:
             raise DeviceError(f"NumPy's {name} cannot write to {x._form}.")
     views: dict[int, Any] = {}
+    placed: dict[object, sw.Tensor] = {}
 
     def view(x: Any) -> Any:
         if isinstance(x, sw.Tensor) and id(x) not in views:
             views[id(x)] = x.numpy()
+            if x.ndim:
+                placed.setdefault(x.device, x)
         return views.get(id(x), x)
 
     def owner(result: Any) -> Any:
         return next((x for x in targets if views.get(id(x)) is result), result)
 
     args, kwargs = _map(view, tuple(args)), {key: _map(view, x) for key, x in kwargs.items()}
+    if len(placed) > 1:
+        first, second, *_ = placed.values()
+        raise DeviceError(
+            f"NumPy's {name}: the tensors are on {first.device} and on {second.device}.\n"
+            "Move one with x.to(device)."
+        )
     try:
         result = function(*args, **kwargs)
     finally:

@@ -14,7 +14,16 @@ from typing import Any
 import numpy as np
 
 import stridewise as sw
-from stridewise.core.errors import DTypeError
+from stridewise.core.errors import (
+    ArgumentError,
+    AxisError,
+    BoundsError,
+    DTypeError,
+    GradientError,
+    RangeError,
+    ShapeError,
+    TraceError,
+)
 from stridewise.core.shapes import as_shape
 from stridewise.tensors.numpy_fallback import is_plain_array, run_on_views
 
@@ -31,6 +40,8 @@ _SKIPPING_NAN = {
     *(np.nanmin, np.nanprod, np.nanstd, np.nansum, np.nanvar),
 }
 _WRITING_TO_FIRST = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
+# NumPy has the last word on these: it knows strings and dates, and is laxer than the standard.
+_REFUSALS = (ArgumentError, AxisError, BoundsError, DTypeError, RangeError, ShapeError)
 
 
 def call(
@@ -45,24 +56,31 @@ def call(
         return NotImplemented
     if func in _DESCRIBING:
         return func(*map(_stand_in, args), **{key: _stand_in(v) for key, v in kwargs.items()})
-    given = _given(func, args, kwargs)
-    ours = _OURS.get(func)
+    if "like" in _signature(func).parameters:  # as in np.arange(3, like=x), which wants a tensor
+        return sw.asarray(run_on_views(func.__name__, func, args, kwargs, ()), device=x.device)
+    given, ours = _given(func, args, kwargs), _OURS.get(func)
     plain = all(kind is np.ndarray or issubclass(kind, sw.Tensor) for kind in types)
     if ours and plain and given.keys() <= _signature(ours).parameters.keys():
         try:
             if (result := ours(**given)) is not NotImplemented:
                 return result
-        except DTypeError:
-            pass  # NumPy has more dtypes, such as strings and dates
+        except _REFUSALS as refusal:
+            try:
+                return _by_numpy(x, func, args, kwargs, given)
+            except (GradientError, TraceError):
+                raise refusal from None
+    return _by_numpy(x, func, args, kwargs, given)
 
+
+def _by_numpy(
+    x: sw.Tensor, func: Function, args: Sequence[Any], kwargs: dict[str, Any], given: dict[str, Any]
+) -> Any:
     def undispatched(*args: Any, **kwargs: Any) -> Any:
         # A tensor in a container that we do not look into must not lead back here.
         return np.empty(0).__array_function__(func, (np.ndarray,), args, kwargs)
 
-    if "like" in _signature(func).parameters:  # as in np.arange(3, like=x), which wants a tensor
-        return sw.asarray(run_on_views(func.__name__, func, args, kwargs, ()), device=x.device)
     result = run_on_views(func.__name__, undispatched, args, kwargs, _written(func, given))
-    if (ours or func in _SKIPPING_NAN) and "out" not in given and is_plain_array(result):
+    if (func in _OURS or func in _SKIPPING_NAN) and "out" not in given and is_plain_array(result):
         layout = x.layout if result.ndim == x.ndim and "order" not in given else None
         return sw.asarray(np.asarray(result), device=x.device, layout=layout)
     return result
@@ -100,11 +118,14 @@ def _stand_in(value: Any) -> Any:
     return value
 
 
+def _imported(value: Any) -> sw.Tensor:
+    """Return a tensor with the dtype that NumPy would choose: float64 for Python's floats."""
+    return value if isinstance(value, sw.Tensor) else sw.asarray(np.asarray(value))
+
+
 def _promoted(*values: Any, dtype: Any = None) -> list[Any]:
     """Return tensors of the dtype in which NumPy, whose rules are not all ours, has values meet."""
-    typed = [
-        x if isinstance(x, (sw.Tensor, int, float, complex)) else np.asarray(x) for x in values
-    ]
+    typed = [x if isinstance(x, (int, float, complex)) else _imported(x) for x in values]
     common = np.result_type(*typed)
     if dtype is not None and not np.can_cast(common, dtype, "same_kind"):
         raise DTypeError(f"{common} cannot safely become {dtype}.")
@@ -206,9 +227,14 @@ def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
     bounds = [min if a_min is None else a_min, max if a_max is None else a_max]
-    bounds = [x if x is None or type(x) in (int, float) else _promoted(x)[0] for x in bounds]
-    (a,) = _promoted(a)
+    bounds = [x if x is None or type(x) in (int, float) else _imported(x) for x in bounds]
+    a = _imported(a)
     return sw.clip(a.to(dtype=np.result_type(a, *(x for x in bounds if x is not None))), *bounds)
+
+
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> sw.Tensor:
+    a, b = _promoted(a, b)
+    return sw.tensordot(a, b, axes=axes)
 
 
 def _einsum(operands: Sequence[Any], optimize: Any = False, dtype: Any = None) -> Any:
@@ -226,7 +252,7 @@ _OURS: dict[Function, Function] = {
     np.ones_like: _filled_like(1),
     np.zeros_like: _filled_like(0),
     # Views
-    np.broadcast_arrays: lambda args: sw.broadcast_arrays(*(_promoted(x)[0] for x in args)),
+    np.broadcast_arrays: lambda args: sw.broadcast_arrays(*map(_imported, args)),
     np.broadcast_to: lambda array, shape: sw.broadcast_to(array, shape),
     np.expand_dims: lambda a, axis: sw.expand_dims(a, axis),
     np.flip: lambda m, axis=None: sw.flip(m, axis),
@@ -249,7 +275,7 @@ _OURS: dict[Function, Function] = {
     np.round: lambda a: sw.round(a),
     np.stack: lambda arrays, axis=0, dtype=None: sw.stack(_parts(arrays, dtype), axis),
     np.take: lambda a, indices, axis=None: sw.take(a, indices, axis),
-    np.tile: lambda A, reps: sw.tile(*_promoted(A), reps),
+    np.tile: lambda A, reps: sw.tile(_imported(A), reps),
     np.where: _where,
     # Reductions and products
     np.all: _reduction("all"),
@@ -267,6 +293,6 @@ _OURS: dict[Function, Function] = {
     np.prod: _total("prod"),
     np.std: _spread("std"),
     np.sum: _total("sum"),
-    np.tensordot: lambda a, b, axes=2: sw.tensordot(*_promoted(a, b), axes=axes),
+    np.tensordot: _tensordot,
     np.var: _spread("var"),
 }

@@ -69,7 +69,9 @@ def _is_operand(value: Any) -> bool:
 
 def _cast(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any) -> list[sw.Tensor]:
     """Return the inputs in the dtypes from which NumPy would compute a result of `dtype`."""
-    inputs = [x if type(x) in _NUMBERS else sw.asarray(x) for x in inputs]
+    inputs = [
+        x if type(x) in _NUMBERS or isinstance(x, sw.Tensor) else np.asarray(x) for x in inputs
+    ]
     given = [getattr(x, "dtype", type(x)) for x in inputs]
     loop = ufunc.resolve_dtypes((*given, None), signature=(*[None] * ufunc.nin, np.dtype(dtype)))
     return [sw.asarray(x, wanted) for x, wanted in zip(inputs, loop, strict=False)]
