@@ -1,4 +1,7 @@
-"""Normalise channels-last video frames and find their edges, on local Dask workers."""
+"""Normalise channels-last video frames and find their edges, on local Dask workers.
+
+It needs the `dask` extra: pip install ".[dask]"
+"""
 
 import argparse
 import sys
