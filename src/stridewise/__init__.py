@@ -48,6 +48,7 @@ from stridewise.core.errors import (
     TraceError,
 )
 from stridewise.core.layout import Layout
+from stridewise.core.spec import Spec
 from stridewise.ops.creation import (
     arange,
     empty,
@@ -134,8 +135,10 @@ from stridewise.ops.manipulation import (
     reshape,
     squeeze,
     swapaxes,
+    transpose,
 )
 from stridewise.ops.offsets import ravel_multi_index, unravel_index
+from stridewise.ops.padding import pad
 from stridewise.ops.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
 from stridewise.ops.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from stridewise.ops.sorting import argsort, sort, top_k
@@ -172,7 +175,6 @@ from stridewise.transforms.gradients import enable_grad, grad, no_grad, value_an
 
 if TYPE_CHECKING:
     from stridewise import fft, linalg, nn, optim, random, sparse, testing
-    from stridewise.core.spec import Spec
     from stridewise.io import load, load_all, save
     from stridewise.report.comparison import Comparison, compare
     from stridewise.report.html import to_html
@@ -196,7 +198,6 @@ _LATE = {
     "load": "stridewise.io",
     "load_all": "stridewise.io",
     "save": "stridewise.io",
-    "Spec": "stridewise.core.spec",
     "Comparison": "stridewise.report.comparison",
     "compare": "stridewise.report.comparison",
     "to_text": "stridewise.report.text",
@@ -244,13 +245,14 @@ __all__ = [
     "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
     "matrix_transpose", "max", "maximum", "mean", "meshgrid", "min", "minimum", "moveaxis",
     "multiply", "nan", "negative", "newaxis", "nextafter", "nn", "no_compile", "no_grad", "nonzero",
-    "not_equal", "on_stream", "ones", "ones_like", "optim", "permute_dims", "pi", "plot_channels",
-    "plot_errors", "positive", "pow", "prod", "put_along_axis", "random", "ravel_multi_index",
-    "real", "reciprocal", "remainder", "repeat", "reshape", "result_type", "roll", "round", "save",
-    "scatter_add", "searchsorted", "set_num_threads", "sign", "signbit", "sin", "sinh", "sort",
-    "sparse", "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes",
-    "synchronize", "take", "take_along_axis", "tan", "tanh", "tensordot", "testing", "tile",
-    "to_html", "to_text", "top_k", "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8",
-    "unique_all", "unique_counts", "unique_inverse", "unique_values", "unravel_index", "unstack",
-    "value_and_grad", "var", "vecdot", "where", "zeros", "zeros_like",
+    "not_equal", "on_stream", "ones", "ones_like", "optim", "pad", "permute_dims", "pi",
+    "plot_channels", "plot_errors", "positive", "pow", "prod", "put_along_axis", "random",
+    "ravel_multi_index", "real", "reciprocal", "remainder", "repeat", "reshape", "result_type",
+    "roll", "round", "save", "scatter_add", "searchsorted", "set_num_threads", "sign", "signbit",
+    "sin", "sinh", "sort", "sparse", "split", "sqrt", "square", "squeeze", "stack", "std",
+    "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh",
+    "tensordot", "testing", "tile", "to_html", "to_text", "top_k", "transpose", "tril", "triu",
+    "trunc", "uint16", "uint32", "uint64", "uint8", "unique_all", "unique_counts", "unique_inverse",
+    "unique_values", "unravel_index", "unstack", "value_and_grad", "var", "vecdot", "where",
+    "zeros", "zeros_like",
 ]  # fmt: skip

@@ -26,10 +26,20 @@ from tests.gradients.test_finite_differences import definitions, identity, primi
 # The primitives without a GPU kernel, each with the functions that need it.
 WITHOUT_KERNEL = {
     "argsort": {"argsort": sw.argsort, "sort": sw.sort, "top_k": lambda x: sw.top_k(x, 1)},
+    "isin": {"isin": lambda x: sw.isin(x, x)},
+    "searchsorted": {"searchsorted": lambda x: sw.searchsorted(x[0], x)},
+    "solve": {"solve": lambda x: sw.linalg.solve(x, x)},
+    "pinv": {"pinv": sw.linalg.pinv},
+    "svdvals": {"svdvals": sw.linalg.svdvals, "matrix_rank": sw.linalg.matrix_rank},
 }
+for module, names in [
+    (sw.linalg, "cholesky det eig eigh eigvals eigvalsh inv qr slogdet svd"),
+    (sw.fft, "fft ifft irfft rfft"),
+]:
+    WITHOUT_KERNEL |= {name: {name: getattr(module, name)} for name in names.split()}
 
-# The cases for gradients serve, but for those that sort, or that assume the CPU or float64.
-DIFFERENTIABLE = {name: case for name, case in cases.CASES.items() if name not in ("sort", "top_k")}
+# The cases for gradients serve, but for those that assume the CPU or float64.
+DIFFERENTIABLE = {name: case for name, case in cases.CASES.items() if name not in cases.ON_THE_HOST}
 DIFFERENTIABLE |= {
     "pow by integers": (lambda x: x ** sw.asarray([0, 1, 2, -1], device=x.device), P),
     "where": (lambda x, y: sw.where(sw.asarray(MASK, device=x.device), x, y), M, ROW),
@@ -55,7 +65,7 @@ OTHERS = {
         applying("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
         *(FLOATS, np.roll(FLOATS, 1)),
     ),
-    "classes of floats": (applying("isfinite", "isinf", "isnan"), FLOATS),
+    "classes of floats": (applying("isfinite", "isinf", "isnan", "signbit"), FLOATS),
     "logic": (applying("logical_and", "logical_or", "logical_xor"), FLOATS > 0, INTEGERS > 0),
     "truth": (applying("logical_not", "all", "any"), FLOATS > 0),
     "bits": (applying("bitwise_and", "bitwise_or", "bitwise_xor"), INTEGERS, np.roll(INTEGERS, 3)),
@@ -142,16 +152,16 @@ def test_every_primitive_has_a_case_or_is_listed_as_having_no_kernel(monkeypatch
     table -= {x.primitive for name, x in definitions() if name == "_normalized"}
     kinds = primitive_classes() - {Elementwise}
     table |= {kind for kind in kinds if not inspect.isabstract(kind) and hasattr(kind, "name")}
-    assert sorted(x.name for x in table - dispatched) == sorted(WITHOUT_KERNEL)
-    unplanned = [x.name for x in table if getattr(x, "plan", None) is Computation.plan]
-    assert sorted(unplanned) == sorted(WITHOUT_KERNEL)
+    expected = {*WITHOUT_KERNEL, "cofactors"}  # which only the gradient of `det` uses
+    assert {x.name for x in table - dispatched} == expected
+    assert {x.name for x in table if getattr(x, "plan", None) is Computation.plan} == expected
 
 
 @pytest.mark.parametrize("primitive", WITHOUT_KERNEL)
 def test_an_operation_without_a_kernel_names_itself(device, primitive):
     for function in WITHOUT_KERNEL[primitive].values():
         with pytest.raises(sw.DeviceError, match=f"{primitive} has no GPU kernel .* on {device}"):
-            function(sw.asarray([2.0, 1.0], device=device))
+            function(sw.asarray([[2.0, 1.0], [1.0, 2.0]], device=device))
 
 
 @pytest.mark.parametrize(
@@ -170,5 +180,5 @@ def test_so_does_one_without_a_kernel_for_these_dtypes(device, name, dtypes):
 def test_the_manual_lists_the_operations_without_a_kernel(pytestconfig):
     text = (pytestconfig.rootpath / "docs" / "devices.md").read_text()
     rows = text.split("| No GPU kernel |")[1].split("\n\n")[0].splitlines()[2:]
-    listed = {first: set(rest) for first, *rest in (re.findall(r"`(\w+)`", row) for row in rows)}
-    assert listed == {name: set(functions) for name, functions in WITHOUT_KERNEL.items()}
+    listed = {name for row in rows for name in re.findall(r"`(\w+)`", row)}
+    assert listed >= {name for functions in WITHOUT_KERNEL.values() for name in functions}

@@ -12,6 +12,7 @@ import numpy as np
 
 import stridewise as sw
 import stridewise.nn.functional as F
+from stridewise import linalg as la
 
 
 class Positive(tuple):
@@ -76,6 +77,19 @@ def train_batch_norm(x, *parameters):
     return F.batch_norm(x, None, None, *parameters, training=True)
 
 
+def definite(x):
+    return x @ x.mT + sw.eye(x.shape[-1])
+
+
+def flat(factors, function=sw.positive):
+    return sw.concat([function(factor) for factor in factors], axis=None)
+
+
+def parts(z):
+    return sw.stack([sw.real(z), sw.imag(z)])
+
+
+STACK = (2, 3, 3)
 M, ROW, COLUMN, CUBE, IMAGES = (3, 4), (4,), (3, 1), (2, 3, 4), (2, 4, 5, 6)
 P = Positive(M)
 MASK = np.arange(12).reshape(M) % 3 == 0
@@ -117,6 +131,17 @@ CASES = {
     "sin": (sw.sin, M),
     "cos": (sw.cos, M),
     "tan": (sw.tan, P),
+    "log1p, log2 and log10": (lambda x: sw.log1p(x) + sw.log2(x) * sw.log10(x), P),
+    "expm1": (sw.expm1, M),
+    "logaddexp": (sw.logaddexp, M, ROW),
+    "inverse trigonometry": (lambda x: sw.asin(x / 2) * sw.acos(x / 2) + sw.atan(x), P),
+    "sinh and cosh": (lambda x: sw.sinh(x) + 2 * sw.cosh(x), M),
+    "inverse hyperbolas": (lambda x: sw.asinh(x) * sw.acosh(x + 1) + sw.atanh(x / 2), P),
+    "atan2": (sw.atan2, M, P),
+    "hypot": (sw.hypot, M, ROW),
+    "copysign": (sw.copysign, M, ROW),
+    "nextafter": (sw.nextafter, M, ROW),
+    "parts of a real number": (lambda x: sw.real(x) + sw.imag(x) + sw.conj(x), M),
     "where": (partial(sw.where, MASK), M, ROW),
     "where by a float condition": (lambda x, y: sw.where(F.relu(x), x, y), M, M),
     "triangles": (lambda x, y: sw.tril(x, 1) + sw.triu(y), M, M),
@@ -138,7 +163,13 @@ CASES = {
     "std": (partial(sw.std, axis=1, keepdims=True), M),
     "max": (partial(sw.max, axis=1), M),
     "min": (sw.min, M),
+    "cumulative_sum": (partial(sw.cumulative_sum, axis=1, include_initial=True), M),
+    "cumulative_prod": (partial(sw.cumulative_prod, axis=0), M),
+    "diff": (lambda x, y: sw.diff(x, n=2, prepend=y), M, COLUMN),
+    "vector_norm": (lambda x: sum(la.vector_norm(x, axis=1, ord=p) for p in (1, 2, 3, -1, np.inf)), M),
     # Views and copies
+    "diagonal": (partial(la.diagonal, offset=1), CUBE),
+    "roll": (partial(sw.roll, shift=(1, -2), axis=(0, 1)), M),
     "slice": (lambda x: x[1:, None, ::-2], M),
     "slice of one element": (lambda x: x[1, -1], M),
     "slice of nothing": (lambda x: x[:0], M),
@@ -167,8 +198,6 @@ CASES = {
     "split and unstack": (lambda x: sw.split(x, 2, axis=1)[1] * sw.unstack(x)[0][:2], M),
     "repeat": (lambda x: sw.repeat(x, [2, 0, 1], axis=0), M),
     "tile": (lambda x: sw.tile(x, (2, 1)), M),
-    "sort": (partial(sw.sort, descending=True), M),
-    "top_k": (lambda x: sw.top_k(x, 2, axis=0).values, M),
     # Writes
     "x[i] = y": (assigned(np.s_[1:, ::-1]), M, ROW),
     "x[indices] = y, with repeats": (assigned([2, 0, 2]), M, M),
@@ -190,6 +219,9 @@ CASES = {
     "matmul of stacks that broadcast": (sw.matmul, (2, 1, 3, 4), (3, 4, 2)),
     "matmul of vectors": (lambda x, y: y @ (y @ x), (4, 4), ROW),
     "linear": (F.linear, CUBE, (5, 4), (5,)),
+    "einsum": (partial(sw.einsum, "bij,jj,ik->kb"), CUBE, (4, 4), M),
+    "tensordot and vecdot": (lambda x, y: sw.vecdot(sw.tensordot(x, y, axes=1), y[0]), CUBE, (4, 3)),
+    "cross and outer": (lambda x, y: la.outer(la.cross(x, y), y), (3,), (3,)),
     # Convolution and pooling
     "conv2d": (partial(F.conv2d, stride=(2, 1), padding=(1, 2), dilation=(1, 2)), IMAGES, (3, 4, 2, 3), (3,)),
     "conv2d in groups": (partial(F.conv2d, padding="same", groups=2), IMAGES, (6, 2, 2, 3)),
@@ -213,18 +245,48 @@ CASES = {
     "normal": (lambda loc, scale: sw.random.Generator(0).normal(loc, scale, dtype=loc.dtype), M, P),
 }
 
+# These need LAPACK, NumPy's transforms, sorting or complex numbers, which no GPU has.
+ON_THE_HOST = {
+    "sort": (partial(sw.sort, descending=True), M),
+    "top_k": (lambda x: sw.top_k(x, 2, axis=0).values, M),
+    "unique_values": (sw.unique_values, M),
+    "inv": (lambda x: la.inv(definite(x)), STACK),
+    "solve": (lambda x, y: la.solve(x + 4 * sw.eye(3), y), STACK, M),
+    "solve for a vector": (lambda x, y: la.solve(x + 4 * sw.eye(3), y), STACK, (3,)),
+    "det": (la.det, STACK),
+    "slogdet": (lambda x: sw.multiply(*la.slogdet(x + 4 * sw.eye(3))), STACK),
+    "pinv": (lambda x: la.pinv(x) + la.pinv(x.T).T, (2, 5)),
+    "matrix_power": (lambda x: la.matrix_power(definite(x), -3), STACK),
+    "cholesky": (lambda x: la.cholesky(definite(x), upper=True), STACK),
+    "qr of tall matrices": (lambda x: flat(la.qr(x)), (2, 5, 2)),
+    "qr of wide matrices": (lambda x: flat(la.qr(x)), (2, 5)),
+    "svd of tall matrices": (lambda x: flat(la.svd(x, full_matrices=False), sw.square), (2, 5, 2)),
+    "svd of wide matrices": (lambda x: flat(la.svd(x, full_matrices=False), sw.square), (2, 5)),
+    "eigh": (lambda x: flat(la.eigh(x + x.mT), sw.square), STACK),
+    "eigvalsh": (lambda x: la.eigvalsh(x + x.mT), STACK),
+    "matrix_norm": (lambda x: sum(la.matrix_norm(x, ord=p) for p in ("fro", "nuc", 2, -2, 1)), CUBE),
+    "complex arithmetic": (lambda x, y: parts(sw.exp(x + 1j * y) * sw.conj(x - 2j) / (y + 1j)), M, ROW),
+    "complex magnitudes": (lambda x, y: parts(sw.sign(x + 1j * y) * abs(x - 1j * y) + sw.var(x * 1j + y)), M, M),
+    "complex matrices": (lambda x, y: parts(la.inv(x + 1j * y + 4 * sw.eye(3)) @ x * la.det(x + 1j * y)[0]), STACK, STACK),
+    "fft and ifft": (lambda x: parts(sw.fft.fft(x, n=6) + sw.fft.ifft(x * 1j, n=6, norm="ortho")), M),
+    "rfft": (lambda x: parts(sw.fft.rfftn(x, s=(2, 5), axes=(0, 1))), M),
+    "irfft": (lambda x, y: flat([sw.fft.irfft(x + 1j * y, n=n, axis=0) for n in (2, 4, 5, 8)]), M, M),
+}
+CASES |= ON_THE_HOST
+
 # By the name of the class, or of the variable that holds the instance.
 WITHOUT_GRADIENT = {
     "the result is boolean": [
         "AllTrue", "AnyTrue", "equal", "greater", "greater_equal", "isfinite", "isinf", "isnan",
         "less", "less_equal", "logical_and", "logical_not", "logical_or", "logical_xor",
-        "not_equal",
+        "not_equal", "signbit", "IsIn",
     ],
     "the operands are integers": [
         "Draw", "bitwise_and", "bitwise_invert", "bitwise_or", "bitwise_xor", "shift_left",
         "shift_right",
     ],
-    "the result is positions": ["ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions"],
+    "the result is positions": ["ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions", "SearchSorted"],
+    "asking for one is an error": ["Eig", "EigValues"],
     "it needs a device, and tests/devices checks its gradient": ["Transfer"],
 }
 # fmt: on

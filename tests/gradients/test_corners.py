@@ -104,9 +104,45 @@ def test_no_gradient_flows_through_integers():
     assert x.grad.tolist() == [1, 2]
 
 
-def test_a_path_through_complex_numbers_is_an_error():
-    with pytest.raises(sw.GradientError, match="complex"):
-        sw.abs(leaf([1, 2]) * 1j).sum().backward()
+def test_a_path_may_lead_through_complex_numbers_but_not_end_there():
+    x = leaf([1, -2])
+    sw.abs(x * (3 + 4j)).sum().backward()
+    assert x.grad.tolist() == pytest.approx([5, -5])
+    with pytest.raises(sw.DTypeError, match="complex"):
+        (x * 1j).sum().backward()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: sw.linalg.eig(x).eigenvalues,
+        sw.linalg.eigvals,
+        lambda x: sw.linalg.svdvals(x * 1j),
+        lambda x: sw.linalg.qr(x[:, :1], mode="complete").Q,
+        lambda x: sw.linalg.svd(x[:, :1]).U,
+    ],
+)
+def test_a_factorisation_without_a_gradient_says_so(function):
+    with pytest.raises(sw.GradientError, match="no gradient"):
+        abs(function(leaf([[1, 2], [3, 5]]))).sum().backward()
+
+
+def test_a_singular_matrix_has_its_cofactors_as_the_determinants_gradient():
+    x = leaf([[1, 2], [2, 4]])
+    sw.linalg.det(x).backward()
+    assert x.grad.ravel().tolist() == pytest.approx([4, -2, -2, 1], abs=1e-5)
+
+
+def test_zeros_in_a_running_product_keep_their_gradients():
+    x = leaf([2, 0, 3, 0, 5])
+    sw.cumulative_prod(x).sum().backward()
+    assert x.grad.tolist() == [1, 2 + 2 * 3, 0, 0, 0]
+
+
+def test_a_norm_is_flat_at_zero():
+    x = leaf([[0, 0], [3, 4]])
+    sw.linalg.vector_norm(x, axis=1).sum().backward()
+    assert x.grad.ravel().tolist() == pytest.approx([0, 0, 0.6, 0.8])
 
 
 def test_batch_norm_of_integer_pixels_trains_its_parameters():

@@ -55,6 +55,16 @@ def natural_exponents(base, exponent):
     return base, np.maximum(exponent, 0) if kind(exponent.dtype) == "i" else exponent
 
 
+def finite(*operands):
+    """Leave out the ends of the range, where a step of float64 is no oracle for a narrower one."""
+    return [np.where(np.abs(x.astype(float)) < 1000, x, np.ones_like(x)) for x in operands]
+
+
+def floor_divide(a, b):
+    """The standard's: beside an infinity it is the plain quotient."""
+    return np.where(np.isinf(a) | np.isinf(b), a / b, a // b) if a.dtype.kind == "f" else a // b
+
+
 def gelu(x):
     return x * scipy.special.ndtr(x)
 
@@ -68,7 +78,14 @@ Activation = partial(Case, in_floats=True, ulps=4, signs_zero=False, least_scale
 # One line to a primitive. A key is its name in `sw` or in `F`, and a second word for a variant.
 CASES = {
     "abs": Case(np.abs),
+    "acos": Case(np.arccos, in_floats=True, ulps=4),
+    "acosh": Case(np.arccosh, in_floats=True, ulps=4),
     "add": Case(np.add, 2),
+    "asin": Case(np.arcsin, in_floats=True, ulps=4),
+    "asinh": Case(np.arcsinh, in_floats=True, ulps=4),
+    "atan": Case(np.arctan, in_floats=True, ulps=4),
+    "atan2": Case(np.arctan2, 2, in_floats=True, ulps=4),
+    "atanh": Case(np.arctanh, in_floats=True, ulps=4),
     "bitwise_and": Case(np.bitwise_and, 2, "biu"),
     "bitwise_invert": Case(np.invert, 1, "biu"),
     "bitwise_left_shift": Case(np.left_shift, 2, "iu"),
@@ -77,24 +94,34 @@ CASES = {
     "bitwise_xor": Case(np.bitwise_xor, 2, "biu"),
     "ceil": Case(np.ceil),
     "clip": Case(np.clip, 3, "iuf", signs_zero=False),
+    "conj": Case(lambda x: x),
+    "copysign": Case(np.copysign, 2, in_floats=True),
     "cos": Case(np.cos, in_floats=True, ulps=4),
+    "cosh": Case(np.cosh, in_floats=True, ulps=4),
     "cube": Case(lambda x: x * x * x, 1, "iuf", ulps=2),
     "divide": Case(np.divide, 2, in_floats=True),
     "equal": Case(np.equal, 2),
     "erf": Case(scipy.special.erf, in_floats=True, ulps=4),
     "exp": Case(np.exp, in_floats=True, ulps=4),
+    "expm1": Case(np.expm1, in_floats=True, ulps=4),
     "floor": Case(np.floor),
-    "floor_divide": Case(np.floor_divide, 2, "iuf", ulps=2),
+    "floor_divide": Case(floor_divide, 2, "iuf", ulps=2),
     "gelu": Activation(gelu, least_scale=1),
     "gelu tanh": Activation(tanh_gelu, least_scale=1, options={"approximate": "tanh"}),
     "greater": Case(np.greater, 2),
     "greater_equal": Case(np.greater_equal, 2),
+    "hypot": Case(np.hypot, 2, in_floats=True, ulps=2),
+    "imag": Case(np.zeros_like),
     "isfinite": Case(np.isfinite),
     "isinf": Case(np.isinf),
     "isnan": Case(np.isnan),
     "less": Case(np.less, 2),
     "less_equal": Case(np.less_equal, 2),
     "log": Case(np.log, in_floats=True, ulps=4),
+    "log10": Case(np.log10, in_floats=True, ulps=4),
+    "log1p": Case(np.log1p, in_floats=True, ulps=4),
+    "log2": Case(np.log2, in_floats=True, ulps=4),
+    "logaddexp": Activation(np.logaddexp, 2, least_scale=1),
     "logical_and": Case(np.logical_and, 2),
     "logical_not": Case(np.logical_not),
     "logical_or": Case(np.logical_or, 2),
@@ -103,17 +130,21 @@ CASES = {
     "minimum": Case(np.minimum, 2, signs_zero=False),
     "multiply": Case(np.multiply, 2),
     "negative": Case(np.negative, 1, "iuf"),
+    "nextafter": Case(np.nextafter, 2, in_floats=True, ulps=2, signs_zero=False, domain=finite),
     "not_equal": Case(np.not_equal, 2),
     "positive": Case(np.positive, 1, "iuf"),
     "pow": Case(np.power, 2, "iuf", ulps=4, domain=natural_exponents),
+    "real": Case(lambda x: x),
     "reciprocal": Case(np.reciprocal, in_floats=True),
     "relu": Case(lambda x: np.maximum(x, 0), 1, "iuf", signs_zero=False),
     "remainder": Case(np.remainder, 2, "iuf"),
     "round": Case(np.round, 1, "iuf"),
     "sigmoid": Activation(scipy.special.expit),
     "sign": Case(np.sign, 1, "iuf", signs_zero=False),
+    "signbit": Case(np.signbit),
     "silu": Activation(lambda x: x * scipy.special.expit(x)),
     "sin": Case(np.sin, in_floats=True, ulps=4),
+    "sinh": Case(np.sinh, in_floats=True, ulps=4),
     "sqrt": Case(np.sqrt, in_floats=True),
     "square": Case(np.square, 1, "iuf"),
     "subtract": Case(np.subtract, 2, "iuf"),
@@ -154,6 +185,14 @@ def test_every_elementwise_primitive_has_a_case():
     members = [x for module in modules for x in vars(importlib.import_module(module.name)).values()]
     table = {x for x in members if isinstance(x, Elementwise)}
     assert sorted(x.name for x in table) == sorted(key.split()[0] for key in CASES)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_nextafter_steps_by_one_in_the_bits_of_its_own_dtype(engine, dtype):
+    x = np.array([0, 0.5, 1, 3, 1000]).astype(dtype)
+    bits = x.view(f"u{dtype.itemsize}")
+    assert_same(sw.nextafter(dense(x), np.inf), (bits + 1).view(dtype))
+    assert_same(sw.nextafter(dense(x[1:]), 0), (bits[1:] - 1).view(dtype))
 
 
 def dtypes_of(case):

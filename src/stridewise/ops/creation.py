@@ -1,4 +1,7 @@
-"""Making new tensors. A shape is always logical, and `layout` says how it lies in memory."""
+"""Making new tensors. A shape is always logical, and `layout` says how it lies in memory.
+
+A `Spec` may stand for the shape, and then gives the dtype and the layout unless those are named.
+"""
 
 from math import isfinite
 
@@ -13,6 +16,7 @@ from stridewise.core.dtypes import DType, DTypeLike, NDArray, as_dtype
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.layout import LayoutLike, as_layout
 from stridewise.core.shapes import ShapeLike, as_integer, as_shape
+from stridewise.core.spec import Spec
 from stridewise.ir.casts import has_kernels
 from stridewise.ops.data_types import result_type
 from stridewise.ops.searching import where
@@ -27,8 +31,14 @@ from stridewise.tensors.tensor import Tensor
 
 
 def _form(
-    shape: ShapeLike, dtype: DTypeLike | None, device: DeviceLike | None, layout: LayoutLike | None
+    shape: ShapeLike | Spec,
+    dtype: DTypeLike | None,
+    device: DeviceLike | None,
+    layout: LayoutLike | None,
 ) -> Form:
+    if isinstance(shape, Spec):
+        dtype = shape.dtype if dtype is None else dtype
+        layout, shape = shape.layout if layout is None else layout, shape.shape
     shape = as_shape(shape)
     dtype = dtypes.float32 if dtype is None else as_dtype(dtype)
     return dense_form(as_device(device), dtype, shape, as_layout(layout, shape))
@@ -58,7 +68,7 @@ def _filled(form: Form, value: Scalar | Tensor, pool: PoolLike) -> Tensor:
 
 
 def empty(
-    shape: ShapeLike,
+    shape: ShapeLike | Spec,
     *,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
@@ -70,7 +80,7 @@ def empty(
 
 
 def zeros(
-    shape: ShapeLike,
+    shape: ShapeLike | Spec,
     *,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
@@ -82,7 +92,7 @@ def zeros(
 
 
 def ones(
-    shape: ShapeLike,
+    shape: ShapeLike | Spec,
     *,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
@@ -94,7 +104,7 @@ def ones(
 
 
 def full(
-    shape: ShapeLike,
+    shape: ShapeLike | Spec,
     fill_value: Scalar | Tensor,
     *,
     dtype: DTypeLike | None = None,
@@ -103,7 +113,7 @@ def full(
     pool: PoolLike = ...,
 ) -> Tensor:
     """Return a tensor filled with a number, by default of the dtype that suits that number."""
-    if dtype is None:
+    if dtype is None and not isinstance(shape, Spec):
         dtype = result_type(fill_value) if scalar_kind(fill_value) else as_tensor(fill_value).dtype
     return _filled(_form(shape, dtype, device, layout), fill_value, pool)
 

@@ -7,9 +7,13 @@ from math import inf
 
 from stridewise.core.dtypes import kind
 from stridewise.core.promotion import floating, promote
+from stridewise.core.shapes import as_integer
+from stridewise.ops.logic import isinf
 from stridewise.ops.operands import as_operands, binary, unary
+from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensor
-from stridewise.tensors.dispatch import apply
+from stridewise.tensors.devices import widest_float
+from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.primitives import arithmetic
 from stridewise.tensors.tensor import Tensor
 
@@ -134,9 +138,18 @@ def trunc(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     return unary(arithmetic.trunc, x, out)
 
 
-def round(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Round to the nearest whole number, halves to the even one."""
-    return unary(arithmetic.round_to_even, x, out)
+def round(x: TensorLike, /, decimals: int = 0, *, out: Tensor | None = None) -> Tensor:
+    """Round to the nearest whole number, or multiple of `10 ** -decimals`; halves go to even."""
+    if as_integer(decimals, "decimals") == 0:
+        return unary(arithmetic.round_to_even, x, out)
+    x = as_tensor(x)
+    if decimals > 0 and kind(x.dtype) in "iu":
+        return positive(x, out=out)
+    wide = x.to(dtype=promote(x.dtype, widest_float(x.device)))
+    unit = 10.0 ** min(decimals if decimals > 0 else -decimals, 308)
+    rounded = round(wide * unit) / unit if decimals > 0 else round(wide / unit) * unit
+    # What overflowed on the way has no digits to lose.
+    return deliver(where(isinf(rounded), wide, rounded).to(dtype=x.dtype), out, "round")
 
 
 def copysign(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:

@@ -58,6 +58,12 @@ def permute_dims(x: TensorLike, /, axes: ShapeLike) -> Tensor:
     return apply(Permute(order), x)
 
 
+def transpose(x: TensorLike, /, axes: ShapeLike | None = None) -> Tensor:
+    """Return `permute_dims`, by default with the axes reversed."""
+    x = as_tensor(x)
+    return permute_dims(x, range(x.ndim)[::-1] if axes is None else axes)
+
+
 def swapaxes(x: TensorLike, /, axis1: int, axis2: int) -> Tensor:
     """Exchange two axes."""
     x = as_tensor(x)

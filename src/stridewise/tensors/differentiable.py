@@ -63,12 +63,14 @@ def set_grad(x: sw.Tensor, grad: Any) -> None:
 
 def retain_grad(x: sw.Tensor) -> None:
     """Have backward passes fill `x.grad`, though `x` is no leaf."""
+    check_differentiable(x)
     _node(x, "retain_grad").keeps_grad = True
 
 
 def backward(x: sw.Tensor, gradient: Any, retain_graph: bool) -> None:
     """Accumulate the gradients of `x`, weighted by `gradient`."""
     node = _node(x, "backward")
+    check_differentiable(x)
     if gradient is None and x.size != 1:
         raise GradientError(
             f"backward needs one number, not {x._form}.\n"

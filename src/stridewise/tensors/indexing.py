@@ -156,6 +156,6 @@ def _index_tensors(part: sw.Tensor, sizes: Shape) -> list[sw.Tensor]:
     """Return an integer index as it is, and a mask as the coordinates of its true elements."""
     if part.dtype != dtypes.bool_:
         return [part]
-    if part.shape != sizes:
+    if any(given not in (size, 0) for given, size in zip(part.shape, sizes, strict=True)):
         raise BoundsError(f"a mask of shape {part.shape} cannot index axes of sizes {sizes}.")
     return [adopt_array(positions) for positions in np.atleast_1d(part.numpy()).nonzero()]

@@ -234,8 +234,7 @@ class Tensor:
 
     def transpose(self, *axes: ShapeLike) -> Tensor:
         """Permute the axes, as in NumPy: give all of them, or none to reverse them."""
-        reverse = not axes or axes[0] is None
-        return sw.permute_dims(self, range(self.ndim)[::-1] if reverse else _sizes(axes))
+        return sw.transpose(self, _sizes(axes) if axes else None)
 
     def permute(self, *axes: ShapeLike) -> Tensor:
         """Permute the axes, as `sw.permute_dims` does."""
@@ -385,9 +384,9 @@ class Tensor:
         """Return `sw.clip` of this tensor."""
         return sw.clip(self, min, max)
 
-    def round(self) -> Tensor:
+    def round(self, decimals: int = 0, **options: Any) -> Tensor:
         """Return `sw.round` of this tensor."""
-        return sw.round(self)
+        return sw.round(self, decimals, **options)
 
     def conj(self) -> Tensor:
         """Return `sw.conj` of this tensor."""

@@ -6,7 +6,7 @@ from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.shapes import as_integers
 from stridewise.core.windows import Padding
 from stridewise.nn.functional.arguments import check_choice
-from stridewise.ops.creation import full
+from stridewise.ops import padding
 from stridewise.ops.joining import concat
 from stridewise.ops.manipulation import broadcast_to, flip
 from stridewise.tensors.coercion import TensorLike, as_tensor
@@ -33,7 +33,8 @@ def pad(
         if min(before, 0) + min(after, 0) < -size:
             raise ShapeError(f"pad: {amounts} crops more than there is of shape {x.shape}.")
     if mode == "constant":
-        return _surround(_crop(x, paddings), paddings, 0 if value is None else value)
+        widths = [(max(before, 0), max(after, 0)) for before, after in paddings]
+        return padding.pad(_crop(x, paddings), widths or 0, constant_values=value or 0)
     # As in PyTorch, a circle closes over what cropping leaves, while a mirror sees the whole.
     result = _crop(x, paddings) if mode == "circular" else x
     for axis, (before, after) in enumerate(paddings):
@@ -45,16 +46,6 @@ def pad(
 
 def _crop(x: Tensor, paddings: Sequence[Padding]) -> Tensor:
     return x[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in paddings)]
-
-
-def _surround(x: Tensor, paddings: Sequence[Padding], value: float) -> Tensor:
-    shape, middle = [], []
-    for size, (before, after) in zip(x.shape, paddings, strict=True):
-        shape.append(max(before, 0) + size + max(after, 0))
-        middle.append(slice(max(before, 0), max(before, 0) + size))
-    result = full(shape, value, dtype=x.dtype, device=x.device, layout=x.layout)
-    result[tuple(middle)] = x
-    return result
 
 
 def _extend(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:

@@ -72,8 +72,8 @@ def _expm1(x: NDArray) -> Any:
     """NumPy's complex expm1 makes NaNs of infinities for which the standard has values."""
     if x.dtype.kind != "c":
         return np.expm1(x)
-    is_moderate = np.isfinite(x) & (np.abs(x.real) < 1)
-    return np.where(x == 0, x, np.where(is_moderate, np.expm1(x), np.exp(x) - 1))
+    is_moderate = np.isfinite(x) & (np.abs(x.real) < 1) & (x != 0)
+    return np.where(is_moderate, np.expm1(x), np.exp(x) - 1)
 
 
 def _over_radius(x: sw.Tensor, radius: sw.Tensor) -> sw.Tensor:

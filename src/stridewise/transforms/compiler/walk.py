@@ -29,7 +29,12 @@ from stridewise.transforms.compiler.holders import (
 )
 
 _LONGEST_CONTAINER = 4096  # a longer one is data, and is known only by identity
-_OUR_STATEFUL = ("stridewise.nn", "stridewise.optim", "stridewise.random")
+_OUR_STATEFUL = (
+    "stridewise.nn",
+    "stridewise.optim",
+    "stridewise.random",
+    "stridewise.sparse.SparseTensor",
+)
 _ON_GLOBALS = ("LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME")
 
 
@@ -104,7 +109,9 @@ class Walk:
 
     def _of_instance(self, value: Any) -> Iterator[Holder]:
         kind = type(value)
-        ours = any(base.__module__.startswith(_OUR_STATEFUL) for base in kind.__mro__)
+        ours = any(
+            f"{base.__module__}.{base.__name__}".startswith(_OUR_STATEFUL) for base in kind.__mro__
+        )
         if not (
             ours or kind in (SimpleNamespace, argparse.Namespace) or self._is_users(kind.__module__)
         ):
