@@ -1,6 +1,5 @@
 """`to_html`: a tensor as a fragment of HTML, which is what notebooks show."""
 
-import math
 from collections.abc import Sequence
 from html import escape
 from typing import Literal
@@ -44,7 +43,7 @@ def to_html(
     options = checked_options(precision, threshold, edge_items)
     x = as_printable(x)
     parts = [f"<div><b>{escape(heading(x))}</b></div>"]
-    if (x.nnz if isinstance(x, SparseTensor) else math.prod(x.shape)) <= _MOST_SUMMARISED:
+    if (x.nnz if isinstance(x, SparseTensor) else x.size) <= _MOST_SUMMARISED:
         parts.append(f'<div style="white-space:pre-wrap">{escape(statistics(x, precision))}</div>')
     tables = "".join(map(_table, grids_of(x, options, by_pixel=style == "pixels")))
     parts.append(f'<div style="{_SHELF}">{tables}</div>')

@@ -8,10 +8,11 @@ import numpy as np
 
 from stridewise.core.casting import silence
 from stridewise.core.dtypes import NDArray, kind
-from stridewise.core.layout import row_major
+from stridewise.core.layout import infer_layout, row_major
 from stridewise.ops.importing import asarray
 from stridewise.report.escaping import printable
 from stridewise.report.grids import widened
+from stridewise.report.pieces import slabs
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.coercion import TensorLike
 from stridewise.tensors.making import values_of
@@ -19,8 +20,6 @@ from stridewise.tensors.tensor import Tensor
 
 BARS = "▁▂▃▄▅▆▇█"
 _BINS = 12
-_PIECE = 1 << 17  # elements, so that the temporaries stay in the cache
-_GPU_PIECE = 1 << 21
 
 
 class _Census(NamedTuple):
@@ -50,7 +49,7 @@ def heading(x: Tensor | SparseTensor) -> str:
         text += f" on {values.device}"
     if values.requires_grad:
         text += ", requires_grad"
-    name = getattr(x, "name", None)
+    name = getattr(x, "name", None)  # sparse tensors have none
     return f"{printable(name)}: {text}" if name else text
 
 
@@ -59,7 +58,7 @@ def statistics(x: Tensor | SparseTensor, precision: int) -> str:
 
     It reads every value twice, a piece at a time.
     """
-    if not math.prod(x.shape):
+    if not x.size:
         return "empty"
     census = silence.copy().run(_take_census, x)
     counts = f"{census.nans:,} NaN, {census.infinities:,} inf"
@@ -131,25 +130,14 @@ def _finite(piece: NDArray) -> NDArray:
 def _weighted_pieces(x: Tensor | SparseTensor) -> Iterator[tuple[NDArray, int]]:
     """Yield flat, real pieces of the values, each with how many times it occurs."""
     if isinstance(x, SparseTensor):
-        if zeros := math.prod(x.shape) - x.nnz:
+        if zeros := x.size - x.nnz:
             yield _real(np.zeros(1, x.dtype)), zeros
         x = x.values
     if x.size:
         stored = x.detach()[tuple(slice(None if stride else 1) for stride in x.strides)]
-        for piece in _pieces(stored.permute(stored.layout.order)):
-            yield _real(piece), x.size // stored.size
-
-
-def _pieces(x: Tensor) -> Iterator[NDArray]:
-    most = _GPU_PIECE if x.device.is_gpu else _PIECE
-    if x.size <= most:
-        yield values_of(x).reshape(-1)
-    elif rows := most // (x.size // len(x)):
-        for start in range(0, len(x), rows):
-            yield from _pieces(x[start : start + rows])
-    else:
-        for row in x:
-            yield from _pieces(row)
+        stored = stored.permute(infer_layout(stored.strides).order) if x.ndim else stored[None]
+        for slab in slabs(stored.shape):
+            yield _real(values_of(stored[slab]).reshape(-1)), x.size // stored.size
 
 
 def _real(values: NDArray) -> NDArray:

@@ -1,0 +1,282 @@
+"""`stridewise convert`: the same tensors in another format, dtype or layout."""
+
+import os
+from collections.abc import Callable
+from typing import Annotated, TypeAlias
+
+import typer
+
+import stridewise as sw
+from stridewise.cli.inputs import (
+    FormatOption,
+    SpecOption,
+    fetch,
+    open_described,
+    parse_specs,
+    select,
+    shortfall,
+)
+from stridewise.cli.losses import Change, foreign_metadata, forgotten, measure_change, some_of
+from stridewise.cli.tables import byte_size, counted
+from stridewise.cli.terminal import progress, say, warn
+from stridewise.core.blocked import parse_blocked
+from stridewise.core.dtypes import DType, as_dtype, kind
+from stridewise.core.errors import ArgumentError, FormatError, LayoutError, RangeError
+from stridewise.core.layout import Layout, row_major
+from stridewise.core.spec import Spec
+from stridewise.io import formats
+from stridewise.io.formats import FORMATS, Format
+from stridewise.io.listing import TensorFile
+from stridewise.io.records import Stored
+from stridewise.io.source import located, quote
+from stridewise.io.stored_forms import pack, spec_of, unpack
+from stridewise.report.escaping import printable
+from stridewise.sparse import SparseTensor
+from stridewise.tensors.conversion import relabel
+from stridewise.tensors.tensor import Tensor
+
+Tensors: TypeAlias = dict[str, Stored]
+
+_WRITABLE = ", ".join(format.name for format in FORMATS if format.write)
+
+
+def convert(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="The file to read.")],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="The file to write or replace.")],
+    names: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--name", metavar="NAME", help="Keep only this; * and ? are wildcards. May be repeated."
+        ),
+    ] = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option(
+            "--dtype",
+            metavar="DTYPE",
+            help="Cast. A float dtype leaves alone any integers that are stored beside floats.",
+        ),
+    ] = None,
+    layout: Annotated[
+        str | None,
+        typer.Option(
+            "--layout",
+            metavar="LAYOUT",
+            help="Give this layout, such as NHWC or NCHW8c, to the tensors of its rank.",
+        ),
+    ] = None,
+    physical: Annotated[
+        bool,
+        typer.Option("--physical", help="Write the axes in the layout's order, as a plain shape."),
+    ] = False,
+    dense: Annotated[bool, typer.Option("--dense", help="Make sparse tensors dense.")] = False,
+    spec: SpecOption = None,
+    format: FormatOption = None,
+    to_spec: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SPEC",
+            help="How to store a raw TARGET. If SOURCE has a header, --spec means this too.",
+        ),
+    ] = None,
+    to_format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FORMAT", help=f"Write one of {_WRITABLE}. By default the extension decides."
+        ),
+    ] = None,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force",
+            help="Go on though values are out of range, a dump is partial, "
+            "or tensors would be dropped from SOURCE itself.",
+        ),
+    ] = False,
+) -> None:
+    """Write tensors in another format, dtype or layout.
+
+    Rounding, and whatever the new format cannot record, is reported. Worse losses need --force.
+
+    \b
+    Examples:
+      stridewise convert model.npz model.safetensors --dtype bfloat16
+      stridewise convert model.safetensors conv1.npy --name conv1.weight
+      stridewise convert out.raw out.npy --spec "1x56x56x64 NHWC float16"
+      stridewise convert in.npy in.raw --spec "1x224x224x3 NHWC uint8 scale=0.02 zero_point=114"
+    """
+    writer = _writer(target, to_format)
+    if writer.is_headerless and spec and not to_spec and _has_header(source, format):
+        spec, to_spec = None, spec
+    if to_spec and (dtype or layout or physical or not writer.is_headerless):
+        raise ArgumentError(
+            "a spec for the target needs a raw target, and takes the place of --dtype, --layout "
+            "and --physical."
+        )
+    losses = _Losses(force)
+    with progress("Reading"), open_described(source, format, spec) as file:
+        tensors = _read(file, select(file, names), target, losses)
+    if dense:
+        tensors = _each(tensors, lambda x: x.to_dense() if isinstance(x, SparseTensor) else x)
+    _check_fit(tensors, writer)
+    if dtype is not None:
+        tensors = _cast(tensors, as_dtype(dtype), losses)
+    tensors, specs = _arrange(tensors, layout, physical, writer)
+    if to_spec:
+        specs = _quantise(tensors, to_spec, losses)
+    with progress(f"Writing {target}"):
+        sw.save(target, tensors, writer.name, spec=specs)
+        if specs is None:
+            with TensorFile(target, writer.name) as written:
+                losses.notes += forgotten(source, tensors, written)
+    for note in losses.report():
+        warn(note)
+    size = byte_size(os.path.getsize(target))
+    say(f"{printable(target)}: {counted(len(tensors), 'tensor')}, {size} ({writer.name})")
+    for name, stored in (specs or {}).items():
+        say(f'  --spec "{f"{printable(name)}=" if len(tensors) > 1 else ""}{stored}"')
+
+
+class _Losses:
+    """Collects what is lost, and refuses the worst of it unless forced."""
+
+    def __init__(self, force: bool) -> None:
+        self._force = force
+        self._rounded: dict[str, Change] = {}
+        self.notes: list[str] = []
+
+    def grave(self, message: str, error: type[Exception]) -> None:
+        if not self._force:
+            raise error(f"{message}\nNothing was written. Pass --force to convert all the same.")
+        self.notes.append(message)
+
+    def add_change(self, name: str, change: Change, stored: object) -> None:
+        if change.ruined:
+            count = counted(change.ruined, "value")
+            self.grave(
+                f"{stored} cannot hold {count} of {quote(name)}: {change.example}.", RangeError
+            )
+        if change.rounded:
+            self._rounded[name] = change
+
+    def report(self) -> list[str]:
+        if not self._rounded:
+            return self.notes
+        count = counted(sum(change.rounded for change in self._rounded.values()), "value")
+        worst = max(change.worst for change in self._rounded.values())
+        names = some_of(list(self._rounded))
+        return [f"rounded {count} of {names}, by at most {worst:.3g}.", *self.notes]
+
+
+def _writer(target: str, name: str | None) -> Format:
+    writer = formats.by_extension(target) if name is None else formats.by_name(name)
+    if writer is None or writer.write is None:
+        fault = f"{writer.name} is only read" if writer else "its name shows no format"
+        raise ArgumentError(
+            f"cannot write {target!r}: {fault}. Give --to-format one of {_WRITABLE}."
+        )
+    return writer
+
+
+def _has_header(path: str, format: str | None) -> bool:
+    try:
+        with TensorFile(path, format) as file:
+            return not file.headerless
+    except FormatError:  # raw values can look like the start of any header
+        return False
+
+
+def _read(file: TensorFile, names: list[str], target: str, losses: _Losses) -> Tensors:
+    left_out = sorted({*file.names} - {*names})
+    in_place = os.path.exists(target) and os.path.samefile(file.path, target)
+    if left_out and in_place:
+        losses.grave(f"the source itself loses {some_of(left_out)}.", ArgumentError)
+    if keys := foreign_metadata(file):
+        losses.notes.append(f"the source's metadata is not copied: {some_of(keys)}.")
+    for name in names:
+        if missing := shortfall(file.describe(name)):
+            losses.grave(f"{quote(name)} is {missing}; only those can be written.", FormatError)
+    return {name: fetch(file, name) for name in names}
+
+
+def _each(tensors: Tensors, change: Callable[[Stored], Stored]) -> Tensors:
+    return {name: change(x) for name, x in tensors.items()}
+
+
+def _check_fit(tensors: Tensors, writer: Format) -> None:
+    """Refuse before the work is done, and in the words of the command line."""
+    if len(tensors) > 1 and not writer.holds_many:
+        raise ArgumentError(
+            f"{writer.name} holds one tensor, not {some_of(list(tensors))}. Pick it with --name."
+        )
+    sparse = [name for name, x in tensors.items() if isinstance(x, SparseTensor)]
+    if sparse and not writer.holds_sparse:
+        raise ArgumentError(
+            f"{writer.name} cannot hold the sparse {some_of(sparse)}. "
+            "Write safetensors, or pass --dense."
+        )
+
+
+def _cast(tensors: Tensors, dtype: DType, losses: _Losses) -> Tensors:
+    # A model's indices, masks and counters must survive its weights being narrowed.
+    only_floats = kind(dtype) == "f" and any(kind(x.dtype) == "f" for x in tensors.values())
+    kept = [name for name, x in tensors.items() if only_floats and kind(x.dtype) in "biu"]
+    if kept:
+        losses.notes.append(f"not cast, as they are not floats: {some_of(kept)}.")
+    cast = dict(tensors)
+    with progress("Casting", sum(_values(x).size for x in tensors.values())) as advance:
+        for name, x in tensors.items():
+            if x.dtype != dtype and name not in kept:
+                cast[name] = x.astype(dtype)
+                change = measure_change(_values(x), _values(cast[name]), dtype, None)
+                losses.add_change(name, change, dtype)
+            advance(_values(x).size)
+    return cast
+
+
+def _values(x: Stored) -> Tensor:
+    return x.values if isinstance(x, SparseTensor) else x
+
+
+def _arrange(
+    tensors: Tensors, layout: str | None, physical: bool, writer: Format
+) -> tuple[Tensors, dict[str, Spec] | None]:
+    """Return the tensors in their new layouts, and for a raw target how each is stored."""
+    blocked = parse_blocked(layout)
+    if blocked and not (physical or writer.is_headerless):
+        raise LayoutError(
+            f"{writer.name} cannot record {layout}. Pass --physical to write its axes."
+        )
+    rank = None if layout is None else 4 if blocked else Layout(layout).ndim
+    if layout and not any(isinstance(x, Tensor) and x.ndim == rank for x in tensors.values()):
+        raise LayoutError(f"layout {layout} has {rank} axes, and no dense tensor here has {rank}.")
+    arranged, specs = dict(tensors), {}
+    for name, x in tensors.items():
+        if not isinstance(x, Tensor):
+            continue
+        wanted = layout if layout and x.ndim == rank else x.layout
+        if writer.is_headerless:
+            specs[name] = Spec(x.shape, dtype=x.dtype, layout=wanted)
+        elif physical:
+            arranged[name] = relabel(packed := x.physical(wanted), row_major(packed.ndim))
+        else:  # no format with a header stores in a layout's order, so nothing need move
+            arranged[name] = relabel(x, Layout(wanted))
+    return arranged, specs if writer.is_headerless else None
+
+
+def _quantise(tensors: Tensors, texts: list[str], losses: _Losses) -> dict[str, Spec]:
+    """Return each tensor's spec with its sizes known, having measured what storing it so loses."""
+    given = parse_specs(texts)
+    by_name = dict.fromkeys(tensors, given) if isinstance(given, Spec) else given
+    specs = {}
+    with progress("Measuring", len(tensors)) as advance:
+        for name, stored in tensors.items():
+            x = _values(stored)
+            spec = spec_of(name, x, by_name)
+            with located(f"tensor {quote(name)}"):
+                packed = sw.asarray(pack(x, spec))
+            specs[name] = spec = spec.replace(shape=x.shape, dynamic=())
+            change = measure_change(x, unpack(packed, spec), spec.dtype, spec.scale)
+            losses.add_change(name, change, repr(str(spec)))
+            advance()
+    return specs

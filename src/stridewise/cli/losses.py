@@ -1,0 +1,94 @@
+"""Finding what a conversion loses, so that `convert` can say so."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stridewise.core.dtypes import DType, kind
+from stridewise.core.layout import row_major
+from stridewise.io.listing import TensorFile
+from stridewise.io.records import Stored
+from stridewise.io.source import quote, stem
+from stridewise.report.pieces import slabs
+from stridewise.tensors.tensor import Tensor
+
+_MOST_NAMED = 3
+
+
+class Change(NamedTuple):
+    """How the values of a tensor differ after a cast."""
+
+    rounded: int
+    worst: float  # the largest error among those
+    ruined: int  # how many the new dtype has no value near to
+    example: str  # of those
+
+
+def measure_change(before: Tensor, after: Tensor, stored: DType, scale: float | None) -> Change:
+    """Compare values with what they become when they are stored as a dtype, with any scale."""
+    old, new = (np.atleast_1d(x.numpy()) for x in (before, after))
+    wide = _holding_both(old.dtype, new.dtype)
+    step = abs(scale or 1) if kind(stored) in "biu" else np.inf
+    rounded, worst, ruined, example = 0, 0.0, 0, ""
+    with np.errstate(all="ignore"):
+        for slab in slabs(old.shape):
+            was, now = old[slab].astype(wide), new[slab].astype(wide)
+            changed = (was != now) & ~(np.isnan(was) & np.isnan(now))
+            error = np.where(changed, np.abs(was - now), 0)
+            far = ~(error < step)  # NaN too
+            if count := int(np.count_nonzero(far)):
+                example = example or f"{old[slab][far][0]} would become {new[slab][far][0]}"
+                error[far] = 0
+            rounded += int(np.count_nonzero(changed)) - count
+            worst, ruined = max(worst, float(error.max())), ruined + count
+    return Change(rounded, worst, ruined, example)
+
+
+def _holding_both(*dtypes: DType) -> type:
+    if any(kind(dtype) == "c" for dtype in dtypes):
+        return np.complex128
+    if any(kind(dtype) in "iu" and dtype.itemsize == 8 for dtype in dtypes):
+        return np.longdouble
+    return np.float64
+
+
+def forgotten(source: str, tensors: Mapping[str, Stored], written: TensorFile) -> Iterator[str]:
+    """Say what the new file does not record of the tensors that were saved to it."""
+    if written.headerless or len(written.names) != len(tensors):
+        return
+    lost: dict[str, list[str]] = {"name": [], "shape": [], "dtype": [], "layout": []}
+    for (name, x), new_name in zip(tensors.items(), written.names, strict=True):
+        record = written.describe(new_name)
+        if new_name != name and name != stem(source):
+            lost["name"].append(name)
+        if record.shape != x.shape:
+            lost["shape"].append(name)
+        if record.dtype != x.dtype:
+            lost["dtype"].append(name)
+        if isinstance(x, Tensor) and x.layout not in (row_major(x.ndim), record.layout):
+            lost["layout"].append(name)
+    for what, names in lost.items():
+        if names:
+            advice = " Values are in logical order; --physical writes them in the layout's."
+            yield (
+                f"{written.format} does not keep the {what} of {some_of(names)}."
+                f"{advice if what == 'layout' else ''}"
+            )
+
+
+def foreign_metadata(file: TensorFile) -> list[str]:
+    """Return the keys that other tools have put in the header of a safetensors file."""
+    if file.format != "safetensors":
+        return []
+    length = int.from_bytes(file.bytes[:8], "little")
+    metadata = json.loads(file.bytes[8 : 8 + length].tobytes()).get("__metadata__")
+    keys = metadata if isinstance(metadata, dict) else ()
+    return [key for key in keys if not key.startswith("stridewise.")]
+
+
+def some_of(names: Sequence[str]) -> str:
+    """Return the first few names, and how many more there are."""
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(quote, names[:_MOST_NAMED])) + more

@@ -1,0 +1,112 @@
+"""`stridewise show`: the values in a file, their statistics, or a picture of them."""
+
+from typing import Annotated, Any
+
+import typer
+
+from stridewise.cli.inputs import FormatOption, SpecOption, fetch, open_described, select, shortfall
+from stridewise.cli.terminal import can_write, progress, say, warn
+from stridewise.core.errors import ArgumentError
+from stridewise.io.listing import TensorFile
+from stridewise.io.records import Stored
+from stridewise.report.escaping import printable
+from stridewise.report.grids import EDGE_ITEMS, PRECISION, THRESHOLD
+from stridewise.report.sheets import plot_channels
+from stridewise.report.summary import BARS
+from stridewise.report.text import Style, to_text
+from stridewise.tensors.tensor import Tensor
+
+_ASCII_BARS = str.maketrans(BARS, "_.:-=+*#")
+
+
+def show(
+    path: Annotated[str, typer.Argument(metavar="FILE", help="A file of tensors.")],
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="Which tensors; * and ? are wildcards."),
+    ] = None,
+    style: Annotated[
+        Style | None,
+        typer.Option(help="By default, a summary of each tensor, and the channels of a lone one."),
+    ] = None,
+    index: Annotated[
+        str | None,
+        typer.Option(metavar="INDEX", help='Show a part, by logical axes: "0, 3, :8, -4:".'),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Leave no value out.")] = False,
+    edge_items: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Keep this many at each end of a long axis.")
+    ] = EDGE_ITEMS,
+    precision: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Digits after the point.")
+    ] = PRECISION,
+    plot: Annotated[
+        str | None, typer.Option(metavar="PNG", help="Also draw the channels into this picture.")
+    ] = None,
+    spec: SpecOption = None,
+    format: FormatOption = None,
+) -> None:
+    """Print the values and statistics of tensors.
+
+    \b
+    Examples:
+      stridewise show model.safetensors
+      stridewise show model.safetensors conv1.weight --index 0
+      stridewise show out.raw --spec "1x56x56x64 NHWC float16" --style pixels
+      stridewise show out.npy --plot out.png
+    """
+    options: dict[str, Any] = {
+        "precision": precision,
+        "threshold": None if everything else THRESHOLD,
+        "edge_items": edge_items,
+    }
+    with open_described(path, format, spec) as file:
+        chosen = select(file, names)
+        if plot is not None and len(chosen) > 1:
+            raise ArgumentError(f"--plot draws one tensor, not {len(chosen)}. Name it.")
+        if style is None and len(chosen) > 1 and not everything:
+            style = "summary"
+        for number, name in enumerate(chosen):
+            with progress(f"Reading {name}"):
+                x = _part(file, name, index)
+                text = _text(x, name, style, options)
+                if plot is not None:
+                    plot_channels(x, plot)  # type: ignore[arg-type]  # it explains a sparse one
+            if number and style not in ("summary", "gocudnn"):
+                say()
+            say(text if can_write(BARS) else text.translate(_ASCII_BARS))
+            if missing := shortfall(file.describe(name)):
+                warn(f"{printable(name)} is {missing}. The file does not say where they start.")
+
+
+def _part(file: TensorFile, name: str, index: str | None) -> Stored:
+    x = fetch(file, name)
+    if index is not None:
+        x = x[_parse_index(index)]
+        if isinstance(x, Tensor):
+            x.name = f"{name}[{index.strip('[] ')}]"
+    return x
+
+
+def _parse_index(text: str) -> tuple[Any, ...]:
+    try:
+        return tuple(_parse_axis(part.strip()) for part in text.strip("[] ").split(","))
+    except (ValueError, TypeError):
+        raise ArgumentError(
+            f'--index takes integers, slices and ..., as in "0, 3, :8, -4:", not {text!r}.'
+        ) from None
+
+
+def _parse_axis(text: str) -> object:
+    if ":" in text:
+        return slice(*(int(bound) if bound.strip() else None for bound in text.split(":")))
+    return ... if text == "..." else int(text)
+
+
+def _text(x: Stored, name: str, style: Style | None, options: dict[str, Any]) -> str:
+    if style is None:
+        tables = to_text(x, **options).splitlines()[1:]  # the summary has the heading
+        text = "\n".join([to_text(x, "summary", **options), *tables])
+    else:
+        text = to_text(x, style, **options).removesuffix("\n")
+    return text if isinstance(x, Tensor) else f"{printable(name)}: {text}"
