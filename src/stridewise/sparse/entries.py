@@ -6,17 +6,22 @@ device and carry their gradients.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 import stridewise as sw
+from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.core.dtypes import NDArray
+from stridewise.core.errors import ArgumentError
 from stridewise.core.shapes import Shape
 from stridewise.core.strides import dense_strides
 from stridewise.sparse.pattern import Pattern, keyed_shape, run_starts
 from stridewise.tensors.dispatch import apply
+from stridewise.tensors.modes import modes
 from stridewise.tensors.primitives.gathering import Scatter
 from stridewise.tensors.tensor import Tensor
 
@@ -32,21 +37,21 @@ class Entries(NamedTuple):
         """The shape of the whole tensor."""
         return self.pattern.shape
 
+    def __str__(self) -> str:
+        return f"sparse {self.values.dtype} {self.shape}"
+
     def holding(self, values: Tensor) -> Entries:
         """Return the same pattern with other values."""
         return Entries(self.pattern, values)
 
     def at(self, keys: NDArray) -> Tensor:
         """Return the elements at some row-major positions, with zero for the absent ones."""
-        if keys is self.pattern.keys:
-            return self.values
-        places = self.pattern.find(keys)
-        if not len(self.pattern):
-            return sw.broadcast_to(self.values.sum(dtype=self.values.dtype), keys.shape).copy()
-        stored = places < len(self.pattern)
-        found = sw.take(self.values, places * stored, 0)
-        zero = sw.zeros((), dtype=found.dtype)
-        return sw.where(sw.asarray(stored, device=found.device), found, zero)
+        return self.values if keys is self.pattern.keys else self.found(self.pattern.find(keys))
+
+    def found(self, places: NDArray) -> Tensor:
+        """Return the values at places that `Pattern.find` gave."""
+        zero = sw.zeros(1, dtype=self.values.dtype, device=self.values.device)
+        return sw.take(sw.concat([self.values, zero]), places, 0)
 
     def selected(self, places: NDArray) -> Entries:
         """Return only the entries at some places, which are in ascending order."""
@@ -55,11 +60,11 @@ class Entries(NamedTuple):
 
     def reshaped(self, shape: Shape) -> Entries:
         """Return the same keys and values under a shape of as many elements."""
-        return Entries(Pattern(shape, self.pattern.keys), self.values)
+        return Entries(self.pattern.reshaped(shape), self.values)
 
     def permuted(self, axes: tuple[int, ...]) -> Entries:
         """Return the entries of the tensor whose axis i is `axes[i]`."""
-        pattern, order = self.pattern.derived(_permuted, axes)
+        pattern, order = self.pattern.permuted(axes)
         return Entries(pattern, sw.take(self.values, order, 0))
 
     def broadcast(self, shape: Shape) -> Entries:
@@ -108,7 +113,20 @@ def sampled(dense: Tensor, pattern: Pattern) -> Tensor:
     return dense[tuple(sw.asarray(positions, device=dense.device) for positions in coordinates)]
 
 
-def _permuted(pattern: Pattern, axes: tuple[int, ...]) -> tuple[Pattern, NDArray]:
-    keys = pattern.keys_over(axes)
-    order = np.argsort(keys)
-    return Pattern(tuple(pattern.shape[axis] for axis in axes), keys[order]), order
+@contextmanager
+def lasting() -> Iterator[None]:
+    """Make tensors that are kept for later calls: outside any trace, and any pool of the user's."""
+    interceptor, modes.interceptor = modes.interceptor, None
+    try:
+        with choosing(DEFAULT_POOLS):
+            yield
+    finally:
+        modes.interceptor = interceptor
+
+
+def densifying(operation: str, x: Entries) -> ArgumentError:
+    """Return the error for an operation whose result would not be sparse."""
+    return ArgumentError(
+        f"{operation} would make the absent elements of {x} non-zero.\n"
+        "Use x.to_dense(), or change the stored values alone with x.with_values(...)."
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from math import prod
 from typing import Any, TypeVar
 
@@ -29,6 +29,11 @@ def runs(starts: NDArray, counts: NDArray) -> NDArray:
     return np.repeat(starts - (ends - counts), counts) + np.arange(counts.sum())
 
 
+def run_starts(ordered: NDArray) -> NDArray:
+    """Return where each run of equal keys begins."""
+    return np.flatnonzero(np.diff(ordered, prepend=-1) != 0)
+
+
 class Pattern:
     """A shape, and the distinct row-major positions of its stored elements, in ascending order.
 
@@ -36,8 +41,9 @@ class Pattern:
     keys. Tensors that differ only in their values share one, and all that was derived from it.
     """
 
-    def __init__(self, shape: Shape, keys: NDArray) -> None:
+    def __init__(self, shape: Shape, keys: NDArray, *, is_rearranged: bool = False) -> None:
         self.shape, self.keys = keyed_shape(shape), keys
+        self._is_rearranged = is_rearranged
         self._derived: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
@@ -51,18 +57,29 @@ class Pattern:
         result: T = self._derived[key]
         return result
 
-    def coordinate(self, axis: int) -> NDArray:
-        """Return each entry's position along one axis."""
-        return self.keys_over([axis])
+    def reshaped(self, shape: Shape) -> Pattern:
+        """Return the same keys under a shape of as many elements."""
+        return self._rearranged(_reshaped, shape)
 
-    def keys_over(self, axes: Sequence[int]) -> NDArray:
-        """Return each entry's row-major position in the grid that these axes span, in this order."""
+    def permuted(self, axes: tuple[int, ...]) -> tuple[Pattern, NDArray]:
+        """Return the pattern whose axis i is `axes[i]`, and where in this one its entries are."""
+        return self._rearranged(_permuted, axes)
+
+    def _rearranged(self, make: Callable[..., T], how: Hashable) -> T:
+        # Keeping `x.T` makes it cheap in a loop. Keeping `x.T.T` too would start an endless chain.
+        return make(self, how) if self._is_rearranged else self.derived(make, how)
+
+    def coordinate(self, axis: int, places: NDArray | slice = slice(None)) -> NDArray:
+        """Return the position along one axis of each entry, or of those at some places."""
+        # NumPy divides by a constant several times as fast as it takes a remainder.
+        outer, size = self.keys[places] // prod(self.shape[axis + 1 :]), self.shape[axis]
+        return outer - outer // size * size
+
+    def keys_over(self, axes: Iterable[int]) -> NDArray:
+        """Return each entry's row-major position in the grid of some axes, in the order given."""
         keys = np.zeros_like(self.keys)
-        for axis in axes if len(self) else ():
-            size, stride = self.shape[axis], prod(self.shape[axis + 1 :])
-            # NumPy divides by a constant several times as fast as it takes a remainder.
-            outer = self.keys // stride
-            keys = keys * size + (outer - outer // size * size)
+        for axis in axes:
+            keys = keys * self.shape[axis] + self.coordinate(axis)
         return keys
 
     def keys_in(self, shape: Shape) -> NDArray:
@@ -77,14 +94,22 @@ class Pattern:
             return places
         return np.where(self.keys.take(places, mode="clip") == keys, places, len(self))
 
-    def union(self, keys: NDArray) -> Pattern:
-        """Return the pattern that also stores `keys`: this one, if it does already."""
-        # A stable sort merges runs that are in order in linear time.
-        merged = np.sort(np.concatenate([self.keys, keys]), kind="stable")
-        merged = merged[run_starts(merged)]
-        return self if len(merged) == len(self) else Pattern(self.shape, merged)
+    def union(self, other: Pattern) -> tuple[Pattern, NDArray, NDArray]:
+        """Return the keys of either, and what `find` would give for them in each of the two."""
+        keys = np.concatenate([self.keys, other.keys])
+        order = np.argsort(keys, kind="stable")  # which merges two sorted runs in linear time
+        keys = keys[order]
+        starts = run_starts(keys)
+        first, last = order[starts], order[np.append(starts, len(keys))[1:] - 1] - len(self)
+        ours, theirs = np.minimum(first, len(self)), np.where(last < 0, len(other), last)
+        return Pattern(self.shape, keys[starts]), ours, theirs
 
 
-def run_starts(ordered: NDArray) -> NDArray:
-    """Return where each run of equal keys begins."""
-    return np.flatnonzero(np.diff(ordered, prepend=-1))
+def _reshaped(pattern: Pattern, shape: Shape) -> Pattern:
+    return Pattern(shape, pattern.keys, is_rearranged=True)
+
+
+def _permuted(pattern: Pattern, axes: tuple[int, ...]) -> tuple[Pattern, NDArray]:
+    shape, keys = tuple(pattern.shape[axis] for axis in axes), pattern.keys_over(axes)
+    order = np.argsort(keys)
+    return Pattern(shape, keys[order], is_rearranged=True), order

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 import stridewise as sw
-from stridewise.tensors.dispatch import apply
+from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.primitive import Primitive
 
 Operator: TypeAlias = Callable[["sw.Tensor", Any], "sw.Tensor"]
 
 _OPERAND_TYPES = (int, float, complex, np.generic, np.ndarray, list, tuple)
+# The operators whose result is dense though the other operand is sparse.
+_DENSE_WITH_SPARSE = {"add": operator.add, "subtract": operator.sub, "matmul": operator.matmul}
 
 
 def forward(name: str, shortcut: Primitive | None = None) -> Operator:
@@ -44,6 +47,9 @@ def in_place(name: str) -> Operator:
     """Return the method for `tensor <op>= other`."""
 
     def method(self: sw.Tensor, other: Any) -> Any:
+        foreign = not isinstance(other, (sw.Tensor, _OPERAND_TYPES))  # so `sparse` loads late
+        if foreign and name in _DENSE_WITH_SPARSE and isinstance(other, sw.sparse.SparseTensor):
+            return deliver(_DENSE_WITH_SPARSE[name](self, other), self, name)
         return getattr(sw, name)(self, other, out=self)
 
     return method
