@@ -60,7 +60,7 @@ def test_a_named_format_decides_before_the_content(tmp_path):
     assert_same(sw.load(path, format="npz"), VALUES)
     with pytest.raises(sw.FormatError, match="as npy: it starts with b'PK"):
         sw.load(path, format="npy")
-    with pytest.raises(sw.ArgumentError, match=r"npy, npz, .*, not 'hdf5'"):
+    with pytest.raises(sw.ArgumentError, match=r"npy, .*safetensors.*, not 'hdf5'"):
         sw.load(path, format="hdf5")
 
 

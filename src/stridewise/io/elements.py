@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from stridewise.backends.cpu.device import CPU
-from stridewise.core.dtypes import DType, NDArray, bool_
+from stridewise.core.dtypes import DType, NDArray, as_dtype, bool_
 from stridewise.core.layout import Layout, row_major
 from stridewise.core.shapes import Shape
 from stridewise.io.records import Record
@@ -24,7 +24,7 @@ class Elements(NamedTuple):
     """Dense elements, of a size already checked against the file."""
 
     source: Source
-    dtype: DType
+    dtype: DType | str
     shape: Shape
     offset: int | None  # of the first element in the file; None if they are compressed
     stored: Layout | None = None  # the order of the axes in the file; row-major by default
@@ -48,7 +48,8 @@ class Elements(NamedTuple):
         if self.offset is None or self.swapped or 0 in self.shape:
             return relabel(self._read(stored), stored)
         sizes = [self.shape[axis] for axis in stored.order]
-        return from_physical(np.ndarray(sizes, self.dtype, self.source.mapped, self.offset), stored)
+        array = np.ndarray(sizes, as_dtype(self.dtype), self.source.mapped, self.offset)
+        return from_physical(array, stored)
 
     def _read(self, stored: Layout) -> Tensor:
         tensor = empty(self.shape, dtype=self.dtype, device=CPU, layout=stored)
@@ -60,7 +61,7 @@ class Elements(NamedTuple):
         check_size("the elements", tensor.nbytes, filled)
         if self.swapped:
             tensor._array.byteswap(inplace=True)
-        if self.dtype == bool_:  # C takes any byte but 0 for true; kernels count on 1
+        if tensor.dtype == bool_:  # C takes any byte but 0 for true; kernels count on 1
             np.minimum(memory, 1, out=memory)
         return tensor
 

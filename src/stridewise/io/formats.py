@@ -3,11 +3,24 @@
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from stridewise.core.errors import ArgumentError, DTypeError
 from stridewise.core.spec import UNKNOWN, Spec
-from stridewise.io import iodump, megdnn, nntrainer, npy, npz, raw, safetensors
+from stridewise.io import (
+    images,
+    iodump,
+    megdnn,
+    niutensor,
+    nntrainer,
+    npy,
+    npz,
+    onnx_tensor,
+    plain_text,
+    pytorch,
+    raw,
+    safetensors,
+)
 from stridewise.io.records import Catalog, Stepper, walk
 from stridewise.io.source import Source
 
@@ -37,10 +50,21 @@ class Format(NamedTuple):
 
 
 RAW = Format("raw", (".raw", ".bin"), None, raw.scan, raw.write, raw.step, ("spec",))
+_TEXT = Format(
+    "text",
+    (".txt",),
+    plain_text.recognises,
+    plain_text.scan,
+    plain_text.write,
+    options=("spec",),
+    holds_many=False,
+    is_text=True,
+)
 
 # Content is tried in this order, so formats with a true signature come first.
 FORMATS = (
     Format("npy", (".npy",), npy.recognises, npy.scan, npy.write, npy.step, holds_many=False),
+    Format("torch", (".pt", ".pth"), pytorch.recognises, pytorch.scan),
     Format("npz", (".npz",), npz.recognises, npz.scan, npz.write),
     Format(
         "safetensors",
@@ -50,6 +74,18 @@ FORMATS = (
         safetensors.write,
         holds_sparse=True,
     ),
+    Format("image", images.EXTENSIONS, images.recognises, images.scan),
+    Format(
+        "niutensor",
+        (),
+        niutensor.recognises,
+        niutensor.scan,
+        niutensor.write,
+        niutensor.step,
+        options=("start", "count"),
+        holds_sparse=True,
+        is_text=True,
+    ),
     Format(
         "megdnn",
         (),
@@ -57,16 +93,21 @@ FORMATS = (
         partial(walk, megdnn.step),
         megdnn.write,
         megdnn.step,
-        ("megdnn_dtype",),
+        options=("megdnn_dtype",),
     ),
     Format("iodump", (), iodump.recognises, iodump.scan),
+    Format("onnx", (".pb",), onnx_tensor.recognises, onnx_tensor.scan),
+    _TEXT,
+    _TEXT._replace(
+        name="csv", extensions=(".csv",), write=partial(plain_text.write, delimiter=",")
+    ),
     RAW,
     Format("nntrainer", (), None, nntrainer.scan, nntrainer.write, raw.step, ("spec",)),
 )
 FORMAT_NAMES = ", ".join(format.name for format in FORMATS)
 
 
-def as_path(path: PathLike) -> str:
+def as_path(path: Any) -> str:
     """Return a path as text."""
     try:
         return os.fsdecode(path)
@@ -102,5 +143,5 @@ def detect(source: Source, start: int = 0) -> Format:
     if named is RAW and exact:
         return RAW
     head = source.at(start).read(_HEAD_BYTES)
-    shown = (format for format in FORMATS if format.recognises and format.recognises(head))
-    return next(shown, named or RAW)
+    shown = [format for format in FORMATS if format.recognises and format.recognises(head)]
+    return shown[0] if shown and named not in shown else named or RAW

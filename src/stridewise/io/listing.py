@@ -61,9 +61,9 @@ class Contents:
             if record.held is not None and not partial:
                 raise FormatError(_explain_partial(record))
             tensor = record.fetch(mmap)
-        if isinstance(tensor, Tensor):
-            tensor = _read_only(tensor) if mmap else tensor
-            tensor.name = name
+        if mmap and isinstance(tensor, Tensor):
+            tensor = _read_only(tensor)
+        tensor.name = name
         return tensor
 
     @contextmanager

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from math import inf
 from typing import IO, TYPE_CHECKING
 
 from stridewise.core.errors import FormatError
@@ -35,19 +36,35 @@ def recognises(head: bytes) -> bool:
     return head.startswith((b"PK\x03\x04", _END_SIGNATURE))
 
 
-def scan(source: Source) -> Catalog:
-    """Return the archive's members."""
+def checked_archive(source: Source) -> ZipFile:
+    """Return a zip archive whose members, once unpacked, are no larger than the file allows."""
     import zipfile
 
     fault = f"no whole zip directory ends its {source.size} bytes; it may be cut short"
     with library_errors(fault):
         archive = zipfile.ZipFile(source.file)
     _check_count(source, archive)
+    members = archive.infolist()
+    # Members that overlap could make a small file fill any amount of memory.
+    check_room("the members", sum(member.compress_size for member in members), source.size)
+    for member in members:
+        if (
+            member.file_size
+            > _GREATEST_EXPANSION.get(member.compress_type, inf) * member.compress_size
+        ):
+            raise FormatError(
+                f"{quote(member.filename)} claims {member.file_size} bytes, more than its "
+                f"{member.compress_size} can hold."
+            )
+    return archive
+
+
+def scan(source: Source) -> Catalog:
+    """Return the archive's members."""
+    archive = checked_archive(source)
     members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     if members and not any(member.filename.endswith(_SUFFIX) for member in members):
         raise FormatError(f"it is a zip archive with no {_SUFFIX} files in it.")
-    # Members that overlap could make a small file fill any amount of memory.
-    check_room("the members", sum(member.compress_size for member in members), source.size)
     catalog: Catalog = {}
     for member in members:
         name = member.filename.removesuffix(_SUFFIX)
@@ -79,13 +96,8 @@ def _check_count(source: Source, archive: ZipFile) -> None:
 
 
 def _describe(source: Source, archive: ZipFile, member: ZipInfo) -> Record:
-    expansion = _GREATEST_EXPANSION.get(member.compress_type)
-    if expansion is None:
+    if member.compress_type not in _GREATEST_EXPANSION:
         raise FormatError(f"it uses zip method {member.compress_type}; we read stored and deflate.")
-    if member.file_size > expansion * member.compress_size:
-        raise FormatError(
-            f"it claims {member.file_size} bytes, more than its {member.compress_size} can hold."
-        )
     with library_errors("its zip header is damaged"):
         lengths = _LOCAL_HEADER.unpack(source.at(member.header_offset).read(_LOCAL_HEADER.size))
     start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)

@@ -47,11 +47,11 @@ def step(source: Source, start: int) -> Step | None:
 def named_specs(source: Source) -> dict[str, Spec]:
     """Return the user's specs by name. A dtype alone means one axis."""
     spec, dtype = source.hints
-    if spec is None and dtype is None:
+    if dtype is not None:
+        spec = Spec(-1, dtype=dtype)
+    if spec is None:
         raise FormatError(_NEEDS_SPEC)
-    if isinstance(spec, dict):
-        return spec
-    return {stem(source.path): spec or Spec(-1, dtype=dtype or uint8)}
+    return spec if isinstance(spec, dict) else {stem(source.path): spec}
 
 
 def end_to_end(source: Source, specs: dict[str, Spec]) -> tuple[Catalog, int]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from stridewise.core.dtypes import DType, NDArray, as_dtype
+from stridewise.core.dtypes import EXTENDED_NAMES, DType, NDArray, as_dtype
 from stridewise.core.errors import DTypeError, FormatError
 from stridewise.core.layout import Layout
 from stridewise.core.shapes import MAX_RANK, Shape
@@ -20,13 +20,30 @@ Stored: TypeAlias = Tensor | SparseTensor
 class Record(NamedTuple):
     """What is known of a tensor before its values are read. Its size fits the file."""
 
-    dtype: DType
+    element: DType | str  # a name, for the dtypes whose library is slow to import
     shape: Shape
     fetch: Callable[[bool], Stored]  # reads the values; told whether it may map them
     layout: Layout | None = None  # None if the file declares none
     nnz: int | None = None  # of a sparse tensor
     held: int | None = None  # how many values a partial dump has
     shaped: bool = True  # False if the shape is only the rows and columns of some text
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return as_dtype(self.element)
+
+    @property
+    def dtype_name(self) -> str:
+        """The name of the dtype, which imports nothing."""
+        return str(self.element)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element, which imports nothing."""
+        if self.dtype_name in EXTENDED_NAMES:
+            return 2 if self.dtype_name == "bfloat16" else 1
+        return self.dtype.itemsize
 
 
 # A file's tensors by name, in file order. Each is described on demand, so that one which we cannot

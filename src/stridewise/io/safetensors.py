@@ -11,7 +11,6 @@ from functools import partial
 from math import prod
 from typing import IO, Any
 
-from stridewise.core.dtypes import as_dtype
 from stridewise.core.errors import Error, FormatError
 from stridewise.core.layout import as_layout, row_major
 from stridewise.io import sparse_parts
@@ -166,11 +165,12 @@ def _data_bytes(entries: dict[str, Any]) -> int:
 def _describe(source: Source, start: int, entry: dict[str, Any], saved_layout: Any) -> Record:
     if entry["dtype"] not in _DTYPES:
         raise FormatError(f"a tensor cannot hold its dtype, {quote(entry['dtype'])}.")
-    dtype, shape = as_dtype(_DTYPES[entry["dtype"]]), checked_shape(entry["shape"])
+    dtype, shape = _DTYPES[entry["dtype"]], checked_shape(entry["shape"])
     begin, end = entry["data_offsets"]
-    check_size(f"{dtype} {shape}", prod(shape) * dtype.itemsize, end - begin)
     layout = None
     # Other tools reshape tensors and keep the metadata. The values are right in any layout.
     with suppress(Error):
         layout = None if saved_layout is None else as_layout(saved_layout, shape)
-    return Elements(source, dtype, shape, start + begin, layout=layout).record()
+    record = Elements(source, dtype, shape, start + begin, layout=layout).record()
+    check_size(f"{dtype} {shape}", prod(shape) * record.itemsize, end - begin)
+    return record

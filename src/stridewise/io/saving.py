@@ -16,7 +16,6 @@ from stridewise.io.source import located, quote, stem
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.conversion import relabel
-from stridewise.tensors.tensor import Tensor
 
 Savable: TypeAlias = TensorLike | SparseTensor
 
@@ -41,7 +40,7 @@ def save(
     no dtype implies, such as "IntB4".
     """
     stream: Any = path if hasattr(path, "write") else None
-    name = formats.stream_name(path) if hasattr(path, "write") else formats.as_path(path)  # type: ignore[arg-type]
+    name = formats.as_path(path) if stream is None else formats.stream_name(stream)
     chosen = formats.by_extension(name) if format is None else formats.by_name(format)
     if chosen is None or chosen.write is None:
         writable = ", ".join(format.name for format in formats.FORMATS if format.write)
@@ -64,7 +63,7 @@ def save(
 
 def _named_tensors(given: Savable | Mapping[str, Savable], default: str) -> dict[str, Stored]:
     if not isinstance(given, Mapping):
-        name = given.name if isinstance(given, Tensor) else None
+        name = given.name if isinstance(given, Stored) else None
         return {default if name is None else name: _as_stored(given)}
     tensors = {}
     for name, value in given.items():
@@ -78,7 +77,7 @@ def _named_tensors(given: Savable | Mapping[str, Savable], default: str) -> dict
 
 
 def _as_stored(value: Savable) -> Stored:
-    if isinstance(value, (Tensor, SparseTensor)):
+    if isinstance(value, Stored):
         return value
     # An array's strides are an accident, which must not decide the order of a raw file.
     tensor = as_tensor(value)

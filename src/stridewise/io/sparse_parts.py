@@ -90,4 +90,4 @@ def _describe(
         assert isinstance(found_values, Tensor)
         return assemble(found_keys, found_values, shape)
 
-    return Record(values.dtype, shape, fetch, nnz=keys.shape[0])
+    return Record(values.element, shape, fetch, nnz=keys.shape[0])
