@@ -161,6 +161,7 @@ def test_repr_lists_the_entries():
         "  [0, 1]   3.0",
         "  [10, 2]  -0.1",
     ]
+    assert "2 stored" in x._repr_html_()
     lines = str(sw.sparse.from_keys(sw.arange(1000), sw.arange(1000), 10**15)).splitlines()
     assert (len(lines), lines[4], lines[-1]) == (8, "  ...", "  [999]  999")
 

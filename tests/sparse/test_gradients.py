@@ -15,6 +15,7 @@ CASES = {
     "sparse @ dense": lambda x, y: x @ y.mT,
     "dense @ sparse": lambda x, y: y[0].T @ x,
     "sparse @ sparse": lambda x, y: x[0] @ (x * y)[0].T,
+    "complex products": lambda x, y: abs((x * (y + 1j)) @ (y.mT - 2j) + 1),
     "scaling": lambda x, y: x * y[0] / (y[1, 0] ** 2 + 1),
     "sums": lambda x, y: x + x[::-1] * x.sum(0) - y,
     "from_dense": lambda x, y: sw.sparse.from_dense(y) * x.permute(0, 2, 1).reshape(2, 3, 4),

@@ -37,17 +37,17 @@ def _multiply(a: Any, b: Any) -> Entries:
     shape = _common_shape(a, b)
     if not isinstance(a, Entries) or (isinstance(b, Entries) and a.shape != shape):
         a, b = b, a
-    a = a.broadcast(shape)
-    if isinstance(b, Entries) and b.pattern is not a.pattern:
-        a = a.selected(np.flatnonzero(b.pattern.find(a.pattern.keys_in(b.shape)) < len(b.pattern)))
-    return a.holding(a.values * _beside(a, b))
+    x: Entries = a.broadcast(shape)
+    if isinstance(b, Entries) and b.pattern is not x.pattern:
+        x = x.selected(np.flatnonzero(b.pattern.find(x.pattern.keys_in(b.shape)) < len(b.pattern)))
+    return x.holding(x.values * _beside(x, b))
 
 
 def _divide(a: Any, b: Any) -> Entries:
     if not isinstance(a, Entries):
         raise densifying("dividing by zeros", b)
-    a = a.broadcast(_common_shape(a, b))
-    return a.holding(a.values / _beside(a, b))
+    x = a.broadcast(_common_shape(a, b))
+    return x.holding(x.values / _beside(x, b))
 
 
 def _beside(x: Entries, other: Any) -> Any:

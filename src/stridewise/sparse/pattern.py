@@ -25,8 +25,8 @@ def keyed_shape(sizes: ShapeLike) -> Shape:
 
 def runs(starts: NDArray, counts: NDArray) -> NDArray:
     """Return `range(start, start + count)` for each pair, laid end to end."""
-    ends = np.cumsum(counts)
-    return np.repeat(starts - (ends - counts), counts) + np.arange(counts.sum())
+    shifts = starts - (np.cumsum(counts) - counts)
+    return np.arange(int(counts.sum())) + np.repeat(shifts, counts)
 
 
 def run_starts(ordered: NDArray) -> NDArray:
@@ -73,7 +73,8 @@ class Pattern:
         """Return the position along one axis of each entry, or of those at some places."""
         # NumPy divides by a constant several times as fast as it takes a remainder.
         outer, size = self.keys[places] // prod(self.shape[axis + 1 :]), self.shape[axis]
-        return outer - outer // size * size
+        positions: NDArray = outer - outer // size * size
+        return positions
 
     def keys_over(self, axes: Iterable[int]) -> NDArray:
         """Return each entry's row-major position in the grid of some axes, in the order given."""

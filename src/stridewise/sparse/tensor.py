@@ -299,7 +299,7 @@ class SparseTensor:
     __matmul__, __rmatmul__, __imatmul__ = _all_three("matmul")
     __lt__, __le__ = _forward("less"), _forward("less_equal")
     __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
-    __eq__, __ne__ = _forward("equal"), _forward("not_equal")  # type: ignore[assignment]
+    __eq__, __ne__ = _forward("equal"), _forward("not_equal")
     __hash__ = object.__hash__
 
     def __neg__(self) -> SparseTensor:
@@ -366,6 +366,9 @@ class SparseTensor:
 
     def __repr__(self) -> str:
         return printing.describe(self._entries, self.name)
+
+    def _repr_html_(self) -> str:
+        return sw.to_html(self)
 
 
 def wrap(entries: Entries) -> SparseTensor:

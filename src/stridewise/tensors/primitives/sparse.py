@@ -49,12 +49,11 @@ class SparseMatMul(_IndexedProduct):
 
     def reference(self, values: NDArray, dense: NDArray, *index: NDArray) -> Any:
         starts, columns, places = index[:3]
-        wide = np.result_type(values, np.float64) if values.dtype.kind in "fc" else values.dtype
         filled, factors = np.flatnonzero(np.diff(starts)), values[places, None]
         product = np.zeros((len(starts) - 1, dense.shape[1]), values.dtype)
         for strip in _strips(dense.shape[1], len(columns)):
             terms = factors * dense[columns, strip]
-            product[filled, strip] = np.add.reduceat(terms, starts[filled], dtype=wide)
+            product[filled, strip] = np.add.reduceat(terms, starts[filled], dtype=_wide(terms))
         return product
 
     def plan(
@@ -81,9 +80,9 @@ class SampledMatMul(_IndexedProduct):
     def reference(self, a: NDArray, b: NDArray, *index: NDArray) -> Any:
         starts, columns, places = index[:3]
         rows = np.repeat(np.arange(len(a)), np.diff(starts))
-        samples = np.zeros(len(places))
+        samples = np.zeros(len(places), _wide(a))
         for strip in _strips(a.shape[1], len(columns)):
-            samples[places] += (a[rows, strip] * b[columns, strip]).sum(1, np.float64)
+            samples[places] += (a[rows, strip] * b[columns, strip]).sum(1, samples.dtype)
         return samples
 
     def plan(self, plan: Plan, out: Operand, a: Operand, b: Operand, *index: Operand) -> None:
@@ -98,6 +97,10 @@ class SampledMatMul(_IndexedProduct):
 
 def _transposed(index: Sequence[sw.Tensor]) -> Sequence[sw.Tensor]:
     return *index[3:], *index[:3]
+
+
+def _wide(x: NDArray) -> DType:
+    return np.promote_types(x.dtype, np.float64) if x.dtype.kind in "fc" else x.dtype
 
 
 def _strips(width: int, entries: int) -> Iterator[slice]:
