@@ -112,6 +112,12 @@ def test_lost_names_and_metadata_are_reported(run):
     assert "npy does not keep the name of 'w'" in warnings
 
 
+def test_what_a_table_cannot_record_is_reported(run):
+    np.savez("x", cube=np.ones((2, 3, 4)), nothing=np.ones((0, 3)))
+    assert "keep the shape of 'cube'" in run("convert x.npz cube.csv --name cube").stderr
+    assert "does not read back" in run("convert x.npz none.csv --name nothing").stderr
+
+
 def test_a_sparse_tensor_stays_sparse_unless_asked(run):
     sw.save("huge.safetensors", {"s": sw.sparse.coo([[5], [7]], [3.0], (2**30, 2**30))})
     run("convert huge.safetensors half.safetensors --dtype float16")

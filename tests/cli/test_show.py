@@ -53,7 +53,7 @@ def test_a_partial_dump_shows_what_it_has_and_says_so(run, partial_dump):
 
 
 def test_an_ascii_terminal_gets_ascii(run):
-    np.savez("x", **{"größe": np.arange(3)})
+    np.savez("x", größe=np.arange(3))
     shown = run("show x.npz --style summary", charset="ascii").stdout
     assert shown.startswith("gr\\xf6\\xdfe: int64")
     assert shown.endswith("|###|\n")

@@ -1,13 +1,13 @@
 import io
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.cli import COMMANDS
-from stridewise.cli.terminal import progress
+from stridewise.cli import COMMANDS, terminal
 
 
 def test_help_lists_every_command_and_version_is_the_packages(run):
@@ -31,15 +31,34 @@ def test_info_has_devices_threads_and_the_cache(run, tmp_path, monkeypatch):
     assert rows["cache"].startswith(f"{tmp_path}: 1 kernel, 2.0 KiB")
 
 
-@pytest.mark.parametrize("is_terminal", [False, True])
-def test_progress_is_for_terminals_only(monkeypatch, is_terminal):
-    screen = io.StringIO()
-    screen.isatty = lambda: is_terminal
-    monkeypatch.setattr(sys, "stderr", screen)
+class Screen(io.StringIO):
+    def __init__(self, is_terminal):
+        super().__init__()
+        self.isatty = lambda: is_terminal
+        self.has_bar = threading.Event()
+
+    def write(self, text):
+        if "[bold]work" in text and "50%" in text:
+            self.has_bar.set()
+        return super().write(text)
+
+
+def test_long_work_shows_progress_on_a_terminal(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", screen := Screen(is_terminal=True))
+    monkeypatch.setattr(terminal, "PATIENCE", 0)
     monkeypatch.setenv("TERM", "xterm")
-    with progress("[bold]work", 2) as advance:
+    with terminal.progress("[bold]work", 2) as advance:
         advance()
-    assert ("[bold]work" in screen.getvalue()) == is_terminal == bool(screen.getvalue())
+        assert screen.has_bar.wait(60)
+
+
+@pytest.mark.parametrize(("is_terminal", "patience"), [(False, 0), (True, 600)])
+def test_quick_work_and_pipes_get_no_progress(monkeypatch, is_terminal, patience):
+    monkeypatch.setattr(sys, "stderr", screen := Screen(is_terminal))
+    monkeypatch.setattr(terminal, "PATIENCE", patience)
+    with terminal.progress("work", 2) as advance:
+        advance()
+    assert screen.getvalue() == ""
 
 
 def test_a_closed_pipe_ends_the_command_quietly(tmp_path):

@@ -1,5 +1,6 @@
 """The `stridewise` command. Each subcommand is a function, in a module of the same name."""
 
+import gc
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -60,4 +61,5 @@ def _options(
 
 def main() -> None:
     """Run the command line, and exit."""
+    gc.freeze()  # or the collector walks all that was imported, again and again, and on exit
     app(prog_name="stridewise")

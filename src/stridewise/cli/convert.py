@@ -126,9 +126,11 @@ def convert(
         specs = _quantise(tensors, to_spec, losses)
     with progress(f"Writing {target}"):
         sw.save(target, tensors, writer.name, spec=specs)
-        if specs is None:
+        try:
             with TensorFile(target, writer.name) as written:
                 losses.notes += forgotten(source, tensors, written)
+        except FormatError as error:  # as when a table is left with no numbers
+            losses.notes.append(f"the file is written, but does not read back: {error}")
     for note in losses.report():
         warn(note)
     size = byte_size(os.path.getsize(target))

@@ -46,7 +46,7 @@ def measure_change(before: Tensor, after: Tensor, stored: DType, scale: float | 
     return Change(rounded, worst, ruined, example)
 
 
-def _holding_both(*dtypes: DType) -> type:
+def _holding_both(*dtypes: DType) -> type[np.inexact]:
     if any(kind(dtype) == "c" for dtype in dtypes):
         return np.complex128
     if any(kind(dtype) in "iu" and dtype.itemsize == 8 for dtype in dtypes):

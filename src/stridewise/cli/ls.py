@@ -35,9 +35,7 @@ class _Entry(NamedTuple):
 
 
 def ls(
-    paths: Annotated[
-        list[str], typer.Argument(metavar="PATH...", help="Files, or folders of them.")
-    ],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Files, or folders of them.")],
     spec: SpecOption = None,
     format: FormatOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the list as JSON.")] = False,
@@ -104,8 +102,8 @@ def _describe(file: TensorFile, name: str) -> _Entry:
         file.path,
         file.format,
         name,
-        count * (record.dtype.itemsize + _KEY_BYTES * is_sparse),
-        record.dtype.name,
+        count * (record.itemsize + _KEY_BYTES * is_sparse),
+        record.dtype_name,
         record.shape,
         str(record.layout) if record.layout is not None and telling else None,
         shortfall(record) or (f"sparse: {record.nnz:,} stored" if is_sparse else None),

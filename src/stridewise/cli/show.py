@@ -14,7 +14,6 @@ from stridewise.report.grids import EDGE_ITEMS, PRECISION, THRESHOLD
 from stridewise.report.sheets import plot_channels
 from stridewise.report.summary import BARS
 from stridewise.report.text import Style, to_text
-from stridewise.tensors.tensor import Tensor
 
 _ASCII_BARS = str.maketrans(BARS, "_.:-=+*#")
 
@@ -23,7 +22,7 @@ def show(
     path: Annotated[str, typer.Argument(metavar="FILE", help="A file of tensors.")],
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME]...", help="Which tensors; * and ? are wildcards."),
+        typer.Argument(metavar="NAME", help="Which tensors; * and ? are wildcards."),
     ] = None,
     style: Annotated[
         Style | None,
@@ -69,7 +68,7 @@ def show(
         for number, name in enumerate(chosen):
             with progress(f"Reading {name}"):
                 x = _part(file, name, index)
-                text = _text(x, name, style, options)
+                text = _text(x, style, options)
                 if plot is not None:
                     plot_channels(x, plot)  # type: ignore[arg-type]  # it explains a sparse one
             if number and style not in ("summary", "gocudnn"):
@@ -83,8 +82,7 @@ def _part(file: TensorFile, name: str, index: str | None) -> Stored:
     x = fetch(file, name)
     if index is not None:
         x = x[_parse_index(index)]
-        if isinstance(x, Tensor):
-            x.name = f"{name}[{index.strip('[] ')}]"
+        x.name = f"{name}[{index.strip('[] ')}]"
     return x
 
 
@@ -103,10 +101,8 @@ def _parse_axis(text: str) -> object:
     return ... if text == "..." else int(text)
 
 
-def _text(x: Stored, name: str, style: Style | None, options: dict[str, Any]) -> str:
-    if style is None:
-        tables = to_text(x, **options).splitlines()[1:]  # the summary has the heading
-        text = "\n".join([to_text(x, "summary", **options), *tables])
-    else:
-        text = to_text(x, style, **options).removesuffix("\n")
-    return text if isinstance(x, Tensor) else f"{printable(name)}: {text}"
+def _text(x: Stored, style: Style | None, options: dict[str, Any]) -> str:
+    if style is not None:
+        return to_text(x, style, **options).removesuffix("\n")
+    tables = to_text(x, **options).splitlines()[1:]  # the summary has the heading
+    return "\n".join([to_text(x, "summary", **options), *tables])

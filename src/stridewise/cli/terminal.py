@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,6 +18,8 @@ from stridewise.report.escaping import printable
 TROUBLE = 2  # the exit status for any error; 1 is kept for "these differ"
 CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 EXPECTED_ERRORS = (Error, OSError, MemoryError, ImportError)
+PATIENCE = 0.5  # seconds of work before a progress bar appears
+_SECONDS_PER_FRAME = 0.1
 
 
 def say(text: str = "", *, color: str | None = None, bold: bool = False) -> None:
@@ -48,26 +51,51 @@ def can_write(characters: str) -> bool:
 
 @contextmanager
 def progress(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
-    """Show a passing bar on standard error, if that is a terminal. Gives `advance(amount=1)`.
+    """Show a passing bar on standard error, if that is a terminal and the work takes a while.
 
-    Without a total the bar only shows that work goes on. Write results after the block.
+    Gives `advance(amount=1)`. Without a total the bar only shows that work goes on. Write results
+    after the block.
     """
-    if sys.stderr is None or not sys.stderr.isatty():
-        yield lambda amount=1: None
-        return
-    from rich import progress as bars  # slower to import than a listing is to make
-    from rich.console import Console
+    bar = _Bar(printable(description), total)
+    if sys.stderr is not None and sys.stderr.isatty():
+        bar.start()
+    try:
+        yield bar.advance
+    finally:
+        bar.finished.set()
+        if bar.is_alive():
+            bar.join()
 
-    columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeElapsedColumn(),
-    )
-    console = Console(stderr=True, emoji=False)
-    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(printable(description), total=total)
-        yield lambda amount=1: bar.advance(task, amount)
+
+class _Bar(threading.Thread):
+    """Waits before it draws, so that quick work neither flickers nor pays for importing Rich."""
+
+    def __init__(self, description: str, total: float | None) -> None:
+        super().__init__(daemon=True)
+        self._description, self._total, self._done = description, total, 0.0
+        self.finished = threading.Event()
+
+    def advance(self, amount: float = 1) -> None:
+        self._done += amount
+
+    def run(self) -> None:
+        if self.finished.wait(PATIENCE):
+            return
+        from rich import progress as bars
+        from rich.console import Console
+
+        with bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeElapsedColumn(),
+            console=Console(stderr=True, emoji=False),
+            transient=True,
+            redirect_stdout=False,
+        ) as display:
+            task = display.add_task(self._description, total=self._total, completed=int(self._done))
+            while not self.finished.wait(_SECONDS_PER_FRAME):
+                display.update(task, completed=self._done)
 
 
 @contextmanager

@@ -49,8 +49,7 @@ def heading(x: Tensor | SparseTensor) -> str:
         text += f" on {values.device}"
     if values.requires_grad:
         text += ", requires_grad"
-    name = getattr(x, "name", None)  # sparse tensors have none
-    return f"{printable(name)}: {text}" if name else text
+    return f"{printable(x.name)}: {text}" if x.name else text
 
 
 def statistics(x: Tensor | SparseTensor, precision: int) -> str:
