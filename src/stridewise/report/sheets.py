@@ -15,7 +15,6 @@ from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.shapes import as_integer
 from stridewise.core.strides import ceil_div
 from stridewise.io.atomic import replacing
-from stridewise.io.source import import_extra
 from stridewise.report.summary import as_printable, heading
 from stridewise.tensors.coercion import TensorLike
 from stridewise.tensors.making import values_of
@@ -153,9 +152,15 @@ def _draw(
     floor: float | None = None,
 ) -> "Figure":
     """Lay the tiles out on one pair of axes, which is many times quicker than a pair for each."""
-    matplotlib = import_extra("matplotlib", "plot")
-    from matplotlib.colors import Normalize
-    from matplotlib.figure import Figure
+    try:
+        from matplotlib import colormaps
+        from matplotlib.colors import Normalize
+        from matplotlib.figure import Figure
+    except ImportError as error:
+        raise ImportError(
+            "plots need matplotlib. Install the `plot` extra: in a clone of Stridewise, "
+            'pip install ".[plot]".'
+        ) from error
 
     height, width = (1, 1, *x.shape)[-2:]
     tall = min(max(height / width, 0.25), 2.0)  # a tile is 1 wide; a sliver is stretched
@@ -169,7 +174,7 @@ def _draw(
     )
     axes = figure.add_subplot()
     scale = Normalize(*_finite_range(tiles, floor))
-    colormap = matplotlib.colormaps[colours].with_extremes(bad=_NOT_FINITE)
+    colormap = colormaps[colours].with_extremes(bad=_NOT_FINITE)
     for number, tile in enumerate(tiles):
         left, top = number % across * (1 + gap / 3), number // across * (tall + gap) + gap
         extent = (left, left + 1, top + tall, top)
