@@ -25,8 +25,9 @@ def keyed_shape(sizes: ShapeLike) -> Shape:
 
 def runs(starts: NDArray, counts: NDArray) -> NDArray:
     """Return `range(start, start + count)` for each pair, laid end to end."""
-    shifts = starts - (np.cumsum(counts) - counts)
-    return np.arange(int(counts.sum())) + np.repeat(shifts, counts)
+    positions: NDArray = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    positions += np.arange(len(positions))
+    return positions
 
 
 def run_starts(ordered: NDArray) -> NDArray:
