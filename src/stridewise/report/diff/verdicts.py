@@ -1,0 +1,201 @@
+"""Reading one pair, and judging it against the noise of its precision."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stridewise.core.dtypes import DType, NDArray, as_dtype, kind
+from stridewise.core.spec import Spec
+from stridewise.io.raw import decode
+from stridewise.report.causes.search import explain, explain_in_noise
+from stridewise.report.causes.trial import Trial
+from stridewise.report.comparison import Comparison, compare_misshapen, compare_sparse, conclude
+from stridewise.report.diff.pairing import Pair
+from stridewise.report.diff.storage import Storage
+from stridewise.report.measures import Measures
+from stridewise.report.noise import (
+    Noise,
+    Standard,
+    WithinTolerance,
+    code_noise,
+    float_noise,
+    hidden_noise,
+)
+from stridewise.report.operands import Operand
+from stridewise.report.pieces import scattered, widen
+from stridewise.report.quantisation import Quantisation, fit_quantisation
+from stridewise.report.tolerance import Tolerance
+from stridewise.sparse.tensor import SparseTensor
+
+_OTHER_SIGN = {"uint8": "int8", "int8": "uint8", "uint16": "int16", "int16": "uint16"}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a user asks of a match, in place of the noise that each file's precision suggests."""
+
+    tolerance: Tolerance | None = None
+    noise: Noise | None = None
+    min_sqnr: float | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a pair was read and judged, and with what result."""
+
+    pair: Pair
+    comparison: Comparison
+    standard: Standard
+    dtype: DType
+    quantisation: Quantisation | None = None
+    measures: Measures | None = None
+    fill: float | None = None  # the share of a fitted quantisation's range that the reference takes
+
+
+def judge(pair: Pair, rules: Rules) -> Verdict:
+    """Compare the tensors of a pair, and look for the causes of any difference."""
+    actual, expected = _actual(pair), pair.reference.values()
+    if isinstance(actual, SparseTensor) or isinstance(expected, SparseTensor):
+        standard = _standard(rules, _coarsest(actual.dtype, expected.dtype))
+        return Verdict(pair, compare_sparse(actual, expected, standard), standard, actual.dtype)
+    pair, trial = _settle_sign(pair, _trial(actual, expected, pair.storage))
+    standard = _standard(rules, _noise(trial))
+    dtype, quantisation = trial.actual.dtype, trial.quantisation
+    if actual.shape != expected.shape:
+        failure = compare_misshapen(actual, expected, standard, trial)
+        return Verdict(pair, failure, standard, dtype)
+
+    measures = Measures(trial.parts(), standard.tolerance)
+    ok = standard.accepts(measures) or _only_clips(trial, measures, standard)
+    # A layout that was chosen to fit cannot be at fault.
+    chosen = pair.spec is not None and pair.storage.layout_for(expected.shape) is None
+    rearranging = not chosen or pair.storage.byte_order is not None
+    if not ok:
+        findings = explain(trial, measures, standard, rearranging=rearranging)
+    elif isinstance(standard, Noise):
+        findings = explain_in_noise(trial, measures, standard, rearranging=rearranging)
+    else:
+        findings = ()
+    comparison = conclude(ok and not findings, measures, expected.shape, standard, findings)
+    return Verdict(pair, comparison, standard, dtype, quantisation, measures, _fill(trial))
+
+
+def read_values(verdict: Verdict) -> tuple[Operand, Operand]:
+    """Return all the actual and the expected values, as they were judged."""
+    actual, expected = _actual(verdict.pair), verdict.pair.reference.values()
+    if isinstance(actual, np.ndarray) and (quantisation := verdict.quantisation) is not None:
+        actual = (
+            actual.view(verdict.dtype) - np.float32(quantisation.zero_point)
+        ) * quantisation.scale
+    return actual, expected
+
+
+def _actual(pair: Pair) -> Operand:
+    assert pair.reference.record is not None
+    shape = pair.reference.record.shape
+    if pair.spec is not None:
+        return decode(pair.other.bytes(), pair.spec).numpy().reshape(shape)
+    actual = pair.other.values()
+    sizes = [[size for size in sizes if size != 1] for sizes in (actual.shape, shape)]
+    # A batch of one that is left out, or a pooled (N, C, 1, 1) for (N, C), permutes nothing.
+    if isinstance(actual, np.ndarray) and actual.ndim != len(shape) and sizes[0] == sizes[1]:
+        return actual.reshape(shape)
+    return actual
+
+
+def _trial(actual: NDArray, expected: NDArray, storage: Storage) -> Trial:
+    """Return the trial of two arrays, with the quantisation that is given or that fits."""
+    trial = Trial.of(actual, expected)
+    if kind(actual.dtype) not in "iu" or not actual.size or not expected.size:
+        return trial
+    if storage.scale is not None and storage.zero_point is not None:
+        return replace(trial, quantisation=Quantisation(storage.scale, storage.zero_point))
+    if not storage.is_quantised and (kind(expected.dtype) != "f" or actual.itemsize > 2):
+        return trial
+    codes = widen(trial.actual[scattered(trial.actual.shape, trial.sampled[0].size)])
+    wanted = widen(trial.expected[trial.sampled]).real
+    if not trial.is_aligned:  # until a layout is found, only the histograms correspond
+        count = min(codes.size, wanted.size)
+        codes, wanted = np.sort(codes[:count]), np.sort(wanted[:count])
+    if not storage.is_quantised and _are_plain(codes, wanted, trial.limits):
+        return trial
+    if storage.scale is None:
+        fitted = fit_quantisation(codes, wanted, trial.limits, storage.zero_point)
+        return replace(trial, quantisation=fitted)
+    offsets = (codes - wanted / storage.scale)[np.isfinite(wanted)]
+    zero_point = round(float(np.median(offsets))) if offsets.size else 0
+    return replace(trial, quantisation=Quantisation(storage.scale, zero_point))
+
+
+def _are_plain(codes: NDArray, wanted: NDArray, limits: tuple[int, int]) -> bool:
+    """Whether integers stand for themselves, as pixels and labels do."""
+    whole = (wanted == wanted.round()).all() and limits[
+        0
+    ] <= wanted.min() <= wanted.max() <= limits[1]
+    return bool(whole and np.abs(np.sort(codes) - np.sort(wanted)).mean() <= wanted.std() / 4)
+
+
+def _settle_sign(pair: Pair, trial: Trial) -> tuple[Pair, Trial]:
+    """Choose between signed and unsigned codes on all of them: few may have the top bit set."""
+    spec: Spec | None = pair.spec
+    guessed = pair.other.record is None and pair.storage.dtype is None
+    if spec is None or not guessed or trial.quantisation is None:
+        return pair, trial
+    dtype = as_dtype(_OTHER_SIGN.get(spec.dtype.name, spec.dtype))
+    rival = _trial(trial.actual.view(dtype), trial.expected, pair.storage)
+    if rival.error > 2 * trial.error or rival.quantisation is None:
+        return pair, trial
+    errors = [Measures(candidate.parts()).rms_error for candidate in (rival, trial)]
+    if errors[0] < 0.99 * errors[1]:
+        return pair._replace(spec=spec.replace(dtype=dtype)), rival
+    return pair, trial
+
+
+def _noise(trial: Trial) -> Noise | None:
+    """Return the noise of the coarsest precision that the values have been through."""
+    if trial.quantisation is not None:
+        noise = code_noise(trial.actual.dtype, trial.quantisation.scale)
+        return _lowest(noise, float_noise(trial.expected.dtype))
+    noise = _coarsest(trial.actual.dtype, trial.expected.dtype)
+    if noise is None or trial.actual.itemsize < 4 or not trial.actual.size * trial.expected.size:
+        return noise
+    samples = (widen(x[scattered(x.shape, 4096)]).real for x in (trial.actual, trial.expected))
+    return _lowest(noise, hidden_noise(*samples))
+
+
+def _coarsest(actual: DType, expected: DType) -> Noise | None:
+    """Return None, for an exact match, if either holds plain integers."""
+    noises = float_noise(actual), float_noise(expected)
+    return _lowest(*noises) if all(noises) else None
+
+
+def _lowest(*noises: Noise | None) -> Noise | None:
+    return min(filter(None, noises), key=lambda noise: noise.floor, default=None)
+
+
+def _standard(rules: Rules, noise: Noise | None) -> Standard:
+    if rules.tolerance is not None:
+        return WithinTolerance(rules.tolerance)
+    if rules.noise is not None:
+        noise = replace(rules.noise, step=noise.step if noise else 0.0)
+    if rules.min_sqnr is not None:
+        return replace(noise or Noise("", 0), name=f"{rules.min_sqnr:g} dB", floor=rules.min_sqnr)
+    return noise or WithinTolerance(Tolerance())
+
+
+def _only_clips(trial: Trial, measures: Measures, standard: Standard) -> bool:
+    """Whether the only spikes are outliers beyond the codes' range, which calibration gave up."""
+    if trial.quantisation is None or not isinstance(standard, Noise):
+        return False
+    return standard.is_quiet(measures) and standard.accepts(Measures(trial.parts(forgiving=True)))
+
+
+def _fill(trial: Trial) -> float | None:
+    if trial.quantisation is None or not trial.is_fitted or trial.expected.size < 64:
+        return None
+    scale, zero_point, _ = trial.quantisation
+    ends = zip((trial.expected.min(), trial.expected.max()), trial.limits, strict=True)
+    shares = [
+        float(x) / scale / (code - zero_point) for x, code in ends if abs(code - zero_point) > 16
+    ]
+    return max(shares) if 0 < max(shares) < np.inf else None

@@ -1,0 +1,46 @@
+"""Parts of a tensor that are small however large it is: slabs that cover it, and samples."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from stridewise.core.dtypes import NDArray
+from stridewise.core.shapes import Shape
+
+Index: TypeAlias = tuple[Any, ...]
+
+SLAB = 1 << 15  # elements; as float64, the few temporaries of a slab stay in the cache
+
+
+def slabs(shape: Shape) -> Iterator[tuple[slice, ...]]:
+    """Yield a slice for every axis, of parts that cover `shape` in row-major order."""
+    if 0 in shape:
+        return
+    cut = next(axis for axis in range(len(shape)) if prod(shape[axis + 1 :]) <= SLAB)
+    step = SLAB // prod(shape[cut + 1 :])
+    inner = (slice(None),) * (len(shape) - cut - 1)
+    for outer in np.ndindex(shape[:cut]):
+        for start in range(0, shape[cut], step):
+            yield (*(slice(i, i + 1) for i in outer), slice(start, start + step), *inner)
+
+
+@lru_cache(maxsize=16)
+def scattered(shape: Shape, count: int) -> tuple[NDArray, ...]:
+    """Return the coordinates of `count` elements, or of all: always the same for one shape."""
+    size = prod(shape)
+    if size <= count:
+        return np.unravel_index(np.arange(size), shape)
+    return np.unravel_index(np.sort(np.random.default_rng(0).integers(size, size=count)), shape)
+
+
+def widen(values: NDArray) -> NDArray:
+    """Return values as float64, or as complex128."""
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
+
+
+def mean_square(values: NDArray) -> float:
+    """Return the mean of the squares of a vector, or 0 if it is empty."""
+    return float(np.einsum("i,i", values, values)) / max(values.size, 1)
