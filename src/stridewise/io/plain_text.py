@@ -3,8 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import cache, partial
-from math import prod
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -19,10 +18,30 @@ from stridewise.io.stored_forms import interpreted, pack, spec_of
 from stridewise.tensors.tensor import Tensor
 
 _NOTE = b"# stridewise.v1 "  # and a spec: for a shape or dtype that rows of numbers do not show
+_EMPTY_FIELD = "has an empty field. Write nan for a missing value."
 _VALUES_PER_WRITE = 1 << 16
 _NUMBER = rb"[-+]?(?:(?:[0-9]+(?:[.,][0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf(?:inity)?)"
 _IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE)
 _FIRST_ROW = re.compile(rb"^[ \t]*[-+]?(?:\.?[0-9]|(?:nan|inf(?:inity)?)\b).*", re.I | re.M)
+
+
+class _Table(NamedTuple):
+    values: NDArray
+    starts: NDArray  # of each row, among the values
+    lines: NDArray  # of each row
+
+    def shape(self) -> tuple[int, ...]:
+        """Return rows by columns, or one size if either is 1, as `numpy.loadtxt` does."""
+        if not self.values.size:
+            raise FormatError("it holds no numbers.")
+        counts = np.diff(self.starts, append=self.values.size)
+        if (odd := np.flatnonzero(counts != counts[0])).size:
+            raise FormatError(
+                f"line {self.lines[odd[0]]} has {counts[odd[0]]} numbers, but line {self.lines[0]} "
+                f"has {counts[0]}. If lines are not rows, give the shape with spec=."
+            )
+        shape = (len(counts), int(counts[0]))
+        return self.values.shape if 1 in shape else shape
 
 
 def recognises(head: bytes) -> bool:
@@ -70,15 +89,13 @@ def _describe(source: Source) -> Record:
     body, first_line, delimiter = _body(text)
     if dtype is None:  # as `sw.asarray` takes Python's numbers
         dtype = float32 if not body or any(letter in body for letter in b".eEnN") else int64
-    values, lines = _read(body, dtype, first_line, delimiter)
+    table = _read(body, dtype, first_line, delimiter)
+    flat = array_record(table.values, shaped=False)
     if noted is not None:
-        record = interpreted(array_record(values, shaped=False), noted.replace(dtype=dtype))
-        return record._replace(layout=None)
-    if source.hints.spec is None:  # a spec gives the shape, however the lines are wrapped
-        if not values.size:
-            raise FormatError("it holds no numbers.")
-        values = values.reshape(_table_shape(lines))
-    return array_record(values, shaped=False)
+        return interpreted(flat, noted.replace(dtype=dtype))._replace(layout=None)
+    if source.hints.spec is not None:  # which gives the shape, however the lines are wrapped
+        return flat
+    return array_record(table.values.reshape(table.shape()), shaped=False)
 
 
 def _plain(text: bytes) -> bytes:
@@ -140,47 +157,28 @@ def _with_decimal_points(body: bytes, first_line: int) -> bytes:
     )
 
 
-def _read(body: bytes, dtype: DType, first_line: int, delimiter: bytes) -> tuple[NDArray, NDArray]:
-    """Return the numbers, and the line of each."""
-    values, lines, fields = [np.empty(0, dtype)], [np.empty(0, int64)], [np.empty(0, int64)]
-    delimiters = 0
-    for block in words.split(body, first_line, delimiter):
-        values.append(words.numbers(block, dtype))
-        lines.append(block.passed(b"\n")[:-1] + block.first_line)
+def _read(body: bytes, dtype: DType, first_line: int, delimiter: bytes) -> _Table:
+    """Return the numbers, checking that each field has one. A row may end with a delimiter."""
+    values, starts, lines = [np.empty(0, dtype)], [np.empty(0, int64)], [np.empty(0, int64)]
+    count, last_line, last_field, between_rows = 0, 0, 0, False
+    for block in words.blocks(body, dtype, first_line, delimiter):
+        opens_row = block.lines != np.append(last_line, block.lines[:-1])
+        firsts = np.flatnonzero(opens_row)
+        values.append(block.values)
+        starts.append(firsts + count)
+        lines.append(block.lines[firsts])
         if delimiter != b" ":
-            passed = block.passed(delimiter) + delimiters
-            fields.append(passed[:-1])
-            delimiters = passed[-1]
-    all_lines = np.concatenate(lines)
-    if delimiter != b" ":
-        _check_fields(body, all_lines, np.concatenate(fields), first_line, delimiter)
-    return np.concatenate(values), all_lines
-
-
-def _check_fields(
-    body: bytes, lines: NDArray, fields: NDArray, first_line: int, delimiter: bytes
-) -> None:
-    """Raise unless each field has one number. A row may end with a delimiter, or be empty."""
-    same_line, steps = lines[1:] == lines[:-1], np.diff(fields)
-    if (wrong := np.flatnonzero(same_line & (steps != 1))).size:
-        fault = "an empty field" if steps[wrong[0]] else "a field with several numbers"
-        raise FormatError(f"line {lines[wrong[0]]} has {fault}. Write nan for a missing value.")
+            steps = np.diff(block.fields, prepend=last_field)
+            if (wrong := np.flatnonzero(~opens_row & (steps != 1))).size:
+                fault = _EMPTY_FIELD if steps[wrong[0]] else "has a field with several numbers."
+                raise FormatError(f"line {block.lines[wrong[0]]} {fault}")
+            between_rows |= steps[firsts].any()
+            last_field = block.fields[-1] if steps.size else last_field
+            last_field -= words.count_byte(block.text, delimiter)
+        count += block.values.size
+        last_line = block.lines[-1] if block.lines.size else last_line
     mark = re.escape(delimiter)
-    if steps[~same_line].any() and (
-        gap := re.search(rb"\n[ \t]*+%s[%s \t]*+[^\n]" % (mark, mark), body)
-    ):
+    if between_rows and (gap := re.search(rb"\n[ \t]*+%s[%s \t]*+[^\n]" % (mark, mark), body)):
         line = first_line + body.count(b"\n", 0, gap.end())
-        raise FormatError(f"line {line} has an empty field. Write nan for a missing value.")
-
-
-def _table_shape(lines: NDArray) -> tuple[int, ...]:
-    """Return rows by columns, or one size if either is 1, as `numpy.loadtxt` does."""
-    firsts = np.flatnonzero(np.append(True, lines[1:] != lines[:-1]))
-    counts = np.diff(firsts, append=len(lines))
-    if (odd := np.flatnonzero(counts != counts[0])).size:
-        raise FormatError(
-            f"line {lines[firsts[odd[0]]]} has {counts[odd[0]]} numbers, but line {lines[0]} has "
-            f"{counts[0]}. If lines are not rows, give the shape with spec=."
-        )
-    shape = (len(counts), int(counts[0]))
-    return (prod(shape),) if 1 in shape else shape
+        raise FormatError(f"line {line} {_EMPTY_FIELD}")
+    return _Table(*map(np.concatenate, (values, starts, lines)))
