@@ -1,95 +1,106 @@
-"""Prints a Markdown table of our time beside each peer's."""
+"""Prints Markdown tables of our time beside each peer's."""
 
 import argparse
-import multiprocessing
-import statistics
-import time
+from collections.abc import Iterator
+from contextlib import ExitStack
 from importlib.metadata import version
-from typing import Any
-
-import numpy as np
+from itertools import tee
+from pathlib import Path
 
 import stridewise as sw
-from benchmarks import processes
-from benchmarks.worker import serve
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks import processes, results, stress
+from benchmarks.comparison import compare
+from benchmarks.results import Row
+from benchmarks.worker import Worker
+from benchmarks.workloads import PEERS, WORKLOADS, Workload
 from stridewise.backends.cpu.device import CPU
 
-_SETTLE_SECONDS = 0.15  # for the idle threads of the library that ran last to stop spinning
+_PACKAGES = ("llvmlite", "numpy", "torch", "jax", "onnxruntime", "opencv-python-headless")
+# Figures that are not rows of the table, by the word that selects them.
+_SECTIONS = {
+    "startup": lambda options: processes.startup(options.rounds),
+    "tracing": lambda options: processes.tracing(),
+    "memory": lambda options: processes.peak_memory(),
+    "scaling": lambda options: stress.scaling(options.threads),
+    "contention": lambda options: stress.contention(options.threads),
+}
 
 
-class Library:
-    """A worker process."""
-
-    def __init__(self, name: str, threads: int) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._connection, theirs = context.Pipe()
-        context.Process(target=serve, args=(name, threads, theirs), daemon=True).start()
-        theirs.close()
-
-    def ask(self, *request: Any) -> Any:
-        """Send a request and return the answer."""
-        time.sleep(_SETTLE_SECONDS)
-        self._connection.send(request)
-        return self._connection.recv()
-
-
-def measure(work: Workload, libraries: dict[str, Library], rounds: int) -> str:
-    """Check the results against each other, time the libraries in turn, and return a table row."""
-    names = ["ours", work.peer] if work.peer else ["ours"]
-    ours = work.arguments | ({"compiled": True} if work.compiled else {})
-    (actual,) = libraries["ours"].ask("prepare", work.kind, ours, work.our_layout)
-    if work.peer:
-        samples = libraries[work.peer].ask("prepare", work.kind, work.arguments, None)
-        error = min(np.linalg.norm(actual - sample) / np.linalg.norm(sample) for sample in samples)
-        if not error <= work.tolerance:
-            raise SystemExit(f"{work.title}: our result is {error:.1e} from {work.peer}'s.")
-    times: dict[str, list[list[float]]] = {name: [] for name in names}
-    for _ in range(rounds):
-        for name in names:
-            times[name].append(libraries[name].ask("time"))
-        names.reverse()
-    best = {name: min(map(statistics.median, zip(*times[name], strict=True))) for name in names}
-    rate = f" ({work.gigaflop / best['ours']:.0f} GFLOP/s)" if work.gigaflop else ""
-    cells = [work.title, _duration(best["ours"]) + rate, "", "", ""]
-    if work.peer:
-        ratio = best[work.peer] / best["ours"]
-        goal = f"{work.goal}{'' if ratio >= work.goal else ', missed'}" if work.goal else ""
-        cells[2:] = f"{work.peer} {_duration(best[work.peer])}", f"{ratio:.2f}", goal
-    return f"| {' | '.join(cells)} |"
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add(
+        "words",
+        nargs="*",
+        help=f"run only the rows with one of these in the title, or any of: {', '.join(_SECTIONS)}",
+    )
+    add("--rounds", type=int, default=3, help="turns that each library takes (default: 3)")
+    add("--threads", type=int, default=sw.get_num_threads(), help="for every library")
+    add("--ours-only", action="store_true", help="run no peers in the table, and check no results")
+    add("--json", type=Path, metavar="FILE", help="save the table's rows")
+    add("--chart", type=Path, metavar="FILE.png", help="draw the rows that have goals")
+    add("--load", type=Path, metavar="FILE", help="show rows saved by --json, and measure nothing")
+    return parser
 
 
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.2f} µs" if seconds < 1e-4 else f"{seconds * 1e3:.2f} ms"
+def _measure(chosen: list[Workload], options: argparse.Namespace) -> Iterator[Row]:
+    wanted = {name for work in chosen for name in work.family.peers if not options.ours_only}
+    with ExitStack() as stack:
+        ours = stack.enter_context(Worker("ours", options.threads))
+        peers = {name: stack.enter_context(Worker(PEERS[name], options.threads)) for name in wanted}
+        for work in chosen:
+            rivals = {name: peers[name] for name in work.family.peers if name in peers}
+            yield from compare(work, ours, rivals, options.rounds)
+
+
+def _setting(options: argparse.Namespace) -> str:
+    packages = _PACKAGES[:2] if options.ours_only else _PACKAGES
+    versions = ", ".join(f"{name} {version(name)}" for name in packages)
+    return f"{CPU.target.cpu}, {options.threads} threads; {versions}"
+
+
+def _report(setting: str, arriving: Iterator[Row], options: argparse.Namespace) -> None:
+    print(setting)
+    shown, kept = tee(arriving)
+    for line in results.table(shown):
+        print(line, flush=True)
+    rows = list(kept)
+    if options.json:
+        results.save(options.json, setting, rows)
+    if judged := [row for row in rows if row.goal and row.ratio]:
+        print(f"\nGoals met: {sum(not row.missed for row in judged)} of {len(judged)}.")
+    if options.chart:
+        if not judged:
+            raise SystemExit("There is nothing to draw: no row has both a goal and a peer.")
+        from benchmarks import chart  # matplotlib is slow to import, and only needed here
+
+        chart.draw(options.chart, judged)
 
 
 def main() -> None:
     """Run the benchmarks that the command line selects."""
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("words", nargs="*", help="run only rows with one of these in the title")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--threads", type=int, default=sw.get_num_threads())
+    parser = _parser()
     options = parser.parse_args()
+    if min(options.rounds, options.threads) < 1:
+        parser.error("--rounds and --threads must be at least 1")
+    for path in (options.json, options.chart):
+        if path and not path.parent.is_dir():
+            parser.error(f"cannot write {path}: there is no folder {path.parent}")
 
     def selected(title: str) -> bool:
         return not options.words or any(word.lower() in title.lower() for word in options.words)
 
+    if options.load:
+        setting, rows = results.load(options.load)
+        _report(setting, (row for row in rows if selected(f"{row.family} {row.label}")), options)
+        return
     chosen = [work for work in WORKLOADS if selected(work.title)]
-    names = {"ours", *(work.peer for work in chosen if work.peer)}
-    libraries = {name: Library(name, options.threads) for name in names}
-    versions = ", ".join(
-        f"{name} {version(name)}" for name in ("numpy", "torch", "jax", "llvmlite")
-    )
-    print(f"{CPU.target.cpu}, {options.threads} threads; {versions}\n")
-    print("| Work | Ours | Peer | Peer / ours | Goal |\n|---|---|---|---|---|")
-    for work in chosen:
-        print(measure(work, libraries, options.rounds), flush=True)
-    if selected("startup"):
-        print("", *processes.startup(options.rounds), sep="\n")
-    if selected("tracing"):
-        print("", *processes.tracing(), sep="\n")
-    if selected("memory"):
-        print("", *processes.peak_memory(), sep="\n")
+    sections = [section for word, section in _SECTIONS.items() if selected(word)]
+    if not chosen and not sections:
+        parser.error(f"no title has any of: {', '.join(options.words)}")
+    _report(_setting(options), _measure(chosen, options), options)
+    for section in sections:
+        print("", *section(options), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -36,9 +36,22 @@ def labels(count: int) -> np.ndarray:
     return np.arange(count) % 10
 
 
-def initial_weight(shape: tuple[int, ...]) -> np.ndarray:
-    """Return the starting value of a parameter of the small CNN."""
-    return normal(*shape) / np.float32(np.sqrt(np.prod(shape[1:])) if len(shape) > 1 else 10)
+def tokens(count: int) -> np.ndarray:
+    """Return one sequence of GPT-2's token numbers."""
+    return np.random.default_rng(0).integers(50_000, size=(1, count))
+
+
+def initial_state(model: Any) -> dict[str, np.ndarray]:
+    """Return weights and statistics, for either library's model, that keep activations in scale."""
+
+    def initial(name: str, shape: tuple[int, ...]) -> np.ndarray:
+        if not shape:  # a count of batches
+            return np.zeros((), np.int64)
+        if len(shape) > 1:
+            return normal(*shape) * np.float32(np.sqrt(2 / np.prod(shape[1:])))
+        return normal(*shape) / 10 + name.endswith(("weight", "running_var"))
+
+    return {name: initial(name, tuple(x.shape)) for name, x in model.state_dict().items()}
 
 
 def bias_gelu(x: Any, bias: Any, tanh: Callable[[Any], Any]) -> Any:
@@ -57,6 +70,39 @@ def small_cnn(nn: Any, side: int) -> Any:
     )
 
 
+# Each block's output channels, as a multiple of the stack's input channels, and its stride.
+_SEPARABLE_BLOCKS = ((2, 1), (4, 2), (4, 1), (8, 2), (8, 1), (16, 2), (16, 1))
+
+
+def separable_stack(nn: Any, channels: int) -> Any:
+    """Return depthwise-separable blocks like MobileNet's first seven, from either `nn`."""
+    layers, inputs = [], channels
+    for multiple, stride in _SEPARABLE_BLOCKS:
+        outputs = multiple * channels
+        depthwise = nn.Conv2d(inputs, inputs, 3, stride, padding=1, groups=inputs, bias=False)
+        layers += [depthwise, nn.BatchNorm2d(inputs), nn.ReLU()]
+        layers += [nn.Conv2d(inputs, outputs, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]
+        inputs = outputs
+    return nn.Sequential(*layers)
+
+
+def small_operation(name: str, library: Any) -> Callable[[], Any]:
+    """Return a call of one operation on 24 elements, in either library."""
+    a, b, c = (
+        library.asarray(normal(*shape, seed=seed), copy=True)
+        for seed, shape in enumerate([(4, 6), (4, 6), (6, 4)])
+    )
+    return {
+        "add": lambda: a + b,
+        "multiply by a scalar": lambda: a * 2.5,
+        "exp": lambda: library.exp(a),
+        "sum": lambda: a.sum(),
+        "index": lambda: a[1],
+        "reshape": lambda: a.reshape(6, 4),
+        "matmul": lambda: a @ c,
+    }[name]
+
+
 def training_step(model: Any, optimizer: Any, loss_of: Callable[..., Any]) -> Callable[..., Any]:
     """Return one step of training, the same for either library."""
 
@@ -71,5 +117,5 @@ def training_step(model: Any, optimizer: Any, loss_of: Callable[..., Any]) -> Ca
 
 
 def values(shape: tuple[int, ...], dtype: str) -> np.ndarray:
-    """Return random float32 numbers or uint8 pixels."""
-    return frames(shape) if dtype == "uint8" else normal(*shape)
+    """Return random floating-point numbers or uint8 pixels."""
+    return frames(shape) if dtype == "uint8" else normal(*shape).astype(dtype, copy=False)

@@ -2,13 +2,16 @@
 
 import importlib
 import inspect
+import multiprocessing
 import os
+import resource
 import statistics
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,28 +19,88 @@ _ROUND_SECONDS = 0.12
 _SAMPLED = 20_000
 
 
-def serve(library: str, threads: int, connection: Connection) -> None:
-    """Answer ("prepare", kind, arguments, layout) and ("time",) until the connection closes."""
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
-    peer = importlib.import_module(f"benchmarks.peers.{library}")
-    peer.use_threads(threads)
-    calls: list[Callable[[], Any]] = []
-    for request in _requests(connection):
-        if request[0] == "time":
-            connection.send([_time(call) for call in calls])
-            continue
-        _, kind, arguments, layout = request
-        calls = []
-        make = getattr(peer, kind)
+class Worker:
+    """A process that runs the methods of a `Bench` on request."""
+
+    def __init__(self, library: str, threads: int) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        # Not a daemon, because torch.compile starts processes of its own.
+        self._process = context.Process(
+            target=_serve, args=(library, threads, theirs), name=library
+        )
+        self._process.start()
+        theirs.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._connection.close()
+        self._process.join()
+
+    def send(self, method: str, *arguments: Any) -> None:
+        """Start a request, so that several workers can be busy at once."""
+        self._connection.send((method, *arguments))
+
+    def receive(self) -> Any:
+        """Wait for the answer to the last request."""
+        try:
+            return self._connection.recv()
+        except EOFError:
+            raise SystemExit(f"The worker for {self._process.name} has stopped.") from None
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """Send a request and return the answer."""
+        self.send(method, *arguments)
+        return self.receive()
+
+
+class Bench:
+    """One library's calls for the work in hand: one for each layout, if the work has any."""
+
+    def __init__(self, library: str, threads: int) -> None:
+        if hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+        self._library = importlib.import_module(f"benchmarks.peers.{library}")
+        self._library.use_threads(threads)
+        self._calls: list[Callable[[], Any]] = []
+
+    def prepare(
+        self, kind: str, arguments: dict[str, Any], layouts: Sequence[str]
+    ) -> list[np.ndarray]:
+        """Make the calls, and return a sample of each one's result."""
+        self._calls.clear()
+        make = getattr(self._library, kind)
         if "layout" in inspect.signature(make).parameters:
-            calls = [
-                make(**arguments, layout=name)
-                for name in ([layout] if layout else ["NCHW", "NHWC"])
-            ]
+            self._calls = [make(**arguments, layout=layout) for layout in layouts]
         else:
-            calls = [make(**arguments)]
-        connection.send([_sample(call()) for call in calls])
+            self._calls = [make(**arguments)]
+        return [_sample(call()) for call in self._calls]
+
+    def time(self) -> list[float]:
+        """Return the median seconds of each call."""
+        return [_time(call) for call in self._calls]
+
+    def keep_busy(self, seconds: float) -> float:
+        """Repeat the first call for so long, and return its mean time, which counts every stall."""
+        count, start = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < seconds:
+            self._calls[0]()
+            count += 1
+        return elapsed / count
+
+    def peak_memory(self) -> int:
+        """Return the most bytes that the process has held."""
+        unit = 1 if sys.platform == "darwin" else 1024
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def _serve(library: str, threads: int, connection: Connection) -> None:
+    bench = Bench(library, threads)
+    with suppress(BrokenPipeError):
+        for method, *arguments in _requests(connection):
+            connection.send(getattr(bench, method)(*arguments))
 
 
 def _requests(connection: Connection) -> Iterator[Any]:

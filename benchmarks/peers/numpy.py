@@ -11,10 +11,18 @@ Call = Callable[[], np.ndarray]
 use_threads = threadpool_limits
 
 
+def _in_layout(x: np.ndarray, layout: str) -> np.ndarray:
+    """Return a copy with the same axes, stored in the order of `layout`."""
+    return x.copy() if layout == "NCHW" else x.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
+
+
+def relayout(shape: tuple[int, ...], source: str, goal: str, dtype: str) -> Call:
+    x = _in_layout(data.values(shape, dtype), source)
+    return lambda: _in_layout(x, goal)
+
+
 def variance(shape: tuple[int, ...], layout: str) -> Call:
-    x = data.normal(*shape)
-    if layout == "NHWC":
-        x = x.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
+    x = _in_layout(data.normal(*shape), layout)
     return lambda: x.var((0, 2, 3))
 
 

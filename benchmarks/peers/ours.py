@@ -14,7 +14,10 @@ from stridewise.ir.builder import Builder
 from stridewise.ir.values import Value, multiply_add
 from stridewise.kernels.plan import Plan
 
-import resnet as resnet_module  # isort: skip  # `data` has put the examples on the path
+# isort: split
+# `data` has put the examples on the path.
+import gpt2 as gpt2_example
+import resnet as resnet_example
 
 Call = Callable[[], sw.Tensor]
 use_threads = sw.set_num_threads
@@ -48,6 +51,16 @@ def softmax(shape: tuple[int, ...]) -> Call:
     return lambda: F.softmax(x, -1)
 
 
+def layer_norm(shape: tuple[int, ...]) -> Call:
+    x = _own(data.normal(*shape))
+    weight, bias = (_own(data.normal(shape[-1], seed=seed)) for seed in (1, 2))
+    return lambda: F.layer_norm(x, shape[-1:], weight, bias)
+
+
+def small(operation: str) -> Call:
+    return data.small_operation(operation, sw)
+
+
 def add(size: int, dtype: str) -> Call:
     a, b = (_own(data.normal(size, seed=seed).astype(dtype)) for seed in (1, 2))
     return lambda: a + b
@@ -69,23 +82,37 @@ def conv_of_shared(shape: tuple[int, ...], layout: str) -> Call:
 
 
 def _resnet() -> nn.Module:
-    model = resnet_module.ResNet18()
-    model.load_state_dict(sw.load_all(resnet_module.download_weights()))
+    model = resnet_example.ResNet18()
+    model.load_state_dict(sw.load_all(resnet_example.download_weights()))
     return model
 
 
-def resnet(shape: tuple[int, ...], layout: str, compiled: bool = False) -> Call:
-    x, model = _own(data.normal(*shape), layout), _resnet().eval()
-    run = sw.compile(model) if compiled else model
+def _initialised(model: nn.Module) -> nn.Module:
+    model.load_state_dict(data.initial_state(model))
+    return model
+
+
+def _inference(model: nn.Module, x: sw.Tensor, compiled: bool) -> Call:
+    run = sw.compile(model.eval()) if compiled else model.eval()
     return sw.no_grad()(lambda: run(x))
 
 
+def resnet(shape: tuple[int, ...], layout: str, compiled: bool = False) -> Call:
+    return _inference(_resnet(), _own(data.normal(*shape), layout), compiled)
+
+
+def separable(shape: tuple[int, ...], layout: str, compiled: bool) -> Call:
+    model = _initialised(data.separable_stack(nn, shape[1]))
+    return _inference(model, _own(data.normal(*shape), layout), compiled)
+
+
+def gpt2(tokens: int, compiled: bool) -> Call:
+    model = gpt2_example.read_model(gpt2_example.download_model())
+    return _inference(model, _own(data.tokens(tokens)), compiled)
+
+
 def train(network: str, shape: tuple[int, ...], layout: str, compiled: bool = False) -> Call:
-    model = _resnet() if network == "resnet" else data.small_cnn(nn, shape[-1])
-    if network == "small":
-        model.load_state_dict(
-            {name: data.initial_weight(x.shape) for name, x in model.state_dict().items()}
-        )
+    model = _resnet() if network == "resnet" else _initialised(data.small_cnn(nn, shape[-1]))
     step = data.training_step(
         model, sw.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9), F.cross_entropy
     )
@@ -128,11 +155,11 @@ def _multiply_adds(k: Builder, out: Array, steps: Value) -> None:
             out.store((task, i, 0), chain.value)
 
 
-def peak(gigaflop: float) -> Call:
+def peak(billions: float) -> Call:
     out = sw.zeros((_TASKS, _CHAINS, CPU.target.lanes(sw.float32)))
     plan = Plan(CPU.target, argument_count=1)
     plan.launch(
-        _multiply_adds, out._form.operand(0), int(gigaflop * 1e9 / 2 / out.size), work=1 << 30
+        _multiply_adds, out._form.operand(0), int(billions * 1e9 / 2 / out.size), work=1 << 30
     )
     program = CPU.load(plan)
 
