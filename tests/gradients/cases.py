@@ -219,6 +219,7 @@ CASES = {
     "matmul of stacks that broadcast": (sw.matmul, (2, 1, 3, 4), (3, 4, 2)),
     "matmul of vectors": (lambda x, y: y @ (y @ x), (4, 4), ROW),
     "linear": (F.linear, CUBE, (5, 4), (5,)),
+    "sparse @ dense": (lambda v, y: sw.sparse.from_keys([0, 2, 5, 11], v, (4, 3)) @ y, ROW, M),
     "einsum": (partial(sw.einsum, "bij,jj,ik->kb"), CUBE, (4, 4), M),
     "tensordot and vecdot": (lambda x, y: sw.vecdot(sw.tensordot(x, y, axes=1), y[0]), CUBE, (4, 3)),
     "cross and outer": (lambda x, y: la.outer(la.cross(x, y), y), (3,), (3,)),

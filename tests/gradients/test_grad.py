@@ -146,3 +146,11 @@ def test_a_backward_pass_inside_the_function_does_not_make_the_gradient_zero():
 def test_mistakes_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_an_inner_gradient_that_captures_the_outer_argument_leaves_no_graph():
+    def outer(y):
+        return sw.grad(lambda v: sw.square(v * y))(sw.asarray(3.0))
+
+    gradient = sw.grad(outer)(sw.asarray(2.0))
+    assert (gradient.item(), gradient.requires_grad) == (24, False)

@@ -97,6 +97,12 @@ def depthwise(rng):
     yield _convolve(rng, (2, 19, 19, 23), (38, 1, 3, 3), stride=2, groups=19)
 
 
+def sparse(rng):
+    a, b = random_values(rng, (331, 1201)), random_values(rng, (1201, 75))
+    a[1:] *= rng.random((330, 1201)) < 0.05
+    yield sw.sparse.from_dense(a) @ dense(b), products(np.matmul, a, b)
+
+
 def pooling(rng):
     values = random_values(rng, (3, 83, 19, 23))
     x = dense(values, "NHWC")
@@ -120,5 +126,5 @@ def batch_norm(rng):
 
 FAMILIES = (
     *(elementwise, maths, casts, relayout, reductions, matmul),
-    *(conv, depthwise, pooling, softmax, batch_norm),
+    *(conv, depthwise, sparse, pooling, softmax, batch_norm),
 )

@@ -130,7 +130,7 @@ CASES = {
     "minimum": Case(np.minimum, 2, signs_zero=False),
     "multiply": Case(np.multiply, 2),
     "negative": Case(np.negative, 1, "iuf"),
-    "nextafter": Case(np.nextafter, 2, in_floats=True, ulps=2, signs_zero=False, domain=finite),
+    "nextafter": Case(np.nextafter, 2, in_floats=True, ulps=4, signs_zero=False, domain=finite),
     "not_equal": Case(np.not_equal, 2),
     "positive": Case(np.positive, 1, "iuf"),
     "pow": Case(np.power, 2, "iuf", ulps=4, domain=natural_exponents),

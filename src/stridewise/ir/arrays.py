@@ -14,6 +14,8 @@ from stridewise.ir.values import POINTER, Value, ValueLike, as_index, join, lane
 
 Coordinates: TypeAlias = ValueLike | Sequence[ValueLike]
 
+WORKSPACE_BYTES = 4 << 20
+
 
 @dataclass(frozen=True, eq=False)
 class Array:
@@ -90,6 +92,10 @@ class Array:
             place = first.advanced(lane * self.strides[-1])
             self.k.emit("store", place.pointer, shuffle([stored], [lane]))
 
+    def prefetch(self, at: Coordinates) -> None:
+        """Ask for an element's cache line. It may lie outside the array, since nothing is read."""
+        self.k.emit("prefetch", self.advanced(self.offset(at)).pointer)
+
     def swap(self, at: Coordinates, expected: Value, new: Value) -> Value:
         """Atomically replace an integer if it is `expected`, and return what was there."""
         place = self.advanced(self.offset(at)).pointer
@@ -127,6 +133,11 @@ def local_array(k: Builder, dtype: DType, *shape: int) -> Array:
     strides = dense_strides(shape)
     pointer = k.emit("local", returns=POINTER, detail=shape[0] * strides[0] * dtype.itemsize)
     return Array(k, pointer, dtype, tuple(map(as_index, shape)), strides)
+
+
+def workspace(k: Builder, dtype: DType) -> Array:
+    """Return the `WORKSPACE_BYTES` that a CPU's thread owns: scratch too large for its stack."""
+    return Array(k, k.emit("workspace", returns=POINTER), dtype, (), (1,))
 
 
 def shared_array(k: Builder, dtype: DType, *shape: int) -> Array:

@@ -10,10 +10,11 @@ import numpy as np
 from stridewise.core.dtypes import DType, NDArray, float32, float64
 from stridewise.core.strides import ceil_div, merge_axes
 from stridewise.ir.target import Target
+from stridewise.kernels.blocking import MOST_ROWS, ROW_AXES, SUMS_BYTES, contraction
 from stridewise.kernels.elementwise import plan_copy, plan_zero
 from stridewise.kernels.epilogue import WithEpilogue, biased
 from stridewise.kernels.gpu import contraction as gpu
-from stridewise.kernels.microkernel import MOST_ROWS, ROW_AXES, SUMS_BYTES, Tile, contraction
+from stridewise.kernels.microkernel import Tile, choose_tile
 from stridewise.kernels.plan import Operand, Plan
 
 # A tile's rows of `a` then stay in the first-level cache, and a block of `b` in the second.
@@ -108,7 +109,7 @@ def plan_contraction(
     else:
         tile = _choose_tile(plan.target, a.dtype, rows, columns)
     packed = (ceil_div(columns, tile.columns), depth, tile.columns)
-    shape, pack = (*b.shape[:batch_rank], *packed), partial(_pack_panels, batch_rank=batch_rank)
+    shape, pack = (*b.shape[:batch_rank], *packed), partial(pack_panels, batch_rank=batch_rank)
     if not plan.target.is_gpu and (
         as_it_lies := _panels_in_place(b, batch_rank, a.dtype, rows, tile)
     ):
@@ -124,16 +125,12 @@ def plan_contraction(
 
 
 def _choose_tile(target: Target, dtype: DType, rows: int, columns: int) -> Tile:
-    """Fill three quarters of the registers with sums, unless the result is too small for that."""
-    lanes = min(target.lanes(dtype), 1 << (columns - 1).bit_length())
-    most_vectors = target.vector_registers // 8
-    # Of the shapes that keep the multipliers busy, take the one with the least padding.
-    vectors = min(
-        range(most_vectors, 1, -1) if columns > lanes else [1],
-        key=lambda count: -columns % (count * lanes),
-    )
-    height = rows if rows < 5 else 5 if -rows % 5 + rows // 32 < -rows % 6 else 6
-    return Tile(height, vectors, lanes)
+    """Return the usual tile, or a lower one where that wastes fewer rows."""
+    tile = choose_tile(target, dtype, columns)
+    lower = tile.rows - 1
+    if rows < tile.rows or (lower >= 5 and -rows % lower + rows // 32 < -rows % tile.rows):
+        return tile._replace(rows=min(rows, lower))
+    return tile
 
 
 def _choose_block(
@@ -188,7 +185,7 @@ def _panels_in_place(
     return b.view(b.shape[:batch_rank] + shape, b.strides[:batch_rank] + strides)
 
 
-def _pack_panels(plan: Plan, panels: Operand, b: Operand, batch_rank: int) -> None:
+def pack_panels(plan: Plan, panels: Operand, b: Operand, batch_rank: int) -> None:
     """Plan the copy of `b` into (*batch, panel, depth, column), with zeros past its last column."""
     last, width = len(b.shape) - 1, panels.shape[-1]
     # Seen as (*batch, *depth, panel, column), the panels are `b` with its columns split.

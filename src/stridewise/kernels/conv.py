@@ -1,19 +1,20 @@
-"""Two-dimensional convolution: a contraction over each window, or the depthwise kernel."""
+"""Two-dimensional convolution: a contraction over each window, Winograd's, or depthwise."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from stridewise.core.dtypes import DType, arithmetic_dtype
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
 from stridewise.core.shapes import Shape
 from stridewise.core.windows import Padding, Window
 from stridewise.kernels.contraction import plan_contraction
 from stridewise.kernels.depthwise import plan_depthwise
-from stridewise.kernels.images import read_channels_last, write_channels_last
+from stridewise.kernels.images import Padded, read_channels_last, write_channels_last
 from stridewise.kernels.plan import Operand, Plan
+from stridewise.kernels.winograd.costs import choose_side
+from stridewise.kernels.winograd.forward import plan_winograd
 
 _LEAST_MASKED_RUN = 32  # channels; shorter runs do better merged across the taps of a padded copy
 _MASK_BITS = 63
@@ -28,6 +29,7 @@ def plan_conv2d(
     rows: Window,
     columns: Window,
     groups: int,
+    winograd: bool,
 ) -> None:
     """Plan the convolution of (N, C, H, W) with (O, C / groups, KH, KW), in any layouts."""
     weight = weight.split(0, groups, weight.shape[0] // groups)
@@ -36,23 +38,13 @@ def plan_conv2d(
     )
     with write_channels_last(plan, out) as result:
         grouped_bias = bias.split(0, *weight.shape[:2]) if bias else None
-        plan_correlation(plan, result, source, rows, columns, weight, grouped_bias)
+        plan_correlation(plan, result, source, rows, columns, weight, grouped_bias, winograd)
 
 
-class Padded(NamedTuple):
-    """Padded images (N, H, W, C). If `real` names rows and columns, only those are in memory."""
-
-    pixels: Operand
-    real: tuple[range, ...] = ()
-
-    def from_corner(self, top: int, left: int) -> Padded:
-        """Return the part below and to the right of a pixel."""
-        _, height, width, _ = self.pixels.shape
-        real = [
-            range(r.start - cut, r.stop - cut)
-            for r, cut in zip(self.real, (top, left), strict=False)
-        ]
-        return Padded(self.pixels.sliced(1, top, height).sliced(2, left, width), tuple(real))
+def is_depthwise(weight: Operand) -> bool:
+    """Whether a weight (G, O / G, C / G, KH, KW) fills vectors better across its groups."""
+    groups, outputs, inputs = weight.shape[:3]
+    return inputs == 1 and groups > outputs
 
 
 def padded_for(
@@ -62,6 +54,7 @@ def padded_for(
     (top, bottom), (left, right) = padding
     *_, inputs, window_height, window_width = weight.shape
     maskable = inputs >= _LEAST_MASKED_RUN and window_height * window_width <= _MASK_BITS
+    maskable |= is_depthwise(weight) and not plan.target.is_gpu
     if not (maskable and x.strides[1] == 1 and x.dtype == dtype and top + bottom + left + right):
         return Padded(read_channels_last(plan, x, dtype, padding))
     _, _, height, width = x.shape
@@ -77,13 +70,19 @@ def plan_correlation(
     columns: Window,
     weight: Operand,
     bias: Operand | None,
+    winograd: bool,
 ) -> None:
     """Plan `result` (N, OH, OW, O) with a weight (G, O / G, C / G, KH, KW) and its bias."""
     groups, outputs, inputs = weight.shape[:3]
+    side = choose_side(plan.target, source.pixels.dtype, (rows, columns), inputs, result.shape)
+    if side and winograd and groups == 1:
+        plan_winograd(plan, result, source, weight.at(0), bias.at(0) if bias else None, side)
+        return
     patches = patches_of(source.pixels, result, rows, columns).split(5, groups, inputs)
     result = result.split(3, groups, outputs)
-    if inputs == 1 and groups > outputs:
-        plan_depthwise(plan, result, patches, weight, bias)
+    if is_depthwise(weight):
+        present = map(_present_taps, (rows, columns), result.shape[1:3], source.real)
+        plan_depthwise(plan, result, patches, weight, bias, list(present))
         return
     plan_contraction(
         plan,
@@ -106,12 +105,16 @@ def _masks(
     bits = 1 << np.arange(rows.size * columns.size).reshape(rows.size, columns.size)
     masks = []
     for axis, (window, inside) in enumerate(zip((rows, columns), real, strict=True)):
-        taps = np.add.outer(
-            np.arange(shape[1 + axis]) * window.stride, np.arange(window.size) * window.dilation
-        )
-        present = (taps >= inside.start) & (taps < inside.stop)
+        present = _present_taps(window, shape[1 + axis], inside)
         masks.append(plan.table(present @ bits.sum(1 - axis)).view(shape, (0, 1 - axis, axis)))
     return masks
+
+
+def _present_taps(window: Window, count: int, inside: range) -> NDArray:
+    """Return for each of `count` windows which of its taps are in the image."""
+    taps = np.add.outer(np.arange(count) * window.stride, np.arange(window.size) * window.dilation)
+    present: NDArray = (taps >= inside.start) & (taps < inside.stop)
+    return present
 
 
 def patches_of(pixels: Operand, result: Operand, rows: Window, columns: Window) -> Operand:

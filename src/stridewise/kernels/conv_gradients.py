@@ -9,11 +9,13 @@ from stridewise.core.dtypes import DType, arithmetic_dtype
 from stridewise.core.windows import Padding, Window
 from stridewise.kernels import reducers
 from stridewise.kernels.contraction import plan_contraction
-from stridewise.kernels.conv import padded_for, patches_of, plan_correlation
+from stridewise.kernels.conv import is_depthwise, padded_for, patches_of, plan_correlation
 from stridewise.kernels.elementwise import plan_copy, plan_zero
 from stridewise.kernels.images import read_channels_last, write_channels_last
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.kernels.reduce import plan_reduce
+from stridewise.kernels.winograd.costs import choose_side
+from stridewise.kernels.winograd.weight_gradient import plan_partial_sums
 
 _MOST_PARTIAL_SUMS = 1 << 20  # elements
 _MOST_PARTS = 16
@@ -59,6 +61,7 @@ def plan_input_gradient(
     rows: Window,
     columns: Window,
     groups: int,
+    winograd: bool,
 ) -> None:
     """Plan the gradient of a convolution's input, which is also a transposed convolution."""
     down, across = _phases(rows, out.shape[2]), _phases(columns, out.shape[3])
@@ -73,20 +76,33 @@ def plan_input_gradient(
                 plan_zero(plan, result)
             else:
                 source = padded.from_corner(padding[0][0] + y.first, padding[1][0] + x.first)
-                plan_correlation(plan, result, source, y.window, x.window, taps, None)
+                plan_correlation(plan, result, source, y.window, x.window, taps, None, winograd)
 
 
 def plan_weight_gradient(
-    plan: Plan, out: Operand, x: Operand, grad: Operand, rows: Window, columns: Window, groups: int
+    plan: Plan,
+    out: Operand,
+    x: Operand,
+    grad: Operand,
+    rows: Window,
+    columns: Window,
+    groups: int,
+    winograd: bool,
 ) -> None:
     """Plan the gradient of a convolution's weight: a contraction over all the batch's pixels."""
     real, (inputs, outputs) = arithmetic_dtype(out.dtype), (out.shape[1], out.shape[0] // groups)
-    pixels = read_channels_last(plan, x, real, (rows.padding, columns.padding))
-    grad = grad.permuted(0, 2, 3, 1)
-    patches = patches_of(pixels, grad, rows, columns).split(5, groups, inputs)
     by_tap = out.split(0, groups, outputs).permuted(0, 3, 4, 2, 1)  # (G, KH, KW, C / G, O / G)
-    if inputs == 1 and groups > outputs:
-        _plan_depthwise_weight_gradient(plan, by_tap, patches, grad, real)
+    padding, by_pixel = (rows.padding, columns.padding), grad.permuted(0, 2, 3, 1)
+    side = choose_side(plan.target, real, (rows, columns), inputs, by_pixel.shape)
+    if side and winograd and groups == 1:
+        source = padded_for(plan, x, out.split(0, 1, outputs), real, padding)
+        partial_sums = plan_partial_sums(plan, source, read_channels_last(plan, grad, real), side)
+        _plan_total(plan, by_tap.at(0), partial_sums)
+        return
+    pixels = read_channels_last(plan, x, real, padding)
+    patches = patches_of(pixels, by_pixel, rows, columns).split(5, groups, inputs)
+    if is_depthwise(out.split(0, groups, outputs)):
+        _plan_depthwise_weight_gradient(plan, by_tap, patches, by_pixel, real)
         return
 
     # Parts of the batch are summed apart: each then stays in cache, and a small weight still gives
@@ -99,15 +115,21 @@ def plan_weight_gradient(
         plan,
         partial_sums,
         patches.split(0, parts, batch // parts).permuted(0, 6, 4, 5, 7, 1, 2, 3),
-        grad.split(3, groups, outputs).split(0, parts, batch // parts).permuted(0, 4, 1, 2, 3, 5),
+        by_pixel.split(3, groups, outputs)
+        .split(0, parts, batch // parts)
+        .permuted(0, 4, 1, 2, 3, 5),
         None,
         batch_rank=2,
         b_is_weight=False,
     )
-    if parts == 1:
-        plan_copy(plan, by_tap, partial_sums.at(0))
+    _plan_total(plan, by_tap, partial_sums)
+
+
+def _plan_total(plan: Plan, out: Operand, parts: Operand) -> None:
+    if parts.shape[0] == 1:
+        plan_copy(plan, out, parts.at(0))
     else:
-        plan_reduce(plan, reducers.Sum(real), by_tap, [partial_sums], [0])
+        plan_reduce(plan, reducers.Sum(parts.dtype), out, [parts], [0])
 
 
 def _plan_depthwise_weight_gradient(

@@ -1,7 +1,10 @@
 """Channels-last staging for kernels on images, whose vectors run along the channels."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from stridewise.core.dtypes import DType
 from stridewise.core.windows import Padding
@@ -10,6 +13,29 @@ from stridewise.kernels.plan import Operand, Plan
 
 _TO_NHWC = (0, 2, 3, 1)
 _LEAST_CHANNELS_FOR_BORDERS = 8  # narrower side borders fill no vector, so one sweep zeroes all
+
+
+class Padded(NamedTuple):
+    """Padded images (N, H, W, C). If `real` names rows and columns, only those are in memory."""
+
+    pixels: Operand
+    real: tuple[range, ...] = ()
+
+    @property
+    def bounds(self) -> list[int]:
+        """The top, bottom, left and right of what is in memory."""
+        real = self.real or map(range, self.pixels.shape[1:3])
+        extents = zip(real, self.pixels.shape[1:3], strict=True)
+        return [end for inside, size in extents for end in (inside.start, min(inside.stop, size))]
+
+    def from_corner(self, top: int, left: int) -> Padded:
+        """Return the part below and to the right of a pixel."""
+        _, height, width, _ = self.pixels.shape
+        real = [
+            range(r.start - cut, r.stop - cut)
+            for r, cut in zip(self.real, (top, left), strict=False)
+        ]
+        return Padded(self.pixels.sliced(1, top, height).sliced(2, left, width), tuple(real))
 
 
 def _channels_are_adjacent(x: Operand) -> bool:

@@ -1,9 +1,9 @@
 """Batched matrix products, as contractions."""
 
 from stridewise.core.dtypes import arithmetic_dtype
+from stridewise.kernels.blocking import ROW_AXES
 from stridewise.kernels.contraction import plan_contraction
 from stridewise.kernels.elementwise import copied
-from stridewise.kernels.microkernel import ROW_AXES
 from stridewise.kernels.plan import Operand, Plan
 
 

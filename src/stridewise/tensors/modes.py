@@ -1,4 +1,4 @@
-"""What each thread has switched on: recording for gradients, and interception of computations."""
+"""What is switched on: recording for gradients, interception of computations, and Winograd."""
 
 from __future__ import annotations
 
@@ -47,7 +47,13 @@ class _Modes(threading.local):
     interceptor: Interceptor | None = None
 
 
-modes = _Modes()
+class _Settings:
+    """Those of the whole process."""
+
+    winograd = True
+
+
+modes, settings = _Modes(), _Settings()
 # Those of all threads. While it is empty, dispatch need not pay for looking at `modes`.
 interceptors: list[Interceptor] = []
 
@@ -78,3 +84,16 @@ def intercepting(interceptor: Interceptor) -> Iterator[None]:
     finally:
         interceptors.remove(interceptor)
         modes.interceptor = before
+
+
+def set_winograd(enabled: bool) -> None:
+    """Allow or forbid Winograd's convolution, which is faster but rounds more, in all threads.
+
+    A convolution's gradients follow the setting under which it was computed.
+    """
+    settings.winograd = bool(enabled)
+
+
+def get_winograd() -> bool:
+    """Return whether convolutions may use Winograd's algorithm, as they may by default."""
+    return settings.winograd

@@ -142,7 +142,8 @@ def _nodes_between(starts: list[Node | None], targets: Collection[Node]) -> tupl
             continue
         seen.add(node)
         if node not in targets:
-            if node.birth < oldest or node.backward is None:
+            # A young leaf that keeps no gradient is an argument of an inner `grad` that has ended.
+            if node.birth < oldest or (node.backward is None and node.keeps_grad):
                 reaches_others = True
             else:
                 pending += node.parents

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from stridewise.backends.buffer import Buffer, address_of
+from stridewise.backends.cpu.threads import caller
 from stridewise.backends.derivation import Derivation
 from stridewise.kernels.plan import Derived, Plan, Table, Temporary
 
@@ -51,4 +52,6 @@ class CpuProgram:
                 in_use.append(memory.derive(buffers, offsets))
             slots[slot] = in_use[-1].address
         steps = self._steps.buffer_info()[0]
-        self._device.threads.run(steps, len(self._arguments), self._pack_slots(*slots))
+        self._device.threads.run(
+            steps, len(self._arguments), self._pack_slots(*slots), caller.workspace
+        )

@@ -10,7 +10,7 @@ from stridewise.ir.values import POINTER, Value
 
 
 def render_kernel(k: Builder) -> str:
-    """Return `kernel(slots, arguments, chunk, chunks)`, which runs one share of its grid."""
+    """Return `kernel(slots, arguments, workspace, chunk, chunks)`, which runs part of a grid."""
     function = _Function(k)
     words = (function.load_word("%arguments", str(index)) for index in itertools.count())
     for parameter in k.parameters:
@@ -19,7 +19,7 @@ def render_kernel(k: Builder) -> str:
             base = function.define(f"inttoptr i64 {function.load_word('%slots', name)} to ptr")
             name = function.define(f"getelementptr i8, ptr {base}, i64 {next(words)}")
         function.bind(parameter, name)
-    return function.finish("ptr %slots, ptr %arguments, i64 %chunk, i64 %chunks")
+    return function.finish("ptr %slots, ptr %arguments, ptr %workspace, i64 %chunk, i64 %chunks")
 
 
 def render_routine(k: Builder) -> str:
@@ -107,6 +107,13 @@ class _Function(Placement[str]):
                 return self._allocate(type_text(statement.detail))
             case "local":
                 return self._allocate(f"[{statement.detail} x i8], align 64")
+            case "workspace":
+                return "%workspace"
+            case "prefetch":
+                self._instructions.declarations[
+                    "declare void @llvm.prefetch(ptr, i32, i32, i32)"
+                ] = None
+                self._write(f"call void @llvm.prefetch({typed[0]}, i32 0, i32 2, i32 1)")
             case "get" | "load":
                 return self.define(f"load {result}, {typed[0]}, align 1")
             case "set" | "store":

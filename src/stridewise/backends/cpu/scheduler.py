@@ -18,7 +18,7 @@ UNFINISHED = 3 * _LINE
 POOL_WORDS = 4 * _LINE
 
 # The words of each worker, in an array that WORKERS points to.
-ASLEEP, LOCK, POOL, RANK = range(4)
+ASLEEP, LOCK, POOL, RANK, WORKSPACE = range(5)
 WORKER_WORDS = _LINE
 
 # The words of each step of a program.
@@ -58,8 +58,9 @@ class _Words:
 
 
 def run_program(k: Builder) -> None:
-    """Emit `run(pool, steps, step count, slots)`, which returns when every step is done."""
-    pool, steps, count, slots = _Words(k, k.parameter()), *(k.parameter() for _ in range(3))
+    """Emit `run(pool, steps, step count, slots, workspace)`, which returns when all is done."""
+    pool = _Words(k, k.parameter())
+    steps, count, slots, workspace = (k.parameter() for _ in range(4))
     with k.loop(count) as index:
         step = _Words(k, steps + index * (8 * STEP_WORDS))
         threads = pool[THREADS]
@@ -70,13 +71,13 @@ def run_program(k: Builder) -> None:
             sharing.value = pool.swap(BUSY, 0, 1)
         shares = sharing.value
         with k.when(~shares):
-            k.emit("call", step[FUNCTION], slots, step[ARGUMENTS], 0, 1)
+            k.emit("call", step[FUNCTION], slots, step[ARGUMENTS], workspace, 0, 1)
         with k.when(shares):
             pool[STEP], pool[SLOTS], pool[CHUNKS] = step.address, slots, chunks
             pool[FRONT], pool[BACK], pool[UNFINISHED] = 0, 0, chunks
             pool.add(UNCLAIMED, chunks)
             _wake_workers(k, pool, lesser(threads, chunks))
-            _take_chunks(k, pool, as_index(0))
+            _take_chunks(k, pool, as_index(0), workspace)
             with k.forever():
                 k.leave_if(_spin_until_zero(k, pool, UNFINISHED))
                 k.emit("call", pool[YIELD])
@@ -93,7 +94,7 @@ def run_worker(k: Builder) -> None:
             k.leave_if((idle_rounds.value > _YIELDS_BEFORE_SLEEP) | (rank >= pool[THREADS]))
             with k.loop(_SPINS_PER_YIELD):
                 with k.when(pool[UNCLAIMED] > 0):
-                    _take_chunks(k, pool, rank)
+                    _take_chunks(k, pool, rank, me[WORKSPACE])
                     idle_rounds.value = as_index(0)
             idle_rounds.value += 1
             k.emit("call", pool[YIELD])
@@ -110,7 +111,7 @@ def _wake_workers(k: Builder, pool: _Words, wanted: Value) -> None:
             k.emit("call", pool[RELEASE], worker[LOCK])
 
 
-def _take_chunks(k: Builder, pool: _Words, rank: Value) -> None:
+def _take_chunks(k: Builder, pool: _Words, rank: Value, workspace: Value) -> None:
     with k.forever():
         unclaimed = pool[UNCLAIMED]
         k.leave_if(unclaimed.equals(0))
@@ -120,7 +121,7 @@ def _take_chunks(k: Builder, pool: _Words, rank: Value) -> None:
             from_back = rank & 1
             taken = _Words(k, pool.address + 8 * (BACK - FRONT) * from_back).add(FRONT, 1)
             chunk = select(from_back > 0, chunks - 1 - taken, taken)
-            k.emit("call", step[FUNCTION], pool[SLOTS], step[ARGUMENTS], chunk, chunks)
+            k.emit("call", step[FUNCTION], pool[SLOTS], step[ARGUMENTS], workspace, chunk, chunks)
             pool.add(UNFINISHED, -1)
 
 

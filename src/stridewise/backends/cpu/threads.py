@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,18 +11,32 @@ from typing import Any
 from stridewise.backends.cpu import scheduler
 from stridewise.backends.cpu.compiler import Compiler
 from stridewise.backends.cpu.cores import usable_cores
-from stridewise.core.errors import ArgumentError
+from stridewise.backends.pool import request_from_host
+from stridewise.core.errors import ArgumentError, OutOfMemoryError
 from stridewise.core.shapes import as_integer
+from stridewise.ir.arrays import WORKSPACE_BYTES
 
 MAX_THREADS = 1024
 _ADDRESS = ctypes.c_void_p
 
 
+class _Caller(threading.local):
+    """The workspace of each Python thread that runs kernels. Pages cost nothing until used."""
+
+    def __init__(self) -> None:
+        self._block = request_from_host(WORKSPACE_BYTES)
+        self.workspace = self._block.address
+
+
+caller = _Caller()
+
+
 class ThreadPool:
     """Native threads that run kernels beside the caller. They start with the first program."""
 
-    # Takes the address of a program's steps, their number, and the slots' packed addresses.
-    run: Callable[[int, int, bytes], None]
+    # Takes the address of a program's steps, their number, the slots' packed addresses, and
+    # the address of the caller's workspace.
+    run: Callable[[int, int, bytes, int], None]
 
     def __init__(self, compiler: Compiler) -> None:
         self._compiler = compiler
@@ -57,17 +72,19 @@ class ThreadPool:
         self._started = 1
         self.run = self._start_and_run
 
-    def _start_and_run(self, steps: int, count: int, slots: bytes) -> None:
+    def _start_and_run(self, steps: int, count: int, slots: bytes, workspace: int) -> None:
         with self._compiler.lock:
             if self._words is None:
                 self._words = _new_pool()
             while self._started < self.count and self._start_worker():
                 self._started += 1
             self._words[scheduler.THREADS] = min(self.count, self._started)
-            prototype = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, ctypes.c_int64, ctypes.c_char_p)
+            prototype = ctypes.CFUNCTYPE(
+                None, _ADDRESS, _ADDRESS, ctypes.c_int64, ctypes.c_char_p, _ADDRESS
+            )
             native = prototype(self._compiler.routine(scheduler.run_program))
             self.run = run = partial(native, ctypes.addressof(self._words))
-        run(steps, count, slots)
+        run(steps, count, slots, workspace)
 
     def _start_worker(self) -> bool:
         """Start one more thread, unless the system refuses, in which case fewer will do."""
@@ -76,6 +93,7 @@ class ThreadPool:
         lock = _python("PyThread_allocate_lock", _ADDRESS)()
         _python("PyThread_acquire_lock", ctypes.c_int, _ADDRESS, ctypes.c_int)(lock, 1)
         worker[scheduler.LOCK], worker[scheduler.RANK] = lock, self._started
+        worker[scheduler.WORKSPACE] = ctypes.addressof(_immortal_words(WORKSPACE_BYTES // 8))
         worker[scheduler.POOL] = ctypes.addressof(self._words)
         start = _python("PyThread_start_new_thread", ctypes.c_long, _ADDRESS, _ADDRESS)
         return bool(start(self._compiler.routine(scheduler.run_worker), address) != -1)
@@ -90,6 +108,8 @@ def _immortal_words(count: int) -> Any:
     """Return zeroed, aligned words that are never freed: workers outlive the interpreter."""
     calloc = _python("PyMem_RawCalloc", _ADDRESS, ctypes.c_size_t, ctypes.c_size_t)
     address = calloc(count + 16, 8)
+    if not address:
+        raise OutOfMemoryError(f"cannot allocate {8 * count} bytes for the threads.")
     return (ctypes.c_int64 * count).from_address(address + -address % 128)
 
 

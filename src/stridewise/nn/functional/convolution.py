@@ -9,6 +9,7 @@ from stridewise.nn.functional.arguments import Pair, apply_to_images, as_pair, p
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.dispatch import apply
+from stridewise.tensors.modes import settings
 from stridewise.tensors.primitives.convolution import Conv2d, ConvTranspose2d
 from stridewise.tensors.tensor import Tensor
 
@@ -35,7 +36,9 @@ def conv2d(
     rows, columns = map(
         Window, sizes, strides, _paddings(padding, sizes, strides, dilations), dilations
     )
-    return apply_to_images(Conv2d(rows, columns, int(groups)), input, weight, *present(bias))
+    return apply_to_images(
+        Conv2d(rows, columns, int(groups), settings.winograd), input, weight, *present(bias)
+    )
 
 
 def _paddings(
@@ -109,7 +112,7 @@ def conv_transpose2d(
     extras = as_pair(output_padding, "output_padding", least=0)
     sizes = map(_transposed_length, (rows, columns), x.shape[2:], extras)
     image = x._form.fresh((len(x), weight.shape[1] * groups, *sizes))
-    primitive = ConvTranspose2d(rows, columns, int(groups), image)
+    primitive = ConvTranspose2d(rows, columns, int(groups), settings.winograd, image)
     if bias is None:
         return apply(primitive, x, weight)
     if (bias := as_tensor(bias)).shape != image.shape[1:2]:

@@ -29,6 +29,12 @@ class _Convolution(Computation):
     rows: Window
     columns: Window
     groups: int
+    winograd: bool  # whether kernels may use it
+
+    @property
+    def options(self) -> tuple[Window, Window, int, bool]:
+        """What a convolution shares with its gradients."""
+        return self.rows, self.columns, self.groups, self.winograd
 
     def patches(self, x: NDArray) -> NDArray:
         """Return (N, groups, OH, OW, depth): each window's elements, in a weight's order."""
@@ -44,20 +50,16 @@ class _Convolution(Computation):
 
     def forward(self, x: sw.Tensor, weight: sw.Tensor, like: Form) -> sw.Tensor:
         """Return the convolution, without the windows that a transposed one's padding adds."""
-        result = apply(Conv2d(self.rows, self.columns, self.groups), x, weight)
+        result = apply(Conv2d(*self.options), x, weight)
         return result[:, :, : like.shape[2], : like.shape[3]]
 
     def to_input(self, grad: sw.Tensor, weight: sw.Tensor, like: Form) -> sw.Tensor:
         """Return the gradient of the convolution's input."""
-        return apply(
-            ConvTranspose2d(self.rows, self.columns, self.groups, like.fresh()), grad, weight
-        )
+        return apply(ConvTranspose2d(*self.options, like.fresh()), grad, weight)
 
     def to_weight(self, x: sw.Tensor, grad: sw.Tensor, like: Form) -> sw.Tensor:
         """Return the gradient of the convolution's weight."""
-        return apply(
-            ConvWeightGradient(self.rows, self.columns, self.groups, like.fresh()), x, grad
-        )
+        return apply(ConvWeightGradient(*self.options, like.fresh()), x, grad)
 
 
 class Conv2d(_Convolution):
@@ -93,7 +95,7 @@ class Conv2d(_Convolution):
     def plan(
         self, plan: Plan, out: Operand, x: Operand, weight: Operand, bias: Operand | None = None
     ) -> None:
-        plan_conv2d(plan, out, x, weight, bias, self.rows, self.columns, self.groups)
+        plan_conv2d(plan, out, x, weight, bias, *self.options)
 
     def work(self, result: Form, *inputs: Form) -> int:
         return result.size * prod(inputs[1].shape[1:]) // _MULTIPLY_ADDS_PER_WORK
@@ -140,7 +142,7 @@ class ConvTranspose2d(_Convolution):
         return padded[:, :, rows.padding[0] :, columns.padding[0] :][:, :, :height, :width]
 
     def plan(self, plan: Plan, out: Operand, x: Operand, weight: Operand) -> None:
-        plan_input_gradient(plan, out, x, weight, self.rows, self.columns, self.groups)
+        plan_input_gradient(plan, out, x, weight, *self.options)
 
     def work(self, result: Form, *inputs: Form) -> int:
         return inputs[0].size * prod(inputs[1].shape[1:]) // _MULTIPLY_ADDS_PER_WORK
@@ -170,7 +172,7 @@ class ConvWeightGradient(_Convolution):
         )
 
     def plan(self, plan: Plan, out: Operand, x: Operand, y: Operand) -> None:
-        plan_weight_gradient(plan, out, x, y, self.rows, self.columns, self.groups)
+        plan_weight_gradient(plan, out, x, y, *self.options)
 
     def work(self, result: Form, *inputs: Form) -> int:
         return inputs[1].size * prod(result.shape[1:]) // _MULTIPLY_ADDS_PER_WORK

@@ -16,7 +16,7 @@ import numpy as np
 
 from stridewise.core.errors import DTypeError
 from stridewise.tensors.coercion import as_tensor
-from stridewise.tensors.modes import modes
+from stridewise.tensors.modes import modes, settings
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
 from stridewise.transforms.compiler.explanation import explain
@@ -110,7 +110,7 @@ class Compiled(Generic[Parameters, Result]):
         leaves = list(map(_imported, leaves))
         given = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
         described = [leaf._form if isinstance(leaf, Tensor) else key_of(leaf) for leaf in leaves]
-        key, traces = (modes.recording, structure, *described), self._traces
+        key, traces = (modes.recording, settings.winograd, structure, *described), self._traces
         for entry in traces:
             if entry[0] == key and (inputs := entry[1].inputs_for(given)) is not None:
                 if entry is not traces[0]:

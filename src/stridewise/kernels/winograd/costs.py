@@ -1,0 +1,80 @@
+"""Whether Winograd's convolution pays, with which tiles, and in what blocks."""
+
+from stridewise.core.dtypes import DType, float32
+from stridewise.core.shapes import Shape
+from stridewise.core.strides import ceil_div
+from stridewise.core.windows import Window
+from stridewise.ir.arrays import WORKSPACE_BYTES
+from stridewise.ir.target import Target
+from stridewise.kernels.microkernel import Tile
+from stridewise.kernels.winograd.matrices import SIDES, WINDOW
+from stridewise.kernels.winograd.squares import STAGGER
+
+# Costs are in multiply-adds.
+_TRANSFORM_COST = 14  # of one channel in one place of a square
+_FETCH_COST = 6  # of one weight, which is read however few tiles use it
+_LEAST_GAIN = 1.25  # less is not worth the rounding
+_LEAST_CHANNELS, _MOST_CHANNELS = 16, 2048  # beyond which one tile of rows outgrows the workspace
+
+_CACHED_FLOATS = 96 << 10  # what stays in a second-level cache beside the weights passing through
+_BLOCK_COLUMNS = 64
+_ENOUGH_TASKS = 8
+_MOST_PARTIAL_TILES = 1024  # which bounds the rounding of a float32 sum
+
+
+def tile_count(results: Shape, side: int) -> int:
+    """Return how many tiles cover results of shape (N, H, W, C)."""
+    return results[0] * ceil_div(results[1], side) * ceil_div(results[2], side)
+
+
+def choose_side(
+    target: Target, dtype: DType, windows: tuple[Window, Window], channels: int, results: Shape
+) -> int | None:
+    """Return the side of the cheapest tiles for an ungrouped convolution, or None for direct."""
+    batch, height, width, outputs = results
+    if (
+        target.is_gpu
+        or dtype != float32
+        or any((w.size, w.stride, w.dilation) != (WINDOW, 1, 1) for w in windows)
+        or min(channels, outputs) < _LEAST_CHANNELS
+        or channels > _MOST_CHANNELS
+    ):
+        return None
+
+    def cost(side: int) -> int:
+        tiles, places = tile_count(results, side), (side + WINDOW - 1) ** 2
+        products = (tiles + _FETCH_COST) * channels * outputs
+        return places * (products + tiles * (channels + outputs) * _TRANSFORM_COST)
+
+    direct = WINDOW**2 * (batch * height * width + _FETCH_COST) * channels * outputs
+    best = min(SIDES, key=cost)
+    return best if cost(best) * _LEAST_GAIN <= direct else None
+
+
+def forward_blocks(
+    tile: Tile, places: int, tiles: int, channels: int, outputs: int
+) -> tuple[int, int, int]:
+    """Return a task's tiles and columns, and how many of those columns it finishes at a time."""
+    columns = _even_block(outputs, _BLOCK_COLUMNS, tile.columns)
+    floats = places * (channels + columns) + 2 * STAGGER
+    # Weights that no cache holds are worth reading for more tiles at once.
+    wanted = max(_CACHED_FLOATS // floats, min(channels * outputs // 1024, 64), 12)
+    most = WORKSPACE_BYTES // 4 // floats // tile.rows * tile.rows
+    count = min(_even_block(tiles, wanted, tile.rows), most, tiles)
+    # Tasks that share tiles each transform them, so columns are shared out only for want of tasks.
+    sharers = ceil_div(_ENOUGH_TASKS, ceil_div(tiles, count))
+    return count, ceil_div(ceil_div(outputs, columns), sharers) * columns, columns
+
+
+def gradient_blocks(tile: Tile, tiles: int, channels: int, outputs: int) -> tuple[int, ...]:
+    """Return the number of parts, and their tiles; then a block's tiles, channels and columns."""
+    rows, columns = _even_block(channels, 96, tile.lanes), _even_block(outputs, 96, tile.columns)
+    parts = ceil_div(_ENOUGH_TASKS, ceil_div(channels, rows) * ceil_div(outputs, columns))
+    parts = max(min(parts, tiles // 64), ceil_div(tiles, _MOST_PARTIAL_TILES))
+    part_tiles = ceil_div(tiles, parts)
+    return ceil_div(tiles, part_tiles), part_tiles, _even_block(part_tiles, 32, 1), rows, columns
+
+
+def _even_block(extent: int, most: int, unit: int) -> int:
+    """Return a multiple of `unit` that cuts `extent` into the fewest blocks of about `most`."""
+    return ceil_div(ceil_div(extent, ceil_div(extent, most)), unit) * unit

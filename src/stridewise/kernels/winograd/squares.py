@@ -1,0 +1,113 @@
+"""What the kernels do to a square: some rows and columns of pixels, each a line of channels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import TypeAlias
+
+from stridewise.core.dtypes import float32
+from stridewise.ir.accumulator import Accumulator
+from stridewise.ir.arrays import Array
+from stridewise.ir.builder import Builder, block_count, unravel
+from stridewise.ir.values import F32, Value, ValueLike, constant, multiply_add, select
+from stridewise.kernels.winograd.matrices import Matrix
+
+Lines: TypeAlias = Callable[[ValueLike, ValueLike], Array]
+
+# Floats after each square, so that the same place in several falls into different cache sets.
+STAGGER = 16
+
+
+@dataclass(frozen=True)
+class Images:
+    """Pixels (N, H, W, C), of which all outside `bounds` are zeros that need not be in memory."""
+
+    pixels: Array
+    bounds: Sequence[ValueLike]  # top, bottom, left and right
+    zeros: Array
+
+    def square(self, corner: Sequence[Value], channel: ValueLike = 0) -> Lines:
+        """Return the lines below and to the right of the pixel (n, y, x), from a channel on."""
+        n, y, x = corner
+        top, bottom, left, right = self.bounds
+
+        def line(i: ValueLike, j: ValueLike) -> Array:
+            inside = (y + i >= top) & (y + i < bottom) & (x + j >= left) & (x + j < right)
+            pixel = self.pixels.at(n, y + i, x + j).starting_at(channel)
+            return replace(pixel, pointer=select(inside, pixel.pointer, self.zeros.pointer))
+
+        return line
+
+
+class Tiling:
+    """The tiles that cover results (N, H, W, C), in row-major order."""
+
+    def __init__(self, results: Array, side: int) -> None:
+        batch, height, width, _ = results.shape
+        self._side, self._grid = side, (batch, block_count(height, side), block_count(width, side))
+        self.count = batch * self._grid[1] * self._grid[2]
+
+    def corner(self, tile: Value) -> tuple[Value, Value, Value]:
+        """Return a tile's first pixel."""
+        n, row, column = unravel(tile, self._grid)
+        return n, row * self._side, column * self._side
+
+
+def squares(memory: Array, side: int, width: Value) -> Array:
+    """Return scratch memory as (tile, row, column, channel)."""
+    return memory.with_strides(side * side * width + STAGGER, side * width, width, 1)
+
+
+def transform(k: Builder, matrix: Matrix, source: Lines, square: Array, width: Value) -> None:
+    """Emit `square = matrix @ source @ matrix.T`, which may overwrite its source."""
+    outputs, inputs = range(len(matrix)), range(len(matrix[0]))
+    with k.loop(len(inputs)) as j:
+        _multiply(
+            k, matrix, [source(i, j) for i in inputs], [square.at(i, j) for i in outputs], width
+        )
+    with k.loop(len(outputs)) as i:
+        _multiply(
+            k, matrix, [square.at(i, j) for j in inputs], [square.at(i, j) for j in outputs], width
+        )
+
+
+def _multiply(
+    k: Builder, matrix: Matrix, sources: Sequence[Array], goals: Sequence[Array], width: Value
+) -> None:
+    for channel, lanes in k.strips(width, k.target.lanes(float32)):
+        values = [source.load(channel, lanes) for source in sources]
+        for row, goal in zip(matrix, goals, strict=True):
+            goal.store(channel, _combination(row, values))
+
+
+def _combination(factors: Sequence[float], values: Sequence[Value]) -> Value:
+    """Return a sum of multiples. Rows for opposite points share the even and the odd terms."""
+    halves = []
+    for parity in (0, 1):
+        terms = [(f, x) for f, x in zip(factors[parity::2], values[parity::2], strict=True) if f]
+        if terms:
+            terms.sort(key=lambda term: abs(term[0]) != 1)
+            (first, total), *rest = terms
+            total = total if abs(first) == 1 else total * abs(first)
+            for factor, value in rest:
+                total = multiply_add(value, factor if first > 0 else -factor, total)
+            halves.append(total if first > 0 else -total)
+    return reduce(add, halves)
+
+
+def is_spoilt(k: Builder, square: Array, side: int, width: Value) -> Value:
+    """Return whether the square holds an infinity or a NaN, which transforms spread and confuse."""
+    lanes = k.target.lanes(float32)
+    total = Accumulator(k, [constant(0, F32)], lambda a, b: [a[0] + b[0]], [lanes, 1])
+    for channel, count in k.strips(width, lanes):
+        rows = [[square.load((i, j, channel), count) for j in range(side)] for i in range(side)]
+        total.add(reduce(add, (reduce(add, row) for row in rows)))
+    (everything,) = total.total()
+    return (everything - everything).differs(0)
+
+
+def clear(k: Builder, square: Array, side: int, width: Value) -> None:
+    """Emit `square[...] = 0`."""
+    with k.loop(side) as i, k.loop(side) as j, k.loop(width) as channel:
+        square[i, j, channel] = constant(0, F32)
