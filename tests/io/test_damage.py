@@ -172,7 +172,7 @@ def test_changed_npz_data_fails_its_checksum(tmp_path):
 
 def test_other_zip_archives_are_explained(tmp_path):
     path, one = tmp_path / "x.npz", npy_bytes((), data=bytes(4))
-    assert "no .npy files" in failure(zipped(path, {"model/data.pkl": b""}))
+    assert "no .npy files" in failure(zipped(path, {"notes/readme": b""}))
     assert "two members named 'x'" in failure(zipped(path, {"x.npy": one, "x": one}))
     assert "zip method 12" in failure(zipped(path, {"x.npy": one}, zipfile.ZIP_BZIP2))
 

@@ -5,30 +5,24 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from math import isfinite, prod
-from numbers import Real
+from math import prod
 from typing import Any, Protocol, TypeAlias
-
-import numpy as np
 
 from stridewise.core import spec_text, tensordim
 from stridewise.core.blocked import parse_blocked
 from stridewise.core.dtypes import DType, DTypeLike, as_dtype, float32, float64, kind
 from stridewise.core.errors import ArgumentError, AxisError, DTypeError, LayoutError, ShapeError
-from stridewise.core.layout import Layout, LayoutLike, as_layout, permute_layout, row_major
+from stridewise.core.layout import Layout, LayoutLike, permute_layout, row_major
 from stridewise.core.raw_grid import RawGrid, raw_grid
-from stridewise.core.shapes import (
-    MAX_RANK,
-    Axes,
-    Shape,
-    ShapeLike,
-    as_axes,
-    as_axis,
-    as_integer,
-    as_integers,
+from stridewise.core.shapes import Axes, Shape, ShapeLike, as_axes, as_axis, as_integer, as_integers
+from stridewise.core.spec_fields import (
+    UNKNOWN,
+    as_any_layout,
+    as_byte_order,
+    as_finite,
+    as_open_shape,
 )
 
-UNKNOWN = -1
 _LETTERS = {"batch": "NO", "channels": "CI", "height": "H", "width": "WL"}
 
 
@@ -50,6 +44,8 @@ class Spec:
     The other fields describe a file. `offset` bytes come before the data, rows start `row_pitch`
     bytes apart, and a stored `dtype` value q stands for `(q - zero_point) * scale`.
     """
+
+    __module__ = "stridewise"  # pickles name the class by its public path
 
     shape: Shape
     dtype: DType
@@ -76,31 +72,25 @@ class Spec:
         scale: float | None = None,
         zero_point: float = 0,
     ) -> None:
-        shape = as_integers(shape, "a shape")
+        shape = as_open_shape(shape, as_dtype(dtype).itemsize)
         unknown = {axis for axis, size in enumerate(shape) if size == UNKNOWN}
-        zero_point = _as_finite(zero_point, "zero_point")
+        zero_point = as_finite(zero_point, "zero_point")
         scale = 1.0 if scale is None and zero_point else scale
         vars(self).update(
             shape=shape,
             dtype=as_dtype(dtype),
-            layout=_as_any_layout(layout, shape),
+            layout=as_any_layout(layout, shape),
             effective=tuple(sorted(as_axes(effective, len(shape)))),
             dynamic=tuple(sorted({*as_axes(dynamic, len(shape)), *unknown})),
-            byte_order=_as_byte_order(byte_order, dtype),
+            byte_order=as_byte_order(byte_order, dtype),
             offset=as_integer(offset, "offset"),
             row_pitch=None if row_pitch is None else as_integer(row_pitch, "row_pitch"),
-            scale=None if scale is None else _as_finite(scale, "scale"),
+            scale=None if scale is None else as_finite(scale, "scale"),
             zero_point=int(zero_point) if zero_point.is_integer() else zero_point,
         )
         self._validate()
 
     def _validate(self) -> None:
-        if self.ndim > MAX_RANK:
-            raise ShapeError(f"a tensor may have {MAX_RANK} axes, not {self.ndim}.")
-        if any(size < UNKNOWN for size in self.shape):
-            raise ShapeError(f"shape {self.shape} has a negative size; only -1 means unknown.")
-        if prod(max(size, 1) for size in self.shape) * self.itemsize >= 1 << 63:
-            raise ShapeError(f"shape {self.shape} of {self.dtype} is too large for 64-bit offsets.")
         if self.offset < 0:
             raise ArgumentError(f"offset must not be negative, not {self.offset}.")
         if self.scale == 0:
@@ -425,31 +415,3 @@ def as_spec(spec: SpecLike) -> Spec:
     if isinstance(spec, str):
         return Spec.parse(spec)
     raise DTypeError(f'spec must be a Spec or text such as "1x3x8x8 NCHW float32", not {spec!r}.')
-
-
-def _as_any_layout(layout: LayoutLike | None, shape: Shape) -> Layout | str:
-    if not parse_blocked(layout):
-        return as_layout(layout, shape)
-    if len(shape) != 4:
-        raise LayoutError(f"layout {layout} needs the 4 axes (N, C, H, W), not shape {shape}.")
-    name = str(layout).upper()
-    return f"{name[:-1]}c" if name.endswith("C") else name
-
-
-def _as_byte_order(given: str | None, dtype: DTypeLike) -> str:
-    if given not in (None, "little", "big"):
-        raise ArgumentError(f'byte_order must be "little" or "big", not {given!r}.')
-    # Only NumPy's own dtypes can be big-endian, and only their names start so.
-    big = str(dtype).startswith(">") and not np.dtype(dtype).isnative
-    if big and given == "little":
-        raise ArgumentError(f'dtype {dtype} is big-endian, but byte_order is "little".')
-    return given or ("big" if big else "little")
-
-
-def _as_finite(value: Any, what: str) -> float:
-    number = value.item() if getattr(value, "shape", None) == () else value
-    if not isinstance(number, Real):
-        raise DTypeError(f"{what} must be one number, not {value!r}.")
-    if not isfinite(number):
-        raise ArgumentError(f"{what} must be finite, not {value}.")
-    return float(number)

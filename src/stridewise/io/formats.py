@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from stridewise.core.errors import ArgumentError, DTypeError
-from stridewise.core.spec import UNKNOWN, Spec
+from stridewise.core.spec import Spec
+from stridewise.core.spec_fields import UNKNOWN
 from stridewise.io import (
     images,
     iodump,
@@ -115,6 +116,13 @@ def as_path(path: Any) -> str:
         raise DTypeError(f"a path must be a str or a Path, not {type(path).__name__}.") from None
 
 
+def is_stream(given: object) -> bool:
+    """Whether the user gave an open file in place of a path."""
+    return not isinstance(given, os.PathLike) and (
+        hasattr(given, "read") or hasattr(given, "write")
+    )
+
+
 def stream_name(stream: object) -> str:
     """Return the path of an open file, or what to call one that has none."""
     name = getattr(stream, "name", None)
@@ -143,5 +151,7 @@ def detect(source: Source, start: int = 0) -> Format:
     if named is RAW and exact:
         return RAW
     head = source.at(start).read(_HEAD_BYTES)
-    shown = [format for format in FORMATS if format.recognises and format.recognises(head)]
-    return shown[0] if shown and named not in shown else named or RAW
+    shown = next((row for row in FORMATS if row.recognises and row.recognises(head)), None)
+    if shown is None or (named and named.scan is shown.scan):  # only the name tells CSV from text
+        return named or RAW
+    return shown

@@ -1,5 +1,6 @@
 """MegEngine's IO dumps: a binary header, a long description of one variable, and its elements."""
 
+import re
 import struct
 from functools import partial
 
@@ -18,9 +19,11 @@ def recognises(head: bytes) -> bool:
     """Whether a file that starts so is an IO dump, which has no signature of its own."""
     if len(head) < _HEADER.size:
         return False
-    length, _, slots, *_ = _HEADER.unpack_from(head)
-    opening = head[_HEADER.size :][: min(length, 8)]
-    return slots == MOST_AXES and bool(opening) and all(32 <= byte < 127 for byte in opening)
+    length, number, slots, *sizes = _HEADER.unpack_from(head)
+    # Raw integers can look much like this header, but not like its zeros or its name too.
+    name = head[_HEADER.size :][: min(length, 8)]
+    plausible = (number in _TYPES or number >= _FIRST_QUANTISED) and (not sizes[-1] or length >= 8)
+    return slots == MOST_AXES and plausible and bool(re.fullmatch(rb"[ -~]+", name))
 
 
 def scan(source: Source) -> Catalog:

@@ -1,5 +1,7 @@
 """Loading tensors from a file of any format, or from an open stream."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import TextIOBase
 from typing import IO, Any
 
@@ -41,18 +43,13 @@ def load(
     """
     if out is not None and not isinstance(out, Tensor):
         raise DTypeError(f"out must be a Tensor, not {type(out).__name__}.")
-    if not hasattr(path, "read"):
+    if not formats.is_stream(path):
         with _opened(path, format, spec, dtype) as file:
             return _deliver(file.fetch(file.choose(name), mmap=mmap, partial=partial), out)
-    stream = _as_stream(path, mmap)
-    start = stream.tell()
-    try:
-        source = Source(formats.stream_name(stream), stream, as_hints(spec, dtype))
+    with _borrowed(path, mmap, as_hints(spec, dtype)) as (source, start):
         contents, end = _next_record(source, start, format, name)
         tensor = _deliver(contents.fetch(contents.choose(name), partial=partial), out)
-        start = end
-    finally:
-        stream.seek(start)
+    source.at(end)
     return tensor
 
 
@@ -69,18 +66,13 @@ def load_all(
 
     `spec` may be a dict by name; in a file with no header, those tensors lie end to end.
     """
-    if not hasattr(path, "read"):
+    if not formats.is_stream(path):
         with _opened(path, format, spec, dtype) as file:
             return {name: file.fetch(name, mmap=mmap, partial=partial) for name in file.names}
-    stream = _as_stream(path, mmap)
-    start = stream.tell()
-    try:
-        source = Source(formats.stream_name(stream), stream, as_hints(spec, dtype))
+    with _borrowed(path, mmap, as_hints(spec, dtype)) as (source, start):
         contents = _whole(source, start, _format_of(source, start, format))
         tensors = {name: contents.fetch(name, partial=partial) for name in contents.names}
-        start = source.size
-    finally:
-        stream.seek(start)
+    source.at(source.size)
     return tensors
 
 
@@ -96,15 +88,20 @@ def _opened(path: Any, format: str | None, spec: Specs, dtype: DTypeLike | None)
         )
 
 
-def _as_stream(stream: Any, mmap: bool) -> IO[bytes]:
+@contextmanager
+def _borrowed(stream: Any, mmap: bool, hints: Hints) -> Iterator[tuple[Source, int]]:
+    """Give the user's stream as a source, with its position, and then put it back there."""
     if isinstance(stream, TextIOBase) or stream.closed or not stream.readable():
         raise ArgumentError('to load from an open file, open it with mode "rb".')
     if not stream.seekable():
         raise ArgumentError("cannot load from a stream that cannot seek. Read it into io.BytesIO.")
     if mmap:
         raise ArgumentError("mmap=True needs a path, not an open file.")
-    readable: IO[bytes] = stream
-    return readable
+    start = stream.tell()
+    try:
+        yield Source(formats.stream_name(stream), stream, hints), start
+    finally:
+        stream.seek(start)
 
 
 def _format_of(source: Source, start: int, format: str | None) -> Format:
@@ -125,17 +122,18 @@ def _next_record(
     format = _format_of(source, start, named)
     if isinstance(source.hints.spec, dict):
         raise ArgumentError("a stream is read one record at a time, so give one spec.")
-    exhausted = start >= source.size and (format.step is None or source.hints == Hints())
-    if format.step is None and not exhausted:
-        return _whole(source, start, format), source.size
     with loading_errors(source, format):
-        step = None if exhausted or format.step is None else format.step(source, start)
-        if step is None:
+        # With nothing left, only a spec can show that one more, empty, tensor is meant.
+        ended = start >= source.size and source.hints.spec is None
+        step = None if ended or format.step is None else format.step(source, start)
+        if step is None and (format.step or start >= source.size):
             raise EndOfStream(f"there is no record after byte {start}.")
-        if name is not None and step.label not in (None, name):
+        if step and name is not None and step.label not in (None, name):
             raise FormatError(
                 f"expected the label {quote(name)} at byte {start}, found {quote(step.label)}."
             )
+    if step is None:
+        return _whole(source, start, format), source.size
     label = next(given for given in (name, step.label, stem(source.path)) if given is not None)
     catalog: Catalog = {label: step.describe}
     return Contents(source, format, catalog), step.end

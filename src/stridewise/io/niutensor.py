@@ -74,7 +74,7 @@ class _Body(NamedTuple):
 
 
 def recognises(head: bytes) -> bool:
-    """Whether a file that starts so is NiuTensor's. Printed lines may come before its records."""
+    """Whether a file that starts so is NiuTensor's."""
     head = words.as_utf8(head)
     opening = re.search(_FIELDS, head)
     return opening is not None and b"\0" not in head[: opening.start()]

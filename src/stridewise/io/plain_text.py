@@ -14,14 +14,17 @@ from stridewise.io import words
 from stridewise.io.elements import logical_array
 from stridewise.io.records import Catalog, Record, array_record
 from stridewise.io.source import Source, quote, stem
-from stridewise.io.stored_forms import interpreted, pack, spec_of
+from stridewise.io.stored_forms import interpreted, pack, spec_of, without_bytes
 from stridewise.tensors.tensor import Tensor
 
 _NOTE = b"# stridewise.v1 "  # and a spec: for a shape or dtype that rows of numbers do not show
 _EMPTY_FIELD = "has an empty field. Write nan for a missing value."
+_PLAIN_NUMBERS = "Save the file with decimal points, one delimiter and no grouping of digits."
 _VALUES_PER_WRITE = 1 << 16
 _NUMBER = rb"[-+]?(?:(?:[0-9]+(?:[.,][0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf(?:inity)?)"
 _IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE)
+_IS_VALUE = re.compile(_NUMBER + rb"|n/?a|null|none|-|#.*", re.IGNORECASE)  # or a missing one
+_COMMENT = re.compile(rb"(?<!\S)#(?!N/A|[A-Z/0]+[!?]).*")  # a spreadsheet's #DIV/0! is none
 _FIRST_ROW = re.compile(rb"^[ \t]*[-+]?(?:\.?[0-9]|(?:nan|inf(?:inity)?)\b).*", re.I | re.M)
 
 
@@ -66,7 +69,10 @@ def write(
 ) -> None:
     """Write a row for each run along the last axis, in the fewest digits that are exact."""
     ((name, tensor),) = tensors.items()
-    array = logical_array(tensor) if spec is None else pack(tensor, spec_of(name, tensor, spec))
+    if spec is None:
+        array = logical_array(tensor)
+    else:
+        array = pack(tensor, without_bytes(spec_of(name, tensor, spec)))
     if kind(array.dtype) == "c":
         raise FormatError(f"text holds real numbers, not {array.dtype}. Save as npy.")
     evident = array.ndim in (1, 2) and min(array.shape) > 1 and array.dtype in (float32, int64)
@@ -106,7 +112,6 @@ def _plain(text: bytes) -> bytes:
     if not text.isascii():
         text = text.replace("\N{MINUS SIGN}".encode(), b"-")
     if b'"' in text:
-        # A quoted field with a comma or a blank stays one word, and so is no number.
         text = re.sub(rb'"([^\s",]*)"', rb"\1", text)
     return text
 
@@ -130,17 +135,21 @@ def _body(text: bytes) -> tuple[bytes, int, bytes]:
     delimiter = next((mark for mark in (b";", b"|", b",") if mark in sample), b" ")
     if delimiter == b"," and re.search(rb"[0-9]\t", sample):
         delimiter = b" "
-    headings = text[:start].split(b"\n")
+    headings = _COMMENT.sub(b"", text[:start]).split(b"\n")
     for number, line in enumerate(headings, 1):
-        fields = line.partition(b"#")[0].split(delimiter.strip() or None)
-        if any(_IS_NUMBER.fullmatch(field.strip()) for field in fields):
+        if any(
+            _IS_VALUE.fullmatch(field.strip()) for field in line.split(delimiter.strip() or None)
+        ):
             raise FormatError(
-                f"line {number}: {quote(line[:60].decode(errors='replace'))} has both numbers and "
-                "other fields. If it is a heading, start it with #."
+                f"line {number}: {quote(line[:60].decode(errors='replace'))} is neither a row of "
+                "numbers nor a heading. Write nan for a missing value, or start the line with #."
             )
     body = text[start:]
     if b"#" in body:
-        body = re.sub(rb"(?<!\S)#(?![A-Z]+[/!?]).*", b"", body)  # but a spreadsheet's #N/A stays
+        body = _COMMENT.sub(b"", body)
+    if b'"' in body:
+        line = len(headings) + body.count(b"\n", 0, body.index(b'"'))
+        raise FormatError(f"line {line} has a comma or a blank between quotes. {_PLAIN_NUMBERS}")
     if delimiter != b"," and b"," in body:
         body = _with_decimal_points(body, len(headings))
     return body, len(headings), delimiter
@@ -152,8 +161,7 @@ def _with_decimal_points(body: bytes, first_line: int) -> bytes:
         return body.replace(b",", b".")
     line = first_line + body.count(b"\n", 0, body.index(b","))
     raise FormatError(
-        f"line {line}: a comma there could mark decimals, thousands or a new column. "
-        "Save the file with decimal points, one delimiter and no grouping of digits."
+        f"line {line}: a comma could mark decimals, thousands or a column. {_PLAIN_NUMBERS}"
     )
 
 

@@ -39,7 +39,7 @@ def save(
     `start` and `count` write part of a NiuTensor dump. `megdnn_dtype` names a type of MegDNN's that
     no dtype implies, such as "IntB4".
     """
-    stream: Any = path if hasattr(path, "write") else None
+    stream: Any = path if formats.is_stream(path) else None
     name = formats.as_path(path) if stream is None else formats.stream_name(stream)
     chosen = formats.by_extension(name) if format is None else formats.by_name(format)
     if chosen is None or chosen.write is None:

@@ -71,18 +71,23 @@ def _narrow(values: NDArray, spec: Spec) -> NDArray:
     return stored
 
 
+def without_bytes(spec: Spec) -> Spec:
+    """Return a spec for a format that decides for itself where each byte goes."""
+    if spec.offset or spec.row_pitch or spec.byte_order != "little":
+        raise FormatError(f"offset, row_pitch and byte_order are for raw files: got {spec}.")
+    return spec
+
+
 def interpreted(record: Record, spec: Spec) -> Record:
     """Return a record of a file with a header, or of text, as a spec explains it.
 
     Its shape may be the logical one, the sizes in memory order, or flat.
     """
-    if spec.offset or spec.row_pitch or spec.byte_order != "little":
-        raise FormatError(f"offset, row_pitch and byte_order are for raw files: got {spec}.")
     if record.dtype != spec.dtype:
         raise FormatError(f"it holds {record.dtype}, but the spec is {spec}.")
     if record.nnz is not None or record.held is not None:
         raise FormatError("a spec cannot describe a sparse tensor or a partial dump.")
-    spec, logical = _match(record, spec)
+    spec, logical = _match(record, without_bytes(spec))
 
     def fetch(mmap: bool) -> Tensor:
         stored = record.fetch(mmap)
