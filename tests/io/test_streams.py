@@ -56,6 +56,12 @@ def test_a_path_loads_into_a_tensor_too(tmp_path):
     assert out.tolist() == [[0, 1, 2], [0, 0, 0], [3, 4, 5], [0, 0, 0]]
 
 
+def test_out_stands_in_for_the_spec_of_raw_data(tmp_path):
+    A.tofile(tmp_path / "x.raw")
+    for given in (tmp_path / "x.raw", io.BytesIO(A.tobytes() + b"next")):
+        assert_same(sw.load(given, out=sw.zeros((3, 2), layout="WH")), A.T)
+
+
 def test_a_failed_save_adds_nothing():
     stream = io.BytesIO()
     with pytest.raises(sw.FormatError, match="'b': the format has no float64"):

@@ -13,6 +13,7 @@ from stridewise.core.blocked import parse_blocked
 from stridewise.core.dtypes import DType, DTypeLike, as_dtype, float32, float64, kind
 from stridewise.core.errors import ArgumentError, AxisError, DTypeError, LayoutError, ShapeError
 from stridewise.core.layout import Layout, LayoutLike, permute_layout, row_major
+from stridewise.core.named_sizes import SIZE_LETTERS, NamedSizes
 from stridewise.core.raw_grid import RawGrid, raw_grid
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_axes, as_axis, as_integer, as_integers
 from stridewise.core.spec_fields import (
@@ -23,8 +24,6 @@ from stridewise.core.spec_fields import (
     as_open_shape,
 )
 
-_LETTERS = {"batch": "NO", "channels": "CI", "height": "H", "width": "WL"}
-
 
 class _Described(Protocol):
     @property
@@ -34,7 +33,7 @@ class _Described(Protocol):
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class Spec:
+class Spec(NamedSizes):
     """An immutable description of a tensor, or of a raw file that holds one.
 
     `shape` is logical, as a tensor's is, and -1 is a size that is not known yet. `layout` may be
@@ -190,26 +189,6 @@ class Spec:
         steps = self._grid.strides
         return tuple(steps[self.layout.order.index(axis)] for axis in range(self.ndim))
 
-    @property
-    def batch(self) -> int:
-        """The size of the axis that the layout calls N (or O), or 1 if there is none."""
-        return self._named_size("batch")
-
-    @property
-    def channels(self) -> int:
-        """The size of the axis that the layout calls C (or I), or 1 if there is none."""
-        return self._named_size("channels")
-
-    @property
-    def height(self) -> int:
-        """The size of the axis that the layout calls H, or 1 if there is none."""
-        return self._named_size("height")
-
-    @property
-    def width(self) -> int:
-        """The size of the axis that the layout calls W (or L), or 1 if there is none."""
-        return self._named_size("width")
-
     def effective_shape(self, *, dynamic: bool = False) -> Shape:
         """Return the sizes of the effective axes; with `dynamic`, -1 for those that may change."""
         hidden = self.dynamic if dynamic else ()
@@ -222,8 +201,8 @@ class Spec:
 
         A shape of another rank drops the layout and the effective and dynamic axes.
         """
-        if strangers := changes.keys() - vars(self).keys() - _LETTERS.keys():
-            known = ", ".join([*vars(self), *_LETTERS])
+        if strangers := changes.keys() - vars(self).keys() - SIZE_LETTERS.keys():
+            known = ", ".join([*vars(self), *SIZE_LETTERS])
             raise ArgumentError(f"a Spec has no {min(strangers)!r}. It has {known}.")
         kept = dict(vars(self))
         if len(as_integers(changes.get("shape", self.shape), "a shape")) != self.ndim:
@@ -232,7 +211,7 @@ class Spec:
             kept["byte_order"] = None  # so that a dtype such as ">f4" can bring its own
         if changes.get("scale", 1) is None:
             kept["zero_point"] = 0
-        sizes = {name: changes.pop(name) for name in _LETTERS if name in changes}
+        sizes = {name: changes.pop(name) for name in SIZE_LETTERS if name in changes}
         changed = Spec(**(kept | changes))
         for name, size in sizes.items():
             axis = changed._named_axis(name)
@@ -374,16 +353,6 @@ class Spec:
         if UNKNOWN in sizes:
             raise ShapeError(f"{self} has an unknown size. Set it with replace or solve.")
         return tuple(sizes)
-
-    def _named_axis(self, name: str) -> int | None:
-        letters = self._plain_layout.axes
-        if self.ndim and not letters:
-            raise LayoutError(f"the {self.ndim} axes of shape {self.shape} have no names.")
-        return next((axis for axis, letter in enumerate(letters) if letter in _LETTERS[name]), None)
-
-    def _named_size(self, name: str) -> int:
-        axis = self._named_axis(name)
-        return 1 if axis is None else self.shape[axis]
 
     def _resized(self, axis: int, size: int) -> Spec:
         return self.replace(shape=(*self.shape[:axis], size, *self.shape[axis + 1 :]))

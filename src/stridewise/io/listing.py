@@ -98,7 +98,7 @@ class TensorFile(Contents):
             source = Source(self.path, self._file, hints)
             chosen = named or formats.detect(source)
             self.format, self.size = chosen.name, source.size
-            self.headerless = chosen.is_headerless and hints == Hints()
+            self.headerless = chosen.is_headerless and hints.is_empty
             with loading_errors(source, chosen):
                 super().__init__(source, chosen, {} if self.headerless else chosen.scan(source))
             for name in hints.spec if isinstance(hints.spec, dict) else ():

@@ -35,8 +35,9 @@ def load(
 
     Unless `format` is given, the content decides it, and then the extension. `spec` or `dtype` says
     what a raw file or plain text holds. With `mmap`, the tensor is read-only, and a view of the
-    file where that is possible. `out` receives the values, and must have their shape. `partial`
-    accepts a dump that lacks some. Loading never runs code, and damage raises `FormatError`.
+    file where that is possible. `out` receives the values, and must have their shape and dtype;
+    for a raw file it can stand in for the spec. `partial` accepts a dump that lacks some values.
+    Loading never runs code, and damage raises `FormatError`.
 
     From an open binary file, the next record is read, and its label must be `name` if both exist.
     The end raises `EOFError`, and any failure leaves the position as it was.
@@ -44,10 +45,13 @@ def load(
     if out is not None and not isinstance(out, Tensor):
         raise DTypeError(f"out must be a Tensor, not {type(out).__name__}.")
     if not formats.is_stream(path):
-        with _opened(path, format, spec, dtype) as file:
+        with _opened(path, format, spec, dtype, out) as file:
             return _deliver(file.fetch(file.choose(name), mmap=mmap, partial=partial), out)
     with _borrowed(path, mmap, as_hints(spec, dtype)) as (source, start):
-        contents, end = _next_record(source, start, format, name)
+        chosen = _format_of(source, start, format)
+        if chosen.is_headerless and out is not None and source.hints.is_empty:
+            source.hints = Hints(out.spec)
+        contents, end = _next_record(source, start, chosen, name)
         tensor = _deliver(contents.fetch(contents.choose(name), partial=partial), out)
     source.at(end)
     return tensor
@@ -76,11 +80,15 @@ def load_all(
     return tensors
 
 
-def _opened(path: Any, format: str | None, spec: Specs, dtype: DTypeLike | None) -> TensorFile:
+def _opened(
+    path: Any, format: str | None, spec: Specs, dtype: DTypeLike | None, out: Tensor | None = None
+) -> TensorFile:
     file = TensorFile(path, format, spec, dtype)
     if not file.headerless:
         return file
     with file:
+        if out is not None:
+            return TensorFile(path, file.format, out.spec)
         raise FormatError(
             f"cannot load {file.path!r}: its {file.size} bytes, which start with "
             f"{file.bytes[:8].tobytes()!r}, have no header that we know. If they are raw values, "
@@ -116,10 +124,9 @@ def _whole(source: Source, start: int, format: Format) -> Contents:
 
 
 def _next_record(
-    source: Source, start: int, named: str | None, name: str | None
+    source: Source, start: int, format: Format, name: str | None
 ) -> tuple[Contents, int]:
     """Return what to load from at this place in a stream, and where it ends."""
-    format = _format_of(source, start, named)
     if isinstance(source.hints.spec, dict):
         raise ArgumentError("a stream is read one record at a time, so give one spec.")
     with loading_errors(source, format):

@@ -110,7 +110,8 @@ def _parse_header(head: bytes, start: int) -> tuple[ElementType, Shape, int]:
     opening = _START.match(head)
     if not opening:
         raise FormatError(f"expected a header such as 'Float32 2 2 3', found {quote(head[:24])}.")
-    name, ndim, sizes, end = opening[1].decode(), int(opening[2]), [], opening.end()
+    name, ndim, end = opening[1].decode(), int(opening[2]), opening.end()
+    sizes: list[int] = []
     if ndim > MOST_AXES:
         raise FormatError(f"its shape has {ndim} axes, and MegDNN allows {MOST_AXES}.")
     for _ in range(ndim):

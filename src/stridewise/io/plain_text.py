@@ -148,8 +148,8 @@ def _body(text: bytes) -> tuple[bytes, int, bytes]:
     if b"#" in body:
         body = _COMMENT.sub(b"", body)
     if b'"' in body:
-        line = len(headings) + body.count(b"\n", 0, body.index(b'"'))
-        raise FormatError(f"line {line} has a comma or a blank between quotes. {_PLAIN_NUMBERS}")
+        number = len(headings) + body.count(b"\n", 0, body.index(b'"'))
+        raise FormatError(f"line {number} has a comma or a blank between quotes. {_PLAIN_NUMBERS}")
     if delimiter != b"," and b"," in body:
         body = _with_decimal_points(body, len(headings))
     return body, len(headings), delimiter
@@ -180,7 +180,7 @@ def _read(body: bytes, dtype: DType, first_line: int, delimiter: bytes) -> _Tabl
             if (wrong := np.flatnonzero(~opens_row & (steps != 1))).size:
                 fault = _EMPTY_FIELD if steps[wrong[0]] else "has a field with several numbers."
                 raise FormatError(f"line {block.lines[wrong[0]]} {fault}")
-            between_rows |= steps[firsts].any()
+            between_rows |= bool(steps[firsts].any())
             last_field = block.fields[-1] if steps.size else last_field
             last_field -= words.count_byte(block.text, delimiter)
         count += block.values.size

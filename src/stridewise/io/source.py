@@ -22,6 +22,11 @@ class Hints(NamedTuple):
     spec: Spec | dict[str, Spec] | None = None  # for every tensor, or by name
     dtype: DType | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the user said nothing."""
+        return self.spec is None and self.dtype is None
+
     def spec_for(self, name: str) -> Spec | None:
         """Return the spec of one tensor, if there is one."""
         return self.spec.get(name) if isinstance(self.spec, dict) else self.spec

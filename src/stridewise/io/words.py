@@ -70,7 +70,7 @@ class Block:
 
     def _to_floats(self, values: NDArray, dtype: DType) -> NDArray:
         narrow = cast_array(values.astype(float64 if dtype == float64 else float32), dtype)
-        for index in np.flatnonzero(~np.isfinite(narrow)):
+        for index in np.flatnonzero(~np.isfinite(narrow)).tolist():
             if b"n" not in self._words[index].lower():  # as both nan and inf have
                 self._reject(index, f"is too large for {dtype}.")
         return narrow
@@ -78,7 +78,8 @@ class Block:
     def _to_integers(self, values: NDArray, dtype: DType) -> NDArray:
         low, high = (0, 1) if kind(dtype) == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         narrow = values.astype(dtype)  # whatever this makes of a misfit, it is not equal to it
-        for index in np.flatnonzero((narrow != values) | (np.abs(values) >= _EXACT_INTEGERS)):
+        doubtful = (narrow != values) | (np.abs(values) >= _EXACT_INTEGERS)
+        for index in np.flatnonzero(doubtful).tolist():
             word = self._words[index]
             number = int(word) if re.fullmatch(rb"[-+]?[0-9]{1,30}", word) else float(values[index])
             if number % 1 or not low <= number <= high:
