@@ -59,11 +59,15 @@ def _setting(options: argparse.Namespace) -> str:
     return f"{CPU.target.cpu}, {options.threads} threads; {versions}"
 
 
+def _show(lines: Iterator[str]) -> None:
+    for line in lines:
+        print(line, flush=True)
+
+
 def _report(setting: str, arriving: Iterator[Row], options: argparse.Namespace) -> None:
     print(setting)
     shown, kept = tee(arriving)
-    for line in results.table(shown):
-        print(line, flush=True)
+    _show(results.table(shown))
     rows = list(kept)
     if options.json:
         results.save(options.json, setting, rows)
@@ -100,7 +104,8 @@ def main() -> None:
         parser.error(f"no title has any of: {', '.join(options.words)}")
     _report(_setting(options), _measure(chosen, options), options)
     for section in sections:
-        print("", *section(options), sep="\n", flush=True)
+        print()
+        _show(section(options))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 _ROUND_SECONDS = 0.12
+_SLOW_SECONDS = 0.25  # a call that takes longer is steady enough to time once in a round
 _SAMPLED = 20_000
 
 
@@ -25,7 +26,6 @@ class Worker:
     def __init__(self, library: str, threads: int) -> None:
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        # Not a daemon, because torch.compile starts processes of its own.
         self._process = context.Process(
             target=_serve, args=(library, threads, theirs), name=library
         )
@@ -47,7 +47,7 @@ class Worker:
         """Wait for the answer to the last request."""
         try:
             return self._connection.recv()
-        except EOFError:
+        except (EOFError, ConnectionError):
             raise SystemExit(f"The worker for {self._process.name} has stopped.") from None
 
     def ask(self, method: str, *arguments: Any) -> Any:
@@ -98,7 +98,7 @@ class Bench:
 
 def _serve(library: str, threads: int, connection: Connection) -> None:
     bench = Bench(library, threads)
-    with suppress(BrokenPipeError):
+    with suppress(ConnectionError):
         for method, *arguments in _requests(connection):
             connection.send(getattr(bench, method)(*arguments))
 
@@ -119,10 +119,11 @@ def _sample(result: Any) -> np.ndarray:
 def _time(call: Callable[[], Any]) -> float:
     """Return the median seconds of a call. Quick calls are timed in batches."""
     batch = 1
-    while _time_batch(call, batch) < 2e-4:
+    while (seconds := _time_batch(call, batch)) < 2e-4:
         batch *= 4
+    fewest = 1 if seconds > _SLOW_SECONDS else 3
     times, deadline = [], time.perf_counter() + _ROUND_SECONDS
-    while len(times) < 3 or time.perf_counter() < deadline:
+    while len(times) < fewest or time.perf_counter() < deadline:
         times.append(_time_batch(call, batch) / batch)
     return statistics.median(times)
 

@@ -17,6 +17,8 @@ train = partial(pytorch.train, compiled=True)
 # Each row compiles the same functions again, and none may fall back to eager code.
 torch._dynamo.config.recompile_limit = 64
 torch._dynamo.config.fail_on_recompile_limit_hit = True
+# A pool of compilers would still be starting while the first row is timed.
+torch._inductor.config.compile_threads = 1
 _compile = partial(torch.compile, dynamic=False, fullgraph=True)
 
 
