@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import scipy.special
+import scipy.stats
 
 import stridewise as sw
 import stridewise.nn.functional as F
@@ -89,6 +90,7 @@ def _convolve(rng, images, weight, **options):
 
 def conv(rng):
     yield _convolve(rng, (2, 64, 28, 29), (64, 64, 3, 3), padding=1)
+    yield _convolve(rng, (2, 40, 17, 19), (72, 40, 3, 3), stride=2, padding=1)
     yield _convolve(rng, (1, 6, 37, 41), (74, 3, 5, 5), stride=2, groups=2)
 
 
@@ -117,6 +119,14 @@ def softmax(rng):
     yield F.log_softmax(dense(values), 0), partial(check, axis=0, logarithm=True)
 
 
+def layer_norm(rng):
+    values, weight, bias = (random_values(rng, shape) for shape in [(331, 347), 347, 347])
+    standard = scipy.stats.zscore(wide(values), 1)
+    result = F.layer_norm(dense(values), 347, dense(weight), dense(bias), eps=0)
+    scale = (np.abs(standard) + 1) * np.abs(weight) + np.abs(bias)
+    yield result, partial(close(standard * weight + bias), scale=scale)
+
+
 def batch_norm(rng):
     values = random_values(rng, (3, 83, 19, 23))
     mean, variance = wide(values).mean((0, 2, 3)), wide(values).var((0, 2, 3))
@@ -126,5 +136,5 @@ def batch_norm(rng):
 
 FAMILIES = (
     *(elementwise, maths, casts, relayout, reductions, matmul),
-    *(conv, depthwise, sparse, pooling, softmax, batch_norm),
+    *(conv, depthwise, sparse, pooling, softmax, layer_norm, batch_norm),
 )

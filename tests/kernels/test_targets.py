@@ -60,6 +60,15 @@ def test_every_family_compiles_to_vector_code_with_no_helper_routines(assemble, 
     assert not re.findall(r"\b__[a-z]+\d?\b", assembly)
 
 
+@pytest.mark.parametrize("family", [families.matmul, families.conv])
+def test_the_microkernel_spills_nothing_with_16_registers(assemble, family):
+    assembly = assemble(family, make_target(X86, "haswell", AVX2))
+    loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1\n", assembly, re.MULTILINE)
+    microkernels = [body for _, body in loops if "prefetch" in body and "vfmadd" in body]
+    assert max(body.count("vfmadd") for body in microkernels) == 12
+    assert not [body for body in microkernels if re.search(r"ymm.*%rsp|%rsp.*ymm", body)]
+
+
 @pytest.mark.parametrize(
     "masked", [AVX512[:1], AVX512], ids=["the foundation alone", "every extension"]
 )

@@ -14,6 +14,7 @@ from stridewise.ir.values import POINTER, Value, ValueLike, as_index, join, lane
 
 Coordinates: TypeAlias = ValueLike | Sequence[ValueLike]
 
+LINE_BYTES = 64
 WORKSPACE_BYTES = 4 << 20
 
 
@@ -95,6 +96,11 @@ class Array:
     def prefetch(self, at: Coordinates) -> None:
         """Ask for an element's cache line. It may lie outside the array, since nothing is read."""
         self.k.emit("prefetch", self.advanced(self.offset(at)).pointer)
+
+    def prefetch_lanes(self, at: Value, lanes: int) -> None:
+        """Ask for the lines that a whole vector at a position of the last axis would fill."""
+        for lane in range(0, lanes * self.dtype.itemsize // LINE_BYTES * LINE_BYTES, LINE_BYTES):
+            self.prefetch(at + lane // self.dtype.itemsize)
 
     def swap(self, at: Coordinates, expected: Value, new: Value) -> Value:
         """Atomically replace an integer if it is `expected`, and return what was there."""

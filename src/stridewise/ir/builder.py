@@ -8,7 +8,18 @@ from math import prod
 from typing import Any, NamedTuple
 
 from stridewise.ir.target import Target
-from stridewise.ir.values import I64, POINTER, Type, Value, ValueLike, as_index, constant, lesser
+from stridewise.ir.values import (
+    I32,
+    I64,
+    POINTER,
+    Type,
+    Value,
+    ValueLike,
+    as_index,
+    constant,
+    lane_numbers,
+    lesser,
+)
 
 
 class Statement(NamedTuple):
@@ -109,6 +120,22 @@ class Builder:
             with self.loop(end, start=position, step=width) as index:
                 yield index, width
             position = end
+
+    def sweep(self, stop: Value, *widths: int) -> Iterator[tuple[Value, int, Value | None]]:
+        """Like `strips`, for a range as long as the last width at least, and with no scalar end.
+
+        The last vector steps back to fit, and comes with a mask of its new lanes in place of None.
+        """
+        position = as_index(0)
+        for width in widths:
+            end = stop - (stop - position) % width
+            with self.loop(end, start=position, step=width) as index:
+                yield index, width, None
+            position = end
+        if width > 1:
+            with self.when(position < stop):
+                seen = (position - (stop - width)).to(I32)
+                yield stop - width, width, lane_numbers(width).to(I32) >= seen
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:

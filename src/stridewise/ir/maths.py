@@ -28,6 +28,7 @@ _LN2_TAIL, _PI_TAIL = math.log(2) - _LN2_HEAD, 1.2154201013012384e-10
 
 # Adding this rounds a float32 to a whole number, and leaves that number in the low bits.
 _ROUNDER = 1.5 * 2**23
+_EXPONENT_BIAS = 127
 
 _EXP = (1.0, 1.0, 0.49999994, 0.16666517, 0.041668285, 0.00836925, 0.0013820468)
 _LOG = (
@@ -56,21 +57,20 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
-def _power_of_two(exponent: Value) -> Value:
-    return ((exponent + 127) << 23).reinterpret(F32)
+def _power_of_two(biased: Value) -> Value:
+    return (biased << 23).reinterpret(F32)
 
 
-def _reduce_for_exp(x: Value) -> tuple[Value, Value]:
-    """Return the small r and the integer n for which e^x = e^r 2^n."""
-    rounded = multiply_add(x, 1 / math.log(2), _ROUNDER)
-    n = rounded - _ROUNDER
-    rest = multiply_add(n, -_LN2_TAIL, multiply_add(n, -_LN2_HEAD, x))
-    return rest, (rounded.reinterpret(I32) << 10) >> 10
+def _reduce_for_exp(x: Value, bias: int = _EXPONENT_BIAS) -> tuple[Value, Value]:
+    """Return the small r for which e^x = e^r 2^n, and an integer whose low bits are n + bias."""
+    rounded = multiply_add(x, 1 / math.log(2), _ROUNDER + bias)
+    n = rounded - (_ROUNDER + bias)
+    return multiply_add(n, -_LN2_TAIL, multiply_add(n, -_LN2_HEAD, x)), rounded.reinterpret(I32)
 
 
-def _moderate_exp(x: Value) -> Value:
+def _moderate_exp(x: Value, bias: int = _EXPONENT_BIAS) -> Value:
     """Return e^x where that is known to be a normal number or NaN."""
-    rest, exponent = _reduce_for_exp(x)
+    rest, exponent = _reduce_for_exp(x, bias)
     return _polynomial(rest, _EXP) * _power_of_two(exponent)
 
 
@@ -86,10 +86,19 @@ def _moderate_expm1(x: Value) -> Value:
 @_in_float32
 def exp(x: Value) -> Value:
     """Return e to the power of `x`."""
-    rest, exponent = _reduce_for_exp(greater(-104.0, lesser(89.0, x)))
+    rest, exponent = _reduce_for_exp(greater(-104.0, lesser(89.0, x)), 2 * _EXPONENT_BIAS)
     # Scaling in two steps reaches the subnormals and infinity, which no single factor does.
     half = exponent >> 1
     return _polynomial(rest, _EXP) * _power_of_two(half) * _power_of_two(exponent - half)
+
+
+def proportional_exp(x: Value) -> Value:
+    """Return e^x times some constant, for x <= 0. That lifts subnormals, and is cheaper."""
+    if x.type.bits != 32:
+        return exp(x)
+    lift = 40
+    lowest = -(_EXPONENT_BIAS + lift) * math.log(2)  # where the power of two has the bits of 0
+    return _moderate_exp(greater(lowest, x), _EXPONENT_BIAS + lift)
 
 
 @_in_float32

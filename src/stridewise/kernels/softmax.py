@@ -2,84 +2,113 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeAlias
 
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.strides import is_dense
 from stridewise.ir import maths
 from stridewise.ir.accumulator import Accumulator, State
-from stridewise.ir.arrays import Array, Coordinates
+from stridewise.ir.arrays import WORKSPACE_BYTES, Array, workspace
 from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.casts import value_type
-from stridewise.ir.values import F64, Value, constant, greater, select
+from stridewise.ir.values import F64, Value, constant, greater, halves, select
 from stridewise.kernels.elementwise import copied
 from stridewise.kernels.gpu import softmax as gpu
 from stridewise.kernels.plan import Operand, Plan
+
+# Loops over the axis, as `Builder.sweep` does.
+Sweep: TypeAlias = Callable[[], Iterator[tuple[Value, int, Value | None]]]
 
 _COLUMNS = 64
 _COST = 4
 
 
-def softmax_along(k: Builder, out: Array, x: Array, *, logarithm: bool) -> None:
-    """Emit the softmax of each row of (rows, length)."""
+def softmax_along(
+    k: Builder, out: Array, x: Array, *, lanes: int, logarithm: bool, keeps_weights: bool
+) -> None:
+    """Emit the softmax of each row of (rows, length), where `length` is `lanes` at least."""
     rows, length = out.shape
-    widths = (2 * k.target.lanes(out.dtype), k.target.lanes(out.dtype) // 2, 1)
+    widths = (4 * lanes, lanes)
+    weights = workspace(k, arithmetic_dtype(out.dtype)) if keeps_weights else None
+    sweep = partial(k.sweep, length, *widths)
     with k.parallel(rows) as (row,):
-        _normalise(k, out.at(row), x.at(row), lambda: k.strips(length, *widths), widths, logarithm)
+        upcoming = x.at(row + 1), out.at(row + 1)
+        _normalise(k, out.at(row), x.at(row), weights, sweep, widths, logarithm, upcoming)
 
 
-def softmax_across(k: Builder, out: Array, x: Array, *, logarithm: bool) -> None:
+def softmax_across(
+    k: Builder, out: Array, x: Array, *, logarithm: bool, keeps_weights: bool
+) -> None:
     """Emit the softmax down the middle axis of (outer, length, columns)."""
     outer, length, columns = out.shape
     with k.parallel(outer, block_count(columns, _COLUMNS)) as (i, block):
         left, width = block_range(block, _COLUMNS, columns)
         for column, lanes in k.strips(left + width, k.target.lanes(out.dtype), start=left):
 
-            def sweep(
-                column: Value = column, lanes: int = lanes
-            ) -> Iterator[tuple[Coordinates, int]]:
+            def sweep(lanes: int = lanes) -> Iterator[tuple[Value, int, None]]:
                 with k.loop(length) as j:
-                    yield (j, column), lanes
+                    yield j, lanes, None
 
-            _normalise(k, out.at(i), x.at(i), sweep, [lanes], logarithm)
+            weights = workspace(k, arithmetic_dtype(out.dtype)).with_strides(lanes, 1)
+            result, source = (array.at(i).starting_at(0, column) for array in (out, x))
+            _normalise(
+                k, result, source, weights if keeps_weights else None, sweep, [lanes], logarithm
+            )
 
 
 def _normalise(
     k: Builder,
     out: Array,
     x: Array,
-    sweep: Callable[[], Iterator[tuple[Coordinates, int]]],
+    weights: Array | None,
+    sweep: Sweep,
     widths: Sequence[int],
     logarithm: bool,
+    upcoming: Sequence[Array] = (),
 ) -> None:
-    """Emit the three passes. `sweep` loops over the axis, with vectors of the given widths."""
-    real = value_type(out.dtype)
-    # Storing the weights in a 16-bit result would round them twice, so those are computed again.
-    stores_weights = out.dtype == arithmetic_dtype(out.dtype) and not logarithm
+    """Emit the three passes. Without room for the `weights`, the last computes them again."""
+    real, along = value_type(out.dtype), len(widths) > 1
+    # Along a row, the lanes belong together, and end as one number.
+    kept = [*widths, 1] if along else widths
 
     # A NaN may slip past `greater`, but it still reaches the sum, and so every result.
-    largest = Accumulator(k, [constant(-math.inf, real)], lambda a, b: [greater(*a, *b)], widths)
-    for at, lanes in sweep():
+    largest = Accumulator(k, [constant(-math.inf, real)], lambda a, b: [greater(*a, *b)], kept)
+    for at, lanes, _ in sweep():
         largest.add(x.load(at, lanes))
     (peak,) = largest.total()
 
     # A logarithm needs the digits that 1 + small would lose, so the peak's own 1 is kept apart.
-    sums = Accumulator(k, [constant(0, F64)] * (1 + logarithm), _add, widths)
-    for at, lanes in sweep():
+    sums = Accumulator(k, [constant(0, F64)] * (1 + logarithm), _add, kept[along:])
+    for at, lanes, is_new in sweep():
+        for array in upcoming:  # this pass has the time to wait for memory
+            array.prefetch_lanes(at, lanes)
         shifted = x.load(at, lanes) - peak
-        weight, is_peak = maths.exp(shifted), shifted.equals(0)
-        parts = [select(is_peak, 0, weight), is_peak] if logarithm else [weight]
-        sums.add(*(part.to(F64) for part in parts))
-        if stores_weights:
-            out.store(at, weight)
+        if logarithm:
+            parts = [select(shifted.equals(0), 0, maths.exp(shifted)), shifted.equals(0).to(real)]
+        else:
+            parts = [maths.proportional_exp(shifted)]
+        if weights:
+            weights.store(at, parts[0])
+        parts = [part if is_new is None else select(is_new, part, 0) for part in parts]
+        sums.add(*(_folded(part, widths[-1]).to(F64) for part in parts))
     total, *peaks = sums.total()
 
-    for at, lanes in sweep():
-        if logarithm:
+    for at, lanes, _ in sweep():
+        if weights:
+            out.store(at, weights.load(at, lanes) * (1 / total).to(real))
+        elif logarithm:
             others = (total + (peaks[0] - 1)).to(real)
             out.store(at, (x.load(at, lanes) - peak) - maths.log1p(others))
         else:
-            weight = out.load(at, lanes) if stores_weights else maths.exp(x.load(at, lanes) - peak)
-            out.store(at, weight * (1 / total).to(real))
+            out.store(at, maths.proportional_exp(x.load(at, lanes) - peak) * (1 / total).to(real))
+
+
+def _folded(vector: Value, lanes: int) -> Value:
+    while vector.lanes > lanes:
+        low, high = halves(vector)
+        vector = low + high
+    return vector
 
 
 def _add(a: State, b: State) -> State:
@@ -94,16 +123,19 @@ def plan_softmax(plan: Plan, out: Operand, x: Operand, axis: int, logarithm: boo
     order = sorted(range(len(out.shape)), key=lambda i: -out.strides[i])
     if x.dtype != out.dtype or not is_dense(x.shape, x.strides, order):
         x = copied(plan, x, out.dtype, order)
-    length = out.shape[axis]
+    length, lanes = out.shape[axis], plan.target.lanes(out.dtype)
     columns = out.strides[axis] if length > 1 else 1
     shape, strides = (
         (out.size // (length * columns), length, columns),
         (length * columns, columns, 1),
     )
     rank = 3 if columns > 1 else 2
+    weight_bytes = length * plan.target.vector_bytes // (1 if columns > 1 else lanes)
     plan.launch(
         softmax_across if columns > 1 else softmax_along,
         *(operand.view(shape[:rank], strides[:rank]) for operand in (out, x)),
         work=_COST * out.size,
         logarithm=logarithm,
+        keeps_weights=not logarithm and weight_bytes <= WORKSPACE_BYTES,
+        **({} if columns > 1 else {"lanes": lanes if length >= lanes else 1}),
     )

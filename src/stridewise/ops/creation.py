@@ -37,8 +37,8 @@ def _form(
     layout: LayoutLike | None,
 ) -> Form:
     if isinstance(shape, Spec):
-        dtype = shape.dtype if dtype is None else dtype
-        layout, shape = shape.layout if layout is None else layout, shape.shape
+        dtype = shape._value_dtype if dtype is None else dtype  # as `load` gives it
+        layout, shape = shape._plain_layout if layout is None else layout, shape.shape
     shape = as_shape(shape)
     dtype = dtypes.float32 if dtype is None else as_dtype(dtype)
     return dense_form(as_device(device), dtype, shape, as_layout(layout, shape))

@@ -8,8 +8,9 @@ from stridewise.core.errors import AxisError, BoundsError, ShapeError, SharingEr
 from stridewise.core.layout import row_major
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_axes, as_axis, as_integers, as_shape
 from stridewise.core.strides import reshape_strides, span
+from stridewise.tensors.calls import recent, remember
 from stridewise.tensors.coercion import TensorLike, as_tensor
-from stridewise.tensors.dispatch import apply
+from stridewise.tensors.dispatch import apply, run
 from stridewise.tensors.primitives.views import Broadcast, Permute, Reshape, Restride
 from stridewise.tensors.tensor import Tensor
 
@@ -19,15 +20,16 @@ def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> 
 
     Where the strides allow no view, the result is a row-major copy, or an error if `copy=False`.
     """
-    x = as_tensor(x)
-    goal = shapes.solve_shape(shape, x.shape)
-    if copy or reshape_strides(x.shape, x._form.strides, goal) is None:
-        if copy is False:
-            raise SharingError(
-                f"reshaping {x._form} with strides {x.strides} to {goal} needs a copy."
-            )
-        x = x.to(layout=row_major(x.ndim), copy=True)
-    return apply(Reshape(goal), x)
+    x = x if type(x) is Tensor else as_tensor(x)
+    arguments = (reshape, as_integers(shape, "a shape"), x._form)
+    if not copy and (call := recent.get(arguments)):
+        return run(call, (x,))
+    goal = shapes.solve_shape(arguments[1], x.shape)
+    if not copy and reshape_strides(x.shape, x._form.strides, goal) is not None:
+        return run(remember(arguments, Reshape(goal), x._form), (x,))
+    if copy is False:
+        raise SharingError(f"reshaping {x._form} with strides {x.strides} to {goal} needs a copy.")
+    return apply(Reshape(goal), x.to(layout=row_major(x.ndim), copy=True))
 
 
 def flatten(

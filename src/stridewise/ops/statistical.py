@@ -5,9 +5,10 @@ Sums are taken in 64 bits and rounded once, so they stay accurate along any axis
 
 from stridewise.core.dtypes import DTypeLike, as_dtype
 from stridewise.core.errors import ArgumentError
-from stridewise.core.shapes import Axes, as_axes
+from stridewise.core.shapes import Axes, as_axes, as_integers
+from stridewise.tensors.calls import recent, remember
 from stridewise.tensors.coercion import TensorLike, as_tensor
-from stridewise.tensors.dispatch import apply, deliver
+from stridewise.tensors.dispatch import apply, deliver, run
 from stridewise.tensors.primitives import reductions
 from stridewise.tensors.tensor import Tensor
 
@@ -21,8 +22,14 @@ def reduce(
     *options: float,
 ) -> Tensor:
     """Apply a kind of reduction."""
-    x = as_tensor(x)
-    return apply(kind(tuple(sorted(as_axes(axis, x.ndim))), bool(keepdims), *options), x, out=out)
+    x = x if type(x) is Tensor else as_tensor(x)
+    axes = axis if axis is None or type(axis) is int else as_integers(axis, "axes")
+    arguments = (kind, axes, not keepdims, options, x._form)
+    if out is None and (call := recent.get(arguments)):
+        return run(call, (x,))
+    primitive = kind(tuple(sorted(as_axes(axes, x.ndim))), bool(keepdims), *options)
+    remember(arguments, primitive, x._form)
+    return apply(primitive, x, out=out)
 
 
 def _reduce_as(
@@ -52,6 +59,8 @@ def sum(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the sum. Without `dtype`, integers and booleans give 64-bit integers."""
+    if dtype is None:
+        return reduce(reductions.Sum, x, axis, keepdims, out)
     return _reduce_as(dtype, reductions.Sum, x, axis, keepdims, out)
 
 

@@ -115,11 +115,14 @@ def _small_executor(
         array = empty(shape, dtype)
         if len(inputs) == 2:
             quiet().run(function, inputs[0]._array, inputs[1]._array, out=array)
+        elif len(inputs) == 1:
+            quiet().run(function, inputs[0]._array, out=array)
         else:
             quiet().run(function, *map(_array_of, inputs), out=array)
         result = _new_object(tensor_type)
         result._form = form
-        result._buffer = Buffer(array)
+        result._buffer = buffer = _new_object(Buffer)
+        buffer.memory = array
         result._offset = 0
         result._array = array
         return result
@@ -169,6 +172,16 @@ def find_call(key: tuple[Any, ...]) -> Call:
         _older = recent.copy()
         recent.clear()
     recent[key] = call
+    return call
+
+
+def remember(arguments: tuple[Any, ...], primitive: Primitive, form: Form) -> Call:
+    """Return a call, and keep it in `recent` under the arguments from which it was worked out.
+
+    Checking axes and indices takes longer than a small operation, so a repeat can skip that. The
+    arguments must be of exact types, since 1, 1.0 and True are one key.
+    """
+    call = recent[arguments] = find_call((primitive, form))
     return call
 
 

@@ -28,14 +28,21 @@ def apply(primitive: Primitive, *inputs: sw.Tensor, out: sw.Tensor | None = None
     if out is not None:
         assert isinstance(primitive, Computation)
         return _write(primitive, inputs, out)
-    if len(inputs) == 2:  # the commonest case, at a seventh of the cost
+    if len(inputs) == 2:  # the commonest cases, at a seventh of the cost
         key: tuple[Any, ...] = (primitive, inputs[0]._form, inputs[1]._form)
+    elif len(inputs) == 1:
+        key = (primitive, inputs[0]._form)
     else:
         key = (primitive, *map(_form_of, inputs))
-    call = recent.get(key) or find_call(key)
+    return run(recent.get(key) or find_call(key), inputs)
+
+
+def run(call: Call, inputs: tuple[sw.Tensor, ...]) -> sw.Tensor:
+    """Return the result of a call that was found for the forms of these inputs."""
     if call.shift is not None:
-        result = wrap(call.result, inputs[0]._buffer, inputs[0]._offset + call.shift)
-        result._base = tape.base_of(inputs[0])
+        (x,) = inputs
+        result = wrap(call.result, x._buffer, x._offset + call.shift)
+        result._base = x if x._base is None else tape.base_of(x)
     elif interceptors and modes.interceptor:
         result = modes.interceptor.execute(call, inputs)
     else:

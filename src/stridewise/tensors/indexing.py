@@ -12,11 +12,14 @@ from stridewise.core import dtypes
 from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, Error, RangeError
 from stridewise.core.layout import inverse
 from stridewise.core.shapes import Shape, broadcast_shapes
+from stridewise.tensors.calls import recent, remember
 from stridewise.tensors.coercion import as_tensor
-from stridewise.tensors.dispatch import apply, assign
+from stridewise.tensors.dispatch import apply, assign, run
 from stridewise.tensors.primitives.gathering import Gather, Scatter, check_positions
 from stridewise.tensors.primitives.views import Permute, Pick, Slice
 from stridewise.tensors.sharing import adopt_array
+
+_PLAIN = frozenset(map(type, (0, None, ...)))
 
 
 class _Selection(NamedTuple):
@@ -29,6 +32,10 @@ class _Selection(NamedTuple):
 
 def get_item(x: sw.Tensor, key: Any) -> sw.Tensor:
     """Return `x[key]`: a view, unless the key has arrays in it."""
+    if (plain := key if type(key) is int else _hashable(key)) is not None:
+        arguments = (get_item, plain, x._form)
+        call = recent.get(arguments) or remember(arguments, _take_apart(x, key)[0], x._form)
+        return run(call, (x,))
     view, indices, result_axes = _select(x, key)
     if not indices:
         return view
@@ -52,7 +59,28 @@ def set_item(x: sw.Tensor, key: Any, value: Any) -> None:
     apply(Scatter(), view, source.to(x.device, dtype=x.dtype), *indices, out=view)
 
 
+def _hashable(key: Any) -> tuple[Any, ...] | None:
+    """Return what stands for a key of plain integers, slices, None and ...; else None."""
+    parts = []
+    for part in key if type(key) is tuple else (key,):
+        if type(part) is slice:
+            part = part.start, part.stop, part.step
+            if not _PLAIN.issuperset(map(type, part)):
+                return None
+        elif type(part) not in _PLAIN:
+            return None
+        parts.append(part)
+    return tuple(parts)
+
+
 def _select(x: sw.Tensor, key: Any) -> _Selection:
+    basic, indices, parts = _take_apart(x, key)
+    view = apply(basic, x)
+    return _with_indices_first(view, indices, parts) if indices else _Selection(view, [], ())
+
+
+def _take_apart(x: sw.Tensor, key: Any) -> tuple[Slice, dict[int, sw.Tensor], list[Any]]:
+    """Return a key's view, the index for each axis of that which has one, and the key's parts."""
     parts = [_classify(part) for part in (key if isinstance(key, tuple) else (key,))]
     unnamed = x.ndim - sum(map(_axes_used, parts))
     ellipses = sum(part is ... for part in parts)
@@ -61,7 +89,7 @@ def _select(x: sw.Tensor, key: Any) -> _Selection:
         raise BoundsError(f"{fault} for a tensor of shape {x.shape}.")
 
     picks: list[Pick] = []
-    indices: dict[int, sw.Tensor] = {}  # by the axis of the view that each applies to
+    indices: dict[int, sw.Tensor] = {}
     advanced = any(isinstance(part, sw.Tensor) for part in parts)
     axis = 0
     for part in parts if ellipses else [*parts, ...]:
@@ -79,8 +107,7 @@ def _select(x: sw.Tensor, key: Any) -> _Selection:
         else:
             picks += [None] if part is None else map(range, sizes)
         axis += len(sizes)
-    view = apply(Slice(tuple(picks)), x)
-    return _with_indices_first(view, indices, parts) if advanced else _Selection(view, [], ())
+    return Slice(tuple(picks)), indices, parts
 
 
 def _with_indices_first(

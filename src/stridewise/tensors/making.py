@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 import stridewise as sw
@@ -9,6 +11,20 @@ from stridewise.backends.buffer import Buffer
 from stridewise.core.dtypes import NDArray
 from stridewise.tensors.form import Form
 from stridewise.tensors.modes import Event, announce, interceptors
+from stridewise.tensors.traced import values_needed
+
+
+class LateArray:
+    """The default of `Tensor._array`. Views and kernels do not need it, so it waits for a use."""
+
+    def __get__(self, x: sw.Tensor | None, owner: type) -> Any:
+        if x is None:
+            return self
+        form, buffer = x._form, x._buffer
+        if not buffer.on_host:
+            raise values_needed()
+        x._array = np.ndarray(form.shape, form.dtype, buffer.memory, x._offset, form.byte_strides)
+        return x._array
 
 
 def wrap(form: Form, buffer: Buffer, offset: int) -> sw.Tensor:
@@ -17,8 +33,6 @@ def wrap(form: Form, buffer: Buffer, offset: int) -> sw.Tensor:
     tensor._form = form
     tensor._buffer = buffer
     tensor._offset = offset
-    if buffer.on_host:
-        tensor._array = np.ndarray(form.shape, form.dtype, buffer.memory, offset, form.byte_strides)
     if interceptors:
         announce(Event.MADE, tensor)
     return tensor
@@ -56,6 +70,4 @@ def take_over(tensor: sw.Tensor, source: sw.Tensor) -> None:
     announce(Event.MOVED, tensor)
     tensor._form, tensor._buffer, tensor._offset = source._form, source._buffer, source._offset
     vars(tensor).pop("_array", None)
-    if source._buffer.on_host:
-        tensor._array = source._array
     tensor._base = tensor._node = None

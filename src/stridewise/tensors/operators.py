@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import stridewise as sw
-from stridewise.tensors.dispatch import apply, deliver
+from stridewise.tensors.calls import recent
+from stridewise.tensors.dispatch import deliver, run
 from stridewise.tensors.primitive import Primitive
 
 Operator: TypeAlias = Callable[["sw.Tensor", Any], "sw.Tensor"]
@@ -20,11 +21,11 @@ _DENSE_WITH_SPARSE = {"add": operator.add, "subtract": operator.sub, "matmul": o
 
 
 def forward(name: str, shortcut: Primitive | None = None) -> Operator:
-    """Return the method for `tensor <op> other`; two tensors may go straight to a primitive."""
+    """Return the method for `tensor <op> other`; a repeat goes straight to a primitive."""
 
     def method(self: sw.Tensor, other: Any) -> Any:
-        if shortcut is not None and type(other) is type(self):
-            return apply(shortcut, self, other)
+        if type(other) is type(self) and (call := recent.get((shortcut, self._form, other._form))):
+            return run(call, (self, other))
         if isinstance(other, (sw.Tensor, _OPERAND_TYPES)):
             return getattr(sw, name)(self, other)
         return NotImplemented

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from stridewise.backends.device import Program
 from stridewise.core.casting import cast_array
-from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, float32, float64
 from stridewise.ir.casts import has_kernels
 from stridewise.kernels.plan import Plan
 from stridewise.tensors.form import Form
@@ -102,4 +102,8 @@ class Computation(Primitive):
         def compute(*arrays: NDArray, out: NDArray) -> None:
             out[...] = cast_array(self.reference(*map(cast_array, arrays, wanted)), result.dtype)
 
-        return compute
+        def compute_without_casts(*arrays: NDArray, out: NDArray) -> None:
+            out[...] = self.reference(*arrays)
+
+        needs_no_casts = wanted == [x.dtype for x in inputs] and result.dtype in (float32, float64)
+        return compute_without_casts if needs_no_casts else compute

@@ -18,11 +18,11 @@ from stridewise.core.errors import (
     ArgumentError,
     DeviceError,
     DTypeError,
-    LayoutError,
     ShapeError,
     SharingError,
 )
 from stridewise.core.layout import Layout, LayoutLike
+from stridewise.core.named_sizes import NamedSizes
 from stridewise.core.shapes import Axes, Shape, ShapeLike
 from stridewise.core.strides import Span, is_dense
 from stridewise.tensors import (
@@ -43,14 +43,13 @@ from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor
 from stridewise.tensors.flat import Flat
 from stridewise.tensors.form import Form
 from stridewise.tensors.graph import Node
-from stridewise.tensors.making import values_of
-from stridewise.tensors.primitives import arithmetic
-from stridewise.tensors.traced import NoValues
+from stridewise.tensors.making import LateArray, values_of
+from stridewise.tensors.primitives import arithmetic, products
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-class Tensor:
+class Tensor(NamedSizes):
     """A strided view of memory, with a logical shape and a layout.
 
     The layout is the order of the axes in memory. It never changes what an index means. Make
@@ -65,7 +64,7 @@ class Tensor:
     _buffer: Buffer
     _offset: int  # of the first element, in bytes
     # The same elements for NumPy. It is never handed out, or `_buffer` could not know.
-    _array: NDArray = cast(NDArray, NoValues())
+    _array: NDArray = cast(NDArray, LateArray())
 
     # Defaults stand on the class, so that making a tensor sets only the four above.
     name: str | None = None
@@ -141,32 +140,6 @@ class Tensor:
     def writable(self) -> bool:
         """Whether writes are allowed: not to read-only memory, nor to elements that overlap."""
         return self._form.writable
-
-    @property
-    def batch(self) -> int:
-        """The size of the axis that the layout calls N (or O), or 1 if there is none."""
-        return self._named_size("NO")
-
-    @property
-    def channels(self) -> int:
-        """The size of the axis that the layout calls C (or I), or 1 if there is none."""
-        return self._named_size("CI")
-
-    @property
-    def height(self) -> int:
-        """The size of the axis that the layout calls H, or 1 if there is none."""
-        return self._named_size("H")
-
-    @property
-    def width(self) -> int:
-        """The size of the axis that the layout calls W (or L), or 1 if there is none."""
-        return self._named_size("WL")
-
-    def _named_size(self, letters: str) -> int:
-        if self.ndim and not self.layout.axes:
-            raise LayoutError(f"the {self.ndim} axes of shape {self.shape} have no names.")
-        named = zip(self.layout.axes, self.shape, strict=True)
-        return next((size for letter, size in named if letter in letters), 1)
 
     # How it is stored
 
@@ -411,7 +384,7 @@ class Tensor:
     __floordiv__, __rfloordiv__, __ifloordiv__ = operators.all_three("floor_divide")
     __mod__, __rmod__, __imod__ = operators.all_three("remainder")
     __pow__, __rpow__, __ipow__ = operators.all_three("pow")
-    __matmul__, __rmatmul__, __imatmul__ = operators.all_three("matmul")
+    __matmul__, __rmatmul__, __imatmul__ = operators.all_three("matmul", products.matmul)
     __and__, __rand__, __iand__ = operators.all_three("bitwise_and")
     __or__, __ror__, __ior__ = operators.all_three("bitwise_or")
     __xor__, __rxor__, __ixor__ = operators.all_three("bitwise_xor")

@@ -42,12 +42,3 @@ class TracedBuffer(Buffer):
     def address(self) -> int:
         """There is none."""
         raise values_needed()
-
-
-class NoValues:
-    """The default of `Tensor._array`, which is reached only where a tensor has no array."""
-
-    def __get__(self, tensor: object, owner: type) -> "NoValues":
-        if tensor is None:
-            return self
-        raise values_needed()

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from stridewise.core.dtypes import float32
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.promotion import floating
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_integer, as_shape
@@ -14,7 +15,7 @@ from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.modes import set_recording
 from stridewise.tensors.primitives.formulas import Formula
-from stridewise.tensors.primitives.normalization import BatchNorm, Normalize, moments
+from stridewise.tensors.primitives.normalization import BatchNorm, Normalize, NormalizeRows, moments
 from stridewise.tensors.tensor import Tensor
 
 
@@ -97,6 +98,13 @@ def layer_norm(
     if outer < 0 or x.shape[outer:] != shape:
         raise ShapeError(f"layer_norm: input of shape {x.shape} does not end in {shape}.")
     _check_shapes("layer_norm", shape, weight=weight, bias=bias)
+    parameters = [
+        broadcast_to(as_tensor(default, float32), shape) if given is None else as_tensor(given)
+        for given, default in [(weight, 1), (bias, 0)]
+    ]
+    if NormalizeRows.suits(x, *parameters):
+        rows, lines = x.reshape(-1, parameters[0].size), (p.ravel() for p in parameters)
+        return apply(NormalizeRows(float(eps)), rows, *lines).reshape(x.shape)
     return _normalize(x, tuple(range(outer, x.ndim)), weight, bias, (1,) * outer + shape, eps)[0]
 
 

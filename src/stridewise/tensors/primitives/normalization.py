@@ -9,18 +9,22 @@ from typing import Any
 import numpy as np
 
 import stridewise as sw
-from stridewise.core.dtypes import NDArray, arithmetic_dtype
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, float32, float64
 from stridewise.core.errors import ShapeError
+from stridewise.core.layout import row_major
 from stridewise.core.promotion import floating
 from stridewise.ir.arithmetic import sqrt
 from stridewise.ir.values import Value, multiply_add
 from stridewise.kernels.elementwise import plan_elementwise
+from stridewise.kernels.layer_norm import plan_layer_norm
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.tensors import tape
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients
 from stridewise.tensors.primitives.formulas import Formula, product
 from stridewise.tensors.primitives.signatures import common_dtype
+
+_SHORTEST_ROW = 16  # the lanes of the widest vectors
 
 
 @dataclass(frozen=True)
@@ -166,3 +170,39 @@ class Normalize(Computation):
             return [of_x, None, None, of_weight, of_bias]
 
         return rule
+
+
+@dataclass(frozen=True)
+class NormalizeRows(Computation):
+    """Layer normalisation of (rows, length) in one kernel, which keeps nothing for a gradient."""
+
+    name = "layer_norm"
+    eps: float
+
+    @staticmethod
+    def suits(x: sw.Tensor, *parameters: sw.Tensor) -> bool:
+        """Whether the kernel is for these operands, of which the parameters have a row's shape."""
+        return (
+            all(arithmetic_dtype(t.dtype) == float32 and t.itemsize > 1 for t in (x, *parameters))
+            and not (x.device.is_gpu or tape.is_recorded(x, *parameters))
+            and x.is_dense
+            and x.layout == row_major(x.ndim)
+            and parameters[0].size >= _SHORTEST_ROW
+        )
+
+    def result(self, x: Form, weight: Form, bias: Form) -> Form:
+        return x.fresh()
+
+    def operand_dtypes(self, result: Form, *inputs: Form) -> list[DType]:
+        return [float64] * len(inputs)
+
+    def reference(self, x: NDArray, weight: NDArray, bias: NDArray) -> Any:
+        deviations = x - x.mean(1, keepdims=True)
+        variances = np.square(deviations).mean(1, keepdims=True)
+        return deviations / np.sqrt(variances + self.eps) * weight + bias
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        return not result.device.is_gpu
+
+    def plan(self, plan: Plan, out: Operand, x: Operand, weight: Operand, bias: Operand) -> None:
+        plan_layer_norm(plan, out, x, weight, bias, self.eps)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+import numpy as np
+
 import stridewise as sw
-from stridewise.core.dtypes import NDArray, kind
+from stridewise.core.dtypes import NDArray, arithmetic_dtype, kind
 from stridewise.core.errors import ShapeError
 from stridewise.core.layout import row_major
 from stridewise.core.promotion import promote
@@ -32,7 +35,6 @@ def _as_rows(x: sw.Tensor) -> sw.Tensor:
     return x.reshape((prod(x.shape[:-1]), x.shape[-1]))
 
 
-@dataclass(frozen=True)
 class MatMul(_Product):
     """The products of stacks of matrices, which broadcast."""
 
@@ -47,6 +49,10 @@ class MatMul(_Product):
     def reference(self, a: NDArray, b: NDArray) -> Any:
         return a @ b
 
+    def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
+        is_plain = all(x.dtype == arithmetic_dtype(result.dtype) for x in inputs)
+        return np.matmul if is_plain else super().numpy_function(result, *inputs)
+
     def plan(self, plan: Plan, out: Operand, a: Operand, b: Operand) -> None:
         plan_matmul(plan, out, a, b, None, b_is_weight=plan.keeps_packed_operands)
 
@@ -54,6 +60,9 @@ class MatMul(_Product):
         if b.ndim == 2:  # summing over the batch is then part of the product
             return [lambda grad, b: grad @ b.mT, lambda grad, a: _as_rows(a).mT @ _as_rows(grad)]
         return [lambda grad, b: grad @ b.mT, lambda grad, a: a.mT @ grad]
+
+
+matmul = MatMul()
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, ClassVar
@@ -27,6 +27,7 @@ from stridewise.tensors.primitives.views import Relabel
 
 # NumPy adds along outer axes one by one, so narrow sums would stall.
 WIDE = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
+_ONES = np.ones(256)
 
 
 def _divided(grad: sw.Tensor, count: float) -> sw.Tensor:
@@ -92,7 +93,17 @@ class Sum(Reduction):
         return dtype if kind(dtype) in "fc" else np.dtype(WIDE[dtype.kind])
 
     def reference(self, x: NDArray) -> Any:
-        return x.sum(self.axes, WIDE[x.dtype.kind], keepdims=self.keepdims)
+        return np.add.reduce(x, self.axes, WIDE[x.dtype.kind], None, self.keepdims)
+
+    def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
+        if result.dtype != dtypes.float32 or result.ndim or inputs[0].size > len(_ONES):
+            return super().numpy_function(result, *inputs)
+        ones = _ONES[: inputs[0].size]
+
+        def total(x: NDArray, out: NDArray) -> None:  # NumPy takes twice as long to start a sum
+            out[()] = x.ravel().dot(ones)
+
+        return total
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Sum(dtype)
