@@ -41,6 +41,11 @@ def photos():
 
 
 @pytest.fixture(scope="session")
+def debug_port():
+    return _import_example("debug_port")
+
+
+@pytest.fixture(scope="session")
 def digits():
     return _import_example("digits")
 

@@ -48,7 +48,9 @@ def _has_channels_last(x: NDArray, usual: int) -> bool:
     if last == 3 or (last in (1, 4) and first > 4 and second > 4):
         return True
     # Neighbouring pixels are alike, and neighbouring channels are not.
-    return x.size >= 512 and _roughness(x, usual) < 0.75 * _roughness(x, x.ndim - 1)
+    if x.size < 512:
+        return False
+    return max(_roughness(x, usual), _roughness(x, usual + 1)) < 0.75 * _roughness(x, x.ndim - 1)
 
 
 def _roughness(x: NDArray, axis: int) -> float:

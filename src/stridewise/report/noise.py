@@ -53,7 +53,8 @@ class Noise:
 
     def accepts(self, measures: Measures) -> bool:
         """Whether the errors are quiet, with no spike: a few hardly move the SQNR of many."""
-        spike = max(10 ** (-self.floor / 20) * measures.peak, 12 * measures.rms_error)
+        share = max(10 ** (-self.floor / 20), 4 * 10 ** (-max(measures.sqnr, 0) / 20))
+        spike = max(share * measures.peak, 12 * measures.rms_error)
         return self.is_quiet(measures) and measures.max_error <= spike
 
     def is_quiet(self, measures: Measures) -> bool:

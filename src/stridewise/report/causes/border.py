@@ -18,47 +18,69 @@ def border(trial: Trial, measures: Measures, standard: Standard) -> Finding | No
     """Find edges that are far worse than an interior which matches."""
     shape = trial.expected.shape
     axes = [axis for axis in trial.axes.spatial if 3 <= shape[axis] <= _LONGEST_AXIS]
-    if len(trial.axes.spatial) < 2 or not axes:
+    if len(trial.axes.spatial) < 2:
         return None
-    interior, edges, lines = [slice(None)] * len(shape), [], []
-    for axis, (errors, energies) in zip(axes, _profiles(trial, axes), strict=True):
+    interior, widths, lines = [slice(None)] * len(shape), {}, []
+    for axis in axes:
+        errors, energies = _profile(trial, axis, axes)
         first, last = _raised_ends(errors, energies)
-        interior[axis] = slice(first, shape[axis] - last)
-        ends = [f"{end} {count}" for end, count in (("first", first), ("last", last)) if count]
-        if ends:
-            edges.append(f"the {' and '.join(ends)} of {trial.axes.name(axis)}")
+        if first or last:
+            interior[axis], widths[axis] = slice(first, shape[axis] - last), (first, last)
             worst = int(errors.argmax())
-            lines.append((slice(None),) * axis + (slice(worst, worst + 1),))
-    if not edges:
+            lines.append(trial.within((slice(None),) * axis + (slice(worst, worst + 1),)))
+    if not lines:
         return None
     inside = Measures(trial.within(tuple(interior)).parts(forgiving=True), standard.tolerance)
     negligible = inside.rms_error < 0.1 * min(measures.rms_error, inside.deviation)
     if not (standard.accepts(inside) or negligible):
         return None
-    if not any(_is_wrong_all_along(trial.within(line), inside, standard) for line in lines):
+    if isinstance(standard, Noise) and standard.accepts(measures):
+        # Noise, too, is uneven: where a picture has detail near an edge and none in its middle.
+        thin = all(max(ends) <= max(shape[axis] // 8, 1) for axis, ends in widths.items())
+        lines = [line for line in lines if thin and _is_more_than_noise(line, inside, standard)]
+    if not any(_is_wrong_all_along(line, inside) for line in lines):
         return None
     return Finding(
-        "border",
-        f"only the border differs ({', '.join(edges)}): check the padding's mode and value",
+        "border", f"only the border differs ({_sides(trial, widths)}): check the padding"
     )
 
 
-def _profiles(trial: Trial, axes: list[int]) -> list[NDArray]:
-    """Return, for each axis, the squared errors and the squared values in each of its lines."""
-    shape = trial.expected.shape
-    profiles = [np.zeros((2, shape[axis])) for axis in axes]
-    for index in slabs(shape):
-        actual, expected = trial.reals(index, forgiving=True)
-        for row, squares in enumerate((np.square(actual - expected), np.square(expected))):
-            squares[~np.isfinite(squares)] = 0
-            for axis, profile in zip(axes, profiles, strict=True):
-                profile[row, index[axis]] += np.einsum(squares, range(len(shape)), [axis])
-    return profiles
+def _sides(trial: Trial, widths: dict[int, tuple[int, int]]) -> str:
+    every = {width for axis in trial.axes.spatial for width in widths.get(axis, (0, 0))}
+    if len(every) == 1:
+        return f"{every.pop()} wide, on every side"
+    return ", ".join(
+        f"the {end} {width} of {trial.axes.name(axis)}"
+        for axis, ends in widths.items()
+        for end, width in zip(("first", "last"), ends, strict=True)
+        if width
+    )
+
+
+def _reach(size: int) -> int:
+    """Return how many lines at each end of an axis may belong to its border."""
+    return min(size // 3, _WIDEST)
+
+
+def _profile(trial: Trial, axis: int, axes: list[int]) -> NDArray:
+    """Return the squared errors and values in each line of `axis`, clear of the other borders."""
+    middle = tuple(
+        slice(_reach(size), -_reach(size)) if other in axes and other != axis else slice(None)
+        for other, size in enumerate(trial.expected.shape)
+    )
+    band = trial.within(middle)
+    profile = np.zeros((2, band.expected.shape[axis]))
+    for index in slabs(band.expected.shape):
+        actual, expected = band.reals(index, forgiving=True)
+        for row, values in enumerate((actual - expected, expected)):
+            squares = np.where(np.isfinite(values), values, 0) ** 2
+            profile[row, index[axis]] += np.einsum(squares, range(squares.ndim), [axis])
+    return profile
 
 
 def _raised_ends(errors: NDArray, energies: NDArray) -> tuple[int, int]:
     """Return how many lines at each end stand out, both from most lines and from all inner ones."""
-    reach = min(max(len(errors) // 3, 1), _WIDEST)
+    reach = _reach(len(errors))
     inner = slice(reach, -reach)
     # Rounding errors grow with the values, which are often large at an edge.
     louder = np.nan_to_num(energies / np.median(energies[inner]), nan=1, posinf=1).clip(1, 2)
@@ -68,11 +90,20 @@ def _raised_ends(errors: NDArray, energies: NDArray) -> tuple[int, int]:
     return (int(first[-1]) + 1 if raised[0] else 0, int(last[-1]) + 1 if raised[-1] else 0)
 
 
-def _is_wrong_all_along(line: Trial, inside: Measures, standard: Standard) -> bool:
-    """Whether many elements share the error: one wild value in a corner is no border."""
-    if isinstance(standard, Noise) and line.error <= standard.harmless(Measures(line.parts())):
+def _is_more_than_noise(line: Trial, inside: Measures, noise: Noise) -> bool:
+    """Whether most of a line is worse than the interior, and than rounding can make it."""
+    edge = Measures(line.parts(forgiving=True))
+    if not inside.rms or edge.sqnr > inside.sqnr - 3 or edge.rms_error < noise.harmless(edge):
         return False
+    along = max(line.axes.spatial, key=lambda axis: line.expected.shape[axis])
+    errors = _profile(line, along, [])[0]
+    return bool(np.median(errors) * errors.size / edge.count > 2 * inside.rms_error**2)
+
+
+def _is_wrong_all_along(line: Trial, inside: Measures) -> bool:
+    """Whether enough elements share the error to rule out chance, and one wild value."""
     squares = np.square(np.subtract(*line.sample))
     sharing = squares.sum() ** 2 / np.square(squares).sum()
-    wrong = np.count_nonzero(squares > (3 * inside.rms_error) ** 2)
-    return bool(wrong >= 3 and sharing > max(1.2, min(squares.size / 100, 8)))
+    raised = np.log(squares.mean() / np.square(inside.rms_error))
+    wrong = np.count_nonzero(squares > np.square(2 * inside.rms_error))
+    return bool(wrong >= 3 and sharing > 1.2 and raised > 0.7 + 4 / np.sqrt(sharing))

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from stridewise.core.dtypes import NDArray
 from stridewise.report.causes.trial import Finding, Trial
 from stridewise.report.measures import Measures
 from stridewise.report.noise import Standard
-from stridewise.report.pieces import slabs
+from stridewise.report.pieces import Index, slabs
 
 _ADVICE = "look for an overflow, or a division by zero"
 
@@ -31,19 +32,22 @@ def count_nonfinite(measures: Measures) -> Finding:
 
 def stuck_codes(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
     """Find codes at their highest value, where an infinity saturates, among others that match."""
-    if trial.quantisation is None or standard.accepts(measures):
+    if trial.quantisation is None or measures.max_error < 5 * measures.rms_error:
         return None
     highest = trial.limits[1]
+    saturated = stuck = 0
 
-    def mended(index: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def mended(index: Index) -> tuple[NDArray, NDArray]:
+        nonlocal saturated, stuck
         actual, expected = trial.reals(index)
-        stuck = (trial.stored(index) == highest) & (actual > expected)
-        return np.where(stuck, expected, actual), expected
+        at_top = trial.stored(index) == highest
+        far = at_top & (actual - expected > np.maximum(actual / 2, 5 * measures.rms_error))
+        saturated, stuck = saturated + int(at_top.sum()), stuck + int(far.sum())
+        return np.where(at_top & (actual > expected), expected, actual), expected
 
     rest = Measures(map(mended, slabs(trial.expected.shape)), standard.tolerance)
-    halved = rest.max_error < measures.max_error / 2 or rest.rms_error < measures.rms_error / 2
-    if halved and standard.accepts(rest):
-        return Finding(
-            "nonfinite", f"values are stuck at {highest}, as infinity would be: {_ADVICE}"
-        )
-    return None
+    fewest = max(3 if standard.accepts(measures) else 1, saturated / 2)
+    if stuck < fewest or not standard.accepts(rest):
+        return None
+    counted = f"{stuck:,} of {measures.count:,}"
+    return Finding("nonfinite", f"{counted} are stuck at {highest}, as infinity is: {_ADVICE}")

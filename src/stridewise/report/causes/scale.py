@@ -9,7 +9,7 @@ from stridewise.core.dtypes import NDArray
 from stridewise.report.causes.trial import Finding, Trial
 from stridewise.report.measures import Measures
 from stridewise.report.noise import Standard
-from stridewise.report.pieces import widen
+from stridewise.report.pieces import mean_square, widen
 from stridewise.report.quantisation import fit_quantisation
 
 COLOURS = 4  # the most channels that an image has
@@ -89,6 +89,16 @@ def _undone(
         gain=np.broadcast_to(1 / factor, shape),
         offset=np.broadcast_to(-offset / factor, shape),
     )
+
+
+def is_curved(undone: Trial) -> bool:
+    """Whether what a straight line has left is a bend, as a gamma curve's is, rather than noise."""
+    actual, expected = undone.sample
+    errors, centred = actual - expected, expected - expected.mean()
+    bend = np.square(centred)
+    bend -= bend.mean() + centred * (bend * centred).sum() / np.square(centred).sum()
+    shared = np.square((errors * bend).mean()) / mean_square(errors) / mean_square(bend)
+    return bool(shared > 0.1 + 8 / errors.size)
 
 
 def saturation(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:

@@ -11,7 +11,7 @@ import numpy as np
 from stridewise.report.causes.arrangement import byte_orders, channel_orders, flips, layouts
 from stridewise.report.causes.border import border
 from stridewise.report.causes.nonfinite import count_nonfinite, nonfinite, stuck_codes
-from stridewise.report.causes.scale import COLOURS, saturation, scales
+from stridewise.report.causes.scale import COLOURS, is_curved, saturation, scales
 from stridewise.report.causes.shift import half_shift, whole_shifts
 from stridewise.report.causes.trial import Finding, Trial
 from stridewise.report.measures import Measures
@@ -104,7 +104,11 @@ def _helps_most_elements(undone: Trial, trial: Trial) -> bool:
     """Whether the gain is more than one large value's, at the expense of all the others."""
     if not trial.is_aligned or undone.sample[0].size > trial.sample[0].size:
         return True
-    before, after = (np.sqrt(np.abs(np.subtract(*t.sample))).mean() for t in (trial, undone))
+    sizes = np.abs(trial.sample[1])
+    unit = np.median(sizes[sizes > 0]) / 100 if sizes.any() else 1.0
+    before, after = (
+        np.log1p(np.abs(np.subtract(*t.sample)) / unit).mean() for t in (trial, undone)
+    )
     return bool(after < before)
 
 
@@ -125,5 +129,7 @@ def _explains(undone: Trial, before: Measures | None, after: Measures, standard:
     few = after.count < 32
     if standard.accepts(after) and (standard.tolerance is not None or not few):
         return remaining < 0.5
+    if undone.gain is not None and left > 1e-3 * after.deviation and is_curved(undone):
+        return False
     share = 0.01 if few else 0.1
     return remaining < share and left <= share * (after.deviation or after.rms)

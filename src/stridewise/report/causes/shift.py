@@ -18,12 +18,20 @@ def whole_shifts(trial: Trial) -> Iterator[Trial]:
     axes = _moving_axes(trial, 3)
     if not axes:
         return
-    candidates = {*product((-1, 0, 1), repeat=len(axes)), *_peaks(trial, axes)} - {(0,) * len(axes)}
+    near = product(range(-2, 3) if len(axes) < 3 else range(-1, 2), repeat=len(axes))
+    sizes = [trial.expected.shape[axis] for axis in axes]
+    candidates = {
+        steps
+        for steps in (*near, *_peaks(trial, axes))
+        if any(steps) and all(3 * abs(n) <= size for n, size in zip(steps, sizes, strict=True))
+    }
     shortest_first = sorted(candidates, key=lambda steps: (np.abs(steps).sum(), steps))
     overlaps = [_overlap(trial, axes, steps) for steps in shortest_first]
     moved, region = min(overlaps, key=lambda overlap: round(overlap[0].unlikeness, 9))
     unmoved = trial.within(region)
-    if moved.expected.size > 3 and moved.unlikeness < 0.5 and moved.error < unmoved.error / 2:
+    if moved.expected.size < 4 or moved.unlikeness > 0.5:
+        return
+    if moved.unlikeness < unmoved.unlikeness / 4 - 1e-9 or moved.error < unmoved.error / 2:
         yield moved
 
 
@@ -42,16 +50,14 @@ def _overlap(
 
 
 def _peaks(trial: Trial, axes: Sequence[int]) -> Iterator[tuple[int, ...]]:
-    """Yield the likeliest shifts, of up to a third of the size, by phase correlation."""
+    """Yield the likeliest shifts, by phase correlation."""
     actual, expected = _planes(trial, axes)
     sizes, inner = actual.shape[1:], tuple(range(1, actual.ndim))
     cross = (np.fft.rfftn(actual, axes=inner) * np.fft.rfftn(expected, axes=inner).conj()).sum(0)
     agreement = np.fft.irfftn(cross / (np.abs(cross) + 1e-300), sizes, range(len(sizes)))
     for peak in np.argsort(-np.abs(agreement), axis=None)[:3]:
         at = np.unravel_index(peak, sizes)
-        steps = tuple(int((i + n // 2) % n - n // 2) for i, n in zip(at, sizes, strict=True))
-        if all(3 * abs(step) <= size for step, size in zip(steps, sizes, strict=True)):
-            yield steps
+        yield tuple(int((i + n // 2) % n - n // 2) for i, n in zip(at, sizes, strict=True))
 
 
 def half_shift(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:

@@ -9,6 +9,7 @@ from stridewise.report.measures import decibels
 from stridewise.report.noise import Noise
 
 _STEEP_FALL = 12.0  # dB
+_NEAR = 4  # tensors, within which a fault is expected to do its harm
 _SAME_FILL, _OTHER_FILL = 0.06, 0.18  # as logarithms of a ratio
 _FIXED_RANGES = (1, 2, 6, 255)  # of sigmoid and softmax, tanh, ReLU6 and pixels
 
@@ -17,8 +18,10 @@ def reconsider(verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
     """Return the verdicts, with an earlier first failure if the run as a whole shows one."""
     end = next((i for i, verdict in enumerate(verdicts) if not verdict.comparison), len(verdicts))
     unexplained = end < len(verdicts) and not verdicts[end].comparison.causes
+    # A wrong scale reaches the next layer too, where it is no longer so simple.
+    fails = unexplained or (end < len(verdicts) and verdicts[end].comparison.causes == ("scale",))
     for index in range(end + unexplained):
-        if rescaled := _rescaled(verdicts, index, unexplained, rules):
+        if rescaled := _rescaled(verdicts, index, fails and end - index <= _NEAR, rules):
             return [*verdicts[:index], rescaled, *verdicts[index + 1 :]]
     for index in range(1, end) if unexplained else ():
         if fallen := _fallen(verdicts, index, end):
@@ -33,23 +36,22 @@ def _rescaled(verdicts: list[Verdict], index: int, fails: bool, rules: Rules) ->
     their references, a range that is not shows by how much its values were multiplied.
     """
     verdict = verdicts[index]
-    if verdict.fill is None or verdict.quantisation is None or verdict.measures is None:
+    if verdict.fill is None or verdict.quantisation is None:
         return None
-    earlier = [other.fill for other in verdicts[:index] if other.fill]
-    rest = earlier + [other.fill for other in verdicts[index + 1 :] if other.fill]
-    usual = _usual(rest, 6, 0.75)
+    earlier, later = verdicts[:index], verdicts[index + 1 :]
+    usual = _usual(earlier + later, 6, 0.75)
     if usual is None and (fails or _worsens(verdicts, index)):
         usual = _usual(earlier, 2 if fails else 6, 1.0)
-    if usual is None or abs(log(verdict.fill / usual)) < _OTHER_FILL:
+    if usual is None:
         return None
-    scale, zero_point, _ = verdict.quantisation
-    if verdict.fill < usual and _is_inherited(scale, verdicts[:index]):
+    factor, (scale, zero_point, _) = verdict.fill.share / usual, verdict.quantisation
+    # A device that finds its own ranges takes them from its own extremes, which noise moves.
+    scatter = 3 * 10 ** (-(verdict.comparison.sqnr or 0) / 20) * verdict.fill.is_reached
+    if abs(log(factor)) < max(_OTHER_FILL, scatter) or (
+        factor < 1 and _is_inherited(scale, earlier)
+    ):
         return None
-    if not _usual(rest, 6, 0.75) and abs(log(verdict.fill / usual)) < _scatter(verdict):
-        return None
-    storage = replace(
-        verdict.pair.storage, scale=scale * verdict.fill / usual, zero_point=zero_point
-    )
+    storage = replace(verdict.pair.storage, scale=scale * factor, zero_point=zero_point)
     again = judge(verdict.pair._replace(storage=storage), rules)
     if again.comparison.causes != ("scale",):
         return None
@@ -57,7 +59,9 @@ def _rescaled(verdicts: list[Verdict], index: int, fails: bool, rules: Rules) ->
     return _failed(again, remark)
 
 
-def _usual(fills: list[float], fewest: int, share: float) -> float | None:
+def _usual(verdicts: list[Verdict], fewest: int, share: float) -> float | None:
+    """Return the fill on which at least this share of the tensors agree, if they do."""
+    fills = [verdict.fill.share for verdict in verdicts if verdict.fill is not None]
     if len(fills) < fewest:
         return None
     middle = median(fills)
@@ -65,16 +69,11 @@ def _usual(fills: list[float], fewest: int, share: float) -> float | None:
     return middle if agreeing >= share * len(fills) else None
 
 
-def _scatter(verdict: Verdict) -> float:
-    """Return how far noise can move the extremes of a device that finds its own ranges."""
-    return 3 * 10 ** (-(verdict.comparison.sqnr or 0) / 20)
-
-
 def _worsens(verdicts: list[Verdict], index: int) -> bool:
     """Whether the tensors that follow are markedly worse than all before."""
     before, after = (
         min((verdict.comparison.sqnr or 0 for verdict in some), default=0)
-        for some in (verdicts[:index], verdicts[index : index + 4])
+        for some in (verdicts[:index], verdicts[index : index + _NEAR])
     )
     return after < before - 4
 
@@ -91,10 +90,12 @@ def _fallen(verdicts: list[Verdict], index: int, end: int) -> Verdict | None:
     verdict = verdicts[index]
     if verdict.measures is None or not isinstance(verdict.standard, Noise):
         return None
+    if verdicts[end].measures is None or verdicts[end].standard.tolerance is not None:
+        return None
     stored = decibels(verdict.measures.rms, verdict.standard.rounding(verdict.measures))
     level = min(stored, *(other.comparison.sqnr or 0 for other in verdicts[:index]))
     since = [other.comparison.sqnr or 0 for other in verdicts[index : end + 1]]
-    if since[0] > level - _STEEP_FALL or max(since) > level - _STEEP_FALL / 2:
+    if since[0] >= level - _STEEP_FALL or max(since) > level - _STEEP_FALL / 2:
         return None
     # What ends far lower still has a cliff of its own.
     if min(since[:-1]) - since[-1] > level - since[0]:

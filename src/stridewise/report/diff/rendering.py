@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from stridewise.core.layout import row_major
 from stridewise.report.comparison import Comparison, worst_element
 from stridewise.report.diff.pairing import layout_shows
 from stridewise.report.diff.run import Outcome, storage_used
@@ -102,7 +103,9 @@ def _reading(verdict: Verdict) -> tuple[str, str, str]:
     if spec is None and quantisation is None:
         return "", "", ""
     order = "big-endian " if spec is not None and spec.byte_order == "big" else ""
-    layout = str(spec.layout) if spec is not None and layout_shows(spec) else ""
+    # Row-major is worth saying only of images, which are so often something else.
+    notable = spec is not None and (spec.ndim == 4 or spec.layout != row_major(spec.ndim))
+    layout = str(spec.layout) if spec is not None and notable and layout_shows(spec) else ""
     coding = (
         ""
         if quantisation is None

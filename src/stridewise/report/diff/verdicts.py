@@ -1,6 +1,7 @@
 """Reading one pair, and judging it against the noise of its precision."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from stridewise.report.noise import (
     hidden_noise,
 )
 from stridewise.report.operands import Operand
-from stridewise.report.pieces import scattered, widen
+from stridewise.report.pieces import Index, scattered, slabs, widen
 from stridewise.report.quantisation import Quantisation, fit_quantisation
 from stridewise.report.tolerance import Tolerance
 from stridewise.sparse.tensor import SparseTensor
@@ -39,6 +40,13 @@ class Rules:
     min_sqnr: float | None = None
 
 
+class Fill(NamedTuple):
+    """How the range of a fitted quantisation is used."""
+
+    share: float  # of the range, that the reference takes
+    is_reached: bool  # whether some code is at the end of it
+
+
 @dataclass(frozen=True)
 class Verdict:
     """How a pair was read and judged, and with what result."""
@@ -49,7 +57,7 @@ class Verdict:
     dtype: DType
     quantisation: Quantisation | None = None
     measures: Measures | None = None
-    fill: float | None = None  # the share of a fitted quantisation's range that the reference takes
+    fill: Fill | None = None
 
 
 def judge(pair: Pair, rules: Rules) -> Verdict:
@@ -143,12 +151,25 @@ def _settle_sign(pair: Pair, trial: Trial) -> tuple[Pair, Trial]:
         return pair, trial
     dtype = as_dtype(_OTHER_SIGN.get(spec.dtype.name, spec.dtype))
     rival = _trial(trial.actual.view(dtype), trial.expected, pair.storage)
-    if rival.error > 2 * trial.error or rival.quantisation is None:
+    if rival.quantisation is None or _misfit(rival, trial.sampled) > 4 * _misfit(
+        trial, trial.sampled
+    ):
         return pair, trial
-    errors = [Measures(candidate.parts()).rms_error for candidate in (rival, trial)]
-    if errors[0] < 0.99 * errors[1]:
-        return pair._replace(spec=spec.replace(dtype=dtype)), rival
-    return pair, trial
+    theirs, ours = (
+        sum(_misfit(candidate, index) for index in slabs(trial.expected.shape))
+        for candidate in (rival, trial)
+    )
+    return (
+        (pair._replace(spec=spec.replace(dtype=dtype)), rival)
+        if theirs < 0.99 * ours
+        else (pair, trial)
+    )
+
+
+def _misfit(trial: Trial, index: Index) -> float:
+    """Return the squared error, but for codes of all ones: saturation would pass for a -1."""
+    errors = np.subtract(*trial.reals(index))
+    return float(np.square(errors).sum(where=(~trial.stored(index) != 0) & np.isfinite(errors)))
 
 
 def _noise(trial: Trial) -> Noise | None:
@@ -190,12 +211,13 @@ def _only_clips(trial: Trial, measures: Measures, standard: Standard) -> bool:
     return standard.is_quiet(measures) and standard.accepts(Measures(trial.parts(forgiving=True)))
 
 
-def _fill(trial: Trial) -> float | None:
+def _fill(trial: Trial) -> Fill | None:
     if trial.quantisation is None or not trial.is_fitted or trial.expected.size < 64:
         return None
     scale, zero_point, _ = trial.quantisation
-    ends = zip((trial.expected.min(), trial.expected.max()), trial.limits, strict=True)
-    shares = [
-        float(x) / scale / (code - zero_point) for x, code in ends if abs(code - zero_point) > 16
-    ]
-    return max(shares) if 0 < max(shares) < np.inf else None
+    fill = max(
+        Fill(float(end(trial.expected)) / scale / (code - zero_point), end(trial.actual) == code)
+        for end, code in zip((np.min, np.max), trial.limits, strict=True)
+        if abs(code - zero_point) > 16
+    )
+    return fill if 0 < fill.share < np.inf else None
