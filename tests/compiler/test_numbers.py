@@ -77,3 +77,13 @@ def test_empty_tensors_pass_through():
     x = sw.zeros((0, 3))
     for actual, expected in zip(sw.compile(function)(x), function(x), strict=True):
         assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_bytes_over_one_number_are_the_true_quotients(rng, dtype):
+    special = [255, 127.5, -3, 0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 1e-39, -1e-30, 1e30]
+    divisors = np.float32([*special, *rng.lognormal(0, 10, 500)])[:, None]
+    pixels = np.tile(np.arange(256).astype(dtype), (len(divisors), 1))
+    divide = sw.compile(lambda x, divisors: x.astype(sw.float32) / divisors)
+    with np.errstate(all="ignore"):
+        assert_same(divide(pixels, divisors), pixels.astype(np.float32) / divisors)

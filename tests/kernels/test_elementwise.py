@@ -49,6 +49,7 @@ class Case(NamedTuple):
     domain: Callable = lambda *operands: operands
     least_scale: float = 0  # smaller results may have the absolute error of one of this size
     options: dict | None = None  # keyword arguments
+    dtypes: tuple = ()  # the only ones for which the oracle holds
 
 
 def natural_exponents(base, exponent):
@@ -130,7 +131,15 @@ CASES = {
     "minimum": Case(np.minimum, 2, signs_zero=False),
     "multiply": Case(np.multiply, 2),
     "negative": Case(np.negative, 1, "iuf"),
-    "nextafter": Case(np.nextafter, 2, in_floats=True, ulps=4, signs_zero=False, domain=finite),
+    "nextafter": Case(
+        np.nextafter,
+        2,
+        in_floats=True,
+        ulps=4,
+        signs_zero=False,
+        domain=finite,
+        dtypes=(sw.float32, sw.float64),
+    ),
     "not_equal": Case(np.not_equal, 2),
     "positive": Case(np.positive, 1, "iuf"),
     "pow": Case(np.power, 2, "iuf", ulps=4, domain=natural_exponents),
@@ -198,7 +207,7 @@ def test_nextafter_steps_by_one_in_the_bits_of_its_own_dtype(engine, dtype):
 def dtypes_of(case):
     """Return all the dtypes of a function, but a sample of those that are only cast to float32."""
     tried = (sw.bool, sw.uint8, sw.int64, *FLOATS) if case.in_floats else REAL_DTYPES
-    return [dtype for dtype in tried if kind(dtype) in case.kinds]
+    return [dtype for dtype in case.dtypes or tried if kind(dtype) in case.kinds]
 
 
 @pytest.mark.parametrize(

@@ -170,3 +170,13 @@ def test_a_matrix_with_whole_panels_is_read_where_it_lies(kernels, rng, rows, co
     a, b = (rng.integers(-4, 5, shape).astype(np.float32) for shape in [(rows, 53), (53, columns)])
     assert (sw.asarray(a) @ sw.asarray(b)).tolist() == (a @ b).tolist()
     assert (sw.asarray(a) @ sw.asarray(b)[::-1]).tolist() == (a @ b[::-1]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(1, 67, 1283), (16, 35, 1024), (29, 4200, 531), (7, 130, 200)]
+)
+@pytest.mark.parametrize("layout", ["HW", "WH"])
+def test_few_rows_read_the_large_operand_where_it_lies(kernels, rng, rows, depth, columns, layout):
+    a, b = random_values(rng, (2, rows, depth)), random_values(rng, (depth, columns))
+    oracles.assert_sum_of_products(dense(a[0]) @ dense(b, layout), sw.float32, np.matmul, a[0], b)
+    oracles.assert_sum_of_products(dense(a) @ dense(b, layout), sw.float32, np.matmul, a, b)

@@ -99,8 +99,9 @@ class Array:
 
     def prefetch_lanes(self, at: Value, lanes: int) -> None:
         """Ask for the lines that a whole vector at a position of the last axis would fill."""
-        for lane in range(0, lanes * self.dtype.itemsize // LINE_BYTES * LINE_BYTES, LINE_BYTES):
-            self.prefetch(at + lane // self.dtype.itemsize)
+        per_line = LINE_BYTES // self.dtype.itemsize
+        for line in range(lanes // per_line if self.strides[-1] == 1 else 0):
+            self.prefetch(at + line * per_line)
 
     def swap(self, at: Coordinates, expected: Value, new: Value) -> Value:
         """Atomically replace an integer if it is `expected`, and return what was there."""
@@ -124,6 +125,9 @@ class Array:
 
 class Positions(Array):
     """An array without memory: `pointer` is a number, and each element is its own offset."""
+
+    def prefetch(self, at: Coordinates) -> None:
+        """Do nothing."""
 
     def advanced(self, elements: ValueLike) -> Array:
         """Return the view whose origin lies some elements further on."""

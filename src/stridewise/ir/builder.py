@@ -19,6 +19,7 @@ from stridewise.ir.values import (
     constant,
     lane_numbers,
     lesser,
+    select,
 )
 
 
@@ -165,6 +166,16 @@ def unravel(flat: Value, extents: Sequence[ValueLike]) -> list[Value]:
         inner_first.append(flat % extent)
         flat = flat // extent
     return [flat, *reversed(inner_first)] if extents else []
+
+
+def successor(point: Sequence[Value], extents: Sequence[ValueLike]) -> list[Value]:
+    """Return the next point of a grid in row-major order, counting as an odometer does."""
+    inner_first, carry = [], constant(1, I64)
+    for position, extent in zip(reversed(point), reversed(extents), strict=True):
+        wraps = (position + carry).equals(extent)
+        inner_first.append(select(wraps, 0, position + carry))
+        carry = wraps.to(I64)
+    return inner_first[::-1]
 
 
 def block_count(extent: Value, block: ValueLike) -> Value:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType
 from stridewise.ir.arrays import Array, local_array, workspace
-from stridewise.ir.builder import Builder, block_count, block_range, unravel
+from stridewise.ir.builder import Builder, block_count, block_range, successor, unravel
 from stridewise.ir.casts import value_type
-from stridewise.ir.values import Value, as_index, constant, lesser, select
+from stridewise.ir.values import Value, as_index, lesser, select
 from stridewise.kernels.elementwise import Function
 from stridewise.kernels.microkernel import Sums, Tile
 
@@ -47,6 +47,7 @@ def contraction(
     block_columns: Value,
     *,
     tile: Tile,
+    is_packed: bool,
     sums_dtype: DType,
     epilogue: Function,
 ) -> None:
@@ -69,6 +70,7 @@ def contraction(
         table = _RowTable(k, [x for x in (a, out, *extras) if len(x.shape) > 1], masks, top, height)
         # Each tile of rows fetches its share of the part of `b` that comes next.
         share = block_count(as_index(tile.columns), block_count(height, tile.rows))
+        share, turn = (share, tile.rows) if is_packed else (panels.strides[1], MOST_ROWS)
 
         with k.loop(runs.shape[0], step=runs_per_block) as first_run:
             stop_run = lesser(first_run + runs_per_block, runs.shape[0])
@@ -89,7 +91,7 @@ def contraction(
                 block = scratch.starting_at(select(is_first & is_last, 0, row))
                 with k.loop(width, step=tile.columns) as column:
                     panel, sums = (left + column) // tile.columns, Sums(k, a.dtype, tile)
-                    upcoming = next_panels.at(panel).advanced(row // tile.rows * depth * share)
+                    upcoming = next_panels.at(panel).advanced(row // turn * depth * share)
                     with k.loop(stop_run, start=first_run) as index:
                         run = _run(runs, index)
                         sums.add_products(
@@ -128,10 +130,8 @@ class _RowTable:
                 offsets[row] = array.offset(at)
             if masks:
                 self._taps[row] = masks[0][at] & masks[1][at]
-            carry = constant(1, row.type)
-            for digit, position, size in reversed(list(zip(digits, at, shape, strict=True))):
-                wraps = (position + carry).equals(size)
-                digit.value, carry = select(wraps, 0, position + carry), wraps.to(row.type)
+            for digit, following in zip(digits, successor(at, shape), strict=True):
+                digit.value = following
 
     def line(self, array: Array, row: Value) -> Array:
         """Return one of the block's rows of an array."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
@@ -19,8 +19,12 @@ from stridewise.kernels.plan import Operand, Plan
 
 # A tile's rows of `a` then stay in the first-level cache, and a block of `b` in the second.
 _DEPTH_BLOCK = 384
-_DEEPEST_IN_FLOAT32 = 64 * _DEPTH_BLOCK  # the sums of more blocks than this add up in float64
+_MOST_BLOCKS_IN_FLOAT32 = 256  # the sums of more add up in float64
 _LONGEST_UNPACKED_ROW = 128
+# A wide `b` that few rows use is not worth packing. It is read where it lies, a few rows at a time.
+FEW_ROWS = 32
+_SHALLOW_BLOCK = 16
+_NARROWEST_BLOCK, _WIDEST_BLOCK = 512, 1024
 _ENOUGH_TASKS = 16
 _LEAST_BLOCK = 48 * 32  # smaller blocks of the result would wait on memory
 _MULTIPLY_ADDS_PER_WORK = 8
@@ -47,7 +51,10 @@ class Contraction(WithEpilogue):
             return
         out, a, rank = self.out, self.a, len(self.panels.shape) - 3
         batch, rows, columns = out.shape[:rank], slice(rank, len(out.shape) - 1), out.shape[-1]
-        runs, step = _depth_runs(a.shape[rows.stop :], a.strides[rows.stop :], bool(self.masks))
+        is_wide = abs(self.panels.strides[-2]) > _LONGEST_UNPACKED_ROW
+        runs, step, runs_per_block = _depth_runs(
+            a.shape[rows.stop :], a.strides[rows.stop :], bool(self.masks), is_wide
+        )
         a = a.view((*out.shape[:-1], self.panels.shape[-2]), (*a.strides[: rows.stop], step))
 
         batched = [out, a, *self.epilogue.extras]
@@ -63,7 +70,7 @@ class Contraction(WithEpilogue):
             x.view((*batch, *row_shape, x.shape[-1]), (*x.strides[:rank], *steps, x.strides[-1]))
             for x, steps in zip(batched, row_strides, strict=False)
         )
-        is_deep = a.dtype == float32 and a.shape[-1] > _DEEPEST_IN_FLOAT32
+        is_deep = a.dtype == float32 and len(runs) > runs_per_block * _MOST_BLOCKS_IN_FLOAT32
         sums_dtype = float64 if is_deep else a.dtype
         plan.launch(
             contraction,
@@ -75,10 +82,11 @@ class Contraction(WithEpilogue):
             ],
             plan.table(np.zeros(_DEPTH_BLOCK), a.dtype) if self.masks else None,
             plan.table(runs),
-            max(_depth_block(step) // int(runs[0, 2]), 1),
-            *_choose_block(self.tile, sums_dtype, prod(batch), prod(row_shape), columns),
+            runs_per_block,
+            *_choose_block(self.tile, sums_dtype, prod(batch), prod(row_shape), columns, is_wide),
             work=out.size * a.shape[-1] // _MULTIPLY_ADDS_PER_WORK + out.size,
             tile=self.tile,
+            is_packed=self.panels.strides[-2] == self.tile.columns,
             sums_dtype=sums_dtype,
             epilogue=self.epilogue.function,
         )
@@ -110,10 +118,28 @@ def plan_contraction(
         tile = _choose_tile(plan.target, a.dtype, rows, columns)
     packed = (ceil_div(columns, tile.columns), depth, tile.columns)
     shape, pack = (*b.shape[:batch_rank], *packed), partial(pack_panels, batch_rank=batch_rank)
-    if not plan.target.is_gpu and (
-        as_it_lies := _panels_in_place(b, batch_rank, a.dtype, rows, tile)
-    ):
+    longest_row = inf if rows <= FEW_ROWS and not b_is_weight else _LONGEST_UNPACKED_ROW
+    as_it_lies = (
+        None if plan.target.is_gpu else _panels_in_place(b, batch_rank, a.dtype, tile, longest_row)
+    )
+    whole = columns - columns % tile.columns
+    if as_it_lies and whole == columns:
         panels = as_it_lies
+    elif as_it_lies and whole >= _NARROWEST_BLOCK:  # only the ragged end is packed
+        for part in (range(whole), range(whole, columns)):
+            result, factor = (x.picked(len(x.shape) - 1, part) for x in (out, b))
+            shift = bias.broadcast(out.shape).picked(len(out.shape) - 1, part) if bias else None
+            plan_contraction(
+                plan,
+                result,
+                a,
+                factor,
+                shift,
+                batch_rank=batch_rank,
+                b_is_weight=False,
+                masks=masks,
+            )
+        return
     elif b_is_weight:
         panels = plan.derived(a.dtype, shape, pack, b)
     else:
@@ -134,10 +160,15 @@ def _choose_tile(target: Target, dtype: DType, rows: int, columns: int) -> Tile:
 
 
 def _choose_block(
-    tile: Tile, dtype: DType, batches: int, rows: int, columns: int
+    tile: Tile, dtype: DType, batches: int, rows: int, columns: int, is_wide: bool
 ) -> tuple[int, int]:
     """Return a task's rows and columns: as large as fits, while threads have enough to share."""
     tiles, panels = ceil_div(rows, tile.rows), ceil_div(columns, tile.columns)
+    if is_wide:  # the longer the stretch of each row of `b`, the faster memory delivers it
+        across = max(
+            ceil_div(columns, _WIDEST_BLOCK), min(columns // _NARROWEST_BLOCK, _ENOUGH_TASKS)
+        )
+        return tiles * tile.rows, ceil_div(panels, across + across % 2) * tile.columns
     most_columns = SUMS_BYTES // dtype.itemsize // MOST_ROWS
     down = ceil_div(tiles, MOST_ROWS // tile.rows)
     across = ceil_div(panels, max(most_columns // tile.columns, 1))
@@ -151,36 +182,34 @@ def _choose_block(
             down *= 2
 
 
-def _depth_block(step: int) -> int:
-    """Return the depth of a block. Long strides crowd `a` into a few of the cache's sets."""
-    return _DEPTH_BLOCK if abs(step) < 32 else _DEPTH_BLOCK // 6
-
-
-def _depth_runs(shape: Sequence[int], strides: Sequence[int], by_tap: bool) -> tuple[NDArray, int]:
-    """Return the table of `Run`s, and the stride within a run. `by_tap` keeps taps apart."""
+def _depth_runs(
+    shape: Sequence[int], strides: Sequence[int], by_tap: bool, is_wide: bool
+) -> tuple[NDArray, int, int]:
+    """Return the table of `Run`s, the stride within a run, and how many runs make a block."""
     if not by_tap:
         shape, (strides,) = merge_axes(tuple(shape), tuple(strides))
     *outer, (length, step) = zip(shape or (1,), strides or (1,), strict=True)
-    piece = ceil_div(length, ceil_div(length, _depth_block(step)))
+    # Long strides crowd `a` into a few of the cache's sets.
+    block = _SHALLOW_BLOCK if is_wide else _DEPTH_BLOCK if abs(step) < 32 else _DEPTH_BLOCK // 6
+    piece = ceil_div(length, ceil_div(length, block))
     starts = np.arange(0, length, piece)
     offsets = np.ravel(
         sum(np.ix_(*(np.arange(size) * stride for size, stride in outer), starts * step))
     )
     taps, pieces = np.divmod(np.arange(offsets.size), starts.size)
     lengths = np.minimum(piece, length - starts)[pieces]
-    return np.stack([offsets, np.cumsum(lengths) - lengths, lengths, 1 << taps], axis=1), step
+    table = np.stack([offsets, np.cumsum(lengths) - lengths, lengths, 1 << taps], axis=1)
+    return table, step, max(block // piece, 1)
 
 
 def _panels_in_place(
-    b: Operand, batch_rank: int, dtype: DType, rows: int, tile: Tile
+    b: Operand, batch_rank: int, dtype: DType, tile: Tile, longest_row: float
 ) -> Operand | None:
-    """Return `b` as panels without a copy, if it is read but once or its rows are short anyway."""
+    """Return the whole panels of `b` without a copy, if its rows lie close enough together."""
     depth, (steps,) = merge_axes(b.shape[batch_rank:-1], b.strides[batch_rank:-1])
-    panels, rest = divmod(b.shape[-1], tile.columns)
-    if b.dtype != dtype or b.strides[-1] != 1 or rest or len(depth) != 1:
+    if b.dtype != dtype or b.strides[-1] != 1 or len(depth) != 1 or abs(steps[0]) > longest_row:
         return None
-    if rows > tile.rows and abs(steps[0]) > _LONGEST_UNPACKED_ROW:
-        return None
+    panels = b.shape[-1] // tile.columns
     shape, strides = (panels, *depth, tile.columns), (tile.columns, *steps, 1)
     return b.view(b.shape[:batch_rank] + shape, b.strides[:batch_rank] + strides)
 

@@ -10,12 +10,13 @@ from enum import Enum, auto
 from typing import TypeAlias
 
 from stridewise.core.dtypes import DType, bits_dtype, float32
-from stridewise.core.strides import ceil_div, merge_axes
+from stridewise.core.strides import merge_axes
 from stridewise.ir.arrays import Array, local_array
-from stridewise.ir.builder import Builder, block_count, block_range
+from stridewise.ir.builder import Builder, block_count, block_range, successor
 from stridewise.ir.casts import cast, value_type
-from stridewise.ir.values import U8, Value, constant
-from stridewise.kernels import relayout
+from stridewise.ir.fission import STRIP, Stages
+from stridewise.ir.values import U8, Value, as_index, constant, lesser
+from stridewise.kernels import relayout, streaming
 from stridewise.kernels.gpu.elementwise import launch_map
 from stridewise.kernels.plan import POSITIONS, Operand, Operation, Plan
 
@@ -25,7 +26,10 @@ _BLOCK = 4096  # elements
 _TRANSPOSED_SIDE = 64
 _NARROW_BYTES = 1024
 _REORDERED_BYTES = 256 << 10
+_STREAMED_BYTES = 128 << 10
 _FEW_CHANNELS = 4
+_STAGED_REGISTERS = 4
+_COSTLY = 8  # such a function waits for arithmetic, and no longer for memory
 _USUAL_RANK = 4  # lower ranks are padded to it, to share one kernel
 
 
@@ -60,12 +64,10 @@ def elementwise(
     staging: tuple[Staging, ...],
     channels: int,
     registers: int,
+    streams: bool,
 ) -> None:
     """Emit `out = function(*inputs)`."""
     *outer, rows, columns = out.shape
-    widest = k.target.lanes(out.dtype, *function.dtypes, *(x.dtype for x in inputs))
-    widest = max(widest, registers * min(widest, k.target.lanes(float32)))
-    widths = (widest, widest // 4) if widest > 8 else (widest,)
     grid = (*outer, block_count(rows, block_rows), block_count(columns, block_columns))
 
     def scratch_for(array: Array) -> Array:
@@ -83,18 +85,54 @@ def elementwise(
             elif staging[1 + i] is Staging.INTERLEAVED:
                 sources[i] = scratch_for(source)
                 relayout.deinterleave(k, sources[i], source, channels, width)
-        results = scratch_for(block) if staging[0] is Staging.INTERLEAVED else block
+        results = scratch_for(block) if streams or staging[0] is Staging.INTERLEAVED else block
 
         with k.loop(height) as row:
-            repeated = {x: x[row, 0] for x in sources if x.strides[-1] == 0}
-            for column, lanes in k.strips(width, *widths):
-                loaded = [
-                    repeated[x] if x in repeated else x.load((row, column), lanes) for x in sources
-                ]
-                results.store((row, column), function(*loaded).spread(lanes))
+            _map_line(k, results.at(row), [x.at(row) for x in sources], function, width, registers)
 
-        if results is not block:
+        if streams:
+            *at, block_row, block_column = successor((*at, block_row, block_column), grid)
+            corner = block_row * block_rows, block_column * block_columns
+            ahead = [
+                streaming.Lookahead(k, x.at(*at).starting_at(*corner), height, width, out.dtype)
+                for x in inputs
+                if x.strides[-1] != 0
+            ]
+            streaming.stream_block(k, block, results, height, width, ahead)
+        elif results is not block:
             relayout.interleave(k, block, results, channels, width)
+    if streams:
+        k.emit("fence")  # or another thread might not see those stores
+
+
+def _map_line(
+    k: Builder, out: Array, inputs: Sequence[Array], function: Casting, width: Value, registers: int
+) -> None:
+    narrow = k.target.lanes(out.dtype, *function.dtypes, *(x.dtype for x in inputs))
+    floats = min(narrow, k.target.lanes(float32))
+    widest, done = max(narrow, registers * floats), as_index(0)
+    widths = (widest, widest // 4) if widest > 8 else (widest,)
+    repeated = {x: x[0] for x in inputs if x.strides[-1] == 0}
+
+    lanes = _STAGED_REGISTERS * floats
+    stages = Stages(
+        k, function, [repeated.get(x, value_type(x.dtype).vector(lanes)) for x in inputs]
+    )
+    if stages.pay:
+        done, widths = width - width % lanes, (floats,)
+        with k.loop(done, step=STRIP) as first:
+            for stage in range(stages.count):
+                with k.loop(lesser(done - first, STRIP), step=lanes) as i:
+                    if stage == stages.count // 2:  # the others would wait for memory together
+                        for x in (out, *inputs):
+                            x.prefetch_lanes(first + i + 2 * STRIP, lanes)
+                    result = stages.emit(stage, i, lambda j: inputs[j].load(first + i, lanes))
+                    if result is not None:
+                        out.store(first + i, result)
+
+    for column, count in k.strips(width, *widths, start=done):
+        loaded = [repeated[x] if x in repeated else x.load(column, count) for x in inputs]
+        out.store(column, function(*loaded).spread(count))
 
 
 @dataclass(frozen=True)
@@ -127,21 +165,25 @@ class Map(Operation):
         is_copy = function.function is identity and operands[0].dtype == operands[1].dtype
         if is_copy and _launch_reorder(plan, operands[0], operands[1], channels, staging):
             return
+        block = _choose_block(rows, columns, channels, staging)
         plan.launch(
             elementwise,
-            *(operands[0], operands[1:], *_choose_block(rows, columns, channels, staging)),
+            *(operands[0], operands[1:], *block),
             work=self.out.size * self.cost,
             function=function,
             staging=staging,
             channels=channels,
             registers=_registers(self.cost),
+            streams=self.cost < _COSTLY
+            and streaming.pays(operands[0], operands[1:])
+            and _has_long_runs(operands[0], block),
         )
 
 
 def _launch_reorder(
     plan: Plan, out: Operand, source: Operand, channels: int, staging: Sequence[Staging]
 ) -> bool:
-    """Copy without scratch, if one side is so narrow that a long block of it stays in cache."""
+    """Copy in long blocks, if one side is so narrow that such a block stays in cache."""
     narrow, size = min(abs(out.strides[-2]), abs(source.strides[-1])), out.dtype.itemsize
     others = [x for x, how in zip((out, source), staging, strict=True) if how is Staging.DIRECT]
     if (
@@ -151,7 +193,11 @@ def _launch_reorder(
     ):
         return False
     (rows, columns), rows_first = out.shape[-2:], abs(source.strides[-1]) == narrow
-    length = _REORDERED_BYTES // (size * max(channels or narrow, _TRANSPOSED_SIDE // 4))
+    # The windows of a source may overlap, and then its narrow side can be of any length.
+    streams = streaming.pays(out, [source]) and bool(channels or rows <= narrow or not rows_first)
+    length = (_STREAMED_BYTES if streams else _REORDERED_BYTES) // (
+        size * max(channels or narrow, _TRANSPOSED_SIDE // 4)
+    )
     length -= length % _TRANSPOSED_SIDE
     block = (rows, length) if channels or rows_first else (length, columns)
     plan.launch(
@@ -162,13 +208,21 @@ def _launch_reorder(
         work=out.size,
         channels=channels,
         rows_first=rows_first,
+        streams=streams,
     )
     return True
 
 
+def _has_long_runs(out: Operand, block: tuple[int, int]) -> bool:
+    """Whether a block of the result is worth streaming: the ends of a run are written as usual."""
+    columns, (down, along) = out.shape[-1], out.strides[-2:]
+    run = block[1] * block[0] if down == columns == block[1] else block[1]
+    return along == 1 and run * out.dtype.itemsize >= 512
+
+
 def _registers(cost: int) -> int:
     """Return how many vectors to compute side by side: a long chain waits on its own latency."""
-    return 1 if cost < 8 else 4 if cost < 32 else 2
+    return 1 if cost < _COSTLY else 4 if cost < 32 else 2
 
 
 def _choose_block(
@@ -177,7 +231,7 @@ def _choose_block(
     if channels:
         return channels, _BLOCK // _FEW_CHANNELS
     if Staging.TRANSPOSED not in staging:
-        return ceil_div(_BLOCK, min(columns, _BLOCK)), min(columns, _BLOCK)
+        return _BLOCK // min(columns, _BLOCK), min(columns, _BLOCK)
     side = _TRANSPOSED_SIDE
     width = min(columns, max(side, _BLOCK // rows // side * side))
     return _BLOCK // width // side * side or rows, width

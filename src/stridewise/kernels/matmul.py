@@ -2,7 +2,7 @@
 
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.kernels.blocking import ROW_AXES
-from stridewise.kernels.contraction import plan_contraction
+from stridewise.kernels.contraction import FEW_ROWS, plan_contraction
 from stridewise.kernels.elementwise import copied
 from stridewise.kernels.plan import Operand, Plan
 
@@ -12,6 +12,10 @@ def plan_matmul(
 ) -> None:
     """Plan `out = a @ b + bias`. Operands have two axes or more, and their batches broadcast."""
     dtype, rank = arithmetic_dtype(out.dtype), len(out.shape)
+    is_transposed = b.dtype == dtype and b.strides[-2] == 1 and not b_is_weight
+    if is_transposed and a.shape[-2] <= FEW_ROWS < b.shape[-1] and not bias:
+        # Turned round, the large operand is read where it lies, and the small one is packed.
+        out, a, b = (x.permuted(*range(len(x.shape) - 2), -1, -2) for x in (out, b, a))
     if a.dtype != dtype or (a.shape[-1] > 1 and a.strides[-1] != 1):
         a = copied(plan, a, dtype)
     a = a.broadcast((*out.shape[:-1], a.shape[-1]))

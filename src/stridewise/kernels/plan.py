@@ -39,6 +39,12 @@ class Operand(NamedTuple):
         """The number of elements."""
         return prod(self.shape)
 
+    @property
+    def footprint(self) -> int:
+        """The bytes of memory that its elements take, counting a repeated one once."""
+        sizes = (size for size, stride in zip(self.shape, self.strides, strict=True) if stride)
+        return prod(sizes) * self.dtype.itemsize * (self.slot != POSITIONS)
+
     def view(self, shape: Sequence[int], strides: Sequence[int]) -> Operand:
         """Return another view from the same origin."""
         return Operand(self.slot, self.dtype, tuple(shape), tuple(strides), self.offset)

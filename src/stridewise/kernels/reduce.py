@@ -29,7 +29,7 @@ from stridewise.kernels.reducers import (
 from stridewise.kernels.stages import Stage, position_of
 
 _COLUMNS = 512  # kept elements to a task, when vectors run across them
-_ROWS_IN_REGISTERS = 8
+_ROWS_IN_REGISTERS = 16
 _ENOUGH_TASKS = 64
 _LEAST_TASK = 1 << 14  # elements
 _LONGEST_CHAIN = 4096  # additions into one lane, which bounds the rounding of float64 sums
@@ -76,7 +76,7 @@ def reduce_across(
     """Emit a reduction of (*kept, *reduced, columns) into (pieces, *kept, columns)."""
     pieces, *kept, columns = outs[0].shape
     narrow = k.target.lanes(*stage.reducer.state_dtypes)
-    widths = (2 * narrow, narrow)
+    widths = (4 * narrow, narrow)
     totals = [local_array(k, dtype, _COLUMNS) for dtype in stage.reducer.state_dtypes]
     with k.parallel(*kept, pieces, block_count(columns, _COLUMNS)) as (*at, piece, block):
         left, width = block_range(block, _COLUMNS, columns)
@@ -92,6 +92,10 @@ def reduce_across(
                     running = Accumulator(k, so_far, stage.reducer.merge, [lanes])
                     with k.loop(lesser(top + _ROWS_IN_REGISTERS, end), start=top) as i:
                         loaded = [x.load((*at, *run, i, left + column), lanes) for x in inputs]
+                        for x in inputs:  # processors do not foresee this zigzag
+                            x.at(*at, *run, i + _ROWS_IN_REGISTERS).prefetch_lanes(
+                                left + column, lanes
+                            )
                         running.add(
                             *stage.lift(loaded, position_of((*run, i), position_strides), centre)
                         )

@@ -6,9 +6,10 @@ Each mover takes two-axis arrays and a block's size.
 from collections.abc import Iterator
 
 from stridewise.core.dtypes import DType
-from stridewise.ir.arrays import Array
-from stridewise.ir.builder import Builder, block_count, block_range
-from stridewise.ir.values import Value, join, shuffle
+from stridewise.ir.arrays import LINE_BYTES, Array, workspace
+from stridewise.ir.builder import Builder, block_count, block_range, successor
+from stridewise.ir.values import Value, as_index, join, lesser, select, shuffle
+from stridewise.kernels.streaming import Lookahead, stream_block
 
 # Shuffles are cheapest within groups of this many bytes, however wide the vector.
 _GROUP_BYTES = 16
@@ -28,19 +29,34 @@ def reorder(
     *,
     channels: int,
     rows_first: bool,
+    streams: bool,
 ) -> None:
     """Emit a plain copy between layouts. `channels` counts the rows, if they are interleaved."""
     *outer, rows, columns = out.shape
     grid = (*outer, block_count(rows, block_rows), block_count(columns, block_columns))
+    interleaves = channels and out.strides[-1] != 1
     with k.parallel(*grid) as (*at, block_row, block_column):
         top, height = block_range(block_row, block_rows, rows)
         left, width = block_range(block_column, block_columns, columns)
-        blocks = [x.at(*at).starting_at(top, left) for x in (out, source)]
+        block, original = (x.at(*at).starting_at(top, left) for x in (out, source))
+        # Rows a power of two apart would crowd into a few of the cache's sets.
+        pitch = select(
+            width.equals(out.strides[-2]), width, width + LINE_BYTES // out.dtype.itemsize
+        )
+        goal = workspace(k, out.dtype).with_strides(pitch, 1) if streams else block
         if not channels:
-            transpose(k, blocks[0], blocks[1], height, width, rows_first)
+            transpose(k, goal, original, height, width, rows_first)
         else:
-            mover = deinterleave if out.strides[-1] == 1 else interleave
-            mover(k, blocks[0], blocks[1], channels, width)
+            (interleave if interleaves else deinterleave)(k, goal, original, channels, width)
+        if streams:
+            *at, block_row, block_column = successor((*at, block_row, block_column), grid)
+            upcoming = source.at(*at).starting_at(
+                block_row * block_rows, block_column * block_columns
+            )
+            size = (as_index(1), width * channels) if interleaves else (height, width)
+            stream_block(k, block, goal, *size, [Lookahead(k, upcoming, height, width, out.dtype)])
+    if streams:
+        k.emit("fence")  # or another thread might not see those stores
 
 
 def transpose(
@@ -55,12 +71,12 @@ def transpose(
 
     def tiles() -> Iterator[tuple[Value, int, Value, int]]:
         if rows_first:
-            for row, height in k.strips(rows, side):
-                for column, width in k.strips(columns, widest, side):
+            for row, height in _covering(k, rows, side, side):
+                for column, width in _covering(k, columns, widest, side):
                     yield row, height, column, width
         else:
-            for column, width in k.strips(columns, widest, side):
-                for row, height in k.strips(rows, side):
+            for column, width in _covering(k, columns, widest, side):
+                for row, height in _covering(k, rows, side, side):
                     yield row, height, column, width
 
     for row, height, column, width in tiles():
@@ -73,6 +89,18 @@ def transpose(
             results = _transpose_groups([join(lines[j::side]) for j in range(side)])
         for i, vector in enumerate(results):
             out.store((row + i, column), vector)
+
+
+def _covering(k: Builder, extent: Value, widest: int, side: int) -> Iterator[tuple[Value, int]]:
+    """Like `Builder.strips`, but the last tile steps back to fit: copying twice does no harm."""
+    done = extent - extent % widest if widest > side else as_index(0)
+    if widest > side:
+        with k.loop(done, step=widest) as index:
+            yield index, widest
+    with k.loop(select(extent < side, 0, extent), start=done, step=side) as index:
+        yield lesser(index, extent - side), side
+    with k.loop(select(extent < side, extent, 0)) as index:
+        yield index, 1
 
 
 def _transpose_groups(vectors: list[Value]) -> list[Value]:

@@ -79,6 +79,8 @@ class Instructions:
                 return self._define(f"bitcast {typed[0]} to {type_text(result)}")
             case "pointer":
                 return self._define(f"inttoptr {typed[0]} to ptr")
+            case "address":
+                return self._define(f"ptrtoint {typed[0]} to i64")
             case "advance":
                 return self._define(f"getelementptr i8, {', '.join(typed)}")
             case "pack":

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from stridewise.backends.cpu.instructions import Instructions, constant_text, type_text
+from stridewise.ir.arrays import LINE_BYTES
 from stridewise.ir.builder import Builder, Statement
 from stridewise.ir.placement import Placement
 from stridewise.ir.values import POINTER, Value
@@ -118,6 +119,11 @@ class _Function(Placement[str]):
                 return self.define(f"load {result}, {typed[0]}, align 1")
             case "set" | "store":
                 self._write(f"store {typed[1]}, {typed[0]}, align 1")
+            case "stream":
+                self._instructions.declarations["!0 = !{i32 1}"] = None
+                self._write(f"store {typed[1]}, {typed[0]}, align {LINE_BYTES}, !nontemporal !0")
+            case "fence":
+                self._write("fence seq_cst")
             case "atomic_load":
                 return self.define(f"load atomic i64, {typed[0]} acquire, align 8")
             case "atomic_store":

@@ -215,7 +215,7 @@ class Tracer(Interceptor):
             place = self._places.get(x._buffer)
             if place and place.slot in self.written and x._buffer in self._filled:
                 x._buffer = TracedBuffer(x._buffer.nbytes)
-                del x._array
+                vars(x).pop("_array", None)
 
 
 def _bytes_of(buffer: Buffer) -> NDArray:
