@@ -24,7 +24,9 @@ def as_integer(value: Any, what: str) -> int:
 
 def as_integers(values: Any, what: str) -> tuple[int, ...]:
     """Return one integer or several as a tuple."""
-    several = isinstance(values, (tuple, list, Iterable)) and getattr(values, "ndim", 1) != 0
+    several = type(values) is tuple or (
+        isinstance(values, Iterable) and getattr(values, "ndim", 1) != 0
+    )
     try:
         return tuple(map(operator.index, values if several else (values,)))
     except TypeError:

@@ -70,7 +70,7 @@ def contraction(
         table = _RowTable(k, [x for x in (a, out, *extras) if len(x.shape) > 1], masks, top, height)
         # Each tile of rows fetches its share of the part of `b` that comes next.
         share = block_count(as_index(tile.columns), block_count(height, tile.rows))
-        share, turn = (share, tile.rows) if is_packed else (panels.strides[1], MOST_ROWS)
+        share, turn = (share, tile.rows) if is_packed else (as_index(panels.strides[1]), MOST_ROWS)
 
         with k.loop(runs.shape[0], step=runs_per_block) as first_run:
             stop_run = lesser(first_run + runs_per_block, runs.shape[0])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stridewise.core.dtypes import DType, uint8
 from stridewise.ir.arrays import LINE_BYTES, Array
 from stridewise.ir.builder import Builder
-from stridewise.ir.values import I64, Value, lesser, select
+from stridewise.ir.values import I64, Value, as_index, lesser, select
 from stridewise.kernels.plan import Operand
 
 # With less traffic than this, the result may still be in the last-level cache for its reader.
@@ -54,6 +54,6 @@ def stream_block(
             k.emit("stream", goal.advanced(i).pointer, source.load(i, LINE_BYTES))
             for lookahead in ahead:
                 lookahead.step()
-        for start, stop in [(0, head), (tail, nbytes)]:
+        for start, stop in [(as_index(0), head), (tail, nbytes)]:
             for i, lanes in k.strips(stop, 16, 4, start=start):
                 goal.store(i, source.load(i, lanes))

@@ -51,6 +51,12 @@ class _InOwnPrecision(Elementwise):
         )
 
 
+def _across_the_radius(grad: sw.Tensor, x: sw.Tensor, out: sw.Tensor) -> sw.Tensor:
+    """The gradient of a complex sign, which moves only along the unit circle."""
+    along_radius = sw.multiply(sw.real(sw.multiply(grad, out)), sw.conj(out))
+    return sw.divide(sw.subtract(grad, along_radius), sw.abs(sw.where(sw.equal(x, 0), 1, x)))
+
+
 def _share_of_extreme(
     grad: sw.Tensor, mine: sw.Tensor, other: sw.Tensor, loses: sw.Tensor
 ) -> sw.Tensor:
@@ -120,9 +126,7 @@ sign = Elementwise(
     np.sign,
     arithmetic.sign,
     [_FLAT],
-    complex_derivatives=[
-        lambda grad, x, out: (grad - sw.real(grad * out) * sw.conj(out)) / abs(x + (x == 0))
-    ],
+    complex_derivatives=[_across_the_radius],
 )
 real = Elementwise("real", magnitude, np.real, lambda x: x, [_UNCHANGED])
 imag = Elementwise(

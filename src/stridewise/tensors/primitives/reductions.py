@@ -93,7 +93,7 @@ class Sum(Reduction):
         return dtype if kind(dtype) in "fc" else np.dtype(WIDE[dtype.kind])
 
     def reference(self, x: NDArray) -> Any:
-        return np.add.reduce(x, self.axes, WIDE[x.dtype.kind], None, self.keepdims)
+        return x.sum(self.axes, WIDE[x.dtype.kind], keepdims=self.keepdims)
 
     def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
         if result.dtype != dtypes.float32 or result.ndim or inputs[0].size > len(_ONES):
