@@ -23,6 +23,7 @@ from stridewise.kernels.plan import POSITIONS, Operand, Operation, Plan
 Function: TypeAlias = Callable[..., Value]
 
 _BLOCK = 4096  # elements
+_INTERLEAVED_PIXELS = 256  # so few that reading the next ones overlaps with work on these
 _TRANSPOSED_SIDE = 64
 _NARROW_BYTES = 1024
 _REORDERED_BYTES = 256 << 10
@@ -222,14 +223,14 @@ def _has_long_runs(out: Operand, block: tuple[int, int]) -> bool:
 
 def _registers(cost: int) -> int:
     """Return how many vectors to compute side by side: a long chain waits on its own latency."""
-    return 1 if cost < _COSTLY else 4 if cost < 32 else 2
+    return 1 if cost < 3 else 4 if _COSTLY <= cost < 32 else 2
 
 
 def _choose_block(
     rows: int, columns: int, channels: int, staging: Sequence[Staging]
 ) -> tuple[int, int]:
     if channels:
-        return channels, _BLOCK // _FEW_CHANNELS
+        return channels, _INTERLEAVED_PIXELS
     if Staging.TRANSPOSED not in staging:
         return _BLOCK // min(columns, _BLOCK), min(columns, _BLOCK)
     side = _TRANSPOSED_SIDE

@@ -13,6 +13,7 @@ from stridewise.kernels.streaming import Lookahead, stream_block
 
 # Shuffles are cheapest within groups of this many bytes, however wide the vector.
 _GROUP_BYTES = 16
+_AHEAD_BYTES = 2048
 
 
 def tile_side(dtype: DType) -> int:
@@ -124,6 +125,7 @@ def deinterleave(k: Builder, out: Array, source: Array, channels: int, pixels: V
     packed = source.as_bits().with_strides(1)
     for pixel, lanes in k.strips(pixels, k.target.vector_bytes // source.dtype.itemsize):
         mixed = packed.load(pixel * channels, lanes * channels)
+        packed.prefetch_lanes(pixel * channels + _AHEAD_BYTES // source.dtype.itemsize, lanes * 4)
         for channel in range(channels):
             plane = shuffle([mixed], range(channel, lanes * channels, channels))
             out.as_bits().store((channel, pixel), plane)
