@@ -118,9 +118,10 @@ def test_senseless_tolerances_are_refused(options):
 
 
 def test_large_tensors_take_little_memory(rng):
-    expected = np.broadcast_to(rng.normal(size=(1, 1, 250, 400)).astype("f4"), (4, 10, 250, 400))
+    expected = rng.random((4, 10, 250, 400), np.float32)
+    actual = expected[..., ::-1].copy()
     tracemalloc.start()
-    found = sw.compare(expected[..., ::-1], expected)
+    found = sw.compare(actual, expected)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found.causes == ("flip",) and peak < expected.size * 4

@@ -285,6 +285,23 @@ def test_neither_size_nor_a_large_mean_hides_a_difference(rng):
     assert first_bad("a.npy", "b.raw") == ("a",)
 
 
+def test_an_overflow_of_most_values_is_not_read_as_another_dtype(layers):
+    with np.errstate(over="ignore"):
+        dump(layers | {"layer9": layers["layer9"] * 1e5}, "f2", "NHWC")
+    assert first_bad("ref", "dev") == ("layer9", "scale", "nonfinite")
+
+
+def test_ranges_that_follow_no_rule_are_no_fault(layers, rng):
+    dump(layers, "u1", "NHWC", {name: x * rng.uniform(0.8, 3) for name, x in layers.items()})
+    assert not first_bad("ref", "dev")
+
+
+def test_the_errors_of_the_first_bad_tensor_can_be_drawn(layers):
+    dump(layers | {"layer1": layers["layer1"][..., ::-1]}, "u1")
+    assert run("ref", "dev", "--plot", "errors.png").exit_code == 1
+    assert Path("errors.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_a_few_high_codes_decide_between_signed_and_unsigned(rng):
     x = rng.random((200, 300)).astype("f4")
     x[123, 45] = 3

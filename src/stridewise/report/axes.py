@@ -44,7 +44,7 @@ def guess_axes(x: NDArray) -> Axes:
 def _has_channels_last(x: NDArray, usual: int) -> bool:
     first, second, last = x.shape[usual], x.shape[usual + 1], x.shape[-1]
     if first in (1, 3):
-        return first == 1 and last == 3 and second > 3
+        return bool(first == 1 and last == 3 and second > 3)
     if last == 3 or (last in (1, 4) and first > 4 and second > 4):
         return True
     # Neighbouring pixels are alike, and neighbouring channels are not.

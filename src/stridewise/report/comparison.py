@@ -126,7 +126,7 @@ def conclude(
         some = "all" if ok else f"{measures.mismatches:,} of"
         verdict = f"{some} {size:,} elements are {'' if ok else 'not '}{standard}"
     hints = tuple(finding.detail for finding in findings)
-    constant = measures.finite == size and measures.deviation <= 1e-7 * measures.rms
+    constant = 0 < measures.finite == size and measures.deviation <= 1e-7 * measures.rms
     if constant and sum(length > 1 for length in shape) > 1:
         hints += (_UNDETERMINED,)
     worst = measures.worst_values or (None, None)

@@ -118,7 +118,9 @@ class Measures:
         total, total_wanted = math.hypot(self._actual, length), math.hypot(self._expected, wanted)
         if total and total_wanted:
             self._cosine *= (self._actual / total) * (self._expected / total_wanted)
-            if length and wanted:
+            if 1e-280 < length * wanted < 1e280:
+                self._cosine += _dot(actual, expected) / total / total_wanted
+            elif length and wanted:
                 self._cosine += _dot(actual / total, expected / total_wanted)
         self._actual, self._expected = total, total_wanted
 
@@ -131,7 +133,8 @@ def decibels(signal: float, noise: float) -> float:
 
 
 def _dot(x: NDArray, y: NDArray) -> float:
-    return float(np.einsum("i,i", x, y.conj()).real)  # `np.dot` would wake the BLAS's threads
+    # `np.dot` would wake the BLAS's threads.
+    return float(np.einsum("i,i", x, y.conj() if y.dtype.kind == "c" else y).real)
 
 
 def _norm(x: NDArray) -> float:

@@ -12,7 +12,8 @@ from stridewise.core.shapes import Shape
 
 Index: TypeAlias = tuple[Any, ...]
 
-SLAB = 1 << 15  # elements; as float64, the few temporaries of a slab stay in the cache
+# In elements. Larger temporaries are slower: the allocator takes fresh pages for each.
+SLAB = 1 << 13
 
 
 def slabs(shape: Shape) -> Iterator[tuple[slice, ...]]:

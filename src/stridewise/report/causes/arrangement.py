@@ -50,8 +50,7 @@ def axis_orders(shape: Shape) -> list[tuple[int, ...]]:
 def layouts(trial: Trial) -> Iterator[Trial]:
     """Yield the trial with its axes permuted, or with its elements read in another order."""
     actual, shape = trial.actual, trial.expected.shape
-    can_reshape = actual.flags.c_contiguous or actual.size <= _LARGEST_COPY
-    elements = np.ascontiguousarray(actual) if can_reshape else actual
+    elements, wanted = _reshapeable(actual), _reshapeable(trial.expected)
     for order in axis_orders(shape):
         sizes = tuple(shape[axis] for axis in order)
         unmoved = order == tuple(range(len(shape)))
@@ -65,15 +64,21 @@ def layouts(trial: Trial) -> Iterator[Trial]:
                 f"{inverse(order)}"
             )
             yield trial.undoing("layout", detail, actual=actual.transpose(inverse(order)))
-        elif can_reshape:
+        elif elements is not None:
             detail = f"the bytes match when read as {named}: a reshape stands in for a transpose"
             if unmoved:
                 detail = f"the elements are in order, under the shape {actual.shape}"
             restored = elements.reshape(sizes).transpose(inverse(order))
             yield trial.undoing("layout", detail, actual=restored)
-        if can_reshape and not unmoved and actual.shape == shape != sizes:
+        if wanted is not None and trial.is_aligned and shape != sizes:
+            # No view undoes this one, but a view of the expected values repeats it.
             detail = f"it matches once transposed to {named} and reshaped: a transpose is missing"
-            yield trial.undoing("layout", detail, actual=actual.transpose(order).reshape(shape))
+            repeated = wanted.reshape(sizes).transpose(inverse(order))
+            yield trial.undoing("layout", detail, expected=repeated)
+
+
+def _reshapeable(x: NDArray) -> NDArray | None:
+    return np.ascontiguousarray(x) if x.flags.c_contiguous or x.size <= _LARGEST_COPY else None
 
 
 def channel_orders(trial: Trial) -> Iterator[Trial]:

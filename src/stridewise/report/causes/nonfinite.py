@@ -6,7 +6,7 @@ from stridewise.core.dtypes import NDArray
 from stridewise.report.causes.trial import Finding, Trial
 from stridewise.report.measures import Measures
 from stridewise.report.noise import Standard
-from stridewise.report.pieces import Index, slabs
+from stridewise.report.pieces import Index, mean_square, slabs
 
 _ADVICE = "look for an overflow, or a division by zero"
 
@@ -32,21 +32,27 @@ def count_nonfinite(measures: Measures) -> Finding:
 
 def stuck_codes(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
     """Find codes at their highest value, where an infinity saturates, among others that match."""
-    if trial.quantisation is None or measures.max_error < 5 * measures.rms_error:
+    if trial.quantisation is None:
         return None
     highest = trial.limits[1]
+    actual, expected = trial.reals(trial.sampled)
+    errors = (actual - expected)[(trial.stored(trial.sampled) != highest) & np.isfinite(expected)]
+    top = (highest - trial.quantisation.zero_point) * trial.quantisation.scale
+    far = max((top - trial.sample[1].mean()) / 2, 5 * np.sqrt(mean_square(errors)))
+    if measures.max_error <= far or not errors.size:
+        return None
     saturated = stuck = 0
 
     def mended(index: Index) -> tuple[NDArray, NDArray]:
         nonlocal saturated, stuck
         actual, expected = trial.reals(index)
         at_top = trial.stored(index) == highest
-        far = at_top & (actual - expected > np.maximum(actual / 2, 5 * measures.rms_error))
-        saturated, stuck = saturated + int(at_top.sum()), stuck + int(far.sum())
+        saturated += int(at_top.sum())
+        stuck += int((at_top & (actual - expected > far)).sum())
         return np.where(at_top & (actual > expected), expected, actual), expected
 
     rest = Measures(map(mended, slabs(trial.expected.shape)), standard.tolerance)
-    fewest = max(3 if standard.accepts(measures) else 1, saturated / 2)
+    fewest = max(3 if standard.accepts(measures) else 1, saturated / 3)
     if stuck < fewest or not standard.accepts(rest):
         return None
     counted = f"{stuck:,} of {measures.count:,}"

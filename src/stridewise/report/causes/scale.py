@@ -12,7 +12,7 @@ from stridewise.report.noise import Standard
 from stridewise.report.pieces import mean_square, widen
 from stridewise.report.quantisation import fit_quantisation
 
-COLOURS = 4  # the most channels that an image has
+_COLOURS = 4  # the most channels that an image has
 _FEWEST_IN_A_CHANNEL = 12
 
 
@@ -27,13 +27,16 @@ def scales(trial: Trial) -> Iterator[Trial]:
     if trial.quantisation is not None:
         usable &= ~np.isin(trial.stored(trial.sampled), trial.limits)
     actual, expected = actual[usable], expected[usable]
-    if np.count_nonzero(expected) < 3:  # a factor fits any one value, and a line any two
+    # A factor fits any one value, however often it is repeated, and a line fits any two.
+    if np.count_nonzero(expected) < 3 or not np.ptp(expected):
         return
     factor = (actual * expected).sum() / np.square(expected).sum()
     if factor and not trial.is_fitted:
         yield _undone(trial, f"scaled by {factor:.4g}", 1.1, factor, 0.0)
+    if not ((expected.min() < expected) & (expected < expected.max())).any():
+        return
     (factor,), (offset,) = _lines(actual, expected, np.zeros(actual.size, int), 1)
-    if actual.size > 3 and np.ptp(expected) and factor and (factor < 0 or not trial.is_fitted):
+    if actual.size > 3 and factor and (factor < 0 or not trial.is_fitted):
         scaled = "" if f"{factor:.4g}" == "1" else f"scaled by {factor:.4g} and "
         yield _undone(trial, f"{scaled}offset by {offset:.4g}", 1.15, factor, offset)
     if (axis := trial.axes.channel) is not None:
@@ -55,7 +58,7 @@ def _by_channel(
     along = (count,) + (1,) * (trial.expected.ndim - 1 - axis)
     undone = _undone(trial, detail, 2, factors.reshape(along), offsets.reshape(along))
     # Exchanging red and blue before normalising gives each the other's mean and deviation.
-    exchanged = 2 < count <= COLOURS and any(f.cause == "channel_order" for f in trial.findings)
+    exchanged = 2 < count <= _COLOURS and any(f.cause == "channel_order" for f in trial.findings)
     if exchanged and (trial.is_fitted or _keeps_green(factors, offsets, expected)):
         undone = replace(undone, findings=trial.findings, cost=trial.cost + 0.5)
     yield undone
@@ -91,12 +94,24 @@ def _undone(
     )
 
 
+def is_by_many_channels(undone: Trial) -> bool:
+    """Whether a trial gives its own scale to each of more channels than an image has."""
+    axis = undone.axes.channel
+    if axis is None or undone.gain is None:
+        return False
+    return bool(undone.gain.strides[axis] and undone.gain.shape[axis] > _COLOURS)
+
+
 def is_curved(undone: Trial) -> bool:
     """Whether what a straight line has left is a bend, as a gamma curve's is, rather than noise."""
-    actual, expected = undone.sample
-    errors, centred = actual - expected, expected - expected.mean()
-    bend = np.square(centred)
-    bend -= bend.mean() + centred * (bend * centred).sum() / np.square(centred).sum()
+    actual, expected = undone.reals(undone.sampled, forgiving=True)
+    finite = np.isfinite(actual - expected)
+    errors, expected = (actual - expected)[finite], expected[finite]
+    axis = undone.axes.channel
+    groups = np.zeros(errors.size, int) if axis is None else undone.sampled[axis][finite]
+    bend = np.square(expected - expected.mean())
+    factors, offsets = _lines(bend, expected, groups, groups.max() + 1)
+    bend -= factors[groups] * expected + offsets[groups]
     shared = np.square((errors * bend).mean()) / mean_square(errors) / mean_square(bend)
     return bool(shared > 0.1 + 8 / errors.size)
 
@@ -108,7 +123,7 @@ def saturation(trial: Trial, measures: Measures, standard: Standard) -> Finding 
     share = float((trial.stored(trial.sampled) == trial.limits[1]).mean())
     forgiven = Measures(trial.parts(forgiving=True), standard.tolerance)
     if (
-        0 < share < 0.5
+        0 < share < 0.9
         and standard.accepts(forgiven)
         and forgiven.rms_error < measures.rms_error / 4
     ):

@@ -11,7 +11,7 @@ import numpy as np
 from stridewise.report.causes.arrangement import byte_orders, channel_orders, flips, layouts
 from stridewise.report.causes.border import border
 from stridewise.report.causes.nonfinite import count_nonfinite, nonfinite, stuck_codes
-from stridewise.report.causes.scale import COLOURS, is_curved, saturation, scales
+from stridewise.report.causes.scale import is_by_many_channels, is_curved, saturation, scales
 from stridewise.report.causes.shift import half_shift, whole_shifts
 from stridewise.report.causes.trial import Finding, Trial
 from stridewise.report.measures import Measures
@@ -84,9 +84,7 @@ def _best_trial(trial: Trial, rearranging: bool) -> Trial | None:
     for undo, kept in UNDOINGS:
         trials += [undone for source in trials for undone in undo(source)]
         if kept is not None:
-            # The first stays, so that what is plainer than a rearrangement can still win.
-            likeliest = sorted(trials[1:], key=lambda t: (t.unlikeness + 1e-9) * 1.1**t.cost)
-            trials = trials[:1] + likeliest[:kept]
+            trials = _likeliest(trials, kept)
     noises = filter(None, (float_noise(x.dtype) for x in (trial.actual, trial.expected)))
     rounding = 4 * max((noise.relative for noise in noises), default=1e-16)
 
@@ -98,6 +96,13 @@ def _best_trial(trial: Trial, rearranging: bool) -> Trial | None:
         )
 
     return min(trials, key=weight, default=None)
+
+
+def _likeliest(trials: list[Trial], count: int) -> list[Trial]:
+    """Return the first trial, so that the plainest explanation can still win, and a few others."""
+    others = sorted(trials[1:], key=lambda trial: (trial.unlikeness + 1e-9) * 1.1**trial.cost)
+    hopeless = 0.5 if trials and trials[0].unlikeness < 0.25 else 1.0
+    return trials[:1] + [trial for trial in others[:count] if trial.unlikeness <= hopeless]
 
 
 def _helps_most_elements(undone: Trial, trial: Trial) -> bool:
@@ -122,9 +127,7 @@ def _explains(undone: Trial, before: Measures | None, after: Measures, standard:
         remaining = left / before.rms_error if before.rms_error else 1.0
     if before is not None and standard.accepts(before):
         # Rounded weights give each channel of a healthy layer a small scale and offset of its own.
-        axis = undone.axes.channel
-        by_channel = axis is not None and undone.gain is not None and undone.gain.strides[axis]
-        return remaining < 0.3 and not (by_channel and undone.expected.shape[axis or 0] > COLOURS)
+        return remaining < 0.3 and not is_by_many_channels(undone)
     # Among few elements, something fits roughly by chance.
     few = after.count < 32
     if standard.accepts(after) and (standard.tolerance is not None or not few):

@@ -46,7 +46,7 @@ def _overlap(
     moves = [f"{n:+} in {trial.axes.name(axis)}" for axis, n in zip(axes, steps, strict=True) if n]
     detail = f"shifted by {' and '.join(moves)}: check the padding, or the origin of a crop"
     actual, expected = trial.actual[tuple(target)], trial.expected[tuple(source)]
-    return trial.undoing("shift", detail, 1.2, actual=actual, expected=expected), tuple(source)
+    return trial.undoing("shift", detail, 1.2, actual=actual, expected=expected), tuple(target)
 
 
 def _peaks(trial: Trial, axes: Sequence[int]) -> Iterator[tuple[int, ...]]:

@@ -54,7 +54,7 @@ class Trial:
     @property
     def is_aligned(self) -> bool:
         """Whether the shapes agree. Nothing that compares values may be asked until they do."""
-        return self.actual.shape == self.expected.shape
+        return bool(self.actual.shape == self.expected.shape)
 
     @property
     def is_fitted(self) -> bool:

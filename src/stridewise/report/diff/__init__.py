@@ -1,1 +1,1 @@
-"""Comparing two dumps: which tensors belong together, how each is stored, and which is first bad."""
+"""Comparing two dumps: which tensors belong together, how each is stored, and which fails."""

@@ -8,14 +8,18 @@ from stridewise.report.diff.verdicts import Rules, Verdict, judge
 from stridewise.report.measures import decibels
 from stridewise.report.noise import Noise
 
-_STEEP_FALL = 12.0  # dB
+_STEEP_FALL, _RECOVERED = 12.0, 25.0  # dB
 _NEAR = 4  # tensors, within which a fault is expected to do its harm
 _SAME_FILL, _OTHER_FILL = 0.06, 0.18  # as logarithms of a ratio
 _FIXED_RANGES = (1, 2, 6, 255)  # of sigmoid and softmax, tanh, ReLU6 and pixels
 
 
 def reconsider(verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
-    """Return the verdicts, with an earlier first failure if the run as a whole shows one."""
+    """Return the verdicts as the run as a whole shows them."""
+    return _without_inherited_borders(_with_earlier_failure(verdicts, rules))
+
+
+def _with_earlier_failure(verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
     end = next((i for i, verdict in enumerate(verdicts) if not verdict.comparison), len(verdicts))
     unexplained = end < len(verdicts) and not verdicts[end].comparison.causes
     # A wrong scale reaches the next layer too, where it is no longer so simple.
@@ -39,17 +43,18 @@ def _rescaled(verdicts: list[Verdict], index: int, fails: bool, rules: Rules) ->
     if verdict.fill is None or verdict.quantisation is None:
         return None
     earlier, later = verdicts[:index], verdicts[index + 1 :]
-    usual = _usual(earlier + later, 6, 0.75)
-    if usual is None and (fails or _worsens(verdicts, index)):
-        usual = _usual(earlier, 2 if fails else 6, 1.0)
+    harms = fails or _worsens(verdicts, index)
+    usual = _usual(earlier + later, 6, 0.75) or _usual(
+        earlier, 2 if fails else 6 if harms else 10, 0.85
+    )
     if usual is None:
         return None
     factor, (scale, zero_point, _) = verdict.fill.share / usual, verdict.quantisation
     # A device that finds its own ranges takes them from its own extremes, which noise moves.
     scatter = 3 * 10 ** (-(verdict.comparison.sqnr or 0) / 20) * verdict.fill.is_reached
-    if abs(log(factor)) < max(_OTHER_FILL, scatter) or (
-        factor < 1 and _is_inherited(scale, earlier)
-    ):
+    if abs(log(factor)) < max(_OTHER_FILL, scatter):
+        return None
+    if factor < 1 and not harms and _is_inherited(scale, earlier):
         return None
     storage = replace(verdict.pair.storage, scale=scale * factor, zero_point=zero_point)
     again = judge(verdict.pair._replace(storage=storage), rules)
@@ -102,6 +107,20 @@ def _fallen(verdicts: list[Verdict], index: int, end: int) -> Verdict | None:
         return None
     failing = verdicts[end].pair.reference.name
     return _failed(verdict, f"the fall that ends in the failure of {failing} begins here")
+
+
+def _without_inherited_borders(verdicts: list[Verdict]) -> list[Verdict]:
+    """Take back "border" in the wake of a fault, where a wrong interior passes for 8-bit noise."""
+    revised, level, in_wake = [], _RECOVERED, False
+    for verdict in verdicts:
+        found = verdict.comparison
+        if in_wake and found.causes == ("border",) and verdict.quantisation is not None:
+            verdict = replace(verdict, comparison=replace(found, causes=(), hints=()))
+        revised.append(verdict)
+        sqnr = found.sqnr or 0
+        in_wake = not found or (in_wake and sqnr < level - 3)
+        level = level if in_wake else min(sqnr, _RECOVERED)
+    return revised
 
 
 def _failed(verdict: Verdict, remark: str) -> Verdict:

@@ -29,21 +29,23 @@ class Rows(NamedTuple):
     """Samples, one to a row, prepared so that matrix products compare them."""
 
     units: NDArray  # centred, with outliers clipped, and of length 1
-    values: NDArray  # as they are, with 0 for what is not finite
+    values: NDArray  # with 0 for NaN, and the largest finite magnitude for infinity
     squares: NDArray  # the sum of the squares of the values
     sizes: NDArray  # log2 of a typical magnitude; NaN if there is none
 
     @classmethod
     def of(cls, samples: NDArray) -> "Rows":
         """Prepare a matrix of float64."""
-        finite = np.isfinite(samples)
-        values = np.where(finite, samples, 0).clip(-1e100, 1e100)
+        known = ~np.isnan(samples)
+        largest = np.abs(samples).max(1, keepdims=True, where=np.isfinite(samples), initial=0)
+        largest = largest.clip(max=1e100)
+        values = np.where(known, samples, 0).clip(-largest, largest)
         count = values.shape[1]
         middle = np.partition(values, count // 2, axis=1)[:, [count // 2]]
-        centred = np.where(finite, values - middle, 0)
+        centred = np.where(known, values - middle, 0)
         reach = 8 * np.partition(np.abs(centred), count * 49 // 50, axis=1)[:, [count * 49 // 50]]
         centred = np.where(reach > 0, centred.clip(-reach, reach), centred)
-        centred -= finite * (centred.sum(1, keepdims=True) / finite.sum(1, keepdims=True).clip(1))
+        centred -= known * (centred.sum(1, keepdims=True) / known.sum(1, keepdims=True).clip(1))
         units = centred / np.sqrt(np.square(centred).sum(1, keepdims=True)).clip(1e-150)
         nonzero = values != 0
         sizes = np.log2(np.abs(values) + ~nonzero).sum(1) / nonzero.sum(1)
@@ -123,7 +125,7 @@ def _distortions(x: NDArray, at: tuple[NDArray, ...]) -> Iterator[tuple[NDArray,
 
 @lru_cache(maxsize=2048)
 def _offsets(shape: Shape, spec: Spec) -> NDArray:
-    """Return the byte at which each sampled element starts. `spec` may have more axes, of size 1."""
+    """Return the byte where each sampled element starts. `spec` may have more axes, of size 1."""
     if not spec.shape:
         return np.array([spec.offset])
     positions = np.ravel_multi_index(scattered(shape, _ELEMENTS), shape)

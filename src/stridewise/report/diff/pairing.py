@@ -166,7 +166,7 @@ class _Habits:
 
     def bonus(self, specs: tuple[Spec, ...]) -> NDArray:
         if id(specs) not in self._bonuses:
-            shares = [self.share(spec) + _share(self._layouts, str(spec.layout)) for spec in specs]
+            shares = [2 * self.share(s) + _share(self._layouts, str(s.layout)) for s in specs]
             # The bits of floats, read as 16-bit codes, follow their values rather well.
             rare = [spec.dtype.name in ("int16", "uint16") for spec in specs]
             later = np.arange(len(specs)) / len(specs)

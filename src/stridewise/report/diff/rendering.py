@@ -33,7 +33,9 @@ def _lines(outcome: Outcome, other_name: str) -> Iterator[str]:
 
     bad = [index for index, verdict in enumerate(judged) if not verdict.comparison]
     sound = judged[: bad[0]] if bad else judged
-    if sound:
+    if sound and not bad and all(verdict.comparison.max_error == 0 for verdict in sound):
+        yield f"{len(sound)} equal"
+    elif sound:
         standards = Counter(str(verdict.standard) for verdict in sound)
         said = ", ".join(f"{count} {standard}" for standard, count in standards.items())
         yield said + ("" if bad else _lowest(sound))
@@ -116,8 +118,6 @@ def _reading(verdict: Verdict) -> tuple[str, str, str]:
 
 def _lowest(verdicts: Sequence[Verdict]) -> str:
     worst = min(verdicts, key=lambda verdict: verdict.comparison.sqnr or 0)
-    if worst.comparison.sqnr == math.inf:
-        return "; no element differs"
     return f"; the lowest is {_decibels(worst.comparison.sqnr)} dB, at {worst.pair.reference.name}"
 
 

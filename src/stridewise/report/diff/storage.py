@@ -42,7 +42,7 @@ class Storage:
         given = self.given()
         if given.pop("layout", ANY_LAYOUT) != ANY_LAYOUT and not parse_blocked(self.layout):
             Layout(self.layout or "")
-        Spec((1,), **({"dtype": "uint8"} | given))  # raises for any other field that is wrong
+        Spec((1,), dtype=given.pop("dtype", "uint8"), **given)  # checks the other fields
         if self.dtype and kind(as_dtype(self.dtype)) not in "iu" and self.is_quantised:
             raise ArgumentError(f"a scale or a zero point is for integers, not {self.dtype}.")
 

@@ -88,14 +88,12 @@ def judge(pair: Pair, rules: Rules) -> Verdict:
     return Verdict(pair, comparison, standard, dtype, quantisation, measures, _fill(trial))
 
 
-def read_values(verdict: Verdict) -> tuple[Operand, Operand]:
-    """Return all the actual and the expected values, as they were judged."""
-    actual, expected = _actual(verdict.pair), verdict.pair.reference.values()
-    if isinstance(actual, np.ndarray) and (quantisation := verdict.quantisation) is not None:
-        actual = (
-            actual.view(verdict.dtype) - np.float32(quantisation.zero_point)
-        ) * quantisation.scale
-    return actual, expected
+def read_values(verdict: Verdict) -> tuple[NDArray, NDArray]:
+    """Return all the actual and the expected values of a dense pair, as they were judged."""
+    actual, expected = np.asarray(_actual(verdict.pair)), verdict.pair.reference.values()
+    if (quantisation := verdict.quantisation) is not None:
+        actual = (actual - np.float32(quantisation.zero_point)) * quantisation.scale
+    return actual, np.asarray(expected)
 
 
 def _actual(pair: Pair) -> Operand:
@@ -125,7 +123,7 @@ def _trial(actual: NDArray, expected: NDArray, storage: Storage) -> Trial:
     if not trial.is_aligned:  # until a layout is found, only the histograms correspond
         count = min(codes.size, wanted.size)
         codes, wanted = np.sort(codes[:count]), np.sort(wanted[:count])
-    if not storage.is_quantised and _are_plain(codes, wanted, trial.limits):
+    if not storage.is_quantised and _are_plain(codes, wanted):
         return trial
     if storage.scale is None:
         fitted = fit_quantisation(codes, wanted, trial.limits, storage.zero_point)
@@ -135,12 +133,10 @@ def _trial(actual: NDArray, expected: NDArray, storage: Storage) -> Trial:
     return replace(trial, quantisation=Quantisation(storage.scale, zero_point))
 
 
-def _are_plain(codes: NDArray, wanted: NDArray, limits: tuple[int, int]) -> bool:
+def _are_plain(codes: NDArray, wanted: NDArray) -> bool:
     """Whether integers stand for themselves, as pixels and labels do."""
-    whole = (wanted == wanted.round()).all() and limits[
-        0
-    ] <= wanted.min() <= wanted.max() <= limits[1]
-    return bool(whole and np.abs(np.sort(codes) - np.sort(wanted)).mean() <= wanted.std() / 4)
+    equal = (codes == wanted)[(codes != 0) | (wanted != 0)]
+    return bool((wanted == wanted.round()).all() and equal.sum() >= 0.9 * equal.size)
 
 
 def _settle_sign(pair: Pair, trial: Trial) -> tuple[Pair, Trial]:
@@ -151,9 +147,9 @@ def _settle_sign(pair: Pair, trial: Trial) -> tuple[Pair, Trial]:
         return pair, trial
     dtype = as_dtype(_OTHER_SIGN.get(spec.dtype.name, spec.dtype))
     rival = _trial(trial.actual.view(dtype), trial.expected, pair.storage)
-    if rival.quantisation is None or _misfit(rival, trial.sampled) > 4 * _misfit(
-        trial, trial.sampled
-    ):
+    theirs, ours = (_misfit(candidate, trial.sampled) for candidate in (rival, trial))
+    # Under a fault that moves values about, the errors of both are chance.
+    if rival.quantisation is None or theirs > 4 * ours or rival.unlikeness > 0.5:
         return pair, trial
     theirs, ours = (
         sum(_misfit(candidate, index) for index in slabs(trial.expected.shape))
@@ -175,8 +171,8 @@ def _misfit(trial: Trial, index: Index) -> float:
 def _noise(trial: Trial) -> Noise | None:
     """Return the noise of the coarsest precision that the values have been through."""
     if trial.quantisation is not None:
-        noise = code_noise(trial.actual.dtype, trial.quantisation.scale)
-        return _lowest(noise, float_noise(trial.expected.dtype))
+        of_codes = code_noise(trial.actual.dtype, trial.quantisation.scale)
+        return _lowest(of_codes, float_noise(trial.expected.dtype))
     noise = _coarsest(trial.actual.dtype, trial.expected.dtype)
     if noise is None or trial.actual.itemsize < 4 or not trial.actual.size * trial.expected.size:
         return noise
