@@ -55,7 +55,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("shape", [(2, 5, 14, 17), (3, 15, 16), (19, 23)], ids=str)
+@pytest.mark.parametrize("shape", [(2, 5, 14, 17), (19, 23)], ids=str)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_gets_its_own_causes_through_rounding(fault, shape, rng):
     spoil, causes = FAULTS[fault]

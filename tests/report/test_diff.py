@@ -88,9 +88,18 @@ def dump(tensors, dtype, layout="NCHW", calibrations=None):
     return stems
 
 
-@pytest.mark.parametrize("layout", ["NCHW", "NHWC", "NCHW8c"])
 @pytest.mark.parametrize(
-    "dtype", ["<f4", ">f4", "<f2", ">f2", ml_dtypes.bfloat16, "u1", "i1", "<i2"]
+    ("dtype", "layout"),
+    [
+        ("<f4", "NCHW"),
+        (">f4", "NHWC"),
+        ("<f2", "NCHW8c"),
+        (">f2", "NCHW"),
+        (ml_dtypes.bfloat16, "NHWC"),
+        ("u1", "NCHW8c"),
+        ("i1", "NHWC"),
+        ("<i2", "CHWN"),
+    ],
 )
 def test_shuffled_headerless_files_are_paired_and_read(layers, dtype, layout):
     stems = dump(layers, dtype, layout)

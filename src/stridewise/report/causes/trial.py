@@ -88,6 +88,8 @@ class Trial:
         if forgiving and self.quantisation is not None:
             (low, high), wanted = self.limits, widen(expected)
             beyond = np.where(wanted > actual, codes == high, codes == low)
+            if self.gain is not None:
+                beyond &= self.gain[index] > 0
             actual = np.where(beyond & np.isfinite(wanted), wanted, actual)
         return actual, expected
 

@@ -11,12 +11,13 @@ from stridewise.report.noise import Noise
 _STEEP_FALL, _RECOVERED = 12.0, 25.0  # dB
 _NEAR = 4  # tensors, within which a fault is expected to do its harm
 _SAME_FILL, _OTHER_FILL = 0.06, 0.18  # as logarithms of a ratio
+_LOCAL = (("border",), ("nonfinite",))
 _FIXED_RANGES = (1, 2, 6, 255)  # of sigmoid and softmax, tanh, ReLU6 and pixels
 
 
 def reconsider(verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
     """Return the verdicts as the run as a whole shows them."""
-    return _without_inherited_borders(_with_earlier_failure(verdicts, rules))
+    return _without_inherited_causes(_with_earlier_failure(verdicts, rules))
 
 
 def _with_earlier_failure(verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
@@ -58,10 +59,15 @@ def _rescaled(verdicts: list[Verdict], index: int, fails: bool, rules: Rules) ->
         return None
     storage = replace(verdict.pair.storage, scale=scale * factor, zero_point=zero_point)
     again = judge(verdict.pair._replace(storage=storage), rules)
-    if again.comparison.causes != ("scale",):
+    # Undoing the factor is what fitting did, so it explains a tensor that passed that way.
+    if not verdict.comparison and again.comparison.causes != ("scale",):
         return None
-    remark = "this takes its range to be calibrated to the reference, as the other tensors' are"
-    return _failed(again, remark)
+    hint = (
+        f"scaled by {factor:.3g}, if its range was calibrated as the other tensors' were: "
+        "check the quantisation's scale"
+    )
+    found = replace(again.comparison, ok=False, causes=("scale",), hints=(hint,))
+    return replace(again, comparison=found)
 
 
 def _usual(verdicts: list[Verdict], fewest: int, share: float) -> float | None:
@@ -106,23 +112,19 @@ def _fallen(verdicts: list[Verdict], index: int, end: int) -> Verdict | None:
     if min(since[:-1]) - since[-1] > level - since[0]:
         return None
     failing = verdicts[end].pair.reference.name
-    return _failed(verdict, f"the fall that ends in the failure of {failing} begins here")
+    hints = (f"the fall that ends in the failure of {failing} begins here",)
+    return replace(verdict, comparison=replace(verdict.comparison, ok=False, hints=hints))
 
 
-def _without_inherited_borders(verdicts: list[Verdict]) -> list[Verdict]:
-    """Take back "border" in the wake of a fault, where a wrong interior passes for 8-bit noise."""
+def _without_inherited_causes(verdicts: list[Verdict]) -> list[Verdict]:
+    """Take back local causes in the wake of a fault, where wrong values pass for 8-bit noise."""
     revised, level, in_wake = [], _RECOVERED, False
     for verdict in verdicts:
         found = verdict.comparison
-        if in_wake and found.causes == ("border",) and verdict.quantisation is not None:
+        if in_wake and found.causes in _LOCAL and verdict.quantisation is not None:
             verdict = replace(verdict, comparison=replace(found, causes=(), hints=()))
         revised.append(verdict)
         sqnr = found.sqnr or 0
         in_wake = not found or (in_wake and sqnr < level - 3)
         level = level if in_wake else min(sqnr, _RECOVERED)
     return revised
-
-
-def _failed(verdict: Verdict, remark: str) -> Verdict:
-    hints = (*verdict.comparison.hints, remark)
-    return replace(verdict, comparison=replace(verdict.comparison, ok=False, hints=hints))

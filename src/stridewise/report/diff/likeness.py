@@ -87,14 +87,14 @@ def sample_readings(data: NDArray, shape: Shape, specs: Sequence[Spec]) -> Rows:
     return Rows.of(np.stack(samples))
 
 
-def likeness(portrait: Portrait, readings: Rows, are_codes: NDArray) -> Likeness:
+def likeness(portrait: Portrait, readings: Rows, are_codes: NDArray, distort: bool) -> Likeness:
     """Compare a reference with a file's readings. Codes need not have the reference's magnitude."""
     plain, count = portrait.plain, readings.units.shape[1]
     correlation = np.einsum("ik,k", readings.units, plain.units[0])
     z = _fisher(correlation)
-    if count >= 32 and z.max() < 3:
-        distorted = np.einsum("ik,jk", readings.units.astype(np.float32), portrait.distorted).max(1)
-        z = np.maximum(z, _fisher(distorted.astype(float).clip(max=0.999)) - _DISTORTION)
+    if distort and count >= 32:
+        distorted = (readings.units @ portrait.distorted.T).max(1)
+        z = np.maximum(z, _fisher(distorted.clip(max=0.999)) - _DISTORTION)
     z = np.maximum(z, np.where(are_codes, 0, _fisher(-correlation) / 2 - _DISTORTION))
     z *= min(max(count - 2, 0) / 8, 1)  # any two values are correlated
 

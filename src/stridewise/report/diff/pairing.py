@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from stridewise.report.diff.dumps import Entry
 from stridewise.report.diff.likeness import Likeness, Portrait, Rows, likeness, sample_readings
 from stridewise.report.diff.manifest import Manifest
 from stridewise.report.diff.storage import Storage, is_free, readings
+
+_CLEAR = 3.0  # a score that takes a correlation of about 0.99
 
 
 class Pair(NamedTuple):
@@ -51,7 +54,7 @@ def pair_up(references: list[Entry], others: list[Entry], manifest: Manifest) ->
         storage = manifest.storage_of(reference.name)
         if not is_free(other, _shape(reference), storage):
             pairs[reference] = Pair(reference, other, by, None, storage)
-        elif found := list(scorer.options([reference], other, by)):
+        elif found := scorer.options([reference], other, by):
             options += found
         elif other.record is None:
             raise FormatError(_explain_size(reference, other, storage))
@@ -118,24 +121,29 @@ class _Scorer:
         self._manifest = manifest
         self._portraits: dict[Entry, Portrait] = {}
 
-    def options(
-        self, references: Sequence[Entry], other: Entry, by: str | None
-    ) -> Iterator[_Option]:
-        data = None
+    def options(self, references: Sequence[Entry], other: Entry, by: str | None) -> list[_Option]:
+        """Score a file against each reference that it could hold; harder, if none is like it."""
+        # `readings` gives one tuple for each shape and size, which is slow to hash: hence its id.
         sampled: dict[tuple[Shape, int], tuple[Rows, NDArray]] = {}
-        for reference in references:
-            storage, shape = self._manifest.storage_of(reference.name), _shape(reference)
-            specs = readings(other, reference, storage)
-            if not specs:
-                continue
-            if not prod(shape) or _is_sparse(reference) or _is_sparse(other):
-                alike = Likeness(np.zeros(len(specs)), np.zeros(len(specs), bool))
-            else:
-                data = other.bytes() if data is None else data
-                if (key := (shape, id(specs))) not in sampled:
-                    sampled[key] = sample_readings(data, shape, specs), _are_codes(specs, reference)
-                alike = likeness(self._portrait(reference), *sampled[key])
-            yield _Option(reference, other, by, storage, specs, alike)
+        data = cache(other.bytes)
+
+        def scored(distort: bool) -> Iterator[_Option]:
+            for reference in references:
+                storage, shape = self._manifest.storage_of(reference.name), _shape(reference)
+                if not (specs := readings(other, reference, storage)):
+                    continue
+                if not prod(shape) or _is_sparse(reference) or _is_sparse(other):
+                    alike = Likeness(np.zeros(len(specs)), np.zeros(len(specs), bool))
+                else:
+                    if (key := (shape, id(specs))) not in sampled:
+                        rows = sample_readings(data(), shape, specs)
+                        sampled[key] = rows, _are_codes(specs, reference)
+                    alike = likeness(self._portrait(reference), *sampled[key], distort)
+                yield _Option(reference, other, by, storage, specs, alike)
+
+        plain = list(scored(distort=False))
+        is_clear = any(option.likeness.scores.max() > _CLEAR for option in plain)
+        return plain if is_clear else list(scored(distort=True))
 
     def _portrait(self, reference: Entry) -> Portrait:
         if reference not in self._portraits:

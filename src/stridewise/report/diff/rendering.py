@@ -71,7 +71,7 @@ def _first_bad(verdict: Verdict, before: Verdict | None) -> Iterator[str]:
     if "layout" in comparison.causes and pair.spec is None:
         yield f"{indent}if that is intended, say so with --layout"
     if not comparison.causes and comparison.sqnr is not None:
-        yield f"{indent}{str(comparison).splitlines()[0]}, and no known cause explains it"
+        yield f"{indent}no known cause explains it (expected: {verdict.standard})"
         if pair.by == "size":
             yield f"{indent}only the size pairs these two, so the right file may be missing"
         if verdict.fill is not None:

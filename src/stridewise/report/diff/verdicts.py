@@ -75,7 +75,6 @@ def judge(pair: Pair, rules: Rules) -> Verdict:
 
     measures = Measures(trial.parts(), standard.tolerance)
     ok = standard.accepts(measures) or _only_clips(trial, measures, standard)
-    # A layout that was chosen to fit cannot be at fault.
     chosen = pair.spec is not None and pair.storage.layout_for(expected.shape) is None
     rearranging = not chosen or pair.storage.byte_order is not None
     if not ok:
@@ -84,6 +83,8 @@ def judge(pair: Pair, rules: Rules) -> Verdict:
         findings = explain_in_noise(trial, measures, standard, rearranging=rearranging)
     else:
         findings = ()
+    # A layout that was chosen to fit cannot be at fault.
+    findings = tuple(found for found in findings if not (chosen and found.cause == "layout"))
     comparison = conclude(ok and not findings, measures, expected.shape, standard, findings)
     return Verdict(pair, comparison, standard, dtype, quantisation, measures, _fill(trial))
 
@@ -196,7 +197,8 @@ def _standard(rules: Rules, noise: Noise | None) -> Standard:
     if rules.noise is not None:
         noise = replace(rules.noise, step=noise.step if noise else 0.0)
     if rules.min_sqnr is not None:
-        return replace(noise or Noise("", 0), name=f"{rules.min_sqnr:g} dB", floor=rules.min_sqnr)
+        name = f"{rules.min_sqnr:g} dB of"
+        return replace(noise or Noise(name, 0), name=name, floor=rules.min_sqnr)
     return noise or WithinTolerance(Tolerance())
 
 
@@ -212,7 +214,9 @@ def _fill(trial: Trial) -> Fill | None:
         return None
     scale, zero_point, _ = trial.quantisation
     fill = max(
-        Fill(float(end(trial.expected)) / scale / (code - zero_point), end(trial.actual) == code)
+        Fill(
+            float(end(trial.expected.real)) / scale / (code - zero_point), end(trial.actual) == code
+        )
         for end, code in zip((np.min, np.max), trial.limits, strict=True)
         if abs(code - zero_point) > 16
     )
