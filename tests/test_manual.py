@@ -1,32 +1,88 @@
+"""The manual's code runs and prints what is shown, and its links and names lead somewhere."""
+
 import re
+from functools import reduce
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+import stridewise as sw
+from stridewise.cli import app
+from tests.cuda.conftest import nvrtc, stand_in  # noqa: F401 (fixtures)
 from tests.runtime.children import run_python
 
 ROOT = Path(__file__).parent.parent
-# These pages need devices, whose own tests cover them.
-FOR_DEVICES = ("cuda.md", "devices.md")
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# tests/devices runs devices.md, and the other two have tests of their own below.
+RUN_APART = ("README.md", "cuda.md", "devices.md")
+
+
+def found_in(page, pattern):
+    return re.findall(pattern, page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
 def code_of(page):
-    return "\n".join(
-        re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    )
+    return "\n".join(found_in(page, r"^```python\n(.*?)^```"))
 
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_CODE = [page for page in PAGES if code_of(page) and page.name not in FOR_DEVICES]
+def each_of(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
-def test_the_code_on_a_page_runs(page, tmp_path):
-    code = f"{code_of(page)}\nprint('reached the end')"
-    assert run_python(code, cwd=tmp_path).endswith("reached the end")
+def run(code, folder):
+    printed = run_python(f"{code}\nprint('reached the end')", cwd=folder)
+    assert printed.endswith("reached the end")
+    return printed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_between_pages_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@each_of([page for page in PAGES if code_of(page) and page.name not in RUN_APART])
+def test_the_code_on_a_page_runs_and_prints_what_follows_it(page, tmp_path):
+    printed = run(code_of(page), tmp_path)
+    for shown in found_in(page, r"^```\n\n```text\n(.*?)^```"):
+        assert shown.strip() in printed
+
+
+def test_the_readme_runs_and_its_command_prints_what_is_shown(tmp_path, monkeypatch):
+    run(code_of(ROOT / "README.md"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    [(arguments, shown)] = found_in(ROOT / "README.md", r"^\$ stridewise (.*?)\n(.*?)^```")
+    assert CliRunner().invoke(app, arguments).output == shown
+
+
+def test_the_page_on_cuda_runs_on_the_stand_in(request):
+    setting = [
+        "from tests.cuda.stand_in import StandIn",
+        "from tests.cuda.test_sharing import Foreign",
+        f"surface = Foreign(StandIn({str(request.getfixturevalue('stand_in'))!r}))",
+        "frames, address, stream = sw.ones(3), surface.address, surface.stream",
+    ]
+    run("\n".join([*setting, code_of(ROOT / "docs" / "cuda.md"), "assert z.sum() == 9"]), ROOT)
+
+
+def anchors_of(page):
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8"))
+    headings = re.findall(r"(?m)^#+ (.*)", prose)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_of(PAGES)
+def test_links_lead_to_a_file_and_a_heading(page):
+    def is_broken(name, anchor):
+        target = page.parent / name if name else page
+        return not target.exists() or (anchor and anchor not in anchors_of(target))
+
+    links = found_in(page, r"\]\(([^):#]*)(?:#([^)]*))?\)")
+    assert [link for link in links if is_broken(*link)] == []
+
+
+def test_the_readme_links_to_every_page():
+    linked = found_in(ROOT / "README.md", r"^\| \[[^]]*\]\(docs/(\w+\.md)\)")
+    assert sorted(linked) == [page.name for page in PAGES[1:]]
+
+
+@each_of(PAGES)
+def test_the_names_on_a_page_exist(page):
+    modules = {"sw": sw, "F": sw.nn.functional}
+    for module, path in found_in(page, r"\b(sw|F)\.(\w+(?:\.\w+)*)"):
+        reduce(getattr, path.split("."), modules[module])

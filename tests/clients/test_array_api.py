@@ -25,6 +25,10 @@ XARRAY_KEEPING_LAYOUT = {
     "concat": lambda x: xr.concat([x, x], "n"),
     "where": lambda x: x.where(x > 0).fillna(1),
     "zeros_like": xr.zeros_like,
+    "shift": lambda x: x.shift(w=1),
+    "pad": lambda x: x.pad(w=(1, 2)),
+    "pad with the edge": lambda x: x.pad(h=(2, 0), mode="edge"),
+    "round": lambda x: x.round(1),
     "dask": lambda x: (2 * x.chunk(n=2)).compute(),
 }
 XARRAY = XARRAY_KEEPING_LAYOUT | {
@@ -38,6 +42,10 @@ XARRAY = XARRAY_KEEPING_LAYOUT | {
     "coarsen": lambda x: x.coarsen(w=2).mean(),
     "groupby": lambda x: x.groupby(x.n % 20).mean(),
     "reindex": lambda x: x.reindex(n=[10, 15]),
+    "dot": lambda x: x.dot(x, dim="c"),
+    "weighted": lambda x: x.weighted(abs(x)).mean("c"),
+    "quantile": lambda x: x.quantile(0.3, "w"),
+    "core dimensions": lambda x: xr.apply_ufunc(lambda v: v.sum(-1), x, input_core_dims=[["c"]]),
 }
 
 
@@ -75,3 +83,9 @@ def test_xarray(name, array):
     )
     assert_close(result, expected)
     assert name not in XARRAY_KEEPING_LAYOUT or result.layout == "NHWC"
+
+
+def test_xarray_rolls_and_differentiates_after_as_numpy(array):
+    ours, theirs = (xr.DataArray(x, dims=list("nchw")) for x in (stored(array, "NHWC"), array))
+    xr.testing.assert_allclose(ours.as_numpy().rolling(w=2).mean(), theirs.rolling(w=2).mean())
+    xr.testing.assert_allclose(ours.as_numpy().differentiate("w"), theirs.differentiate("w"))

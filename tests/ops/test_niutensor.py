@@ -129,7 +129,7 @@ OPERATORS = {
 
 @pytest.fixture(scope="module")
 def spellings(pytestconfig):
-    text = (pytestconfig.rootpath / "docs" / "operations.md").read_text()
+    text = (pytestconfig.rootpath / "docs" / "migrating.md").read_text()
     rows = text.split("| NiuTensor |")[1].split("\n\n")[0].splitlines()[2:]
     found = {}
     for _, names, code, *_ in (row.split("|") for row in rows):

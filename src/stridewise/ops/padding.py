@@ -19,6 +19,7 @@ def pad(
     """Add elements at both ends of each axis, keeping the layout.
 
     `pad_width` and `constant_values` are one number, a pair (before, after), or a pair to an axis.
+    `mode` is "constant", "edge", "reflect", "symmetric" or "wrap", as in NumPy.
     """
     x = as_tensor(x)
     if mode not in get_args(Mode):

@@ -48,7 +48,7 @@ def no_compile() -> Iterator[None]:
 
 
 def compile(function: Callable[Parameters, Result]) -> Compiled[Parameters, Result]:
-    """Return a function or Module that gives the same results through fused kernels.
+    """Return a function or Module that gives the same results, but for rounding, in fused kernels.
 
     It is traced once for each signature: the forms of its tensors, which of them alias or require
     gradients, its other arguments, and the variables that it reads. It may not branch on a tensor's
