@@ -93,8 +93,8 @@ def likeness(portrait: Portrait, readings: Rows, are_codes: NDArray, distort: bo
     correlation = np.einsum("ik,k", readings.units, plain.units[0])
     z = _fisher(correlation)
     if distort and count >= 32:
-        distorted = (readings.units @ portrait.distorted.T).max(1)
-        z = np.maximum(z, _fisher(distorted.clip(max=0.999)) - _DISTORTION)
+        distorted = np.einsum("ik,jk", readings.units.astype(np.float32), portrait.distorted).max(1)
+        z = np.maximum(z, _fisher(distorted.astype(float).clip(max=0.999)) - _DISTORTION)
     z = np.maximum(z, np.where(are_codes, 0, _fisher(-correlation) / 2 - _DISTORTION))
     z *= min(max(count - 2, 0) / 8, 1)  # any two values are correlated
 
