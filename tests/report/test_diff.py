@@ -395,3 +395,33 @@ def test_trouble_exits_with_2_and_says_what_is_wrong(layers, message):
     layers["layer1"].tofile("dev/layer1.raw")
     result = run("ref", "dev", *(TROUBLES[message]() or ()))
     assert result.exit_code == 2 and message in result.output
+
+
+def as_codes(path, values, scale):
+    np.clip(np.round(values / scale) + 128, 0, 255).astype(np.uint8).tofile(path)
+
+
+@pytest.mark.parametrize(
+    ("loudness", "causes"),
+    [([1, 1, 1, 1.6], []), ([2, 2.5, 2.5, 15], ["border"])],
+    ids=["a slightly louder edge", "a wrong edge beside loud noise"],
+)
+def test_uneven_noise_neither_makes_nor_hides_a_border(rng, loudness, causes):
+    expected, noise = rng.normal(size=(2, 1, 64, 14, 14))
+    noise[..., -4:] *= loudness
+    noise[..., 4:10, -1] *= 1.4
+    noise[..., (0, 1, 2, 3, 10, 11, 12, 13), -1] *= 0.6
+    np.save("ref/x.npy", expected.astype("f4"))
+    as_codes("dev/x.raw", expected + 0.05 * noise, 0.04)
+    assert report("ref", "dev")["tensors"][0]["causes"] == causes
+
+
+@pytest.mark.parametrize(("factor", "bad"), [(0.8, None), (1.3, "layer11")])
+def test_a_noisy_layer_may_shrink_but_not_grow(rng, factor, bad):
+    for number in range(12):
+        expected = rng.normal(size=(1, 16, 14, 14))
+        np.save(f"ref/layer{number}.npy", expected.astype("f4"))
+        noisy = factor * (0.96 * expected + 0.28 * rng.normal(size=expected.shape))
+        actual = noisy if number == 11 else expected
+        as_codes(f"dev/layer{number}.raw", actual, np.abs(expected).max() / 127)
+    assert report("ref", "dev")["first_bad"] == bad

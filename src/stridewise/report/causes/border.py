@@ -10,8 +10,10 @@ from stridewise.report.pieces import slabs
 
 _WIDEST = 8
 _LONGEST_AXIS = 1 << 20
-# In squared error, over the median line's. Healthy lines of ResNet-18 stay under 3.
-_RAISED = 4.0
+# In squared error, over the median line's: of a line's middle, and of all of it. Whole lines of a
+# healthy ResNet-18 stay under 3.
+_RAISED, _UNEVEN = 4.0, 3.0
+_TOWERING = 8.0  # an outermost line over every other
 
 
 def border(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
@@ -37,7 +39,10 @@ def border(trial: Trial, measures: Measures, standard: Standard) -> Finding | No
     if isinstance(standard, Noise) and standard.accepts(measures):
         # Noise, too, is uneven: where a picture has detail near an edge and none in its middle.
         thin = all(max(ends) <= max(shape[axis] // 8, 1) for axis, ends in widths.items())
-        lines = [line for line in lines if thin and _is_more_than_noise(line, inside, standard)]
+        wholes = [_profile(trial, axis, [])[0] for axis in widths]
+        plain = thin and any(whole.max() > _UNEVEN * np.median(whole) for whole in wholes)
+        plain |= any(whole.max() > _TOWERING * whole[1:-1].max() for whole in wholes)
+        lines = [line for line in lines if plain and _is_more_than_noise(line, inside, standard)]
     if not any(_is_wrong_all_along(line, inside) for line in lines):
         return None
     return Finding(

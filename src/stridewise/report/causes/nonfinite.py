@@ -52,7 +52,7 @@ def stuck_codes(trial: Trial, measures: Measures, standard: Standard) -> Finding
         return np.where(at_top & (actual > expected), expected, actual), expected
 
     rest = Measures(map(mended, slabs(trial.expected.shape)), standard.tolerance)
-    fewest = max(3 if standard.accepts(measures) else 1, saturated / 3)
+    fewest = max(2 if standard.accepts(measures) else 1, saturated / 3)
     if stuck < fewest or not standard.accepts(rest):
         return None
     counted = f"{stuck:,} of {measures.count:,}"

@@ -7,6 +7,7 @@ from statistics import median
 from stridewise.report.diff.verdicts import Rules, Verdict, judge
 from stridewise.report.measures import decibels
 from stridewise.report.noise import Noise
+from stridewise.report.quantisation import Quantisation
 
 _STEEP_FALL, _RECOVERED = 12.0, 25.0  # dB
 _NEAR = 4  # tensors, within which a fault is expected to do its harm
@@ -51,8 +52,10 @@ def _rescaled(verdicts: list[Verdict], index: int, fails: bool, rules: Rules) ->
     if usual is None:
         return None
     factor, (scale, zero_point, _) = verdict.fill.share / usual, verdict.quantisation
-    # A device that finds its own ranges takes them from its own extremes, which noise moves.
-    scatter = 3 * 10 ** (-(verdict.comparison.sqnr or 0) / 20) * verdict.fill.is_reached
+    # Noise shrinks the signal of deep layers, and moves the extremes from which a device may find
+    # its own ranges. It adds little to a spread.
+    noise = 10 ** (-(verdict.comparison.sqnr or 0) / 20)
+    scatter = 3 * noise if verdict.fill.is_touched else 1.5 * noise if factor < 1 else noise**2
     if abs(log(factor)) < max(_OTHER_FILL, scatter):
         return None
     if factor < 1 and not harms and _is_inherited(scale, earlier):
@@ -67,7 +70,8 @@ def _rescaled(verdicts: list[Verdict], index: int, fails: bool, rules: Rules) ->
         "check the quantisation's scale"
     )
     found = replace(again.comparison, ok=False, causes=("scale",), hints=(hint,))
-    return replace(again, comparison=found)
+    quantisation = Quantisation(scale * factor, zero_point, fitted=True)
+    return replace(again, comparison=found, quantisation=quantisation)
 
 
 def _usual(verdicts: list[Verdict], fewest: int, share: float) -> float | None:

@@ -44,7 +44,7 @@ class Fill(NamedTuple):
     """How the range of a fitted quantisation is used."""
 
     share: float  # of the range, that the reference takes
-    is_reached: bool  # whether some code is at the end of it
+    is_touched: bool  # whether only a code or two are at its end, as in a range found from the data
 
 
 @dataclass(frozen=True)
@@ -213,11 +213,10 @@ def _fill(trial: Trial) -> Fill | None:
     if trial.quantisation is None or not trial.is_fitted or trial.expected.size < 64:
         return None
     scale, zero_point, _ = trial.quantisation
-    fill = max(
-        Fill(
-            float(end(trial.expected.real)) / scale / (code - zero_point), end(trial.actual) == code
-        )
-        for end, code in zip((np.min, np.max), trial.limits, strict=True)
+    share, end = max(
+        (float(extreme(trial.expected.real)) / scale / (code - zero_point), code)
+        for extreme, code in zip((np.min, np.max), trial.limits, strict=True)
         if abs(code - zero_point) > 16
     )
-    return fill if 0 < fill.share < np.inf else None
+    at_end = sum(np.count_nonzero(trial.actual[part] == end) for part in slabs(trial.actual.shape))
+    return Fill(share, 0 < int(at_end) <= 2) if 0 < share < np.inf else None
