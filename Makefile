@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed-examples
 	$(BIN)/python examples/digits.py --output build/digits.safetensors
 
-classify: $(VENV)/.installed-examples
+classify: $(VENV)/.installed-photos
 	photos=$$($(BIN)/python -c 'import skimage.data; print(skimage.data.__path__[0])') && \
 	$(BIN)/python examples/classify.py "$$photos/chelsea.png" "$$photos/coffee.png"
 

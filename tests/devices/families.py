@@ -96,6 +96,10 @@ def softmax(device):
     return F.softmax(x, 1), F.log_softmax(x, 1)
 
 
+def scan(device):
+    return (sw.cumulative_sum(*operands(device, (3, 37, 5)), axis=1),)
+
+
 def gather(device):
     (x,) = operands(device, (5, 7))
     return (x[[4, -1, 0]],)
@@ -132,6 +136,6 @@ FAMILIES = {
     for family in (
         *(map_rows, map_tiles, reduce_by_group, reduce_by_item, contraction, deep_contraction),
         *(contraction_with_epilogue, masked_contraction, conv_backward, depthwise, pool, unpool),
-        *(softmax, gather, scatter, scatter_add, random, user_kernel),
+        *(softmax, scan, gather, scatter, scatter_add, random, user_kernel),
     )
 }

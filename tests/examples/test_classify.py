@@ -76,7 +76,7 @@ def test_a_bad_photo_is_reported_and_the_rest_are_classified(run, tmp_path, bad)
     ("option", "file", "words"),
     [
         ("--weights", "absent.npz", "No such file"),
-        ("--weights", "cat.png", "none of npy, npz, safetensors"),
+        ("--weights", "cat.png", "'fc.weight' is missing"),
         ("--weights", "other.npz", "'fc.weight' is missing"),
         ("--weights", "headless.npz", "missing: conv1.weight, bn1.weight"),
         ("--weights", "misshapen.npz", "fc.weight has shape (3, 2)"),

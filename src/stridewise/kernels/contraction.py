@@ -53,7 +53,10 @@ class Contraction(WithEpilogue):
         batch, rows, columns = out.shape[:rank], slice(rank, len(out.shape) - 1), out.shape[-1]
         is_wide = abs(self.panels.strides[-2]) > _LONGEST_UNPACKED_ROW
         runs, step, runs_per_block = _depth_runs(
-            a.shape[rows.stop :], a.strides[rows.stop :], bool(self.masks), is_wide
+            a.shape[rows.stop :],
+            a.strides[rows.stop :],
+            bool(self.masks),
+            self._depth_block(is_wide),
         )
         a = a.view((*out.shape[:-1], self.panels.shape[-2]), (*a.strides[: rows.stop], step))
 
@@ -83,13 +86,21 @@ class Contraction(WithEpilogue):
             plan.table(np.zeros(_DEPTH_BLOCK), a.dtype) if self.masks else None,
             plan.table(runs),
             runs_per_block,
-            *_choose_block(self.tile, sums_dtype, prod(batch), prod(row_shape), columns, is_wide),
+            *_choose_block(
+                self.tile, sums_dtype, prod(batch), prod(row_shape), a.shape[-1], columns, is_wide
+            ),
             work=out.size * a.shape[-1] // _MULTIPLY_ADDS_PER_WORK + out.size,
             tile=self.tile,
             is_packed=self.panels.strides[-2] == self.tile.columns,
             sums_dtype=sums_dtype,
             epilogue=self.epilogue.function,
         )
+
+    def _depth_block(self, is_wide: bool) -> int:
+        if is_wide:
+            return _SHALLOW_BLOCK if self.tile.rows > 2 else _SHALLOW_BLOCK // 2
+        # One panel leaves room in the cache for longer stretches of `a`, which memory prefers.
+        return _DEPTH_BLOCK * (3 if self.panels.shape[-3] == 1 and not self.masks else 1)
 
 
 def plan_contraction(
@@ -160,7 +171,7 @@ def _choose_tile(target: Target, dtype: DType, rows: int, columns: int) -> Tile:
 
 
 def _choose_block(
-    tile: Tile, dtype: DType, batches: int, rows: int, columns: int, is_wide: bool
+    tile: Tile, dtype: DType, batches: int, rows: int, depth: int, columns: int, is_wide: bool
 ) -> tuple[int, int]:
     """Return a task's rows and columns: as large as fits, while threads have enough to share."""
     tiles, panels = ceil_div(rows, tile.rows), ceil_div(columns, tile.columns)
@@ -174,7 +185,10 @@ def _choose_block(
     across = ceil_div(panels, max(most_columns // tile.columns, 1))
     while True:
         height, width = ceil_div(tiles, down) * tile.rows, ceil_div(panels, across) * tile.columns
-        if batches * down * across >= _ENOUGH_TASKS or height * width < 2 * _LEAST_BLOCK:
+        tasks, is_small = batches * down * across, height * width < 2 * _LEAST_BLOCK
+        # A second thread gains more on a deep product than its smaller block loses.
+        is_lonely = tasks == 1 and depth > _DEPTH_BLOCK and tiles * panels > 1
+        if tasks >= _ENOUGH_TASKS or (is_small and not is_lonely):
             return height, width
         if across < panels and (width >= height or down >= tiles):
             across *= 2
@@ -183,14 +197,14 @@ def _choose_block(
 
 
 def _depth_runs(
-    shape: Sequence[int], strides: Sequence[int], by_tap: bool, is_wide: bool
+    shape: Sequence[int], strides: Sequence[int], by_tap: bool, block: int
 ) -> tuple[NDArray, int, int]:
     """Return the table of `Run`s, the stride within a run, and how many runs make a block."""
     if not by_tap:
         shape, (strides,) = merge_axes(tuple(shape), tuple(strides))
     *outer, (length, step) = zip(shape or (1,), strides or (1,), strict=True)
-    # Long strides crowd `a` into a few of the cache's sets.
-    block = _SHALLOW_BLOCK if is_wide else _DEPTH_BLOCK if abs(step) < 32 else _DEPTH_BLOCK // 6
+    if abs(step) >= 32:  # long strides crowd `a` into a few of the cache's sets
+        block = min(block, _DEPTH_BLOCK // 6)
     piece = ceil_div(length, ceil_div(length, block))
     starts = np.arange(0, length, piece)
     offsets = np.ravel(

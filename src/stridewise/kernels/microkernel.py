@@ -30,7 +30,7 @@ def choose_tile(target: Target, dtype: DType, columns: int) -> Tile:
     lanes = min(target.lanes(dtype), 1 << (columns - 1).bit_length())
     shapes = [(6, 4), (8, 3), (6, 2)] if target.vector_registers >= 32 else [(6, 2), (4, 3)]
     rows, vectors = min(
-        shapes if columns > lanes else [(10, 1)],
+        shapes if columns > lanes else [(8, 1)],
         # The first shape does a little better, which outweighs a little padding.
         key=lambda shape: -columns % (shape[1] * lanes) + (shape != shapes[0]) * columns // 32,
     )
