@@ -3,8 +3,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4
 
-.PHONY: demo classify test test-gpu lint benchmark
+.PHONY: demo classify test test-devices test-gpu lint benchmark
 
 demo: $(VENV)/.installed-examples
 	$(BIN)/python examples/digits.py --output build/digits.safetensors
@@ -14,7 +15,11 @@ classify: $(VENV)/.installed-photos
 	$(BIN)/python examples/classify.py "$$photos/chelsea.png" "$$photos/coffee.png"
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4
+	$(PYTEST) --ignore tests/devices --ignore tests/cuda
+
+# OpenCL on whatever device there is, such as PoCL, and CUDA on a stand-in driver.
+test-devices: $(VENV)/.installed-test $(VENV)/.installed-opencl $(VENV)/.installed-cuda
+	$(PYTEST) tests/devices tests/cuda
 
 # Needs an NVIDIA GPU. The first line fails without one, where the tests would only skip.
 test-gpu: $(VENV)/.installed-test $(VENV)/.installed-cuda

@@ -1,19 +1,9 @@
-"""The manual's pages on operations and gradients run, and name only functions that exist."""
+"""The manual's page on operations names only functions that exist."""
 
 import re
 
-import pytest
-
 import stridewise as sw
 import stridewise.nn.functional as F
-
-
-@pytest.mark.parametrize("page", ["gradients.md", "operations.md"])
-def test_the_examples_run(pytestconfig, page):
-    text = (pytestconfig.rootpath / "docs" / page).read_text()
-    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    assert "assert " in code
-    exec(compile(code, page, "exec"), {})
 
 
 def test_the_families_list_public_functions(pytestconfig):

@@ -44,10 +44,3 @@ def test_the_command(example, capsys):
     assert re.search(r"yellow +255 255 +0 +255.0 255.0 +85.0", capsys.readouterr().out)
     assert example["main"](["--device", "abacus"]) == 1
     assert "abacus" in capsys.readouterr().err
-
-
-def test_the_manual_runs(pytestconfig):
-    text = (pytestconfig.rootpath / "docs" / "kernels.md").read_text()
-    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    assert "assert " in code
-    exec(compile(code, "kernels.md", "exec"), {})

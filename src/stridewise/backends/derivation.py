@@ -1,5 +1,6 @@
 """Derived memory, such as packed weights, on any device."""
 
+import weakref
 from collections.abc import Sequence
 
 from stridewise.backends.buffer import Buffer
@@ -31,3 +32,25 @@ class Derivation:
             self._recipe.run((derived, *sources), (0, *starts))
             sources[0].keep_derived(key, contents, derived)
         return derived
+
+
+class Derivations:
+    """All of a program's, with one check that spares looking each up while nothing has changed."""
+
+    def __init__(self, memory: Sequence[Derived], device: Device) -> None:
+        self._each = [Derivation(derived, device) for derived in memory]
+        self._sources = sorted({slot for derived in memory for slot in derived.sources})
+        # What the sources were, and the results. The sources own those, and may drop them.
+        self._last: tuple[list[object], list[weakref.ref[Buffer]]] = ([], [])
+
+    def derive(self, buffers: Sequence[Buffer], offsets: Sequence[int]) -> list[Buffer]:
+        """Return them for a run's arguments."""
+        state = [buffers[i].contents() for i in self._sources] + [offsets[i] for i in self._sources]
+        last_state, references = self._last
+        if state == last_state and None not in state:
+            found = [buffer for reference in references if (buffer := reference())]
+            if len(found) == len(references):
+                return found
+        found = [derivation.derive(buffers, offsets) for derivation in self._each]
+        self._last = state, [*map(weakref.ref, found)]
+        return found

@@ -1,15 +1,15 @@
 """Depthwise convolution, where each result reads one channel, so vectors run across groups."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from stridewise.core.dtypes import NDArray
 from stridewise.ir.arrays import Array
-from stridewise.ir.builder import Builder
+from stridewise.ir.builder import Builder, Variable
 from stridewise.ir.casts import value_type
-from stridewise.ir.values import Value, ValueLike, multiply_add, select
+from stridewise.ir.values import Value, multiply_add, select
 from stridewise.kernels.elementwise import Function, plan_copy
 from stridewise.kernels.epilogue import WithEpilogue, biased
 from stridewise.kernels.gpu import windows as gpu
@@ -29,45 +29,57 @@ def depthwise(
     middle: Sequence[Value],
     *,
     window_width: int,
+    stride: int,
     epilogue: Function,
 ) -> None:
     """Emit `out` (N, OH, OW, M, G) from (N, OH, OW, KH, KW, G) and (M, KH, KW, G).
 
     `taps` has the range of taps that are in the image, for each row and for each column. The
-    `middle` columns have all, and are a multiple of `_PIXELS`; a `window_width` unrolls their taps.
+    `middle` columns have all, and are a multiple of `_PIXELS`. Their windows lie `stride` taps
+    apart, if that is not 0. An extra that is the same for all pixels is (M, G).
     """
     batch, height, width, multiplier, groups = out.shape
     real, narrow = value_type(patches.dtype), k.target.lanes(patches.dtype)
     (row_taps, column_taps), (start, stop) = taps, middle
 
-    def whole_window() -> Iterator[ValueLike]:
-        yield from range(window_width)
-
-    def part_of_window() -> Iterator[ValueLike]:
-        with k.loop(column_taps[x, 1], start=column_taps[x, 0]) as j:
-            yield j
-
-    def convolve(pixels: int, columns: Callable[[], Iterator[ValueLike]]) -> None:
-        for group, lanes in k.strips(groups, 2 * narrow, narrow):
+    def convolve(x: Value, pixels: int, slides: bool) -> None:
+        for group, lanes in k.strips(groups, narrow if slides else 2 * narrow, narrow):
             totals = [k.variable(0, real.vector(lanes)) for _ in range(pixels)]
             with k.loop(row_taps[y, 1], start=row_taps[y, 0]) as i:
-                for j in columns():
-                    weight = weights.load((m, i, j, group), lanes)
-                    for pixel, total in enumerate(totals):
-                        value = patches.starting_at(n, y, x, i, 0, group).load(
-                            (0, 0, pixel, 0, j, 0), lanes
-                        )
-                        total.value = multiply_add(value, weight, total.value)
+                _, _, along, _, across, step = patches.strides
+                line = patches.starting_at(n, y, x, i, 0, group).with_strides(along, across, step)
+                factors = weights.at(m, i).starting_at(0, group)
+                if slides:
+                    _slide(totals, line, factors, lanes, window_width, stride)
+                else:
+                    with k.loop(column_taps[x, 1], start=column_taps[x, 0]) as j:
+                        factor = factors.load((j, 0), lanes)
+                        for pixel, total in enumerate(totals):
+                            value = line.load((pixel, j, 0), lanes)
+                            total.value = multiply_add(value, factor, total.value)
+            shared = {e: e.load((m, group), lanes) for e in extras if len(e.shape) == 2}
             for pixel, total in enumerate(totals):
                 at = (n, y, x + pixel, m, group)
-                out.store(at, epilogue(total.value, *(extra.load(at, lanes) for extra in extras)))
+                loaded = [shared[e] if e in shared else e.load(at, lanes) for e in extras]
+                out.store(at, epilogue(total.value, *loaded))
 
     with k.parallel(batch, height, multiplier) as (n, y, m):
         with k.loop(stop, start=start, step=_PIXELS) as x:
-            convolve(_PIXELS, whole_window if window_width else part_of_window)
+            convolve(x, _PIXELS, slides=stride > 0)
         with k.loop(start + width - stop) as edge:
-            x = select(edge < start, edge, edge - start + stop)
-            convolve(1, part_of_window)
+            convolve(select(edge < start, edge, edge - start + stop), 1, slides=False)
+
+
+def _slide(
+    totals: Sequence[Variable], line: Array, factors: Array, lanes: int, width: int, stride: int
+) -> None:
+    """Emit one row of some neighbours' windows, loading once each pixel that they share."""
+    window = [factors.load((j, 0), lanes) for j in range(width)]
+    for position in range((len(totals) - 1) * stride + width):
+        value = line.load((0, position, 0), lanes)
+        for pixel, total in enumerate(totals):
+            if 0 <= (j := position - pixel * stride) < width:
+                total.value = multiply_add(value, window[j], total.value)
 
 
 @dataclass(frozen=True)
@@ -91,13 +103,20 @@ class Depthwise(WithEpilogue):
             plan.launch(gpu.depthwise, *operands, work=self.out.size, epilogue=function)
             return
         whole = np.flatnonzero(self.taps[1][:, 1] - self.taps[1][:, 0] == width)
+        pixel_step, _, tap_step, _ = self.patches.strides[2:]
+        slides = width <= _WIDEST_UNROLLED and tap_step and pixel_step in (tap_step, 2 * tap_step)
         start = int(whole[0]) if whole.size else 0
         plan.launch(
             depthwise,
-            *(*operands, [plan.table(ranges) for ranges in self.taps]),
+            *(
+                *operands[:3],
+                [x if any(x.strides[:3]) else x.permuted(3, 4) for x in extras],
+                [plan.table(ranges) for ranges in self.taps],
+            ),
             (start, start + whole.size // _PIXELS * _PIXELS),
             work=self.out.size * height * width // 2,
-            window_width=width if width <= _WIDEST_UNROLLED else 0,
+            window_width=width if slides else 0,
+            stride=pixel_step // tap_step if slides else 0,
             epilogue=function,
         )
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from stridewise.backends.buffer import Buffer, address_of
 from stridewise.backends.cpu.threads import caller
-from stridewise.backends.derivation import Derivation
+from stridewise.backends.derivation import Derivations
 from stridewise.kernels.plan import Derived, Plan, Table, Temporary
 
 if TYPE_CHECKING:
@@ -26,11 +26,11 @@ class CpuProgram:
         self._device = device
         self._plan = plan  # keeps the tables alive
         self._addresses = [address_of(m.values) if isinstance(m, Table) else 0 for m in plan.memory]
-        self._made_each_run = [
-            (slot, Derivation(memory, device) if isinstance(memory, Derived) else memory)
-            for slot, memory in enumerate(plan.memory, plan.argument_count)
-            if isinstance(memory, (Temporary, Derived))
-        ]
+        numbered = list(enumerate(plan.memory, plan.argument_count))
+        temporaries = {slot: m.nbytes for slot, m in numbered if isinstance(m, Temporary)}
+        derived = {slot: m for slot, m in numbered if isinstance(m, Derived)}
+        self._made_slots, self._temporary_bytes = [*temporaries, *derived], [*temporaries.values()]
+        self._derivations = Derivations([*derived.values()], device) if derived else None
         self._pack_slots = struct.Struct(f"{plan.argument_count + len(plan.memory)}Q").pack
         self._arguments = [array("q", launch.arguments) for launch in plan.launches]
         self._steps = array("q")
@@ -44,13 +44,11 @@ class CpuProgram:
         """Run the plan with each argument slot at a byte offset into a buffer."""
         slots = [buffer.address + offset for buffer, offset in zip(buffers, offsets, strict=True)]
         slots += self._addresses
-        in_use = []
-        for slot, memory in self._made_each_run:
-            if isinstance(memory, Temporary):
-                in_use.append(self._device.allocate(memory.nbytes))
-            else:
-                in_use.append(memory.derive(buffers, offsets))
-            slots[slot] = in_use[-1].address
+        made = [*map(self._device.allocate, self._temporary_bytes)]
+        if self._derivations:
+            made += self._derivations.derive(buffers, offsets)
+        for slot, buffer in zip(self._made_slots, made, strict=True):
+            slots[slot] = buffer.address
         steps = self._steps.buffer_info()[0]
         self._device.threads.run(
             steps, len(self._arguments), self._pack_slots(*slots), caller.workspace

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from operator import is_
 from typing import Any
 
@@ -161,12 +161,15 @@ class Trace:
         return result
 
 
-def _describe(inputs: Sequence[Tensor]) -> Hashable:
+def _describe(inputs: Sequence[Tensor]) -> object:
     """Return the inputs' forms, which of them require gradients, and which alias."""
     forms = tuple([x._form for x in inputs if x._buffer.holds_values])
-    recorded = tuple(
-        [(i, x.is_leaf) for i, x in enumerate(inputs) if x._buffer.tracked and x.requires_grad]
-    )
+    # `requires_grad` and `is_leaf`, without their calls: a model has hundreds of inputs.
+    bases = [x if x._base is None else tape.base_of(x) for x in inputs]
+    recorded = [
+        base._node and (base is x and base._node.backward is None)
+        for x, base in zip(inputs, bases, strict=True)
+    ]
     if len({x._buffer for x in inputs}) == len(inputs):
         return forms, recorded
     first_on: dict[object, int] = {}
