@@ -46,7 +46,7 @@ def _transform(kind: type[Fourier], x: TensorLike, n: int | None, axis: int, nor
 
 
 def _checked(norm: Norm | None) -> Norm:
-    if norm is not None and norm not in _OPPOSITE:
+    if norm is not None and norm not in tuple(_OPPOSITE):
         raise ArgumentError(f"norm must be one of {list(_OPPOSITE)}, not {norm!r}.")
     return norm or "backward"
 

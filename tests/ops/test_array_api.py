@@ -201,3 +201,10 @@ MATRIX = sw.ones((2, 3))
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_pythons_round_takes_one_number():
+    assert (round(sw.asarray([2.0, 3.0]).mean()), round(sw.asarray(0.126, sw.float64), 2)) == (
+        2,
+        0.13,
+    )

@@ -129,3 +129,10 @@ def test_unrelated_small_tensors_get_no_hint(rng):
     for _ in range(60):
         shape = rng.integers(2, 7, size=rng.integers(1, 5))
         assert sw.compare(rng.random(shape), rng.random(shape)).causes == (), shape
+
+
+def test_channels_in_blocks_are_a_layout(rng):
+    expected = rng.normal(size=(2, 8, 5, 3))
+    found = sw.compare(expected.reshape(2, 2, 4, 5, 3).transpose(0, 1, 3, 4, 2), expected)
+    assert (found.ok, found.causes) == (False, ("layout",))
+    assert "NCHW4c" in found.hints[0]

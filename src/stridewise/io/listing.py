@@ -157,12 +157,12 @@ def _explain_partial(record: Record) -> str:
     if record.nnz is not None:
         return (
             f"it is a partial dump, or cut short: it has {record.held} of at least {record.nnz} "
-            "entries. Pass partial=True to get those."
+            "entries. sw.load with partial=True gives those."
         )
     return (
         f"it is a partial dump, or cut short: it has {record.held} of the {prod(record.shape)} "
         f"values of shape {record.shape}, and where they start is not recorded. "
-        "Pass partial=True to get them, flat."
+        "sw.load with partial=True gives them, flat."
     )
 
 

@@ -445,6 +445,9 @@ class Tensor(NamedSizes):
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item(), ndigits)
+
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
             raise DTypeError(f"only an integer tensor with no axes is an index, not {self._form}.")

@@ -51,6 +51,10 @@ def layouts(trial: Trial) -> Iterator[Trial]:
     """Yield the trial with its axes permuted, or with its elements read in another order."""
     actual, shape = trial.actual, trial.expected.shape
     elements, wanted = _reshapeable(actual), _reshapeable(trial.expected)
+    if actual.ndim == 5 and len(shape) == 4 and actual.size <= _LARGEST_COPY:
+        planes = np.moveaxis(actual, -1, 2).reshape(shape)
+        detail = f"the channels are in blocks: it matches when read as NCHW{actual.shape[-1]}c"
+        yield trial.undoing("layout", detail, actual=planes)
     for order in axis_orders(shape):
         sizes = tuple(shape[axis] for axis in order)
         unmoved = order == tuple(range(len(shape)))
