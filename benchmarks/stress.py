@@ -47,18 +47,17 @@ _GROWING: list[tuple[Callable[[int], Workload], int]] = [
 
 
 def scaling(threads: int) -> Iterator[str]:
-    """Yield a table of time and memory at two sizes. Memory is the peak above that at size 1."""
-    yield "| Work | Time | At 10x | Ratio | Memory | At 10x | Ratio |"
+    """Yield a table of the time and the process's peak memory at two sizes."""
+    yield "| Work | Time | At 10x | Ratio | Peak memory | At 10x | Ratio |"
     yield "|---|---|---|---|---|---|---|"
     for make, size in _GROWING:
-        (_, floor), (seconds, peak), (seconds_10x, peak_10x) = (
-            _time_and_peak(make(count), threads) for count in (1, size, 10 * size)
+        (seconds, peak), (seconds_10x, peak_10x) = (
+            _time_and_peak(make(count), threads) for count in (size, 10 * size)
         )
-        memory, memory_10x = (peak - floor) / 2**20, (peak_10x - floor) / 2**20
-        growth = f"{memory_10x / memory:.1f}" if memory > 0 else ""
         yield (
             f"| {make(size).title} | {duration(seconds)} | {duration(seconds_10x)} "
-            f"| {seconds_10x / seconds:.1f} | {memory:.0f} MiB | {memory_10x:.0f} MiB | {growth} |"
+            f"| {seconds_10x / seconds:.1f} | {peak >> 20} MiB | {peak_10x >> 20} MiB "
+            f"| {peak_10x / peak:.1f} |"
         )
 
 

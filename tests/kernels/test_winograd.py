@@ -111,3 +111,16 @@ def test_the_switch_makes_whole_numbers_exact_again(rng, switched_back, compiled
     assert not np.array_equal(convolve(dense(x), dense(weight)), expected)
     sw.set_winograd(False)
     assert np.array_equal(convolve(dense(x), dense(weight)), expected)
+
+
+def test_large_transformed_weights_are_kept_only_once_they_are_used_again(rng, side):
+    x, weight, _ = (sw.asarray(a, copy=True) for a in operands(rng, (1, 160, 6, 6), 160))
+
+    def kept_bytes():
+        F.conv2d(x, weight)
+        return sum(buffer.nbytes for _, buffer in weight._buffer._derived.values() if buffer)
+
+    assert kept_bytes() == 0
+    assert kept_bytes() > 1.5 * weight.nbytes
+    weight += 1
+    assert kept_bytes() == 0

@@ -54,7 +54,7 @@ class Buffer:
     _address = 0
     _export: weakref.ref[Lease] | None = None
     _contents: object | None = None
-    _derived: dict[Hashable, tuple[list[object], Buffer]] | None = None
+    _derived: dict[Hashable, tuple[list[object], Buffer | None]] | None = None
 
     def __init__(self, memory: NDArray) -> None:
         self.memory = memory
@@ -136,9 +136,12 @@ class Buffer:
         """Remember something, such as packed weights, computed from this and other buffers."""
         if None in contents:
             return
-        kept = {**(self._derived or {}), key: (contents, derived)}
+        # What is large waits until it is wanted twice, as a weight in training never is.
+        is_large = derived.nbytes > max(_DERIVED_BYTES_FLOOR, 1.5 * self.nbytes)
+        is_new = (self._derived or {}).get(key, (None, None))[0] != contents
+        kept = {**(self._derived or {}), key: (contents, None if is_large and is_new else derived)}
         room = max(_DERIVED_BYTES_FLOOR, _DERIVED_BYTES_PER_BYTE * self.nbytes)
-        fits = sum(buffer.nbytes for _, buffer in kept.values()) <= room
+        fits = sum(buffer.nbytes for _, buffer in kept.values() if buffer) <= room
         self._derived = kept if fits else {key: kept[key]}
 
 

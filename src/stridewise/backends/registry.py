@@ -61,8 +61,8 @@ def _back_end(family: str) -> Any:
         return import_module(f"stridewise.backends.{family}.device")
     except ImportError as error:
         raise DeviceError(
-            f"{family} needs {error.name or error}. Install the `{family}` extra: in a clone of "
-            f'Stridewise, pip install ".[{family}]".'
+            f"{family} cannot import {error.name or error}. Install the `{family}` extra: in "
+            f'a clone of Stridewise, pip install ".[{family}]".'
         ) from None
 
 

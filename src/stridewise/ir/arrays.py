@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import TypeAlias
 
 from stridewise.core.dtypes import DType, bits_dtype
@@ -37,13 +39,19 @@ class Array:
         """Return how many elements from the origin the leading coordinates `at` lie."""
         coordinates = at if isinstance(at, Sequence) else (at,)
         strides = self.strides[: len(coordinates)]
-        steps = (as_index(i) * stride for i, stride in zip(coordinates, strides, strict=True))
-        return sum(steps, start=as_index(0))
+        # Leaving out what is known to be 0 or 1 spares much of the time to generate a kernel.
+        steps = [
+            i if stride == 1 else i * stride
+            for i, stride in zip(coordinates, strides, strict=True)
+            if i != 0 and stride != 0
+        ]
+        return as_index(reduce(add, steps) if steps else 0)
 
     def advanced(self, elements: ValueLike) -> Array:
         """Return the view whose origin lies some elements further on."""
-        distance = as_index(elements) * self.dtype.itemsize
-        return replace(self, pointer=Value("advance", POINTER, (self.pointer, distance)))
+        distance = as_index(elements * self.dtype.itemsize)
+        pointer = Value("advance", POINTER, (self.pointer, distance))
+        return type(self)(self.k, pointer, self.dtype, self.shape, self.strides)
 
     def at(self, *leading: ValueLike) -> Array:
         """Fix the leading axes and return the rest, as `x[i, j]` does in NumPy."""

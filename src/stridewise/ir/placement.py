@@ -56,8 +56,8 @@ class Placement(ABC, Generic[Name]):
         return self._placed[value][0]
 
     def _compute(self, value: Value) -> tuple[Name, int]:
-        names, depths = zip(*(self._placed[arg] for arg in self._operands(value)), strict=True)
-        depth, types = max(depths), tuple(arg.type for arg in value.args)
+        names, depths = zip(*map(self._placed.__getitem__, self._operands(value)), strict=True)
+        depth, types = max(depths), tuple([arg.type for arg in value.args])
         key, computed = (value.op, value.type, value.detail, names, types), self._computed[depth]
         if key not in computed:
             computed[key] = self._expression(value, names, self._blocks[depth])

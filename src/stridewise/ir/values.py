@@ -111,9 +111,11 @@ def as_index(value: ValueLike) -> Value:
 
 def _unify(operands: Sequence[ValueLike], lanes: int = 1) -> list[Value]:
     types = [operand.type for operand in operands if isinstance(operand, Value)] or [I64]
-    if len({type.vector(1) for type in types}) != 1:
-        raise TypeError(f"Operands of different types: {types}.")
-    common = types[0].vector(max(lanes, *(type.lanes for type in types)))
+    common = types[0]
+    if common.lanes < lanes or types.count(common) < len(types):
+        if any(type[:2] != common[:2] for type in types):
+            raise TypeError(f"Operands of different types: {types}.")
+        common = common.vector(max(lanes, *(type.lanes for type in types)))
     return [
         operand.spread(common.lanes) if isinstance(operand, Value) else constant(operand, common)
         for operand in operands
