@@ -33,8 +33,9 @@ INTERNAL = {
     sw.Error: {"add_context"},
 }
 PLUMBING = {
-    "__del__", "__get__", "__getstate__", "__init__", "__new__", "__reduce__", "__reduce_ex__",
-    "__repr__", "__setattr__", "__setstate__", "__sizeof__",
+    "__annotate__", "__annotate_func__", "__del__", "__get__", "__getstate__", "__init__",
+    "__new__", "__reduce__", "__reduce_ex__", "__repr__", "__setattr__", "__setstate__",
+    "__sizeof__",
 }  # fmt: skip
 NOT_CONSTRUCTED = {sw.Comparison, sw.Device, sw.Tensor, sw.sparse.SparseTensor}
 
