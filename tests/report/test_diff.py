@@ -425,3 +425,13 @@ def test_a_noisy_layer_may_shrink_but_not_grow(rng, factor, bad):
         actual = noisy if number == 11 else expected
         as_codes(f"dev/layer{number}.raw", actual, np.abs(expected).max() / 127)
     assert report("ref", "dev")["first_bad"] == bad
+
+
+def test_a_lone_tensor_of_pytorch_is_named_by_its_key_or_else_its_file(torch):
+    torch.save({"fc": {"bias": torch.arange(5.0)}}, "ref/a.pt")
+    torch.save(torch.arange(7.0), "ref/b.pt")
+    np.save("dev/fc.bias.npy", np.arange(5, dtype="f4"))
+    np.save("dev/b.npy", np.arange(7, dtype="f4"))
+    document = report("ref", "dev")
+    assert document["ok"]
+    assert [tensor["name"] for tensor in document["tensors"]] == ["fc.bias", "b"]

@@ -19,7 +19,7 @@ from stridewise.io.records import Record
 from stridewise.report.operands import Operand, as_operand
 
 _NEVER_TENSORS = (".html", ".ini", ".json", ".log", ".md", ".py", ".sh", ".toml", ".yaml", ".yml")
-_KEYED_FORMATS = ("npz", "safetensors", "niutensor", "pt")
+_KEYED_FORMATS = ("npz", "safetensors", "niutensor", "torch")
 _GENERATED_KEY = re.compile(r"arr_0|tensor")
 
 
