@@ -1,0 +1,41 @@
+"""Files that a release saved must always open. Add to `tests/saved`, and never rewrite it."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+
+V1 = Path(__file__).parent / "saved" / "v1"
+DENSE = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5) / 8
+SPARSE = np.array([[0, 1.5, 0, 0], [0, 0, 0, 0], [0, 0, 0, -2]], np.float32)
+
+
+def unpickle(path):
+    return pickle.loads(path.read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("name", "read"), [("tensors.safetensors", sw.load_all), ("objects.pickle", unpickle)]
+)
+def test_tensors_keep_their_values_layout_and_sparsity(name, read):
+    saved = read(V1 / name)
+    np.testing.assert_array_equal(saved["dense"].numpy(), DENSE, strict=True)
+    np.testing.assert_array_equal(saved["sparse"].to_dense().numpy(), SPARSE, strict=True)
+    assert saved["dense"].layout == sw.Layout("NHWC")
+    assert saved["sparse"].nnz == 2
+
+
+def test_text_keeps_its_shape_and_dtype():
+    np.testing.assert_array_equal(sw.load(V1 / "dense.txt").numpy(), DENSE, strict=True)
+
+
+def test_pickled_descriptions_and_networks():
+    saved = unpickle(V1 / "objects.pickle")
+    assert saved["spec"] == sw.Spec((2, 3, 4, 5), layout="NHWC")
+    assert saved["layout"] == sw.Layout("NHWC")
+    network = saved["network"]  # relu(a + 2 b + 0.5)
+    assert network([[1.0, 3.0], [-1.0, 0.0]]).tolist() == [[7.5], [0.0]]
+    assert [parameter.requires_grad for parameter in network.parameters()] == [True, True]
