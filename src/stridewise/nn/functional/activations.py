@@ -3,6 +3,7 @@
 from stridewise.core.dtypes import DTypeLike
 from stridewise.core.errors import ArgumentError
 from stridewise.core.shapes import as_axis
+from stridewise.nn.functional.arguments import check_choice
 from stridewise.ops import transcendental
 from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensor
@@ -36,8 +37,7 @@ def silu(input: TensorLike, inplace: bool = False) -> Tensor:
 
 def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
     """Weigh each element by the normal distribution function, or by its "tanh" approximation."""
-    if approximate not in ("none", "tanh"):
-        raise ArgumentError(f'gelu: approximate must be "none" or "tanh", not {approximate!r}.')
+    check_choice("gelu: approximate", approximate, ("none", "tanh"))
     return apply(
         activations.gelu if approximate == "none" else activations.tanh_gelu, as_tensor(input)
     )
