@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType
-from stridewise.ir.arrays import Array, local_array, workspace
+from stridewise.ir.arrays import WORKSPACE_BYTES, Array, local_array, workspace
 from stridewise.ir.builder import Builder, block_count, block_range, successor, unravel
 from stridewise.ir.casts import value_type
 from stridewise.ir.values import Value, as_index, lesser, select
@@ -60,6 +60,11 @@ def contraction(
     *batch, columns = out.shape
     batch, row_shape = batch[:-ROW_AXES], batch[-ROW_AXES:]
     rows = prod(row_shape[1:], start=row_shape[0])
+    # Whatever a planner asks for, a block fits the tables of rows, and its sums the workspace.
+    most_rows = MOST_ROWS // tile.rows * tile.rows
+    most_panels = WORKSPACE_BYTES // (most_rows * tile.columns * sums_dtype.itemsize)
+    block_rows = lesser(block_rows, most_rows)
+    block_columns = lesser(block_columns, most_panels * tile.columns)
     grid = (*batch, block_count(columns, block_columns), block_count(rows, block_rows))
     scratch = workspace(k, sums_dtype).with_strides(block_columns, 1)
 

@@ -10,7 +10,7 @@ import numpy as np
 from stridewise.core.dtypes import DType, NDArray, float32, float64
 from stridewise.core.strides import ceil_div, merge_axes
 from stridewise.ir.target import Target
-from stridewise.kernels.blocking import MOST_ROWS, ROW_AXES, SUMS_BYTES, contraction
+from stridewise.kernels.blocking import MOST_ROWS, ROW_AXES, SUMS_BYTES, Run, contraction
 from stridewise.kernels.elementwise import plan_copy, plan_zero
 from stridewise.kernels.epilogue import WithEpilogue, biased
 from stridewise.kernels.gpu import contraction as gpu
@@ -51,7 +51,8 @@ class Contraction(WithEpilogue):
             return
         out, a, rank = self.out, self.a, len(self.panels.shape) - 3
         batch, rows, columns = out.shape[:rank], slice(rank, len(out.shape) - 1), out.shape[-1]
-        is_wide = abs(self.panels.strides[-2]) > _LONGEST_UNPACKED_ROW
+        is_packed = self.panels.strides[-2] == self.tile.columns
+        is_wide = not is_packed and abs(self.panels.strides[-2]) > _LONGEST_UNPACKED_ROW
         runs, step, runs_per_block = _depth_runs(
             a.shape[rows.stop :],
             a.strides[rows.stop :],
@@ -75,6 +76,7 @@ class Contraction(WithEpilogue):
         )
         is_deep = a.dtype == float32 and len(runs) > runs_per_block * _MOST_BLOCKS_IN_FLOAT32
         sums_dtype = float64 if is_deep else a.dtype
+        longest_run = runs[:, Run._fields.index("length")].max()
         plan.launch(
             contraction,
             *(out, a, self.panels),
@@ -83,7 +85,7 @@ class Contraction(WithEpilogue):
                 x.view(row_shape, s)
                 for x, s in zip(self.masks, row_strides[len(batched) :], strict=True)
             ],
-            plan.table(np.zeros(_DEPTH_BLOCK), a.dtype) if self.masks else None,
+            plan.table(np.zeros(longest_run * step), a.dtype) if self.masks else None,
             plan.table(runs),
             runs_per_block,
             *_choose_block(
@@ -91,7 +93,7 @@ class Contraction(WithEpilogue):
             ),
             work=out.size * a.shape[-1] // _MULTIPLY_ADDS_PER_WORK + out.size,
             tile=self.tile,
-            is_packed=self.panels.strides[-2] == self.tile.columns,
+            is_packed=is_packed,
             sums_dtype=sums_dtype,
             epilogue=self.epilogue.function,
         )
