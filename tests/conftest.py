@@ -3,18 +3,30 @@
 import math
 import os
 import zlib
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from stridewise.tensors.calls import kernels_from
+from tests.checked import checked_build
+
+
+def pytest_addoption(parser):
+    parser.addoption("--checked", action="store_true", help="check every access of CPU kernels")
 
 
 def pytest_configure(config):
     # Set in the environment, so that child processes also leave the user's cache alone.
     folder = config.rootpath / ".pytest_cache" / "stridewise"
     os.environ.setdefault("STRIDEWISE_CACHE_DIR", str(folder))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def whole_run_checked(request):
+    with checked_build() if request.config.getoption("checked") else nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -55,4 +67,11 @@ def engine(request):
 def kernels():
     """Use generated kernels at every size."""
     with kernels_from(0):
+        yield
+
+
+@pytest.fixture
+def checked(kernels):
+    """Use generated kernels at every size, and check their every access."""
+    with checked_build():
         yield

@@ -9,6 +9,7 @@ from stridewise.backends.cpu.compiler import translate
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.cpu.render import render_kernel
 from stridewise.backends.cpu.targets import make_target
+from tests.checked import checked_build
 from tests.kernels import families
 from tests.kernels.families import FAMILIES
 
@@ -80,13 +81,9 @@ def test_masking_avx512_under_the_same_cpu_name_leaves_none_of_it(assemble, fami
     assert not re.findall(r"%zmm\d+|%k[0-7]|%[xy]mm(?:1[6-9]|[23]\d)", assembly)
 
 
-@pytest.mark.parametrize("vector_bytes", [64, 16], ids=["avx512", "neon"])
+@pytest.mark.parametrize("schedule", ["avx512", "neon"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_schedules_for_32_registers_of_other_widths_are_right(
-    kernels, rng, monkeypatch, family, vector_bytes
-):
-    # LLVM splits vectors that are wider than the host's, so any schedule runs anywhere.
-    target = CPU.target._replace(vector_bytes=vector_bytes, vector_registers=32)
-    monkeypatch.setattr(type(CPU), "target", target)
-    for result, check in family(rng):
-        check(result)
+def test_schedules_for_32_registers_are_right_and_in_bounds(kernels, rng, family, schedule):
+    with checked_build(schedule):
+        for result, check in family(rng):
+            check(result)

@@ -191,13 +191,14 @@ def kernels_from(work: float) -> Iterator[None]:
     global _kernel_work
     before, _kernel_work = _kernel_work, work
     try:
-        _forget_calls()
+        forget_calls()
         yield
     finally:
         _kernel_work = before
-        _forget_calls()
+        forget_calls()
 
 
-def _forget_calls() -> None:
+def forget_calls() -> None:
+    """Make every operation be planned afresh."""
     recent.clear()
     _older.clear()

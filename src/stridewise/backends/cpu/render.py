@@ -93,6 +93,8 @@ class _Function(Placement[str]):
                     self._close(f"br label {after}", f"{after[1:]}:")
                 case "leave_if":
                     self._continue_if(self.define(f"xor i1 {args[0]}, 1"), self._exits[-1])
+                case "return":
+                    self._write("ret void", f"{self._fresh_name()[1:]}:")
                 case _:
                     self.bind(statement.result, self._simple(statement, args))
 

@@ -1,0 +1,103 @@
+"""Running plans with checked kernels, a launch at a time, in place of the CPU's own programs."""
+
+import copy
+import ctypes
+from contextlib import contextmanager
+
+import pytest
+
+from stridewise.backends.buffer import Buffer
+from stridewise.backends.cpu.device import CPU
+from stridewise.backends.cpu.program import CpuProgram
+from stridewise.backends.derivation import Derivation
+from stridewise.kernels.plan import Derived, Plan, Table
+from stridewise.tensors.calls import forget_calls
+from stridewise.transforms.compiler.executable import Executable
+from tests.checked.instrument import STACK, WORKSPACE, CheckedKernel
+
+# The bytes in a vector, and the vector registers. LLVM splits vectors that are wider than the
+# host's, so any schedule runs anywhere.
+SCHEDULES = {"sse2": (16, 16), "avx2": (32, 16), "avx512": (64, 32), "neon": (16, 32)}
+
+_Report = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
+_runner_in_one_arena = Executable._native
+
+
+class Overrun(AssertionError):
+    """A kernel was about to reach outside the memory that a pointer came from."""
+
+
+@contextmanager
+def checked_build(schedule=None):
+    """Check the kernels of all that is planned inside, with the host's schedules or another's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(CPU, "load", CheckedProgram)
+        patch.setattr(Executable, "_native", _runner_with_arena_in_parts)
+        if schedule:
+            width, registers = SCHEDULES[schedule]
+            target = CPU.target._replace(vector_bytes=width, vector_registers=registers)
+            patch.setattr(type(CPU), "target", target)
+        forget_calls()
+        try:
+            yield
+        finally:
+            forget_calls()
+
+
+class CheckedProgram:
+    def __init__(self, plan):
+        self._plan = plan
+        kinds = [type(memory).__name__.lower() for memory in plan.memory]
+        self._kinds = ["operand"] * plan.argument_count + kinds
+        self._makers = [*map(_maker_of, plan.memory)]
+
+    def run(self, buffers, offsets):
+        made = [make(buffers, offsets) for make in self._makers]
+        for launch in self._plan.launches:
+            self._launch(launch, [*buffers, *made], [*offsets, *[0] * len(made)])
+
+    def _launch(self, launch, buffers, offsets):
+        faults, slots = [], [launch.arguments[i] for i in launch.pointers]
+        report = _Report(lambda *facts: faults.append(facts))
+        arguments = [*launch.arguments, ctypes.cast(report, ctypes.c_void_p).value]
+        for slot in slots:
+            arguments += buffers[slot].address, buffers[slot].nbytes
+        alone = Plan(self._plan.target, len(buffers))
+        alone.launches = [launch._replace(kernel=CheckedKernel(launch.kernel), arguments=arguments)]
+        CpuProgram(alone, CPU).run(buffers, offsets)
+        if faults:
+            number, nbytes, offset, width, writes = faults[0]
+            names = {i: f"pointer {i} ({self._kinds[slot]})" for i, slot in enumerate(slots)}
+            names |= {WORKSPACE: "the workspace", STACK: "scratch on the stack"}
+            raise Overrun(
+                f"{launch.kernel.generator.__name__} would {'write' if writes else 'read'} "
+                f"{width} bytes at offset {offset} of {names[number]}, which has {nbytes}."
+            )
+
+
+def _maker_of(memory):
+    """Return a function from a run's buffers and offsets to the buffer for a plan's own memory."""
+    if isinstance(memory, Derived):
+        return Derivation(memory, CPU).derive
+    if isinstance(memory, Table):
+        return lambda *run: Buffer(memory.values)
+    return lambda *run: CPU.allocate(memory.nbytes)
+
+
+def _runner_with_arena_in_parts(executable, launches):
+    """Make each temporary of a compiled call a buffer of its own, at its place in the arena."""
+    graph, plan, _, arena = executable._schedule
+    memory, apart = [*graph.memory, *plan.memory], copy.copy(executable)
+    # Negative indices reach the parts, which go after a run's other buffers.
+    indices = enumerate(arena.offsets, -len(arena.offsets))
+    apart._places = executable._places | {slot: (index, 0) for index, slot in indices}
+    runner = _runner_in_one_arena(apart, launches)
+
+    def run(buffers, offsets):
+        parts = []
+        for slot in arena.offsets:
+            index, start = executable._places[slot]
+            parts.append(Buffer(buffers[index].memory[start : start + memory[slot].nbytes]))
+        runner([*buffers, *parts], [*offsets, *[0] * len(parts)])
+
+    return run if executable._device is CPU else _runner_in_one_arena(executable, launches)
