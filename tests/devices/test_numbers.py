@@ -1,5 +1,7 @@
 """Layouts, dtypes and sizes at which GPU kernels go wrong."""
 
+import operator
+
 import numpy as np
 import pytest
 
@@ -57,10 +59,10 @@ def test_casts_to_integers_saturate(device):
 
 
 @pytest.mark.parametrize("dtype", [sw.int8, sw.int16, sw.int32, sw.int64], ids=str)
-def test_integer_division_by_zero_and_overflow(device, dtype):
+def test_integer_division_that_overflows_wraps(device, dtype):
     least = int(np.iinfo(dtype).min)
-    a, b = (sw.asarray(x, dtype, device=device) for x in ([9, -7, least], [0, 2, -1]))
-    assert ((a // b).tolist(), (a % b).tolist()) == ([0, -4, least], [0, 1, 0])
+    a, b = (sw.asarray(x, dtype, device=device) for x in ([-7, least], [2, -1]))
+    assert ((a // b).tolist(), (a % b).tolist()) == ([-4, least], [1, 0])
 
 
 @pytest.mark.parametrize("length", [33, 70, 300])
@@ -114,3 +116,25 @@ def test_a_bad_index_raises_on_its_line_and_writes_nothing(device):
 def test_a_shape_mistake_raises_on_its_line(device):
     with pytest.raises(sw.ShapeError, match=r"(?s)\(2, 3\).*\(4,\)"):
         sw.ones((2, 3), device=device) + sw.ones(4, device=device)
+
+
+def test_python_numbers_keep_their_precision(device):
+    time, small = 1700000001.5, sw.full(3, 2.0**-10, dtype=sw.float16, device=device)
+    assert (sw.zeros(1, dtype=sw.float64, device=device) - [time]).tolist() == [-time]
+    assert (small * 65536.0).tolist() == [64] * 3
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int64"])
+def test_an_integer_divided_by_zero_is_an_error(device, dtype):
+    x = sw.asarray([[7, 8, 9]], device=device)
+    good, bad = (sw.asarray(y, dtype, device=device) for y in ([1, 1, 1], [1, 0, 1]))
+    kernel = sw.kernel(lambda k, x, y: x[0, k.offset] // y[k.offset])
+    assert kernel(x, good).tolist() == x.tolist()
+    with pytest.raises(sw.DivisionError):
+        kernel(x, bad, out=x)
+    for function in (operator.ifloordiv, sw.compile(operator.ifloordiv)):
+        function(x, good)
+        for zero in (bad, sw.asarray(0)):
+            with pytest.raises(sw.DivisionError):
+                function(x, zero)
+        assert x.tolist() == [[7, 8, 9]]

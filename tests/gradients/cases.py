@@ -283,8 +283,8 @@ WITHOUT_GRADIENT = {
         "not_equal", "signbit", "IsIn",
     ],
     "the operands are integers": [
-        "Draw", "bitwise_and", "bitwise_invert", "bitwise_or", "bitwise_xor", "shift_left",
-        "shift_right",
+        "CheckDivisors", "Draw", "bitwise_and", "bitwise_invert", "bitwise_or", "bitwise_xor",
+        "shift_left", "shift_right",
     ],
     "the result is positions": ["ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions", "SearchSorted"],
     "it serves only where nothing is recorded": ["NormalizeRows"],

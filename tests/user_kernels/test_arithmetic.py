@@ -37,6 +37,8 @@ def all_pairs(first, second):
 def test_formulas_match_tensors(name, schedule):
     *dtypes, formula = FORMULAS[name]
     x, y = all_pairs(*dtypes)
+    if name == "integer division":
+        y[y == 0] = 1
     expected = formula(sw, x, y)
 
     def checked(k, a, b):

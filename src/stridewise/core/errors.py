@@ -38,6 +38,10 @@ class RangeError(Error, OverflowError, ValueError):
     """A Python number does not fit the dtype that it must take."""
 
 
+class DivisionError(Error, ZeroDivisionError):
+    """An integer was divided by zero."""
+
+
 class ReadOnlyError(Error, ValueError):
     """A read-only tensor was written to."""
 

@@ -1,10 +1,13 @@
 """Which dtype the result of mixed operands has."""
 
 from functools import cache, reduce
+from math import inf
+from typing import Any
 
 import numpy as np
 
 from stridewise.core import dtypes
+from stridewise.core.casting import cast_array
 from stridewise.core.dtypes import DType, kind
 from stridewise.core.errors import DTypeError
 
@@ -39,6 +42,30 @@ def scalar_dtype(scalar_kind: str, beside: DType) -> DType:
     if _RANK[scalar_kind] <= _RANK[kind(beside)]:
         return beside
     return promote(DEFAULTS[scalar_kind], beside)
+
+
+def as_compared(number: Any, dtype: DType) -> Any:
+    """Return the number that values of a float dtype are compared with.
+
+    It is rounded as a write would round it, so that `x.fill(0.1) == 0.1`. But a number beyond the
+    dtype's range stays as it is, or it would pass for zero or infinity.
+    """
+    if not is_within_range(number, dtype):
+        return number
+    return float(cast_array(np.array(float(number)), dtype))
+
+
+def is_within_range(number: Any, dtype: DType) -> bool:
+    """Whether a float dtype can hold a real number without making zero or infinity of it."""
+    least, greatest = _magnitudes(dtype)
+    size = abs(number.item() if isinstance(number, np.generic) else number)
+    return not (0 < size < least or greatest < size < inf)
+
+
+@cache
+def _magnitudes(dtype: DType) -> tuple[float, float]:
+    limits = dtypes.float_limits(dtype)
+    return float(limits.smallest_subnormal), float(limits.max)
 
 
 def keeps_kind(source: DType, destination: DType) -> bool:

@@ -6,7 +6,7 @@ from stridewise.core.shapes import as_integer
 from stridewise.ops.joining import roll
 from stridewise.ops.linear_algebra import vectors_last
 from stridewise.ops.manipulation import moveaxis
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors, unrounded
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.views import Diagonal
 from stridewise.tensors.tensor import Tensor
@@ -14,7 +14,7 @@ from stridewise.tensors.tensor import Tensor
 
 def outer(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Return the matrix of all products of two vectors' elements."""
-    a, b = as_tensor(x1), as_tensor(x2)
+    a, b = as_tensors(x1, x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ShapeError(f"outer needs two vectors, not shapes {a.shape} and {b.shape}.")
     return a[:, None] * b
@@ -38,4 +38,4 @@ def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:
 
 def trace(x: TensorLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """Return the sum of each matrix's diagonal."""
-    return diagonal(x, offset=offset).sum(-1, dtype=dtype)
+    return diagonal(x if dtype is None else unrounded(x), offset=offset).sum(-1, dtype=dtype)

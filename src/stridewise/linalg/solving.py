@@ -10,7 +10,7 @@ from stridewise.linalg.factorizations import svdvals
 from stridewise.ops.creation import eye
 from stridewise.ops.data_types import finfo
 from stridewise.ops.manipulation import broadcast_to
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives import matrices
 from stridewise.tensors.tensor import Tensor
@@ -25,7 +25,7 @@ class SlogdetResult(NamedTuple):
 
 def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Return the `y` for which `x1 @ y == x2`, where `x2` is one vector or a stack of matrices."""
-    a, b = as_tensor(x1), as_tensor(x2)
+    a, b = as_tensors(x1, x2)
     if b.ndim == 1:
         return apply(matrices.Solve(), a, b[:, None])[..., 0]
     return apply(matrices.Solve(), a, b)

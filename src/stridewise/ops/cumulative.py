@@ -7,7 +7,7 @@ from stridewise.ops.creation import full
 from stridewise.ops.joining import concat
 from stridewise.ops.manipulation import broadcast_to
 from stridewise.ops.operands import as_operands
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensor, unrounded
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.scans import RunningProduct, RunningSum
 from stridewise.tensors.tensor import Tensor
@@ -22,7 +22,7 @@ def cumulative_sum(
     include_initial: bool = False,
 ) -> Tensor:
     """Return the running sums, as accurate as `sum`. `include_initial` puts a zero first."""
-    return _scan(RunningSum, as_tensor(x), axis, dtype, include_initial)
+    return _scan(RunningSum, x, axis, dtype, include_initial)
 
 
 def cumulative_prod(
@@ -34,16 +34,17 @@ def cumulative_prod(
     include_initial: bool = False,
 ) -> Tensor:
     """Return the running products. `include_initial` puts a one first."""
-    return _scan(RunningProduct, as_tensor(x), axis, dtype, include_initial)
+    return _scan(RunningProduct, x, axis, dtype, include_initial)
 
 
 def _scan(
     kind: type[RunningSum],
-    x: Tensor,
+    given: TensorLike,
     axis: int | None,
     dtype: DTypeLike | None,
     include_initial: bool,
 ) -> Tensor:
+    x = as_tensor(given) if dtype is None else unrounded(given)
     if axis is None and x.ndim > 1:
         raise AxisError(f"{kind.name} needs an axis for shape {x.shape}.")
     x = x if x.ndim else x[None]
@@ -65,14 +66,12 @@ def diff(
     append: TensorLike | None = None,
 ) -> Tensor:
     """Return the `n`th differences of neighbours, after joining `prepend` and `append` to `x`."""
-    x = as_tensor(x)
+    x, *ends = as_operands(x, *(end for end in (prepend, append) if end is not None))
     axis = as_axis(axis, x.ndim)
     if as_integer(n, "n") < 0:
         raise ArgumentError(f"diff: n must not be negative, but it is {n}.")
-    before, after = (
-        [] if end is None else [_as_slice(as_operands(x, end)[1], x, axis)]
-        for end in (prepend, append)
-    )
+    slices = [_as_slice(end, x, axis) for end in ends]
+    before, after = ([], slices) if prepend is None else (slices[:1], slices[1:])
     result = concat([*before, x, *after], axis).to(layout=x.layout) if before or after else x
     for _ in range(min(n, result.shape[axis])):
         later, earlier = (result[(*(slice(None),) * axis, s)] for s in (slice(1, None), slice(-1)))

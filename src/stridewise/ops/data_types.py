@@ -8,7 +8,12 @@ from stridewise.backends.registry import DeviceLike
 from stridewise.core import dtypes, promotion
 from stridewise.core.dtypes import DType, DTypeLike, as_dtype
 from stridewise.core.errors import ArgumentError, DTypeError
-from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor, scalar_kind
+from stridewise.tensors.coercion import (
+    Scalar,
+    TensorLike,
+    scalar_kind,
+    unrounded,
+)
 from stridewise.tensors.tensor import Tensor
 
 Kind: TypeAlias = DTypeLike | tuple[DTypeLike, ...]
@@ -48,7 +53,7 @@ def astype(
     x: TensorLike, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None
 ) -> Tensor:
     """Cast, keeping the layout. Floats saturate when they become integers, and NaN gives 0."""
-    return as_tensor(x).to(device, dtype=as_dtype(dtype), copy=copy)
+    return unrounded(x).to(device, dtype=as_dtype(dtype), copy=copy)
 
 
 def result_type(*arrays_and_dtypes: Tensor | DTypeLike | Scalar) -> DType:

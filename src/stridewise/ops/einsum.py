@@ -12,7 +12,7 @@ from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.promotion import promote
 from stridewise.ops.linear_algebra import grouped
 from stridewise.ops.manipulation import moveaxis, permute_dims
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensors
 from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.primitives.views import Diagonal
 from stridewise.tensors.tensor import Tensor
@@ -35,7 +35,7 @@ def einsum(subscripts: str, /, *operands: TensorLike, out: Tensor | None = None)
 
     Operands are multiplied two at a time, taking first the pair that has the smallest result.
     """
-    tensors = [as_tensor(x) for x in operands]
+    tensors = as_tensors(*operands)
     inputs, output = _parse(subscripts, tensors)
     sizes = _sizes(subscripts, inputs)
     dtype = promote(*(x.dtype for x in tensors))

@@ -5,17 +5,23 @@ A result has the layout of its first operand with the result's shape, or else wi
 
 from math import inf
 
+import numpy as np
+
 from stridewise.core.dtypes import kind
 from stridewise.core.promotion import floating, promote
 from stridewise.core.shapes import as_integer
 from stridewise.ops.logic import isinf
 from stridewise.ops.operands import as_operands, binary, unary
 from stridewise.ops.searching import where
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind
 from stridewise.tensors.devices import widest_float
 from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.primitives import arithmetic
+from stridewise.tensors.primitives.divisors import CheckDivisors, division_by_zero
+from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.tensor import Tensor
+
+_CHECKS = {p: CheckDivisors(p.name) for p in (arithmetic.floor_divide, arithmetic.remainder)}
 
 
 def add(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
@@ -35,17 +41,33 @@ def multiply(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) ->
 
 def divide(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """Return `x1 / x2`. Integers give float32."""
-    return apply(arithmetic.divide, *as_operands(x1, x2, widen=floating), out=out)
+    return binary(arithmetic.divide, x1, x2, out, floating)
 
 
 def floor_divide(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return `x1 // x2`. An integer divided by zero gives 0."""
-    return binary(arithmetic.floor_divide, x1, x2, out)
+    """Return `x1 // x2`. Dividing an integer by zero is a `DivisionError`."""
+    return _divide_whole(arithmetic.floor_divide, x1, x2, out)
 
 
 def remainder(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return `x1 % x2`, which has the sign of `x2`."""
-    return binary(arithmetic.remainder, x1, x2, out)
+    """Return `x1 % x2`, which has the sign of `x2`. An integer's by zero is a `DivisionError`."""
+    return _divide_whole(arithmetic.remainder, x1, x2, out)
+
+
+def _divide_whole(
+    primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor | None
+) -> Tensor:
+    """Apply a division that keeps integers whole, unless one of them is divided by zero."""
+    if scalar_kind(x2) and x2 != 0:
+        return binary(primitive, x1, x2, out)
+    a, b = (x1, x2) if type(x1) is type(x2) is Tensor else as_operands(x1, x2)
+    if not (a.size and a.dtype.kind in "biu" and b.dtype.kind in "biu"):
+        return binary(primitive, x1, x2, out)
+    if not isinstance(x2, (int, list, tuple)):
+        b = apply(_CHECKS[primitive], b)
+    elif not np.all(x2):  # Python's own data is the same at each call of a compiled function
+        raise division_by_zero(primitive.name)
+    return apply(primitive, a, b, out=out)
 
 
 def pow(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
@@ -154,7 +176,7 @@ def round(x: TensorLike, /, decimals: int = 0, *, out: Tensor | None = None) -> 
 
 def copysign(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """Return the magnitudes of `x1` with the signs of `x2`."""
-    return apply(arithmetic.copysign, *as_operands(x1, x2, widen=floating), out=out)
+    return binary(arithmetic.copysign, x1, x2, out, floating)
 
 
 def nextafter(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:

@@ -1,5 +1,6 @@
 """Gathering and scattering along an axis. A result of the same rank keeps the layout."""
 
+from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.errors import BoundsError, DTypeError, ShapeError
 from stridewise.core.promotion import keeps_kind
 from stridewise.core.shapes import as_axis
@@ -42,11 +43,12 @@ def scatter_add(x: TensorLike, indices: TensorLike, values: TensorLike, /, axis:
 
     Indices with a single axis pick whole slices, as in `take`.
     """
-    x = as_tensor(x)
-    positions = _as_positions(indices, x)
-    source, axis = as_operands(x, values)[1], as_axis(axis, x.ndim)
+    x, source = as_operands(x, values, widen=arithmetic_dtype)
+    positions, axis = _as_positions(indices, x), as_axis(axis, x.ndim)
     if not keeps_kind(source.dtype, x.dtype):
         raise DTypeError(f"scatter_add: cannot add values of {source.dtype} to {x.dtype}.")
+    if x.dtype != source.dtype == arithmetic_dtype(x.dtype):  # 16-bit sums round once
+        return scatter_add(x.to(dtype=source.dtype), positions, source, axis).to(dtype=x.dtype)
     source = source.to(x.device, dtype=x.dtype)
     if positions.ndim != 1:
         return apply(ScatterAdd(), x, source, *_coordinates(x, positions, axis))

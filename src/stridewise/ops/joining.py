@@ -17,7 +17,7 @@ from stridewise.ops.manipulation import (
     moveaxis,
     reshape,
 )
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.joining import Concat
 from stridewise.tensors.tensor import Tensor
@@ -25,7 +25,7 @@ from stridewise.tensors.tensor import Tensor
 
 def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
     """Join tensors along an axis, in the first one's layout; with None, flatten them first."""
-    parts = [as_tensor(x) if axis is not None else reshape(x, -1) for x in arrays]
+    parts = [x if axis is not None else reshape(x, -1) for x in as_tensors(*arrays)]
     if not parts:
         raise ArgumentError("there are no tensors to join.")
     return apply(Concat(as_axis(axis or 0, parts[0].ndim)), *parts)
@@ -33,7 +33,7 @@ def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
 
 def stack(arrays: Iterable[TensorLike], /, axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis."""
-    parts = [as_tensor(x) for x in arrays]
+    parts = as_tensors(*arrays)
     if len(shapes := {part.shape for part in parts}) > 1:
         raise ShapeError(f"stack needs one shape, not {sorted(shapes)}.")
     return concat([expand_dims(part, axis) for part in parts], axis)
@@ -101,7 +101,7 @@ def meshgrid(*arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple
         axes[:2] = reversed(axes[:2])
     lines = (
         reshape(x, [-1 if i == axis else 1 for i in range(len(axes))])
-        for x, axis in zip(arrays, axes, strict=True)
+        for x, axis in zip(as_tensors(*arrays), axes, strict=True)
     )
     return tuple(
         grid.to(layout=row_major(grid.ndim), copy=True) for grid in broadcast_arrays(*lines)

@@ -9,7 +9,7 @@ from stridewise.core.promotion import promote
 from stridewise.core.shapes import ShapeLike, as_axes, as_integer
 from stridewise.ops.elementwise import conj
 from stridewise.ops.manipulation import moveaxis, permute_dims
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.primitives import products
 from stridewise.tensors.tensor import Tensor
@@ -17,7 +17,7 @@ from stridewise.tensors.tensor import Tensor
 
 def matmul(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """Return `x1 @ x2`, row-major. Leading axes broadcast; a vector counts as a row or a column."""
-    a, b = as_tensor(x1), as_tensor(x2)
+    a, b = as_tensors(x1, x2)
     if a.ndim > 1 and b.ndim > 1:
         return apply(products.matmul, a, b, out=out)
     if a.ndim == 0 or b.ndim == 0:
@@ -41,7 +41,7 @@ def matrix_transpose(x: TensorLike, /) -> Tensor:
 
 def tensordot(x1: TensorLike, x2: TensorLike, /, axes: int | Sequence[ShapeLike] = 2) -> Tensor:
     """Sum products over two lists of axes, or over the last `axes` of `x1` and first of `x2`."""
-    a, b = as_tensor(x1), as_tensor(x2)
+    a, b = as_tensors(x1, x2)
     if not isinstance(axes, Sequence):
         count = as_integer(axes, "axes")
         if not 0 <= count <= min(a.ndim, b.ndim):
@@ -75,7 +75,7 @@ def vecdot(
 
 def vectors_last(x1: TensorLike, x2: TensorLike, axis: int, operation: str) -> list[Tensor]:
     """Return two stacks of vectors of one length, with the axis of the vectors moved last."""
-    a, b = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
+    a, b = (moveaxis(x, axis, -1) for x in as_tensors(x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ShapeError(
             f"{operation}: the vectors along axis {axis} have {a.shape[-1]} and {b.shape[-1]} "

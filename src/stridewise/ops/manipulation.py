@@ -9,7 +9,7 @@ from stridewise.core.layout import row_major
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_axes, as_axis, as_integers, as_shape
 from stridewise.core.strides import reshape_strides, span
 from stridewise.tensors.calls import recent, remember
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply, run
 from stridewise.tensors.primitives.views import Broadcast, Permute, Reshape, Restride
 from stridewise.tensors.tensor import Tensor
@@ -125,7 +125,7 @@ def broadcast_shapes(*given: ShapeLike) -> Shape:
 
 def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     """Return read-only views of the tensors, all of one shape."""
-    tensors = [as_tensor(x) for x in arrays]
+    tensors = as_tensors(*arrays)
     shape = shapes.broadcast_shapes(*(x.shape for x in tensors))
     return tuple(broadcast_to(x, shape) for x in tensors)
 

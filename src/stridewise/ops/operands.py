@@ -9,28 +9,26 @@ from stridewise.core.errors import RangeError
 from stridewise.tensors.coercion import (
     TensorLike,
     as_tensor,
+    as_tensors,
     operand_number,
     scalar_kind,
     scalar_tensor,
 )
 from stridewise.tensors.dispatch import apply
-from stridewise.tensors.primitives.elementwise import Elementwise
+from stridewise.tensors.primitives.elementwise import Elementwise, rounding_to
 from stridewise.tensors.tensor import Tensor
 
 
 def as_operands(*values: Any, widen: Callable[[DType], DType] | None = None) -> list[Tensor]:
     """Return tensors. Numbers take the dtype of the others, or what `widen` makes of that."""
     kinds = [None if type(value) is Tensor else scalar_kind(value) for value in values]
-    tensors = [
-        value if number else as_tensor(value) for value, number in zip(values, kinds, strict=True)
-    ]
-    strong = [x.dtype for x, number in zip(tensors, kinds, strict=True) if not number]
-    strong = strong or [promotion.DEFAULTS[number] for number in kinds if number]
-    beside = strong[0] if len(strong) == 1 else promotion.promote(*strong)
+    strong = as_tensors(*(x for x, number in zip(values, kinds, strict=True) if not number))
+    given = [x.dtype for x in strong] or [promotion.DEFAULTS[number] for number in kinds if number]
+    beside = given[0] if len(given) == 1 else promotion.promote(*given)
     beside = widen(beside) if widen else beside
     return [
-        scalar_tensor(x, promotion.scalar_dtype(number, beside)) if number else x
-        for x, number in zip(tensors, kinds, strict=True)
+        scalar_tensor(x, promotion.scalar_dtype(number, beside)) if number else strong.pop(0)
+        for x, number in zip(values, kinds, strict=True)
     ]
 
 
@@ -39,15 +37,28 @@ def unary(primitive: Elementwise, x: TensorLike, out: Tensor | None) -> Tensor:
     return apply(primitive, x if type(x) is Tensor else as_operands(x)[0], out=out)
 
 
-def binary(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor | None) -> Tensor:
-    """Apply a function of two operands."""
+def binary(
+    primitive: Elementwise,
+    x1: TensorLike,
+    x2: TensorLike,
+    out: Tensor | None,
+    widen: Callable[[DType], DType] | None = None,
+) -> Tensor:
+    """Apply a function of two operands. Beside 16-bit floats, a number enters as float32."""
     if type(x1) is Tensor:
         if type(x2) is Tensor:
             return apply(primitive, x1, x2, out=out)
         if type(x2) is float or type(x2) is int:
-            dtype = promotion.scalar_dtype("i" if type(x2) is int else "f", x1._form.dtype)
+            beside = widen(x1._form.dtype) if widen else x1._form.dtype
+            dtype = promotion.scalar_dtype("i" if type(x2) is int else "f", beside)
+            if dtype.itemsize == 2 and kind(dtype) == "f":
+                primitive, dtype = rounding_to(dtype, primitive), dtypes.float32
             return apply(primitive, x1, operand_number(x2, dtype), out=out)
-    return apply(primitive, *as_operands(x1, x2), out=out)
+    a, b = as_operands(x1, x2, widen=widen)
+    if a.itemsize == 2 and kind(a.dtype) == "f" and a.dtype == b.dtype:
+        primitive = rounding_to(a.dtype, primitive)
+        a, b = as_operands(x1, x2, widen=dtypes.arithmetic_dtype)
+    return apply(primitive, a, b, out=out)
 
 
 def compare(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor | None) -> Tensor:
@@ -56,19 +67,31 @@ def compare(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor 
 
 
 def comparable(x1: TensorLike, x2: TensorLike) -> list[Tensor]:
-    """Return tensors. Integers may be compared with any number, whether or not it fits them."""
-    if "f" in (scalar_kind(x1), scalar_kind(x2)):
-        return as_operands(x1, x2, widen=_exact_float)
+    """Return tensors. They may be compared with any number, whether or not it fits them."""
+    if scalar_kind(x2):
+        return _beside_number(as_operands(x1)[0] if scalar_kind(x1) else as_tensor(x1), x2)
+    if scalar_kind(x1):
+        return _beside_number(as_tensor(x2), x1)[::-1]
+    a, b = as_tensors(x1, x2)
+    if (a is x1 and b is x2) or not {a.dtype.kind, b.dtype.kind} & {"i", "u"}:
+        return [a, b]
+    return as_tensors(x1, x2, beside=dtypes.float64)
+
+
+def _beside_number(x: Tensor, number: Any) -> list[Tensor]:
+    """Floats meet a number as they would store it, unless it is beyond their range."""
+    dtype, number_kind = x.dtype, scalar_kind(number)
+    if kind(dtype) in "biu":
+        dtype = dtypes.float64 if number_kind in ("f", "c") else dtype
+    elif number_kind != "c" and not promotion.is_within_range(number, dtypes.real_dtype(dtype)):
+        fits = promotion.is_within_range(number, dtypes.float32)
+        dtype = dtypes.float32 if fits else dtypes.float64
     try:
-        return as_operands(x1, x2)
+        return [x, scalar_tensor(number, promotion.scalar_dtype(number_kind, dtype))]
     except RangeError:
-        if any(not scalar_kind(x) and kind(as_tensor(x).dtype) in "fc" for x in (x1, x2)):
+        if kind(dtype) in "fc":
             raise
-        return [_beyond_range(x) if scalar_kind(x) else as_tensor(x) for x in (x1, x2)]
-
-
-def _exact_float(dtype: DType) -> DType:
-    return dtype if kind(dtype) in "fc" else dtypes.float64
+        return [x, _beyond_range(number)]
 
 
 def _beyond_range(number: Any) -> Tensor:

@@ -7,7 +7,7 @@ from stridewise.core.dtypes import DTypeLike, as_dtype
 from stridewise.core.errors import ArgumentError
 from stridewise.core.shapes import Axes, as_axes, as_integers
 from stridewise.tensors.calls import recent, remember
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensor, unrounded
 from stridewise.tensors.dispatch import apply, deliver, run
 from stridewise.tensors.primitives import reductions
 from stridewise.tensors.tensor import Tensor
@@ -44,7 +44,7 @@ def _reduce_as(
     """Reduce with the input and the result both cast to `dtype`, if that is given."""
     if dtype is None:
         return reduce(kind, x, axis, keepdims, out, *options)
-    cast = as_tensor(x).to(dtype=as_dtype(dtype))
+    cast = unrounded(x).to(dtype=as_dtype(dtype))
     result = reduce(kind, cast, axis, keepdims, None, *options).to(dtype=dtype)
     return deliver(result, out, kind.name)
 

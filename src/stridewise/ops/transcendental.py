@@ -1,9 +1,8 @@
 """Exponentials, logarithms and trigonometry. Integers give float32, and angles are in radians."""
 
 from stridewise.core.promotion import floating
-from stridewise.ops.operands import as_operands, unary
+from stridewise.ops.operands import binary, unary
 from stridewise.tensors.coercion import TensorLike
-from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives import transcendental
 from stridewise.tensors.tensor import Tensor
 
@@ -40,7 +39,7 @@ def log10(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
 
 def logaddexp(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """Return `log(exp(x1) + exp(x2))`, without overflow."""
-    return apply(transcendental.logaddexp, *as_operands(x1, x2, widen=floating), out=out)
+    return binary(transcendental.logaddexp, x1, x2, out, floating)
 
 
 def sin(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
@@ -75,12 +74,12 @@ def atan(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
 
 def atan2(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """Return the angle of each point whose y is `x1` and whose x is `x2`."""
-    return apply(transcendental.atan2, *as_operands(x1, x2, widen=floating), out=out)
+    return binary(transcendental.atan2, x1, x2, out, floating)
 
 
 def hypot(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """Return `sqrt(x1**2 + x2**2)`, without overflow."""
-    return apply(transcendental.hypot, *as_operands(x1, x2, widen=floating), out=out)
+    return binary(transcendental.hypot, x1, x2, out, floating)
 
 
 def sinh(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:

@@ -97,7 +97,7 @@ def _matmul(a: Any, b: Any) -> Entries | Tensor:
     return matmul(*(x if isinstance(x, Entries) else as_tensor(x) for x in (a, b)))
 
 
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 BINARY: dict[str, Callable[[Operand, Operand], Entries | Tensor]] = {
     "multiply": _multiply,
@@ -105,7 +105,7 @@ BINARY: dict[str, Callable[[Operand, Operand], Entries | Tensor]] = {
     "matmul": _matmul,
     **{
         name: partial(_everywhere, name)
-        for name in ("add", "subtract", "power", "maximum", "minimum", *_COMPARISONS)
+        for name in ("add", "subtract", "power", "maximum", "minimum", *COMPARISONS)
     },
 }
 

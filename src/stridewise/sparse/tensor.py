@@ -14,11 +14,12 @@ from stridewise.backends.registry import DeviceLike
 from stridewise.core.dtypes import DType, DTypeLike
 from stridewise.core.errors import AxisError, BoundsError, DTypeError, ShapeError
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_axes, solve_shape
+from stridewise.ops.operands import comparable
 from stridewise.sparse import arithmetic, exchange, indexing, printing
 from stridewise.sparse.entries import Entries
 from stridewise.sparse.reductions import Reduction
 from stridewise.sparse.storage import Storage
-from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind
+from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors, scalar_kind
 from stridewise.tensors.dispatch import deliver
 from stridewise.tensors.making import values_of
 from stridewise.tensors.tensor import Tensor
@@ -388,7 +389,9 @@ def _combine(name: str, a: Any, b: Any) -> SparseOrDense:
         if isinstance(x, SparseTensor):
             operands.append(x._entries)
         elif isinstance(x, (Tensor, np.ndarray, list, tuple)):
-            operands.append(as_tensor(x))
+            other = b if x is a else a
+            convert = comparable if name in arithmetic.COMPARISONS else as_tensors
+            operands.append(convert(x, other.values)[0])
         elif scalar_kind(x):
             operands.append(x)
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from operator import is_
 from typing import Any, TypeAlias, Union
 
 import numpy as np
@@ -25,6 +26,8 @@ Scalar: TypeAlias = bool | int | float | complex | np.generic
 TensorLike: TypeAlias = Union["sw.Tensor", Scalar, NDArray, list[Any], tuple[Any, ...]]
 
 _PYTHON_KINDS: dict[type, str] = {bool: "b", int: "i", float: "f", complex: "c"}
+_PYTHON_DATA = (list, tuple, float, complex)  # what takes a default precision for want of its own
+_WIDER = {dtypes.float32: dtypes.float64, dtypes.complex64: dtypes.complex128}
 _scalar_forms: dict[DType, Form] = {}
 
 
@@ -72,6 +75,33 @@ def as_tensor(value: Any, dtype: DType | None = None) -> sw.Tensor:
     if array is None:
         return adopt_array(_from_python(value, dtype))
     return share_array(array) if can_share(array) else copy_array(array)
+
+
+def unrounded(value: Any) -> sw.Tensor:
+    """Return `as_tensor`, but with Python's floats in all their 64 bits, ready for a cast."""
+    x = as_tensor(value)
+    if x.dtype in _WIDER and isinstance(value, _PYTHON_DATA):
+        return as_tensor(value, _WIDER[x.dtype])
+    return x
+
+
+def as_tensors(*values: Any, beside: DType | None = None) -> list[sw.Tensor]:
+    """Return the operands of one operation, which may also compute in `beside`.
+
+    Python's floats keep their 64 bits if another operand has as many, and lists go to the device
+    of the others.
+    """
+    tensors = list(map(as_tensor, values))
+    if all(map(is_, tensors, values)):
+        return tensors
+    given = (*(x.dtype for x in tensors), *([] if beside is None else [beside]))
+    is_wide = any(dtype in _WIDER.values() for dtype in given)
+    gpu = next((x.device for x in tensors if x.device.is_gpu), None)
+    for position, value in enumerate(values):
+        if isinstance(value, _PYTHON_DATA):
+            x = unrounded(value) if is_wide else tensors[position]
+            tensors[position] = x.to(gpu) if gpu and x.ndim else x
+    return tensors
 
 
 def foreign_memory(value: Any) -> NDArray | sw.Tensor | None:

@@ -13,6 +13,7 @@ import numpy as np
 import stridewise as sw
 from stridewise.tensors.dispatch import deliver
 from stridewise.tensors.numpy_fallback import is_plain_array, run_on_views
+from stridewise.tensors.primitives.divisors import division_by_zero
 
 _RENAMED = {
     "absolute": "abs",
@@ -31,6 +32,7 @@ _RENAMED = {
     "rint": "round",
 }
 _NUMBERS = (int, float, complex)
+_DIVIDING_WHOLE = (np.floor_divide, np.remainder, np.fmod, np.divmod)
 
 
 def call(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
@@ -43,8 +45,32 @@ def call(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str,
             return ours(*inputs, out=out)
         if is_plain_array(np.empty(0, dtype)):
             return ours(*_cast(ufunc, inputs, dtype), out=out)
+    if ufunc in _DIVIDING_WHOLE and all(map(_is_operand, inputs[-1:])):
+        _check_divisors(ufunc, method, inputs, options)
     written = inputs[:1] if method == "at" else outs
     return run_on_views(ufunc.__name__, getattr(ufunc, method), inputs, options, written)
+
+
+def _check_divisors(
+    ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]
+) -> None:
+    """Refuse a division of integers by zero, of which NumPy would only warn after writing."""
+
+    def rehearse(*arrays: Any, **given: Any) -> None:
+        if method == "at":
+            arrays = (arrays[0].copy(), *arrays[1:])
+        if "out" in given or "where" in given:
+            given["out"] = (None,) * ufunc.nout
+        with np.errstate(all="ignore", divide="raise"):
+            getattr(ufunc, method)(*arrays, **given)
+
+    operands = inputs[::2] if method == "at" else inputs  # without the indices
+    dtypes = [x.dtype if hasattr(x, "dtype") else np.asarray(x).dtype for x in operands]
+    if all(np.dtype(dtype).kind in "biu" for dtype in (*dtypes, options.get("dtype") or int)):
+        try:
+            run_on_views(ufunc.__name__, rehearse, inputs, options, ())
+        except FloatingPointError:
+            raise division_by_zero(ufunc.__name__) from None
 
 
 @lru_cache(maxsize=512)

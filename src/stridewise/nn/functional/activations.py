@@ -6,7 +6,7 @@ from stridewise.core.shapes import as_axis
 from stridewise.nn.functional.arguments import check_choice
 from stridewise.ops import transcendental
 from stridewise.ops.searching import where
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensor, unrounded
 from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.primitives import activations
 from stridewise.tensors.primitives.softmax import Softmax
@@ -69,7 +69,7 @@ def log_softmax(
 def _softmax(
     input: TensorLike, dim: int | None, dtype: DTypeLike | None, logarithm: bool
 ) -> Tensor:
-    x = as_tensor(input) if dtype is None else as_tensor(input).to(dtype=dtype)
+    x = as_tensor(input) if dtype is None else unrounded(input).to(dtype=dtype)
     if x.ndim == 0:
         return _softmax(x[None], dim, None, logarithm)[0]
     if dim is None:  # PyTorch's choice: the channels, of a batch or of one sample

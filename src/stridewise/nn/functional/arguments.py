@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.promotion import floating
 from stridewise.core.shapes import as_integers
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitive import Primitive
 from stridewise.tensors.tensor import Tensor
@@ -55,4 +55,10 @@ def apply_to_images(primitive: Primitive, images: TensorLike, *others: Tensor) -
 
 def present(*optional: TensorLike | None) -> list[Tensor]:
     """Return those of the operands that were given, as tensors."""
-    return [as_tensor(x) for x in optional if x is not None]
+    return as_tensors(*(x for x in optional if x is not None))
+
+
+def together(*optional: TensorLike | None) -> list[Any]:
+    """Return the operands of one operation as tensors, with None for each that was not given."""
+    tensors = present(*optional)
+    return [None if x is None else tensors.pop(0) for x in optional]

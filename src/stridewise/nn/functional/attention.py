@@ -7,11 +7,11 @@ from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.promotion import floating, promote
 from stridewise.core.shapes import Shape
 from stridewise.nn.functional.activations import softmax
-from stridewise.nn.functional.arguments import check_fraction, widened
+from stridewise.nn.functional.arguments import check_fraction, present, widened
 from stridewise.nn.functional.noise import dropout
 from stridewise.ops.creation import arange
 from stridewise.ops.searching import where
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike
 from stridewise.tensors.tensor import Tensor
 
 
@@ -30,7 +30,7 @@ def scaled_dot_product_attention(
     A query that is allowed no key gives zeros. `is_causal` allows query i the keys 0 to i.
     `scale` defaults to 1 / sqrt(E).
     """
-    q, k, v = as_tensor(query), as_tensor(key), as_tensor(value)
+    q, k, v, *masks = present(query, key, value, attn_mask)
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
         raise ShapeError(
             "attention: query, key and value must be (..., L, E), (..., S, E) and (..., S, V), "
@@ -47,7 +47,7 @@ def scaled_dot_product_attention(
     if attn_mask is None:
         mixed = dropout(softmax(scores, -1), dropout_p) @ v
     else:
-        bias = _as_bias(as_tensor(attn_mask), scores.shape).to(dtype=scores.dtype)
+        bias = _as_bias(masks[0], scores.shape).to(dtype=scores.dtype)
         # The softmax of nothing but -inf is NaN, which would spread through every gradient.
         blind = (bias == -math.inf).all(-1, keepdims=True)
         weights = softmax(scores + where(blind, 0, bias), -1)

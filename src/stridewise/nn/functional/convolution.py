@@ -6,7 +6,7 @@ from stridewise.core.promotion import floating, promote
 from stridewise.core.shapes import as_integer, as_integers
 from stridewise.core.windows import Padding, Window
 from stridewise.nn.functional.arguments import Pair, apply_to_images, as_pair, present
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.modes import settings
@@ -27,7 +27,8 @@ def conv2d(
 
     `padding` adds zeros on both sides, or is "valid" or "same".
     """
-    weight = _checked_weight(weight, groups, "conv2d")
+    x, weight, *biases = present(input, weight, bias)
+    _check_weight(weight, groups, "conv2d")
     sizes, strides, dilations = (
         weight.shape[2:],
         as_pair(stride, "stride"),
@@ -37,7 +38,7 @@ def conv2d(
         Window, sizes, strides, _paddings(padding, sizes, strides, dilations), dilations
     )
     return apply_to_images(
-        Conv2d(rows, columns, int(groups), settings.winograd), input, weight, *present(bias)
+        Conv2d(rows, columns, int(groups), settings.winograd), x, weight, *biases
     )
 
 
@@ -70,7 +71,7 @@ def conv1d(
     groups: int = 1,
 ) -> Tensor:
     """Cross-correlate (N, C, L) or (C, L) with a weight of shape (out, in / groups, length)."""
-    x, weight = as_tensor(input), as_tensor(weight)
+    x, weight, *_ = present(input, weight, bias)
     if x.ndim not in (2, 3) or weight.ndim != 3:
         raise ShapeError(
             f"conv1d: input must be (N, C, L) or (C, L), and weight (out, in, length), "
@@ -97,7 +98,8 @@ def conv_transpose2d(
     `weight` is (in, out / groups, height, width). `padding` is cut from both ends of the result,
     and `output_padding` is added to the far end.
     """
-    x, weight = as_tensor(input), _checked_weight(weight, groups, "conv_transpose2d")
+    x, weight, *biases = present(input, weight, bias)
+    _check_weight(weight, groups, "conv_transpose2d")
     if x.ndim == 3:
         return conv_transpose2d(
             x[None], weight, bias, stride, padding, output_padding, groups, dilation
@@ -115,7 +117,7 @@ def conv_transpose2d(
     primitive = ConvTranspose2d(rows, columns, int(groups), settings.winograd, image)
     if bias is None:
         return apply(primitive, x, weight)
-    if (bias := as_tensor(bias)).shape != image.shape[1:2]:
+    if (bias := biases[0]).shape != image.shape[1:2]:
         raise ShapeError(
             f"conv_transpose2d: bias must have shape {image.shape[1:2]}, not {bias.shape}."
         )
@@ -136,12 +138,10 @@ def _transposed_length(window: Window, count: int, extra: int) -> int:
     return length
 
 
-def _checked_weight(given: TensorLike, groups: int, operation: str) -> Tensor:
-    weight = as_tensor(given)
+def _check_weight(weight: Tensor, groups: int, operation: str) -> None:
     if weight.ndim != 4 or 0 in weight.shape[2:]:
         raise ShapeError(
             f"{operation}: weight must have 4 axes and a window, not shape {weight.shape}."
         )
     if as_integer(groups, "groups") < 1:
         raise ArgumentError(f"{operation}: groups must be at least 1, not {groups}.")
-    return weight

@@ -5,14 +5,14 @@ from stridewise.core.errors import ShapeError
 from stridewise.core.promotion import floating, promote
 from stridewise.core.shapes import as_integer
 from stridewise.nn.functional.activations import log_softmax
-from stridewise.nn.functional.arguments import check_choice, check_fraction, widened
+from stridewise.nn.functional.arguments import check_choice, check_fraction, present, widened
 from stridewise.nn.functional.indices import checked_indices
 from stridewise.ops.creation import arange
 from stridewise.ops.elementwise import square
 from stridewise.ops.indexing import take
 from stridewise.ops.manipulation import expand_dims
 from stridewise.ops.searching import where
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensors
 from stridewise.tensors.tensor import Tensor
 
 
@@ -31,7 +31,7 @@ def cross_entropy(
     shape. `weight` has a factor for each class. `reduction` is "mean", "sum" or "none".
     """
     check_fraction("cross_entropy: label_smoothing", label_smoothing)
-    x, goal = as_tensor(input), as_tensor(target)
+    x, goal, *_ = present(input, target, weight)
     axis, factors = _class_axis_and_factors(x, weight, "cross_entropy")
     logs = log_softmax(widened(x), axis)
     if goal.shape == x.shape and kind(goal.dtype) == "f":
@@ -55,17 +55,15 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Like `cross_entropy` with class indices, but `input` holds logarithms of probabilities."""
-    x = as_tensor(input)
+    x, goal, *_ = present(input, target, weight)
     axis, factors = _class_axis_and_factors(x, weight, "nll_loss")
-    loss = _class_loss(
-        widened(x), as_tensor(target), axis, factors, ignore_index, reduction, 0.0, "nll_loss"
-    )
+    loss = _class_loss(widened(x), goal, axis, factors, ignore_index, reduction, 0.0, "nll_loss")
     return loss.to(dtype=floating(x.dtype))
 
 
 def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
     """Return the squared differences of two tensors of one shape: "mean", "sum" or "none"."""
-    x, goal = as_tensor(input), as_tensor(target)
+    x, goal = as_tensors(input, target)
     if x.shape != goal.shape:
         raise ShapeError(
             f"mse_loss: input has shape {x.shape}, but target has {goal.shape}.\n"
@@ -83,7 +81,7 @@ def _class_axis_and_factors(
         raise ShapeError(f"{operation}: input must be (C) or (N, C, ...), not {x.shape}.")
     if weight is None:
         return axis, None
-    factors = as_tensor(weight, floating(x.dtype))
+    factors = as_tensors(weight, x)[0]
     if factors.shape != (x.shape[axis],):
         raise ShapeError(
             f"{operation}: weight must have shape {(x.shape[axis],)}, not {factors.shape}."

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from stridewise.core.dtypes import float32
-from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.promotion import floating
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_integer, as_shape
-from stridewise.nn.functional.arguments import widened
+from stridewise.nn.functional.arguments import together, widened
 from stridewise.ops.elementwise import sqrt, square
 from stridewise.ops.manipulation import broadcast_to
 from stridewise.ops.searching import where
@@ -33,7 +33,11 @@ def batch_norm(
 
     With `training`, the batch's own statistics are used, and the running ones move towards them.
     """
-    x = as_tensor(input)
+    if training and any(isinstance(given, list | tuple) for given in (running_mean, running_var)):
+        raise DTypeError("batch_norm: training updates the running statistics, so give tensors.")
+    x, running_mean, running_var, weight, bias = together(
+        input, running_mean, running_var, weight, bias
+    )
     if x.ndim < 2:
         raise ShapeError(f"batch_norm: input must be (N, C, ...), not {x.shape}.")
     if training:
@@ -93,7 +97,8 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise over the last axes, which have `normalized_shape`, as do `weight` and `bias`."""
-    x, shape = as_tensor(input), as_shape(normalized_shape)
+    x, weight, bias = together(input, weight, bias)
+    shape = as_shape(normalized_shape)
     outer = x.ndim - len(shape)
     if outer < 0 or x.shape[outer:] != shape:
         raise ShapeError(f"layer_norm: input of shape {x.shape} does not end in {shape}.")
@@ -116,7 +121,8 @@ def group_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalise each group of channels in each sample of (N, C, ...), then scale and shift."""
-    x, groups = as_tensor(input), as_integer(num_groups, "num_groups")
+    x, weight, bias = together(input, weight, bias)
+    groups = as_integer(num_groups, "num_groups")
     if x.ndim < 2 or groups < 1 or x.shape[1] % groups:
         raise ShapeError(f"group_norm: shape {x.shape} has no {groups} equal groups of channels.")
     _check_shapes("group_norm", x.shape[1:2], weight=weight, bias=bias)

@@ -11,7 +11,7 @@ import numpy as np
 
 import stridewise as sw
 from stridewise.core.casting import cast_array
-from stridewise.core.dtypes import NDArray
+from stridewise.core.dtypes import NDArray, arithmetic_dtype
 from stridewise.core.errors import ArgumentError
 from stridewise.ir import arithmetic
 from stridewise.ir.values import Value, constant, library_call
@@ -55,6 +55,11 @@ def _across_the_radius(grad: sw.Tensor, x: sw.Tensor, out: sw.Tensor) -> sw.Tens
     """The gradient of a complex sign, which moves only along the unit circle."""
     along_radius = sw.multiply(sw.real(sw.multiply(grad, out)), sw.conj(out))
     return sw.divide(sw.subtract(grad, along_radius), sw.abs(sw.where(sw.equal(x, 0), 1, x)))
+
+
+def _like(grad: sw.Tensor, x: sw.Tensor) -> Any:
+    """Return an operand at the precision in which its operation computed."""
+    return x.to(dtype=arithmetic_dtype(grad.dtype))
 
 
 def _share_of_extreme(
@@ -102,10 +107,8 @@ power = Elementwise(
     _power,
     partial(library_call, "pow"),
     [
-        lambda grad, x, y: (
-            grad * y * x ** sw.where((y == 0) & (x == 0), 1, y.to(dtype=grad.dtype) - 1)
-        ),
-        lambda grad, x, out: grad * out * sw.log(sw.where(x == 0, 1, x.to(dtype=grad.dtype))),
+        lambda grad, x, y: grad * y * x ** sw.where((y == 0) & (x == 0), 1, _like(grad, y) - 1),
+        lambda grad, x, out: grad * out * sw.log(sw.where(x == 0, 1, _like(grad, x))),
     ],
     cost=32,
     kernel_kinds="f",

@@ -1,7 +1,8 @@
 """`Elementwise`: what all primitives that work element by element have in common."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from stridewise.kernels.elementwise import Function, plan_elementwise
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients, Rule
-from stridewise.tensors.primitives.signatures import DTypeRule
+from stridewise.tensors.primitives.signatures import DTypeRule, Signature
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,3 +70,14 @@ class Elementwise(Computation):
         if isinstance(self.on_arrays, np.ufunc) and wanted == [x.dtype for x in inputs]:
             return self.on_arrays
         return super().numpy_function(result, *inputs)
+
+
+@cache
+def rounding_to(dtype: DType, primitive: Elementwise) -> Elementwise:
+    """Return the primitive with a float result rounded to `dtype`, whatever its inputs meet in."""
+
+    def rule(given: Sequence[DType]) -> Signature:
+        operands, result = primitive.rule(given)
+        return Signature(operands, dtype if result.kind == "f" else result)
+
+    return replace(primitive, rule=rule)

@@ -15,7 +15,9 @@ from stridewise.core.shapes import ShapeLike, as_shape
 from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind, scalar_tensor
 from stridewise.tensors.dispatch import apply, check_writable
 from stridewise.tensors.form import Form, dense_form
+from stridewise.tensors.primitives.divisors import CheckDivisors
 from stridewise.tensors.tensor import Tensor
+from stridewise.transforms.user_kernels.divisions import soundness
 from stridewise.transforms.user_kernels.graph import check_dtype
 from stridewise.transforms.user_kernels.primitive import UserKernel
 from stridewise.transforms.user_kernels.tracing import Signature, trace
@@ -58,8 +60,12 @@ class Kernel:
         program = self._trace(Signature(_type_of(form), tuple(map(_type_of, given)), keys, options))
         scalars = [scalar_tensor(number.evaluate(given), to) for number, to in program.scalars]
         empty_shapes = tuple(None if x.size else x.shape for x in tensors)
-        primitive = UserKernel(self._name, program, form, empty_shapes)
-        return apply(primitive, *(x for x in tensors if x.size), *scalars, out=out)
+        inputs = [*(x for x in tensors if x.size), *scalars]
+        if check := soundness(program, given):
+            sound = UserKernel(self._name, check, form.fresh(dtype=dtypes.bool_), empty_shapes)
+            # As a last input, which goes unread, it keeps its place in a compiled function.
+            inputs.append(apply(CheckDivisors(self._name), apply(sound, *inputs).all()))
+        return apply(UserKernel(self._name, program, form, empty_shapes), *inputs, out=out)
 
     def _key(self, name: str, value: Any) -> Any:
         if isinstance(value, tuple):

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,17 +44,18 @@ def typed(recorder: Recorder, term: Term, beside: DType | None = None) -> Node:
         return term
     default = promotion.DEFAULTS[term.kind]
     dtype = default if beside is None else promotion.scalar_dtype(term.kind, beside)
+    held = dtypes.arithmetic_dtype(dtype)  # as values of `dtype` are until a cast rounds them
     if term.is_constant:
-        value = scalar_tensor(term.evaluate(()), dtype)._array.item()
+        value = scalar_tensor(term.evaluate(()), held)._array.item()
         return recorder.add(Op.CONSTANT, dtype, detail=value)
-    if (term, dtype) not in recorder.scalars:
-        recorder.scalars.append((term, dtype))
-    return recorder.add(Op.SCALAR, dtype, detail=recorder.scalars.index((term, dtype)))
+    if (term, held) not in recorder.scalars:
+        recorder.scalars.append((term, held))
+    return recorder.add(Op.SCALAR, dtype, detail=recorder.scalars.index((term, held)))
 
 
 def astype(recorder: Recorder, term: Term, dtype: DType) -> Node:
     """Cast as `sw.astype` does."""
-    node = typed(recorder, term, dtype)
+    node = typed(recorder, term, dtypes.arithmetic_dtype(dtype))
     return node if node.dtype == dtype else recorder.add(Op.CAST, dtype, [node])
 
 
@@ -147,7 +149,16 @@ def compare(recorder: Recorder, primitive: Elementwise, a: Term, b: Term) -> Nod
             by_rest = _apply(recorder, primitive, *(literal(0, "i"), rest)[::order])
             by_whole = _apply(recorder, primitive, *(integer, whole)[::order])
             return where(recorder, undecided, by_rest, by_whole)
-    return _apply(recorder, primitive, a, b)
+    return _apply(recorder, primitive, _as_compared(a, b), _as_compared(b, a))
+
+
+def _as_compared(term: Term, other: Term) -> Term:
+    """Round a number beside 16-bit floats, as a comparison of tensors does."""
+    if isinstance(term, Node) or isinstance(other, Number) or term.kind not in "if":
+        return term
+    if dtypes.arithmetic_dtype(other.dtype) == other.dtype:
+        return term
+    return term.then(partial(promotion.as_compared, dtype=other.dtype), "f")
 
 
 def _split(recorder: Recorder, term: Term, dtype: DType) -> tuple[Term, Term] | None:
