@@ -13,7 +13,7 @@ from stridewise.backends.derivation import Derivation
 from stridewise.kernels.plan import Derived, Plan, Table
 from stridewise.tensors.calls import forget_calls
 from stridewise.transforms.compiler.executable import Executable
-from tests.checked.instrument import STACK, WORKSPACE, CheckedKernel
+from tests.checked.instrument import LOCAL, WORKSPACE, CheckedKernel
 
 # The bytes in a vector, and the vector registers. LLVM splits vectors that are wider than the
 # host's, so any schedule runs anywhere.
@@ -68,7 +68,7 @@ class CheckedProgram:
         if faults:
             number, nbytes, offset, width, writes = faults[0]
             names = {i: f"pointer {i} ({self._kinds[slot]})" for i, slot in enumerate(slots)}
-            names |= {WORKSPACE: "the workspace", STACK: "scratch on the stack"}
+            names |= {WORKSPACE: "the workspace", LOCAL: "a local array"}
             raise Overrun(
                 f"{launch.kernel.generator.__name__} would {'write' if writes else 'read'} "
                 f"{width} bytes at offset {offset} of {names[number]}, which has {nbytes}."

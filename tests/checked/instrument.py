@@ -7,7 +7,7 @@ from stridewise.ir.builder import Statement
 from stridewise.ir.values import I64, POINTER, Type, Value, as_index, greater, select
 from stridewise.kernels.plan import KernelSpec
 
-WORKSPACE, STACK = -1, -2  # other memory is numbered by its place among the kernel's pointers
+WORKSPACE, LOCAL = -1, -2  # other memory is numbered by its place among the kernel's pointers
 
 _U64 = Type("u", 64)
 _ACCESSES = {"load", "store", "stream", "atomic_swap"}
@@ -49,7 +49,7 @@ class _Instrumenter:
         for statement in statements:
             op, result = statement.op, statement.result
             if op == "local":
-                self._declare(result, STACK, statement.detail)
+                self._declare(result, LOCAL, statement.detail)
             elif op == "workspace":
                 self._declare(result, WORKSPACE, WORKSPACE_BYTES)
             elif op in _ACCESSES:

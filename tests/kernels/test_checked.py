@@ -71,7 +71,7 @@ PLANTED = {
     "result": (write, nothing, WORDS - 1, r"pointer 0 \(operand\), which has 128"),
     "streamed": (stream, nothing, WORDS - 8, r"64 bytes .* pointer 0 \(operand\)"),
     "threads": (write_in_parallel, nothing, WORDS - 1, r"pointer 0 \(operand\)"),
-    "stack": (write_between_tables, nothing, WORDS - 1, "scratch on the stack, which has 128"),
+    "local": (write_between_tables, nothing, WORDS - 1, "a local array, which has 128"),
     "workspace": (write_workspace, nothing, WORKSPACE_BYTES // 8 - 1, "the workspace"),
     "input": (read, lambda plan: [SOURCE], WORDS - 1, r"pointer 1 \(operand\)"),
     "table": (read, lambda plan: [plan.table([1, 2, 3])], 2, r"\(table\), which has 24"),
@@ -157,5 +157,5 @@ def test_a_block_of_130_rows_is_stopped_at_the_end_of_a_table_of_128(monkeypatch
     monkeypatch.setattr(blocking, "MOST_ROWS", 256)
     monkeypatch.setattr(contraction, "_choose_block", lambda *arguments: (132, 256))
     monkeypatch.setattr(CPU.compiler, "_addresses", {})  # the true kernel may be loaded
-    with checked_build("avx512"), pytest.raises(Overrun, match="offset 1024 of scratch"):
+    with checked_build("avx512"), pytest.raises(Overrun, match="offset 1024 of a local array"):
         sw.ones((130, 37), dtype=sw.int8) @ sw.ones((37, 256), dtype=sw.int8)

@@ -117,3 +117,18 @@ def test_more_threads_than_cores_still_finish():
         print(*set(x.tolist()))
     """
     assert run_python(code, STRIDEWISE_NUM_THREADS=None).split() == ["1", "100.0"]
+
+
+def test_a_kernel_with_much_scratch_runs_on_threads_with_small_stacks():
+    code = """
+        import threading
+
+        def add_up():
+            columns = [sw.ones((300, 300), dtype=sw.float64).T for _ in range(30)]
+            start = sw.ones((300, 300), dtype=sw.float64)
+            print(*np.unique(sw.compile(lambda xs, y: sum(xs, y))(columns, start)))
+
+        threading.stack_size(128 << 10)
+        threading.Thread(target=add_up).start()
+    """
+    assert run_python(code, STRIDEWISE_NUM_THREADS=2) == "31.0"

@@ -1,5 +1,6 @@
-"""Locks that survive a fork."""
+"""Locks that survive a fork, or that guard the exit."""
 
+import atexit
 import os
 import threading
 from typing import TypeVar
@@ -17,3 +18,24 @@ def fork_safe(lock: Lock) -> Lock:
             before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
         )
     return lock
+
+
+def held_from_exit(lock: "threading.RLock") -> "threading.RLock":
+    """Make the exiting thread wait for `lock` and keep it, which shuts daemon threads out."""
+    atexit.register(_LastHandler(lock))
+    return lock
+
+
+class _LastHandler:
+    """Takes the lock once all handlers have run, since one may join a thread that needs it."""
+
+    def __init__(self, lock: "threading.RLock") -> None:
+        self._lock, self._is_exiting = lock, False
+
+    def __call__(self) -> None:
+        self._is_exiting = True
+
+    def __del__(self) -> None:
+        # `atexit` drops its handlers after calling them all; in a worker process, also uncalled.
+        if self._is_exiting:
+            self._lock.acquire()

@@ -147,14 +147,14 @@ class Positions(Array):
 
 
 def local_array(k: Builder, dtype: DType, *shape: int) -> Array:
-    """Declare row-major scratch memory on the stack of the thread that runs the kernel."""
+    """Declare row-major scratch memory of a fixed size, which is the running thread's own."""
     strides = dense_strides(shape)
     pointer = k.emit("local", returns=POINTER, detail=shape[0] * strides[0] * dtype.itemsize)
     return Array(k, pointer, dtype, tuple(map(as_index, shape)), strides)
 
 
 def workspace(k: Builder, dtype: DType) -> Array:
-    """Return the `WORKSPACE_BYTES` that a CPU's thread owns: scratch too large for its stack."""
+    """Return the `WORKSPACE_BYTES` that a CPU's thread owns: scratch that a planner divides."""
     return Array(k, k.emit("workspace", returns=POINTER), dtype, (), (1,))
 
 

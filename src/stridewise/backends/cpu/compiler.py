@@ -1,6 +1,7 @@
 """From kernel IR to an address that can be called, by way of LLVM and the disk cache."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Hashable
 from functools import cache
@@ -9,13 +10,17 @@ from typing import Any
 from stridewise.backends.cpu.render import render_kernel, render_routine
 from stridewise.backends.cpu.targets import host_target
 from stridewise.backends.disk_cache import DiskCache
-from stridewise.core.locks import fork_safe
+from stridewise.core.locks import fork_safe, held_from_exit
 from stridewise.ir.builder import Builder
 from stridewise.ir.target import Target
 from stridewise.kernels.plan import KernelSpec
 
 # Vectors, unrolling and hoisting are explicit in the IR, so few passes are left to run.
 _PASSES = ("sroa", "instruction_combine", "simplify_cfg", "loop_rotate", "simplify_cfg")
+
+# JITLink maps a kernel's code and constants as one block. llvmlite has only the older linker on
+# Windows, which may put them gigabytes apart, so there the code holds whole addresses.
+_USES_JIT_LINK = sys.platform != "win32"
 
 
 @cache
@@ -29,8 +34,9 @@ def _llvm() -> Any:
 
 def _new_machine(target: Target) -> Any:
     family = _llvm().Target.from_triple(target.triple)
+    reloc, model = ("pic", "small") if _USES_JIT_LINK else ("static", "large")
     return family.create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True
+        target.cpu, target.features, opt=2, reloc=reloc, codemodel=model, jit=True
     )
 
 
@@ -62,7 +68,8 @@ class Compiler:
 
     def __init__(self) -> None:
         self.compiled = 0  # how many kernels were in neither memory nor the disk cache
-        self.lock = fork_safe(threading.RLock())  # which keeps a fork out of LLVM's own locks too
+        # No thread may be in LLVM when a fork copies its locks, or the exit destroys its globals.
+        self.lock = held_from_exit(fork_safe(threading.RLock()))
         self._addresses: dict[Hashable, int] = {}
         self._disk = DiskCache()
         self._target: Target | None = None
@@ -95,14 +102,16 @@ class Compiler:
 
     def _load(self, k: Builder, source: str) -> int:
         llvm = _llvm()
-        key = f"{llvm.llvm_version_info} {_PASSES} {k.target}\n{source}"
+        key = f"{llvm.llvm_version_info} {_PASSES} {_USES_JIT_LINK} {k.target}\n{source}"
         code = self._disk.read(key)
         if code is None:
             code = translate(source, k.target)
             self.compiled += 1
             self._disk.write(key, code)
         if self._linker is None:
-            self._linker = llvm.create_lljit_compiler(_new_machine(self.target))
+            self._linker = llvm.create_lljit_compiler(
+                _new_machine(self.target), use_jit_link=_USES_JIT_LINK
+            )
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         tracker = library.export_symbol(k.name).link(self._linker, f"k{os.urandom(8).hex()}")
         tracker.detach()

@@ -49,7 +49,8 @@ class CpuProgram:
             made += self._derivations.derive(buffers, offsets)
         for slot, buffer in zip(self._made_slots, made, strict=True):
             slots[slot] = buffer.address
-        steps = self._steps.buffer_info()[0]
+        # At exit Python frees a daemon thread's own data while it runs, but not its frames'.
+        steps, workspace = self._steps.buffer_info()[0], caller.workspace
         self._device.threads.run(
-            steps, len(self._arguments), self._pack_slots(*slots), caller.workspace
+            steps, len(self._arguments), self._pack_slots(*slots), workspace.address
         )

@@ -4,10 +4,15 @@ import itertools
 from collections.abc import Sequence
 
 from stridewise.backends.cpu.instructions import Instructions, constant_text, type_text
-from stridewise.ir.arrays import LINE_BYTES
+from stridewise.core.errors import OutOfMemoryError
+from stridewise.ir.arrays import LINE_BYTES, WORKSPACE_BYTES
 from stridewise.ir.builder import Builder, Statement
 from stridewise.ir.placement import Placement
 from stridewise.ir.values import POINTER, Value
+
+# A kernel's local arrays follow the workspace, since a thread's stack may be small. The most that
+# any needs is under 1 MiB: a block of float64 for each input of the largest fused group.
+THREAD_BYTES = WORKSPACE_BYTES + (2 << 20)
 
 
 def render_kernel(k: Builder) -> str:
@@ -41,6 +46,7 @@ class _Function(Placement[str]):
         self._instructions = Instructions(self._fresh_name)
         self._allocations: list[str] = []
         self._exits: list[str] = []
+        self._thread_bytes = WORKSPACE_BYTES
 
     def finish(self, parameters: str) -> str:
         self._statements(self._k.body)
@@ -68,6 +74,15 @@ class _Function(Placement[str]):
         name = self._fresh_name()
         self._allocations.append(f"{name} = alloca {type}")
         return name
+
+    def _local_array(self, nbytes: int) -> str:
+        start = self._thread_bytes
+        self._thread_bytes += nbytes + -nbytes % LINE_BYTES
+        if self._thread_bytes > THREAD_BYTES:
+            raise OutOfMemoryError(
+                f"the kernel {self._k.name} needs over {THREAD_BYTES:,} bytes of scratch."
+            )
+        return self.define(f"getelementptr i8, ptr %workspace, i64 {start}")
 
     def _constant(self, value: Value) -> str:
         return constant_text(value.detail, value.type)
@@ -109,7 +124,7 @@ class _Function(Placement[str]):
             case "variable":
                 return self._allocate(type_text(statement.detail))
             case "local":
-                return self._allocate(f"[{statement.detail} x i8], align 64")
+                return self._local_array(statement.detail)
             case "workspace":
                 return "%workspace"
             case "prefetch":

@@ -1,6 +1,7 @@
 """Describing a processor as a `Target`."""
 
 import os
+import sys
 from collections.abc import Mapping
 
 from stridewise.core.errors import DeviceError
@@ -49,7 +50,8 @@ def host_target() -> Target:
     """Return the target for this machine, or for the lesser one that STRIDEWISE_CPU names."""
     import llvmlite.binding as llvm
 
-    triple = llvm.get_process_triple()
+    # Windows' own object format needs a kernel's sections close together.
+    triple = llvm.get_process_triple() + ("-elf" if sys.platform == "win32" else "")
     try:
         features = dict(llvm.get_host_cpu_features())
     except RuntimeError:  # some systems do not tell, and then the name must do

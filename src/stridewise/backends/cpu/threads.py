@@ -11,10 +11,10 @@ from typing import Any
 from stridewise.backends.cpu import scheduler
 from stridewise.backends.cpu.compiler import Compiler
 from stridewise.backends.cpu.cores import usable_cores
+from stridewise.backends.cpu.render import THREAD_BYTES
 from stridewise.backends.pool import request_from_host
 from stridewise.core.errors import ArgumentError, OutOfMemoryError
 from stridewise.core.shapes import as_integer
-from stridewise.ir.arrays import WORKSPACE_BYTES
 
 MAX_THREADS = 1024
 _ADDRESS = ctypes.c_void_p
@@ -24,8 +24,7 @@ class _Caller(threading.local):
     """The workspace of each Python thread that runs kernels. Pages cost nothing until used."""
 
     def __init__(self) -> None:
-        self._block = request_from_host(WORKSPACE_BYTES)
-        self.workspace = self._block.address
+        self.workspace = request_from_host(THREAD_BYTES)
 
 
 caller = _Caller()
@@ -76,8 +75,12 @@ class ThreadPool:
         with self._compiler.lock:
             if self._words is None:
                 self._words = _new_pool()
-            while self._started < self.count and self._start_worker():
+            while self._started < self.count:
+                # Counted first, or after Ctrl-C a second worker could get the same workspace.
                 self._started += 1
+                if not self._start_worker(self._started - 1):
+                    self._started -= 1
+                    break
             self._words[scheduler.THREADS] = min(self.count, self._started)
             prototype = ctypes.CFUNCTYPE(
                 None, _ADDRESS, _ADDRESS, ctypes.c_int64, ctypes.c_char_p, _ADDRESS
@@ -86,14 +89,14 @@ class ThreadPool:
             self.run = run = partial(native, ctypes.addressof(self._words))
         run(steps, count, slots, workspace)
 
-    def _start_worker(self) -> bool:
+    def _start_worker(self, rank: int) -> bool:
         """Start one more thread, unless the system refuses, in which case fewer will do."""
-        address = self._words[scheduler.WORKERS] + self._started * 8 * scheduler.WORKER_WORDS
+        address = self._words[scheduler.WORKERS] + rank * 8 * scheduler.WORKER_WORDS
         worker = (ctypes.c_int64 * scheduler.WORKER_WORDS).from_address(address)
         lock = _python("PyThread_allocate_lock", _ADDRESS)()
         _python("PyThread_acquire_lock", ctypes.c_int, _ADDRESS, ctypes.c_int)(lock, 1)
-        worker[scheduler.LOCK], worker[scheduler.RANK] = lock, self._started
-        worker[scheduler.WORKSPACE] = ctypes.addressof(_immortal_words(WORKSPACE_BYTES // 8))
+        worker[scheduler.LOCK], worker[scheduler.RANK] = lock, rank
+        worker[scheduler.WORKSPACE] = ctypes.addressof(_immortal_words(THREAD_BYTES // 8))
         worker[scheduler.POOL] = ctypes.addressof(self._words)
         start = _python("PyThread_start_new_thread", ctypes.c_long, _ADDRESS, _ADDRESS)
         return bool(start(self._compiler.routine(scheduler.run_worker), address) != -1)
