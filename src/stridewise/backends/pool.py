@@ -72,7 +72,7 @@ class CachingPool(Account):
     ) -> None:
         self.capacity, self.limit, self._ask_system = capacity, limit, request
         self.cached = self.requests = 0
-        self._by_size: dict[int, list[Block]] = {}
+        self._by_size: dict[int, dict[int, Block]] = {}  # and then by address
         self._by_age: dict[int, Block] = {}  # keyed by address, oldest first
         self._returned: deque[tuple[Block, Sequence[Account]]] = deque()
         with _lock:
@@ -114,10 +114,14 @@ class CachingPool(Account):
         self._collect_if_free()
 
     def _collect_if_free(self) -> None:
-        if _lock.acquire(blocking=False):
-            try:
+        acquired: list[bool] = []
+        try:
+            # One call takes the lock and notes that, so Ctrl-C cannot come between the two.
+            acquired.extend(map(_lock.acquire, [False]))
+            if acquired == [True]:
                 self._collect()
-            finally:
+        finally:
+            if acquired == [True]:
                 _lock.release()
 
     def _collect(self) -> None:
@@ -126,29 +130,29 @@ class CachingPool(Account):
             for account in accounts:
                 account.live -= block.size
             if block.size <= self.capacity:
-                self._by_size.setdefault(block.size, []).append(block)
                 self._by_age[block.address] = block
                 self.cached += block.size
+                self._by_size.setdefault(block.size, {})[block.address] = block
         self._trim(self.capacity)
 
     def _trim(self, limit: float) -> None:
         while self.cached > limit:
-            oldest = self._by_age.pop(next(iter(self._by_age)))
-            self._by_size[oldest.size].pop(0)
-            if not self._by_size[oldest.size]:
-                del self._by_size[oldest.size]
-            self.cached -= oldest.size
+            self._take(next(iter(self._by_age.values())))
 
     def _reuse(self, size: int) -> Block | None:
         blocks = self._by_size.get(size)
-        if not blocks:
-            return None
-        newest = blocks.pop()  # the likeliest to be in the processor's cache
-        if not blocks:
-            del self._by_size[size]
-        del self._by_age[newest.address]
-        self.cached -= size
-        return newest
+        # The newest is the likeliest to be in the processor's cache.
+        return self._take(next(reversed(blocks.values()))) if blocks else None
+
+    def _take(self, block: Block) -> Block:
+        """Remove a block from the cache. After Ctrl-C it may be listed only by age."""
+        alike = self._by_size.get(block.size, {})
+        alike.pop(block.address, None)
+        if not alike:
+            self._by_size.pop(block.size, None)
+        del self._by_age[block.address]
+        self.cached -= block.size
+        return block
 
     def _request(self, size: int, requested: int) -> Block:
         room = math.inf if self.limit is None else self.limit - self.live - size

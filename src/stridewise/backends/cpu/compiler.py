@@ -10,6 +10,7 @@ from typing import Any
 from stridewise.backends.cpu.render import render_kernel, render_routine
 from stridewise.backends.cpu.targets import host_target
 from stridewise.backends.disk_cache import DiskCache
+from stridewise.core.interrupts import uninterrupted
 from stridewise.core.locks import fork_safe, held_from_exit
 from stridewise.ir.builder import Builder
 from stridewise.ir.target import Target
@@ -100,6 +101,7 @@ class Compiler:
                 self._addresses[generator] = self._load(k, render_routine(k))
             return self._addresses[generator]
 
+    @uninterrupted()  # or llvmlite may free an object twice
     def _load(self, k: Builder, source: str) -> int:
         llvm = _llvm()
         key = f"{llvm.llvm_version_info} {_PASSES} {_USES_JIT_LINK} {k.target}\n{source}"
