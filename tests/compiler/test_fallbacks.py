@@ -72,11 +72,10 @@ def writes_to_an_array(x, w):
 
 
 def hides_a_tensor_from_a_rule(x, w):
-    @sw.custom_gradient(lambda grad, out, w, *, scale: grad * scale)
-    def scaled(w, *, scale):
-        return w * scale
+    def scaled(x, w):
+        return sw.custom_gradient(lambda grad, out, w: grad * x)(lambda w: w * x)(w).sum()
 
-    return lambda x, w: scaled(w, scale=x).sum(), (x, w), lambda y: y.backward() or w.grad
+    return scaled, (x, w), lambda y: y.backward() or w.grad
 
 
 @pytest.mark.parametrize(

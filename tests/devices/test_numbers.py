@@ -138,3 +138,17 @@ def test_an_integer_divided_by_zero_is_an_error(device, dtype):
             with pytest.raises(sw.DivisionError):
                 function(x, zero)
         assert x.tolist() == [[7, 8, 9]]
+
+
+def test_the_unselected_branch_contributes_nothing(device):
+    def loss(x):
+        there = x.to(device)
+        return sw.where(there > 0, sw.log(x).to(device)[[0, 1]] * sw.sqrt(there), 3 * there).sum()
+
+    for gradient in (sw.grad(loss), sw.compile(sw.grad(loss))):
+        assert gradient(sw.asarray([0.0, 1.0])).tolist() == [3, 1]
+
+
+def test_numpy_cannot_write_to_its_copy(device):
+    with pytest.raises(ValueError, match="read-only"):
+        sw.ones(2, device=device).numpy()[0] = 5

@@ -96,3 +96,24 @@ def test_recorded_tensors_must_be_positional():
 def test_a_rule_whose_result_does_not_fit_is_named(rule, message):
     with pytest.raises(sw.GradientError, match=f"exp.*{message}"):
         sw.custom_gradient(rule)(sw.exp)(leaf([1, 2])).sum().backward()
+
+
+@pytest.mark.parametrize("run", [lambda f: f, sw.compile], ids=["eager", "compiled"])
+@pytest.mark.parametrize("x_needs_one", [True, False])
+def test_closing_over_a_tensor_that_needs_a_gradient_is_an_error(run, x_needs_one):
+    w, x = leaf([2.0]), sw.ones(1)
+    x.requires_grad = x_needs_one
+    layer, straight = sw.nn.Linear(1, 1), sw.custom_gradient(lambda grad, out, x: grad)
+    for body in (lambda x: x * w, lambda x: w[:], layer, sw.compile(lambda x: x + w)):
+        with pytest.raises(sw.GradientError, match="would get none"):
+            run(straight(body))(x)
+        with sw.no_grad():
+            assert not run(straight(body))(x).requires_grad
+
+
+def test_a_closure_that_loses_no_gradient_is_allowed():
+    w, x = leaf([2.0]), leaf([3.0])
+    rule = sw.custom_gradient(lambda grad, out, x, w: (grad * w, grad * x))
+    rule(lambda x, _: x * w)(x, w).backward()
+    rule(lambda x, _: x * w.detach() * (w > 0))(x, 2.0).backward()
+    assert (x.grad.item(), w.grad.item()) == (4, 3)

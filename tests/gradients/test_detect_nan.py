@@ -1,4 +1,4 @@
-"""NaNs in gradients: the trap in `where`, and finding the line that made one."""
+"""Finding the line that made a NaN."""
 
 import inspect
 import math
@@ -16,14 +16,6 @@ def next_line():
     return f"{__file__}:{inspect.currentframe().f_back.f_lineno + 1}"
 
 
-def test_the_unselected_branch_of_where_makes_nan_and_the_safe_form_does_not(engine):
-    x = sw.asarray([0.0, 2.0])
-    trap = sw.grad(lambda x: sw.where(x > 0, sw.log(x), 3 * x).sum())
-    safe = sw.grad(lambda x: sw.where(x > 0, sw.log(sw.where(x > 0, x, 1)), 3 * x).sum())
-    np.testing.assert_array_equal(trap(x), [math.nan, 0.5])
-    assert safe(x).tolist() == [3, 0.5]
-
-
 @pytest.mark.parametrize("dtype", [sw.float32, sw.float16, sw.bfloat16], ids=str)
 @pytest.mark.parametrize("in_place", [False, True])
 def test_the_operation_and_the_line_are_named(engine, in_place, dtype):
@@ -39,7 +31,7 @@ def test_a_nan_in_the_backward_pass_names_the_forward_line():
     with pytest.raises(sw.NaNError, match="gradient of log") as caught, sw.detect_nan():
         line = next_line()
         logarithm = sw.log(x)
-        sw.where(x > 0, logarithm, 3 * x).sum().backward()
+        sw.exp(logarithm).sum().backward()
     assert line in str(caught.value)
 
 

@@ -130,11 +130,3 @@ def test_a_refused_write_leaves_the_tensor_usable():
         h[[0, 5]] = 0
     h.sum().backward()
     assert (h.tolist(), x.grad.tolist()) == ([2, 4], [2, 2])
-
-
-def test_a_write_through_numpy_is_invisible():
-    x = leaf([3])
-    y = x * x
-    x.detach().numpy()[0] = 5
-    y.backward()
-    assert x.grad.tolist() == [10]

@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterator
 import stridewise as sw
 from stridewise.core.errors import Error
 from stridewise.core.locks import fork_safe
-from stridewise.core.strides import is_dense
-from stridewise.tensors.conversion import relabel
-from stridewise.tensors.form import Form
+from stridewise.tensors.flows import Flow, shares_of
 from stridewise.tensors.graph import Node
 from stridewise.tensors.modes import set_recording
 
@@ -20,9 +18,9 @@ _accumulating = fork_safe(threading.RLock())  # threads may share a leaf
 
 def propagate(
     start: Node, grad: sw.Tensor, wants: Callable[[Node], bool], *, frees: bool
-) -> Iterator[tuple[Node, sw.Tensor]]:
+) -> Iterator[tuple[Node, Flow]]:
     """Yield each node that `wants` a gradient, with the whole of it, as soon as that is known."""
-    totals = {start: _fitted(grad, start.form)}
+    totals = {start: Flow(grad).into(start)}
     queue = [(-start.birth, start)]
     del start, grad
     while queue:
@@ -33,7 +31,7 @@ def propagate(
             continue
         wanted = [parent is not None and wants(parent) for parent in node.parents]
         try:
-            shares = node.backward(node, total, wanted)
+            shares = shares_of(node, total, wanted)
         except Error as error:
             if node.origin:
                 error.args = (
@@ -43,9 +41,9 @@ def propagate(
         for parent, share, is_wanted in zip(node.parents, shares, wanted, strict=False):
             if parent is None or share is None or not is_wanted:
                 continue
-            share = _fitted(share, parent.form)
+            share = share.into(parent)
             if parent in totals:
-                totals[parent] = totals[parent] + share
+                totals[parent] = totals[parent].joined(share)
             else:
                 totals[parent] = share
                 heapq.heappush(queue, (-parent.birth, parent))
@@ -60,29 +58,6 @@ def accumulate(start: Node, grad: sw.Tensor, retain_graph: bool) -> None:
         for node, total in propagate(start, grad, lambda node: True, frees=not retain_graph):
             with _accumulating:
                 if (so_far := node.grad) is not None:
-                    so_far += total
+                    so_far += total.gradient()
                 elif node.keeps_grad:
-                    node.grad = total.to(layout=node.form.layout, copy=True)
-
-
-def _fitted(grad: sw.Tensor, form: Form) -> sw.Tensor:
-    """Undo broadcasting, promotion and transfers."""
-    if grad.shape != form.shape:
-        added = grad.ndim - form.ndim
-        repeated = [i for i, size in enumerate(form.shape, added) if size != grad.shape[i]]
-        grad = grad.sum((*range(added), *repeated), keepdims=True)[(0,) * added]
-    if grad.dtype.kind == "c" and form.dtype.kind != "c":
-        grad = sw.real(grad)
-    grad = (
-        grad
-        if (grad.dtype, grad.device) == (form.dtype, form.device)
-        else grad.to(form.device, dtype=form.dtype)
-    )
-    # Views find no order among axes of size 1; where that is all that differs, the tensor's holds.
-    if (
-        1 in form.shape
-        and grad.layout != form.layout
-        and is_dense(grad.shape, grad._form.strides, form.layout.order)
-    ):
-        grad = relabel(grad, form.layout)
-    return grad
+                    node.grad = total.gradient().to(layout=node.form.layout, copy=True)

@@ -18,6 +18,7 @@ from stridewise.core.shapes import Shape
 from stridewise.core.strides import dense_strides, overlaps_itself
 from stridewise.tensors.form import make_form
 from stridewise.tensors.making import introduce
+from stridewise.tensors.saved import secure_saved
 from stridewise.tensors.sharing import check_exportable
 
 
@@ -26,6 +27,7 @@ def describe(x: sw.Tensor) -> dict[str, Any]:
     if not str(x.device).startswith("cuda") or is_extended(x.dtype):
         raise AttributeError(f"{x._form} has no __cuda_array_interface__. Use DLPack.")
     check_exportable(x)
+    secure_saved(x._buffer)
     x._buffer.imported = True  # this protocol never says when the consumer has let go
     x._buffer.export()
     device = as_cuda_device(x.device, "__cuda_array_interface__")

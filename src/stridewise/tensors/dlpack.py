@@ -22,6 +22,7 @@ from stridewise.core import dtypes
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError, DTypeError, Error, SharingError
 from stridewise.tensors.cuda_sharing import borrow
+from stridewise.tensors.saved import secure_saved
 from stridewise.tensors.sharing import array_over, check_exportable
 
 CPU_DEVICE = (1, 0)
@@ -99,6 +100,7 @@ def export_capsule(
         raise SharingError(f"exporting {x._form} needs a copy, because {obstacle}.")
     if obstacle or copy:
         x = x.to("cpu" if moves else None, copy=True)
+    secure_saved(x._buffer)
 
     cuda = as_cuda_device(x.device, "DLPack") if x.device.is_gpu and stream != -1 else None
     if cuda is not None:

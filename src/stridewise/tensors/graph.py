@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import stridewise as sw
-from stridewise.backends.buffer import Buffer
 from stridewise.core.errors import GradientError
 from stridewise.core.origins import user_line
 from stridewise.tensors.form import Form
-from stridewise.tensors.making import wrap
 from stridewise.tensors.modes import Event, announce, modes
+from stridewise.tensors.primitive import Routing
+from stridewise.tensors.saved import Saved
 
 # From a node, its gradient, and which parents want one: a gradient or None for each parent.
 Backward: TypeAlias = Callable[["Node", "sw.Tensor", Sequence[bool]], Sequence["sw.Tensor | None"]]
@@ -20,27 +20,12 @@ Backward: TypeAlias = Callable[["Node", "sw.Tensor", Sequence[bool]], Sequence["
 clock = itertools.count()  # orders the births of nodes
 
 
-class Saved(NamedTuple):
-    """A tensor as it was when a gradient rule asked to keep it."""
-
-    form: Form
-    buffer: Buffer
-    offset: int
-    version: int
-
-    @classmethod
-    def of(cls, x: sw.Tensor) -> Saved:
-        """Keep `x` by reference. A later write to it is caught by `Node.restore`."""
-        x._buffer.watch()
-        return cls(x._form, x._buffer, x._offset, x._buffer.version)
-
-
 class Node:
     """One value of a tensor that requires gradients. A leaf has no `backward`."""
 
     __slots__ = (
         *("_grad", "backward", "basis", "birth", "form", "keeps_grad"),
-        *("name", "origin", "parents", "saved", "version"),
+        *("name", "origin", "parents", "routing", "saved", "version"),
     )
 
     def __init__(
@@ -49,8 +34,10 @@ class Node:
         form: Form,
         parents: Sequence[Node | None] = (),
         backward: Backward | None = None,
+        routing: Routing | None = None,
     ) -> None:
         self.name, self.form, self.parents, self.backward = name, form, parents, backward
+        self.routing = routing
         self.birth = next(clock)
         self.origin = user_line() if modes.notes_origins else None
         self.saved: dict[int, Saved] = {}  # by the input's position, with -1 for the result
@@ -72,13 +59,13 @@ class Node:
 
     def restore(self, position: int) -> sw.Tensor:
         """Return a saved tensor, joined to the graph so that gradients can be differentiated."""
-        form, buffer, offset, version = self.saved[position]
-        if buffer.version != version:
+        saved = self.saved[position]
+        tensor = saved.restored()
+        if tensor is None:
             raise GradientError(
-                f"the gradient of {self.name} needs {form}, which has since been written to.\n"
+                f"the gradient of {self.name} needs {saved.form}, which has since been written to.\n"
                 "Write to a copy, or use `x = x + y` in place of `x += y`."
             )
-        tensor = wrap(form, buffer, offset)
         tensor._node = self if position < 0 else self.parents[position]
         return tensor
 
@@ -86,6 +73,7 @@ class Node:
         """Let go of what was saved. A node that saved nothing can go on serving."""
         if self.saved:
             self.saved, self.parents, self.backward = {}, (), _already_released
+            self.routing = None
 
 
 def _already_released(node: Node, grad: sw.Tensor, wanted: Sequence[bool]) -> Sequence[None]:

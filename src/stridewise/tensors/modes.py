@@ -28,6 +28,8 @@ class Event(Enum):
 class Interceptor(ABC):
     """Stands between dispatch and the computing of results, to check or to trace them."""
 
+    computes = False  # whether its results have values
+
     @abstractmethod
     def execute(self, call: Call, inputs: Sequence[Tensor]) -> Tensor:
         """Return the call's result."""
@@ -44,6 +46,7 @@ class Interceptor(ABC):
 class _Modes(threading.local):
     recording = True
     notes_origins = False
+    live: Tensor | None = None  # in a backward pass, which elements of the results will count
     interceptor: Interceptor | None = None
 
 
@@ -62,6 +65,11 @@ def announce(event: Event, subject: Any) -> None:
     """Tell this thread's interceptor, if it has one."""
     if interceptors and modes.interceptor:
         modes.interceptor.notice(event, subject)
+
+
+def is_tracing() -> bool:
+    """Whether this thread's computations are only being noted."""
+    return bool(interceptors) and modes.interceptor is not None and not modes.interceptor.computes
 
 
 @contextmanager

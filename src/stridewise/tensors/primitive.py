@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from types import MethodType
 from typing import Any, TypeAlias
 
@@ -20,10 +21,19 @@ Rule: TypeAlias = Callable[..., Any]
 Gradients: TypeAlias = Sequence[Rule | None] | Rule
 
 
+class Routing(Enum):
+    """Which elements of its inputs a result's element depends on, for what `where` silences."""
+
+    ELEMENTWISE = auto()  # those at its own position
+    LINEAR = auto()  # those that its rules, which only move and add, would send a gradient to
+    SELECTING = auto()  # that of the one branch which the condition picks
+
+
 class Primitive(ABC):
     """An operation that dispatch knows. Its rules take one argument for each input."""
 
     name: str
+    routing: Routing | None = None  # None if any may matter
 
     @abstractmethod
     def result(self, *args: Any, **kwargs: Any) -> Form:
@@ -53,6 +63,8 @@ def parameter_names(function: Callable[..., Any]) -> tuple[list[str], bool]:
 
 class View(Primitive):
     """A primitive whose result shows the memory of its one input."""
+
+    routing = Routing.LINEAR
 
     def shift(self, x: Form) -> int:
         """Return how many elements from the input's first element the result's lies."""

@@ -15,6 +15,7 @@ from stridewise.core.strides import overlaps_itself
 from stridewise.tensors.form import dense_form, make_form
 from stridewise.tensors.making import allocate, introduce, values_of
 from stridewise.tensors.modes import Event, announce
+from stridewise.tensors.saved import secure_saved
 
 
 def can_share(array: NDArray) -> bool:
@@ -60,7 +61,10 @@ def export_array(x: sw.Tensor) -> NDArray:
     form = x._form
     check_exportable(x)
     if form.device.is_gpu:
-        return values_of(x).copy(order="K")
+        copy = values_of(x).copy(order="K")
+        copy.flags.writeable = False  # or a write meant for the tensor would be lost
+        return copy
+    secure_saved(x._buffer)
     return array_over(x)
 
 

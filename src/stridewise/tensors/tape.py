@@ -13,10 +13,11 @@ import stridewise as sw
 from stridewise.core.dtypes import kind
 from stridewise.core.errors import GradientError
 from stridewise.tensors.calls import Call
-from stridewise.tensors.graph import Node, Saved
+from stridewise.tensors.graph import Node
 from stridewise.tensors.modes import modes
-from stridewise.tensors.primitive import Rule, parameter_names
+from stridewise.tensors.primitive import Routing, Rule, parameter_names
 from stridewise.tensors.regions import Region
+from stridewise.tensors.saved import Saved
 
 
 def base_of(x: sw.Tensor) -> sw.Tensor:
@@ -37,7 +38,11 @@ def node_of(x: sw.Tensor) -> Node | None:
             "no_grad, or through a detached alias.\nWrite to a copy, or go on with x.detach()."
         )
     if base is not x and (x._node is None or x._node.basis is not basis):
-        _rebind(x, Node("a view", x._form, [basis], Region.of(x, base).read_backward), basis)
+        _rebind(
+            x,
+            Node("a view", x._form, [basis], Region.of(x, base).read_backward, Routing.LINEAR),
+            basis,
+        )
     return x._node
 
 
@@ -80,7 +85,7 @@ def record(call: Call, inputs: Sequence[sw.Tensor], result: sw.Tensor) -> None:
     else:
         _rebind(result, node, base_of(result)._node)
     if -1 in rules.reads(node.parents):
-        node.saved[-1] = Saved.of(result)
+        node.saved[-1] = Saved(result)
 
 
 def record_write(
@@ -103,13 +108,22 @@ def record_write(
     if value is not None:
         value.form = out._form
         if -1 in _rules_of(call).reads(value.parents):
-            value.saved[-1] = Saved.of(out)
+            value.saved[-1] = Saved(out)
     if base is not out:
         attach(
-            base, Node("a write", base._form, [before, value], Region.of(out, base).write_backward)
+            base,
+            Node(
+                "a write",
+                base._form,
+                [before, value],
+                Region.of(out, base).write_backward,
+                Routing.LINEAR,
+            ),
         )
     else:
-        attach(base, value or Node("a write", out._form, [before], _nothing_remains))
+        attach(
+            base, value or Node("a write", out._form, [before], _nothing_remains, Routing.LINEAR)
+        )
 
 
 def pass_on(node: Node, grad: sw.Tensor, wanted: Sequence[bool]) -> list[sw.Tensor]:
@@ -135,8 +149,8 @@ def _new_node(
     if not any(parents):
         return None
     rules = _rules_of(call)
-    node = Node(call.primitive.name, call.result, parents, rules.backward)
-    node.saved = {i: Saved.of(keep(inputs[i])) for i in rules.reads(parents) if i >= 0}
+    node = Node(call.primitive.name, call.result, parents, rules.backward, call.primitive.routing)
+    node.saved = {i: Saved(keep(inputs[i])) for i in rules.reads(parents) if i >= 0}
     return node
 
 

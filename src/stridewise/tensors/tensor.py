@@ -430,7 +430,7 @@ class Tensor(NamedSizes):
         return values_of(self).tolist()
 
     def numpy(self) -> NDArray:
-        """Return a NumPy array of the logical shape: on the same memory, or a copy of a GPU's."""
+        """Return an array of the logical shape on the same memory; from a GPU, a read-only copy."""
         return sharing.export_array(self)
 
     def __bool__(self) -> bool:

@@ -4,12 +4,17 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
+import numpy as np
+
 from stridewise.core.errors import GradientError
 from stridewise.tensors import tape
-from stridewise.tensors.coercion import as_tensor
+from stridewise.tensors.coercion import as_tensor, as_tensors
 from stridewise.tensors.differentiable import check_differentiable
-from stridewise.tensors.graph import Backward, Node, Saved
-from stridewise.tensors.modes import set_recording
+from stridewise.tensors.graph import Backward, Node, clock
+from stridewise.tensors.making import values_of
+from stridewise.tensors.modes import is_tracing, modes
+from stridewise.tensors.numpy_fallback import is_plain_array
+from stridewise.tensors.saved import Saved
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
 
@@ -20,9 +25,9 @@ def custom_gradient(
     """Return a decorator that gives a function of one result the gradient `rule`.
 
     `rule(grad, out, *args, **kwargs)` returns the gradient of the only positional argument, or a
-    tuple with one for each, None where there is none. Nothing inside the function is recorded, so
-    pass it every tensor that needs a gradient as a positional argument. A rule written in tensor
-    operations can be differentiated again.
+    tuple with one for each, None where there is none. Every tensor that needs a gradient must be a
+    positional argument: any other that the result depends on is a `GradientError`. A rule written
+    in tensor operations can be differentiated again.
     """
 
     def decorate(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -30,25 +35,26 @@ def custom_gradient(
 
         @wraps(function)
         def recorded(*args: Any, **kwargs: Any) -> Tensor:
-            nested, _ = trees.flatten([[x for x in args if not isinstance(x, Tensor)], kwargs])
-            hidden = [x for x in nested if isinstance(x, Tensor)]
-            if tape.is_recorded(*hidden):
+            if not modes.recording:
+                return as_tensor(function(*args, **kwargs))
+            tensors = {i: x for i, x in enumerate(args) if isinstance(x, Tensor)}
+            others = [None if i in tensors else x for i, x in enumerate(args)]
+            leaves, structure = trees.flatten((others, kwargs))
+            if tape.is_recorded(*(x for x in leaves if isinstance(x, Tensor))):
                 raise GradientError(
                     f"{name}: tensors that require gradients must be positional arguments."
                 )
-            tensors = {i: x for i, x in enumerate(args) if isinstance(x, Tensor)}
-            if not tape.is_recorded(*tensors.values()):
-                with set_recording(False):
-                    return as_tensor(function(*args, **kwargs))
             parents = [tape.node_of(x) if isinstance(x, Tensor) else None for x in args]
-            saved = {i: Saved.of(x) for i, x in tensors.items()}
-            saved |= {-2 - i: Saved.of(x) for i, x in enumerate(hidden)}
-            with set_recording(False):
-                out = as_tensor(function(*args, **kwargs)).detach()
+            if not any(parents):
+                return _result(name, function, args, kwargs, parents)
+            # What is kept of the other arguments is numbered after the positional ones.
+            tensors |= {i: as_tensor(x) for i, x in enumerate(leaves, len(args)) if _has_memory(x)}
+            saved = {i: Saved(x) for i, x in tensors.items()}
+            out = _result(name, function, args, kwargs, parents).detach()
             check_differentiable(out)
-            others = [None if i in tensors else x for i, x in enumerate(args)]
-            node = Node(name, out._form, parents, _backward(rule, others, kwargs))
-            node.saved = {**saved, -1: Saved.of(out)}
+            backward = _backward(rule, len(args), leaves, structure)
+            node = Node(name, out._form, [*parents, *[None] * len(leaves)], backward)
+            node.saved = {**saved, -1: Saved(out)}
             tape.attach(out, node)
             return out
 
@@ -57,23 +63,70 @@ def custom_gradient(
     return decorate
 
 
-def _backward(rule: Callable[..., Any], others: Sequence[Any], kwargs: dict[str, Any]) -> Backward:
+def _has_memory(value: Any) -> bool:
+    return isinstance(value, Tensor) or (isinstance(value, np.ndarray) and is_plain_array(value))
+
+
+def _result(
+    name: str,
+    function: Callable[..., Tensor],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    parents: Sequence[Node | None],
+) -> Tensor:
+    """Run the function on detached arguments, so that the tape shows what else it depends on."""
+    start = next(clock)
+    detached = [x.detach() if parent else x for x, parent in zip(args, parents, strict=True)]
+    out = as_tensor(function(*detached, **kwargs))
+    seen, pending = {None, *parents}, [tape.node_of(out)]
+    while pending:
+        node = pending.pop()
+        if node is None or node in seen:
+            continue
+        if node.birth < start:
+            raise GradientError(
+                f"{name}: its result depends on {node.form}, which requires gradients but would "
+                "get none.\nPass that as a positional argument, or detach() it."
+            )
+        seen.add(node)
+        pending += node.parents
+    return out.detach() if out.requires_grad else out
+
+
+def _backward(
+    rule: Callable[..., Any], count: int, leaves: Sequence[Any], structure: trees.Structure | None
+) -> Backward:
+    """Return the rule as a node's, for `count` positional arguments."""
+    leaves = [None if isinstance(x, Tensor) else x for x in leaves]  # the node keeps those
+
+    def restored(node: Node, position: int, given: Any) -> Any:
+        if position not in node.saved:
+            return given
+        x = node.restore(position)
+        if not isinstance(given, np.ndarray):
+            return x
+        return given if is_tracing() else values_of(x).copy()
+
     def backward(node: Node, grad: Tensor, wanted: Sequence[bool]) -> list[Tensor | None]:
-        for position in node.saved:
-            node.restore(position)  # raises if it has been written to
-        args = [node.restore(i) if i in node.saved else x for i, x in enumerate(others)]
+        others, kwargs = trees.unflatten(
+            structure, (restored(node, i, x) for i, x in enumerate(leaves, count))
+        )
+        args = [restored(node, i, x) for i, x in enumerate(others)]
         # The rule gets a copy, since other nodes may share `grad` and it may write in place.
         given = rule(grad.copy(), node.restore(-1), *args, **kwargs)
         shares = list(given) if isinstance(given, (tuple, list)) else [given]
-        if len(shares) != len(args):
+        if len(shares) != count:
             raise GradientError(
-                f"the rule of {node.name} gave {len(shares)} gradients for {len(args)} arguments."
+                f"the rule of {node.name} gave {len(shares)} gradients for {count} arguments."
             )
-        for share, parent in zip(shares, node.parents, strict=True):
-            if parent and share is not None and as_tensor(share).shape != parent.form.shape:
-                raise GradientError(
-                    f"the rule of {node.name} gave {as_tensor(share)._form} for {parent.form}."
-                )
-        return [None if share is None else as_tensor(share) for share in shares]
+        for position, parent in enumerate(node.parents[:count]):
+            if parent and shares[position] is not None:
+                (share,) = as_tensors(shares[position], beside=parent.form.dtype)
+                if share.shape != parent.form.shape:
+                    raise GradientError(
+                        f"the rule of {node.name} gave {share._form} for {parent.form}."
+                    )
+                shares[position] = share
+        return shares
 
     return backward

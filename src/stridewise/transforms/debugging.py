@@ -32,6 +32,8 @@ def detect_nan() -> Iterator[None]:
 
 
 class _Detector(Interceptor):
+    computes = True
+
     def execute(self, call: Call, inputs: Sequence[Tensor]) -> Tensor:
         result = call.execute(*inputs)
         if _has_nan(result) and not any(map(_has_nan, inputs)):
@@ -46,7 +48,11 @@ class _Detector(Interceptor):
 
 
 def _has_nan(x: Tensor) -> bool:
-    return kind(x.dtype) in "fc" and bool(silence.copy().run(np.isnan, values_of(x)).any())
+    """Whether `x` has a NaN, other than in elements that the backward pass will silence."""
+    if kind(x.dtype) not in "fc":
+        return False
+    found = silence.copy().run(np.isnan, values_of(x))
+    return bool((found if modes.live is None else found & values_of(modes.live)).any())
 
 
 def _error(call: Call) -> NaNError:

@@ -13,6 +13,7 @@ from stridewise.tensors.coercion import as_tensor
 from stridewise.tensors.differentiable import check_differentiable
 from stridewise.tensors.graph import Node, was_released
 from stridewise.tensors.modes import modes, set_recording
+from stridewise.tensors.primitive import Routing
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
 
@@ -92,7 +93,13 @@ class _Input:
         self.outer = tape.node_of(given) if modes.recording else None
         self.alias = given.detach()
         passes_on = None if self.outer is None else tape.pass_on
-        self.node = Node("an argument", given._form, [self.outer], passes_on)
+        self.node = Node(
+            "an argument",
+            given._form,
+            [self.outer],
+            passes_on,
+            Routing.ELEMENTWISE if passes_on else None,
+        )
         self.node.keeps_grad = False
         tape.attach(self.alias, self.node)
 
@@ -122,11 +129,11 @@ def _differentiate(
     totals: dict[Node, Tensor] = {}
     with set_recording(recorded):
         if start is not None and start in between:
-            for node, total in propagate(
+            for node, flow in propagate(
                 start, ones_like(number), between.__contains__, frees=not recorded
             ):
                 if node in targets:
-                    totals[node] = total.to(layout=node.form.layout, copy=True)
+                    totals[node] = flow.gradient().to(layout=node.form.layout, copy=True)
         return [
             totals[x.node] if x.node in totals else zeros_like(x.alias) for x in inputs
         ], recorded

@@ -10,7 +10,7 @@ from stridewise.core.strides import broadcast_strides
 from stridewise.kernels.elementwise import plan_copy
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, Gradients
+from stridewise.tensors.primitive import Computation, Gradients, Routing
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Copy(Computation):
     """The input's values in another form."""
 
     name = "copy"
+    routing = Routing.ELEMENTWISE
     form: Form
 
     def result(self, source: Form) -> Form:

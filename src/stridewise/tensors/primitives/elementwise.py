@@ -12,7 +12,7 @@ from stridewise.core.shapes import broadcast_shapes
 from stridewise.kernels.elementwise import Function, plan_elementwise
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, Gradients, Rule
+from stridewise.tensors.primitive import Computation, Gradients, Routing, Rule
 from stridewise.tensors.primitives.signatures import DTypeRule, Signature
 
 
@@ -28,6 +28,7 @@ class Elementwise(Computation):
     cost: int = 1  # with an addition as 1
     kernel_kinds: str = "biuf"
     complex_derivatives: Sequence[Rule] | None = None  # for a function that is not holomorphic
+    routing: Routing = Routing.ELEMENTWISE
 
     def result(self, *inputs: Form) -> Form:
         shape = broadcast_shapes(*(x.shape for x in inputs))

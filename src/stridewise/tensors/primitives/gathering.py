@@ -20,7 +20,7 @@ from stridewise.kernels.gpu.gather import plan_gather, plan_scatter
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, Gradients
+from stridewise.tensors.primitive import Computation, Gradients, Routing
 
 
 def _gathered_shape(x: Form, indices: Sequence[Form]) -> Shape:
@@ -49,6 +49,7 @@ class Gather(Computation):
     """`x[i, j, ...]`: the indices broadcast together, and their axes come first."""
 
     name = "index"
+    routing = Routing.LINEAR
     layout: Layout | None = None  # by default the indices' axes are outermost
 
     def result(self, x: Form, *indices: Form) -> Form:
@@ -79,6 +80,7 @@ class Scatter(Computation):
     """`x` with `x[i, j, ...] = values` of its dtype. The last of repeated positions wins."""
 
     name = "index"
+    routing = Routing.LINEAR
 
     def result(self, x: Form, values: Form, *indices: Form) -> Form:
         broadcast_strides(values.shape, values.strides, _gathered_shape(x, indices))

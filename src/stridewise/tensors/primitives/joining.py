@@ -12,7 +12,7 @@ from stridewise.core.promotion import promote
 from stridewise.kernels.elementwise import plan_copy
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, Gradients, Rule
+from stridewise.tensors.primitive import Computation, Gradients, Routing, Rule
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Concat(Computation):
     """The inputs in order along an axis, in the first one's layout."""
 
     name = "concat"
+    routing = Routing.LINEAR
     axis: int
 
     def result(self, *parts: Form) -> Form:

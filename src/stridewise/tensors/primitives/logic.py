@@ -8,6 +8,7 @@ import numpy as np
 import stridewise as sw
 from stridewise.ir import arithmetic
 from stridewise.ir.values import Value, select
+from stridewise.tensors.primitive import Routing
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.signatures import comparing, logical, promoting, selecting
 
@@ -49,4 +50,5 @@ where = Elementwise(
     np.where,
     select,
     [None, lambda grad, x: sw.where(x, grad, 0), lambda grad, x: sw.where(x, 0, grad)],
+    routing=Routing.SELECTING,
 )

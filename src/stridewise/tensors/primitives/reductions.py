@@ -21,7 +21,7 @@ from stridewise.kernels.plan import Operand, Plan
 from stridewise.kernels.reduce import plan_reduce
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, Gradients
+from stridewise.tensors.primitive import Computation, Gradients, Routing
 from stridewise.tensors.primitives.signatures import common_dtype
 from stridewise.tensors.primitives.views import Relabel
 
@@ -88,6 +88,7 @@ class Sum(Reduction):
     """The sum. Integers widen to 64 bits."""
 
     name = "sum"
+    routing = Routing.LINEAR
 
     def result_dtype(self, dtype: DType) -> DType:
         return dtype if kind(dtype) in "fc" else np.dtype(WIDE[dtype.kind])
@@ -141,6 +142,7 @@ class Mean(Reduction):
     """The mean; NaN of no elements."""
 
     name = "mean"
+    routing = Routing.LINEAR
 
     def result_dtype(self, dtype: DType) -> DType:
         return floating(dtype)

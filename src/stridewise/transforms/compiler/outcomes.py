@@ -12,8 +12,10 @@ from typing import NamedTuple
 from stridewise.backends.buffer import Buffer
 from stridewise.tensors import tape
 from stridewise.tensors.form import Form
-from stridewise.tensors.graph import Backward, Node, Saved
+from stridewise.tensors.graph import Backward, Node
 from stridewise.tensors.making import wrap
+from stridewise.tensors.primitive import Routing
+from stridewise.tensors.saved import Saved
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.compiler.tracing import Tracer, Untraceable
 
@@ -45,6 +47,7 @@ class _NodeRecipe(NamedTuple):
     form: Form
     parents: list[int | None]
     backward: Backward | None
+    routing: Routing | None
     saved: dict[int, tuple[_View, bool]]  # with whether it was still intact
     keeps_grad: bool
     grad: int | None
@@ -104,12 +107,19 @@ class OutcomeWriter:
                 (boundary[p], None) for p in node.parents if p and p in boundary
             )
             saved = {
-                position: (self._view(form, buffer, offset), version == buffer.version)
-                for position, (form, buffer, offset, version) in node.saved.items()
+                position: (self._view(x.form, x.buffer, x.offset), x.version == x.buffer.version)
+                for position, x in node.saved.items()
             }
             grad = None if node._grad is None else self.add(node._grad)
             self._nodes[node.birth] = _NodeRecipe(
-                node.name, node.form, parents, node.backward, saved, node.keeps_grad, grad
+                node.name,
+                node.form,
+                parents,
+                node.backward,
+                node.routing,
+                saved,
+                node.keeps_grad,
+                grad,
             )
         return Outcomes(
             self._tensors, dict(sorted(self._nodes.items())), self._stale, [*self._outer_nodes]
@@ -143,16 +153,18 @@ class Outcomes(NamedTuple):
     ) -> list[Tensor]:
         """Return a list in which each tensor's number, negative ones too, is its index."""
         with_grads: list[tuple[Node, int]] = []
-        for birth, (name, form, parents, backward, saved, keeps_grad, grad) in self.nodes.items():
+        for birth, recipe in self.nodes.items():
+            name, form, parents, backward, routing, saved, keeps_grad, grad = recipe
             node = nodes[birth] = Node(
-                name, form, [None if p is None else nodes[p] for p in parents], backward
+                name, form, [None if p is None else nodes[p] for p in parents], backward, routing
             )
             node.keeps_grad = keeps_grad
             for position, (view, intact) in saved.items():
-                kept = Saved.of(wrap(*view.resolve(inputs, results)))
+                kept = Saved(wrap(*view.resolve(inputs, results)))
                 if position < 0 or node.parents[position]:
                     kept.buffer.tracked = True  # or a gradient's own gradient would stop here
-                node.saved[position] = kept if intact else kept._replace(version=-1)
+                kept.version = kept.version if intact else -1
+                node.saved[position] = kept
             if grad is not None:
                 with_grads.append((node, grad))
 
