@@ -118,6 +118,16 @@ def test_what_a_table_cannot_record_is_reported(run):
     assert "does not read back" in run("convert x.npz none.csv --name nothing").stderr
 
 
+def test_every_command_can_settle_what_text_leaves_in_doubt(run):
+    Path("x.csv").write_text("0;1\n1,250;2,500\n")
+    np.save("y", np.array([1.25, 2.5], np.float32))
+    for command in ("ls x.csv", "show x.csv", "diff y.npy x.csv", "convert x.csv x.npy"):
+        assert "--comma" in run(command, status=2).stderr
+        assert "--skip-lines" in run(f"{command} --comma decimal", status=2).stderr
+        run(f"{command} --comma decimal --skip-lines 1")
+    assert np.load("x.npy").tolist() == [1.25, 2.5]
+
+
 def test_a_sparse_tensor_stays_sparse_unless_asked(run):
     sw.save("huge.safetensors", {"s": sw.sparse.coo([[5], [7]], [3.0], (2**30, 2**30))})
     run("convert huge.safetensors half.safetensors --dtype float16")

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.io import words
 from tests.io.oracles import assert_same, entry, safetensors_bytes
 
 BLOCK = np.arange(-3, 3, dtype=np.float32).reshape(2, 3) / 4
@@ -33,11 +32,10 @@ def healthy(format):
 
 
 @pytest.mark.parametrize("format", ["niutensor", "megdnn", "iodump", "text", "csv", "safetensors"])
-def test_random_damage_gives_only_our_errors(rng, monkeypatch, format):
+def test_random_damage_gives_only_our_errors(rng, format):
     whole, messages = healthy(format), []
     assert sw.load_all(io.BytesIO(whole))
     for trial in range(400):
-        monkeypatch.setattr(words, "_KERNEL_BYTES", trial % 2 * 1000)
         damaged = bytearray(whole[: rng.integers(len(whole))] if trial % 10 == 0 else whole)
         for place in rng.integers(len(whole), size=rng.integers(1, 4)):
             patch = PATCHES[rng.integers(len(PATCHES))] if rng.random() < 0.8 else rng.bytes(1)

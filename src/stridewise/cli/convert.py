@@ -8,7 +8,9 @@ import typer
 
 import stridewise as sw
 from stridewise.cli.inputs import (
+    CommaOption,
     FormatOption,
+    SkipLinesOption,
     SpecOption,
     fetch,
     open_described,
@@ -28,7 +30,7 @@ from stridewise.io import formats
 from stridewise.io.formats import FORMATS, Format
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Stored
-from stridewise.io.source import located, quote
+from stridewise.io.source import Dialect, located, quote
 from stridewise.io.stored_forms import pack, spec_of, unpack
 from stridewise.report.escaping import printable
 from stridewise.sparse import SparseTensor
@@ -72,6 +74,8 @@ def convert(
     dense: Annotated[bool, typer.Option("--dense", help="Make sparse tensors dense.")] = False,
     spec: SpecOption = None,
     format: FormatOption = None,
+    skip_lines: SkipLinesOption = None,
+    comma: CommaOption = None,
     to_spec: Annotated[
         list[str] | None,
         typer.Option(
@@ -113,8 +117,8 @@ def convert(
             "a spec for the target needs a raw target, and takes the place of --dtype, --layout "
             "and --physical."
         )
-    losses = _Losses(force)
-    with progress("Reading"), open_described(source, format, spec) as file:
+    losses, dialect = _Losses(force), Dialect(skip_lines, comma)
+    with progress("Reading"), open_described(source, format, spec, dialect) as file:
         tensors = _read(file, select(file, names), target, losses)
     if dense:
         tensors = _each(tensors, lambda x: x.to_dense() if isinstance(x, SparseTensor) else x)

@@ -8,10 +8,12 @@ from typing import Annotated, Any
 import typer
 
 import stridewise as sw
+from stridewise.cli.inputs import CommaOption, SkipLinesOption
 from stridewise.cli.tables import say_table
 from stridewise.cli.terminal import progress, say, warn
 from stridewise.core.errors import ArgumentError
 from stridewise.core.spec import Spec
+from stridewise.io.source import Dialect
 from stridewise.report.diff import rendering
 from stridewise.report.diff.dumps import Dump
 from stridewise.report.diff.manifest import Manifest, read_manifest, write_manifest
@@ -46,6 +48,8 @@ def diff(
     reference_spec: Annotated[
         str | None, _option('Of a headerless REFERENCE, such as "1x3x8x8 float32".', "SPEC")
     ] = None,
+    skip_lines: SkipLinesOption = None,
+    comma: CommaOption = None,
     manifest: Annotated[
         Path | None, _option("Take pairs and readings from this JSON, before any option.", "FILE")
     ] = None,
@@ -80,7 +84,8 @@ def diff(
     given = Manifest(storage) if manifest is None else read_manifest(manifest, storage)
     rules = _rules(precision, min_sqnr, rtol, atol, exact)
     spec = None if reference_spec is None else Spec.parse(reference_spec)
-    with Dump(reference, spec) as expected, Dump(other) as actual:
+    dialect = Dialect(skip_lines, comma)
+    with Dump(reference, spec, dialect) as expected, Dump(other, None, dialect) as actual:
         with progress("Comparing", len(expected.entries)) as advance:
             outcome = compare_dumps(
                 expected, actual, given, rules, allow_missing=allow_missing, advance=advance

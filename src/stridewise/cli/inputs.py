@@ -12,6 +12,7 @@ from stridewise.core.spec import Spec
 from stridewise.io.formats import FORMAT_NAMES
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Record, Stored
+from stridewise.io.source import COMMAS, Dialect
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.tensor import Tensor
 
@@ -34,6 +35,18 @@ SpecOption = Annotated[
         "For several tensors end to end, repeat it as NAME=SPEC.",
     ),
 ]
+SkipLinesOption = Annotated[
+    int | None,
+    typer.Option(
+        "--skip-lines",
+        metavar="N",
+        help="Pass over the first N lines of plain text. 0 takes a row such as 0,1,2 for values.",
+    ),
+]
+CommaOption = Annotated[
+    str | None,
+    typer.Option("--comma", metavar="|".join(COMMAS), help="What commas mark in plain text."),
+]
 
 
 def parse_specs(texts: Sequence[str] | None) -> Spec | dict[str, Spec] | None:
@@ -53,9 +66,11 @@ def parse_specs(texts: Sequence[str] | None) -> Spec | dict[str, Spec] | None:
     return named
 
 
-def open_described(path: str, format: str | None, specs: Sequence[str] | None) -> TensorFile:
+def open_described(
+    path: str, format: str | None, specs: Sequence[str] | None, dialect: Dialect
+) -> TensorFile:
     """Open a file whose values are needed, so that it must have a header or a spec."""
-    file = TensorFile(path, format, parse_specs(specs))
+    file = TensorFile(path, format, parse_specs(specs), dialect=dialect)
     if file.headerless:
         file.close()
         raise FormatError(

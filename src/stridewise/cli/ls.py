@@ -9,14 +9,21 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from stridewise.cli.inputs import FormatOption, SpecOption, parse_specs, shortfall
+from stridewise.cli.inputs import (
+    CommaOption,
+    FormatOption,
+    SkipLinesOption,
+    SpecOption,
+    parse_specs,
+    shortfall,
+)
 from stridewise.cli.tables import byte_size, counted, say_table
 from stridewise.cli.terminal import EXPECTED_ERRORS, TROUBLE, complain, progress, say
 from stridewise.core.errors import FormatError
 from stridewise.core.layout import row_major
 from stridewise.core.shapes import Shape
-from stridewise.io.listing import Specs, TensorFile
-from stridewise.io.source import stem
+from stridewise.io.listing import TensorFile
+from stridewise.io.source import Dialect, stem
 
 _KEY_BYTES = 8
 
@@ -38,6 +45,8 @@ def ls(
     paths: Annotated[list[str], typer.Argument(metavar="PATH", help="Files, or folders of them.")],
     spec: SpecOption = None,
     format: FormatOption = None,
+    skip_lines: SkipLinesOption = None,
+    comma: CommaOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the list as JSON.")] = False,
 ) -> None:
     """List the tensors in files, with dtype, shape and size.
@@ -48,14 +57,15 @@ def ls(
       stridewise ls dumps/
       stridewise ls frames.raw --spec "?x224x224x3 NHWC uint8"
     """
-    specs = parse_specs(spec)
+    specs, dialect = parse_specs(spec), Dialect(skip_lines, comma)
     files = [file for path in paths for file in _files_at(path)]
     entries: list[_Entry] = []
     errors: list[BaseException] = []
     with progress("Reading", len(files)) as advance:
         for path in files:
             try:
-                _list(path, format, specs, entries, errors)
+                with TensorFile(path, format, specs, dialect=dialect) as file:
+                    _list(file, entries, errors)
             except EXPECTED_ERRORS as error:  # one bad file must not hide the others
                 errors.append(error)
             advance()
@@ -80,17 +90,15 @@ def _natural_order(name: str) -> list[str | int]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split("([0-9]+)", name))]
 
 
-def _list(
-    path: str, format: str | None, specs: Specs, entries: list[_Entry], errors: list[BaseException]
-) -> None:
-    with TensorFile(path, format, specs) as file:
-        if file.headerless:
-            entries.append(_Entry(path, file.format, stem(path), file.size, note="needs --spec"))
-        for name in file.names:
-            try:
-                entries.append(_describe(file, name))
-            except FormatError as error:
-                errors.append(error)
+def _list(file: TensorFile, entries: list[_Entry], errors: list[BaseException]) -> None:
+    if file.headerless:
+        name = stem(file.path)
+        entries.append(_Entry(file.path, file.format, name, file.size, note="needs --spec"))
+    for name in file.names:
+        try:
+            entries.append(_describe(file, name))
+        except FormatError as error:
+            errors.append(error)
 
 
 def _describe(file: TensorFile, name: str) -> _Entry:

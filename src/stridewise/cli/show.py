@@ -4,11 +4,21 @@ from typing import Annotated, Any
 
 import typer
 
-from stridewise.cli.inputs import FormatOption, SpecOption, fetch, open_described, select, shortfall
+from stridewise.cli.inputs import (
+    CommaOption,
+    FormatOption,
+    SkipLinesOption,
+    SpecOption,
+    fetch,
+    open_described,
+    select,
+    shortfall,
+)
 from stridewise.cli.terminal import can_write, progress, say, warn
 from stridewise.core.errors import ArgumentError
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Stored
+from stridewise.io.source import Dialect
 from stridewise.report.escaping import printable
 from stridewise.report.grids import EDGE_ITEMS, PRECISION, THRESHOLD
 from stridewise.report.sheets import plot_channels
@@ -44,6 +54,8 @@ def show(
     ] = None,
     spec: SpecOption = None,
     format: FormatOption = None,
+    skip_lines: SkipLinesOption = None,
+    comma: CommaOption = None,
 ) -> None:
     """Print the values and statistics of tensors.
 
@@ -59,7 +71,7 @@ def show(
         "threshold": None if everything else THRESHOLD,
         "edge_items": edge_items,
     }
-    with open_described(path, format, spec) as file:
+    with open_described(path, format, spec, Dialect(skip_lines, comma)) as file:
         chosen = select(file, names)
         if plot is not None and len(chosen) > 1:
             raise ArgumentError(f"--plot draws one tensor, not {len(chosen)}. Name it.")

@@ -102,6 +102,9 @@ FORMATS = (
     _TEXT._replace(
         name="csv", extensions=(".csv",), write=partial(plain_text.write, delimiter=",")
     ),
+    _TEXT._replace(
+        name="tsv", extensions=(".tsv",), write=partial(plain_text.write, delimiter="\t")
+    ),
     RAW,
     Format("nntrainer", (), None, nntrainer.scan, nntrainer.write, raw.step, ("spec",)),
 )

@@ -13,7 +13,7 @@ from stridewise.core.spec import Spec, SpecLike, as_spec
 from stridewise.io import formats
 from stridewise.io.formats import Format, PathLike
 from stridewise.io.records import Catalog, Record, Stored
-from stridewise.io.source import Hints, Source, located, quote
+from stridewise.io.source import Dialect, Hints, Source, located, quote
 from stridewise.io.stored_forms import interpreted
 from stridewise.tensors.making import wrap
 from stridewise.tensors.tensor import Tensor
@@ -87,8 +87,9 @@ class TensorFile(Contents):
         format: str | None = None,
         spec: Specs = None,
         dtype: DTypeLike | None = None,
+        dialect: Dialect | None = None,
     ) -> None:
-        self.path, hints = formats.as_path(path), as_hints(spec, dtype)
+        self.path, hints = formats.as_path(path), as_hints(spec, dtype, dialect or Dialect())
         named = None if format is None else formats.by_name(format)
         mode = os.stat(self.path).st_mode
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # `open` has the usual error for folders
@@ -132,13 +133,13 @@ def as_specs(spec: Specs) -> Spec | dict[str, Spec] | None:
     return {name: as_spec(one) for name, one in spec.items()}
 
 
-def as_hints(spec: Specs, dtype: DTypeLike | None) -> Hints:
+def as_hints(spec: Specs, dtype: DTypeLike | None, dialect: Dialect) -> Hints:
     """Return the options of `load` that say what a file holds."""
     if spec is not None and dtype is not None:
         raise ArgumentError("give spec= or dtype=, not both: a spec has a dtype of its own.")
     if dtype is not None and Spec((), dtype=dtype).byte_order == "big":
-        return Hints(Spec(-1, dtype=dtype))
-    return Hints(as_specs(spec), None if dtype is None else as_dtype(dtype))
+        return Hints(Spec(-1, dtype=dtype), None, dialect)
+    return Hints(as_specs(spec), None if dtype is None else as_dtype(dtype), dialect)
 
 
 @contextmanager

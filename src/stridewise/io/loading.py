@@ -12,7 +12,7 @@ from stridewise.io import formats
 from stridewise.io.formats import Format, PathLike
 from stridewise.io.listing import Contents, Specs, TensorFile, as_hints, loading_errors
 from stridewise.io.records import Catalog, Stored
-from stridewise.io.source import Hints, Source, quote, stem
+from stridewise.io.source import Dialect, Hints, Source, quote, stem
 from stridewise.tensors.tensor import Tensor
 
 
@@ -30,6 +30,8 @@ def load(
     dtype: DTypeLike | None = None,
     out: Tensor | None = None,
     partial: bool = False,
+    skip_lines: int | None = None,
+    comma: str | None = None,
 ) -> Any:
     """Return one tensor from a file, sparse if it was saved so. `name` picks it among several.
 
@@ -37,6 +39,8 @@ def load(
     what a raw file or plain text holds. With `mmap`, the tensor is read-only, and a view of the
     file where that is possible. `out` receives the values, and must have their shape and dtype;
     for a raw file it can stand in for the spec. `partial` accepts a dump that lacks some values.
+    Where plain text leaves doubt, an error asks for `skip_lines`, the lines to pass over at its
+    top, or for `comma`: "decimal", "thousands" or "columns".
     Loading never runs code, and damage raises `FormatError`.
 
     From an open binary file, the next record is read, and its label must be `name` if both exist.
@@ -44,10 +48,11 @@ def load(
     """
     if out is not None and not isinstance(out, Tensor):
         raise DTypeError(f"out must be a Tensor, not {type(out).__name__}.")
+    dialect = Dialect(skip_lines, comma)
     if not formats.is_stream(path):
-        with _opened(path, format, spec, dtype, out) as file:
+        with _opened(path, format, spec, dtype, dialect, out) as file:
             return _deliver(file.fetch(file.choose(name), mmap=mmap, partial=partial), out)
-    with _borrowed(path, mmap, as_hints(spec, dtype)) as (source, start):
+    with _borrowed(path, mmap, as_hints(spec, dtype, dialect)) as (source, start):
         chosen = _format_of(source, start, format)
         if chosen.is_headerless and out is not None and source.hints.is_empty:
             source.hints = Hints(out.spec)
@@ -65,15 +70,18 @@ def load_all(
     *,
     dtype: DTypeLike | None = None,
     partial: bool = False,
+    skip_lines: int | None = None,
+    comma: str | None = None,
 ) -> dict[str, Any]:
     """Return every tensor in a file by name, in the file's order. The options are `load`'s.
 
     `spec` may be a dict by name; in a file with no header, those tensors lie end to end.
     """
+    dialect = Dialect(skip_lines, comma)
     if not formats.is_stream(path):
-        with _opened(path, format, spec, dtype) as file:
+        with _opened(path, format, spec, dtype, dialect) as file:
             return {name: file.fetch(name, mmap=mmap, partial=partial) for name in file.names}
-    with _borrowed(path, mmap, as_hints(spec, dtype)) as (source, start):
+    with _borrowed(path, mmap, as_hints(spec, dtype, dialect)) as (source, start):
         contents = _whole(source, start, _format_of(source, start, format))
         tensors = {name: contents.fetch(name, partial=partial) for name in contents.names}
     source.at(source.size)
@@ -81,9 +89,14 @@ def load_all(
 
 
 def _opened(
-    path: Any, format: str | None, spec: Specs, dtype: DTypeLike | None, out: Tensor | None = None
+    path: Any,
+    format: str | None,
+    spec: Specs,
+    dtype: DTypeLike | None,
+    dialect: Dialect,
+    out: Tensor | None = None,
 ) -> TensorFile:
-    file = TensorFile(path, format, spec, dtype)
+    file = TensorFile(path, format, spec, dtype, dialect)
     if not file.headerless:
         return file
     with file:

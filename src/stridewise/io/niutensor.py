@@ -12,6 +12,8 @@ from io import BytesIO
 from math import ceil, prod
 from typing import IO, NamedTuple
 
+import numpy as np
+
 from stridewise.core.dtypes import (
     DType,
     NDArray,
@@ -67,23 +69,25 @@ class _Body(NamedTuple):
 
     def numbers(self, text: bytes, dtype: DType) -> NDArray:
         spelled = uint16 if dtype == float16 else dtype
+        numbers = text.decode("ascii", "replace")
         try:
-            return words.read_numbers(text, spelled, 1).view(dtype)
+            return words.read_numbers(numbers, spelled, 1).view(dtype)
         except FormatError:  # only now is it worth counting the lines before
-            return words.read_numbers(text, spelled, _line_at(self.source, self.start))
+            return words.read_numbers(numbers, spelled, _line_at(self.source, self.start))
 
 
 def recognises(head: bytes) -> bool:
     """Whether a file that starts so is NiuTensor's."""
-    head = words.as_utf8(head)
+    head = words.decoded(head).encode()
     opening = re.search(_FIELDS, head)
     return opening is not None and b"\0" not in head[: opening.start()]
 
 
 def scan(source: Source) -> Catalog:
     """Return the records by label."""
-    if source.at(0).read(2) in words.UTF16_MARKS:
-        source = Source(source.path, BytesIO(words.as_utf8(source.at(0).read())), source.hints)
+    if not words.decoded(source.at(0).read(2)):  # only UTF-16's mark; records are found by byte
+        text = words.decoded(source.at(0).read())
+        source = Source(source.path, BytesIO(text.encode()), source.hints)
     return walk(step, source)
 
 
@@ -170,7 +174,7 @@ def _check_ending(text: bytes, dtype: DType) -> None:
 
 
 def _dense(body: _Body, text: bytes, dtype: DType, shape: Shape) -> Record:
-    held = words.count_words(text)
+    held = _count_words(text)
     if held > prod(shape):
         raise FormatError(
             f"line {_line_at(body.source, body.start)}: shape {shape} has {prod(shape)} values, "
@@ -182,6 +186,11 @@ def _dense(body: _Body, text: bytes, dtype: DType, shape: Shape) -> Record:
         return adopt_array(body.numbers(body.text(), dtype)).reshape(shape if whole else -1)
 
     return Record(dtype, shape, fetch, held=None if whole else held)
+
+
+def _count_words(text: bytes) -> int:
+    solid = np.frombuffer(b" " + text, np.uint8) > ord(" ")
+    return int(np.count_nonzero(solid[1:] > solid[:-1]))
 
 
 def _sparse(body: _Body, text: bytes, dtype: DType, shape: Shape) -> Record:

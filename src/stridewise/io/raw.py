@@ -46,7 +46,7 @@ def step(source: Source, start: int) -> Step | None:
 
 def named_specs(source: Source) -> dict[str, Spec]:
     """Return the user's specs by name. A dtype alone means one axis."""
-    spec, dtype = source.hints
+    spec, dtype, _ = source.hints
     if dtype is not None:
         spec = Spec(-1, dtype=dtype)
     if spec is None:

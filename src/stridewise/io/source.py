@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from typing import IO, Any, NamedTuple
@@ -10,10 +11,26 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from stridewise.core.dtypes import DType, NDArray
-from stridewise.core.errors import Error, FormatError
+from stridewise.core.errors import ArgumentError, Error, FormatError
+from stridewise.core.shapes import as_integer
 from stridewise.core.spec import Spec
 
 _LONGEST_QUOTE = 200
+COMMAS = ("decimal", "thousands", "columns")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user says of plain text that could be read in several ways."""
+
+    skip_lines: int | None = None
+    comma: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.skip_lines is not None and as_integer(self.skip_lines, "skip_lines") < 0:
+            raise ArgumentError(f"skip_lines must be 0 or more, not {self.skip_lines}.")
+        if self.comma not in (None, *COMMAS):
+            raise ArgumentError(f"comma must be one of {', '.join(COMMAS)}, not {self.comma!r}.")
 
 
 class Hints(NamedTuple):
@@ -21,10 +38,11 @@ class Hints(NamedTuple):
 
     spec: Spec | dict[str, Spec] | None = None  # for every tensor, or by name
     dtype: DType | None = None
+    dialect: Dialect = Dialect()
 
     @property
     def is_empty(self) -> bool:
-        """Whether the user said nothing."""
+        """Whether the user said nothing of what the file holds."""
         return self.spec is None and self.dtype is None
 
     def spec_for(self, name: str) -> Spec | None:

@@ -16,6 +16,7 @@ from stridewise.core.spec import Spec
 from stridewise.io.formats import by_extension
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Record
+from stridewise.io.source import Dialect
 from stridewise.report.operands import Operand, as_operand
 
 _NEVER_TENSORS = (".html", ".ini", ".json", ".log", ".md", ".py", ".sh", ".toml", ".yaml", ".yml")
@@ -51,8 +52,10 @@ class Entry:
 class Dump:
     """A file or a folder of tensors, for a `with` block. `spec` explains its headerless files."""
 
-    def __init__(self, path: Path, spec: Spec | None = None) -> None:
-        self.path, self.is_folder, self._spec = path, path.is_dir(), spec
+    def __init__(
+        self, path: Path, spec: Spec | None = None, dialect: Dialect | None = None
+    ) -> None:
+        self.path, self.is_folder, self._spec, self._dialect = path, path.is_dir(), spec, dialect
         self.unread: dict[Path, FormatError] = {}  # text that may be notes rather than damage
         self._open: TensorFile | None = None
         try:
@@ -90,7 +93,7 @@ class Dump:
 
     def _opened_anew(self, path: Path) -> TensorFile:
         try:
-            file = TensorFile(path)
+            file = TensorFile(path, dialect=self._dialect)
         except FormatError:
             if path.suffix.lower() != ".raw":
                 raise
