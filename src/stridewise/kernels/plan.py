@@ -15,6 +15,7 @@ import numpy as np
 
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType, NDArray
+from stridewise.core.errors import OutOfMemoryError
 from stridewise.core.shapes import Shape
 from stridewise.core.strides import Strides, broadcast_strides, dense_strides
 from stridewise.ir.arrays import Array, Positions
@@ -196,7 +197,10 @@ class Plan:
 
     def temporary(self, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Operand:
         """Return uninitialised dense memory, with its axes in `order` or else row-major."""
-        self.memory.append(Temporary(prod(shape) * dtype.itemsize))
+        nbytes = prod(shape) * dtype.itemsize
+        if nbytes >= 1 << 63:  # its strides would not even fit a kernel's arguments
+            raise OutOfMemoryError(f"cannot allocate {nbytes:,} bytes for a copy of shape {shape}.")
+        self.memory.append(Temporary(nbytes))
         return Operand(self._last_slot, dtype, shape, dense_strides(shape, order))
 
     def table(self, values: Any, dtype: DType = dtypes.int64) -> Operand:
