@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4
 
-.PHONY: demo classify test test-devices test-gpu lint benchmark
+.PHONY: demo classify test test-sweep test-devices test-gpu lint benchmark
 
 demo: $(VENV)/.installed-examples
 	$(BIN)/python examples/digits.py --output build/digits.safetensors
@@ -16,6 +16,10 @@ classify: $(VENV)/.installed-photos
 
 test: $(VENV)/.installed-test
 	$(PYTEST) --ignore tests/devices --ignore tests/cuda
+
+# Every processor's schedules and every dtype, with each access of a kernel checked.
+test-sweep: $(VENV)/.installed-test
+	$(PYTEST) --full-sweep tests/sweep
 
 # OpenCL on whatever device there is, such as PoCL, and CUDA on a stand-in driver.
 test-devices: $(VENV)/.installed-test $(VENV)/.installed-opencl $(VENV)/.installed-cuda

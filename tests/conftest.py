@@ -15,9 +15,11 @@ from tests.checked import checked_build
 
 def pytest_addoption(parser):
     parser.addoption("--checked", action="store_true", help="check every access of CPU kernels")
+    parser.addoption("--full-sweep", action="store_true", help="sweep every dtype and schedule")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "sweep(dtypes): the dtypes of a test in tests/sweep")
     # Set in the environment, so that child processes also leave the user's cache alone.
     folder = config.rootpath / ".pytest_cache" / "stridewise"
     os.environ.setdefault("STRIDEWISE_CACHE_DIR", str(folder))

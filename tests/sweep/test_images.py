@@ -1,0 +1,131 @@
+"""Convolution and pooling, with their gradients."""
+
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+import stridewise.nn.functional as F
+from stridewise.kernels import (
+    blocking,
+    contraction,
+    conv,
+    conv_gradients,
+    depthwise,
+    images,
+    planar_pool,
+    pool,
+)
+from stridewise.kernels.winograd import costs, matrices
+from tests.kernels import oracles
+from tests.support import FLOATS, dense, random_values, wide
+from tests.sweep.values import around, assert_exact, lanes, whole_numbers
+
+
+def gradients_in_numpy(grad, x, weight, stride=1, padding=0, dilation=1, groups=1):
+    """Return the gradients of a convolution's input and weight."""
+    padded = np.pad(x, [(0, 0), (0, 0), *[(padding, padding)] * 2])
+    of_input, of_weight = np.zeros_like(padded), np.zeros_like(weight)
+    by_group = grad.reshape(len(x), groups, len(weight) // groups, -1)
+    for tap in np.ndindex(weight.shape[2:]):
+        ends = zip(tap, grad.shape[2:], strict=True)
+        under = (..., *(slice(t * dilation, t * dilation + n * stride, stride) for t, n in ends))
+        pixels = padded[under].reshape(len(x), groups, weight.shape[1], -1)
+        factors = weight[(..., *tap)].reshape(groups, -1, weight.shape[1])
+        of_input[under] += (factors.mT @ by_group).reshape(padded[under].shape)
+        of_weight[(..., *tap)] = (by_group @ pixels.mT).sum(0).reshape(weight.shape[:2])
+    height, width = x.shape[2:]
+    return of_input[..., padding : padding + height, padding : padding + width], of_weight
+
+
+def check_convolution(rng, dtype, image_shape, weight_shape, layout="NHWC", **options):
+    x, weight = (whole_numbers(rng, shape, dtype) for shape in (image_shape, weight_shape))
+    tensors = dense(x, layout), dense(weight)
+    for tensor in tensors:
+        tensor.requires_grad = True
+    result = F.conv2d(*tensors, **options)
+    assert_exact(result.detach(), partial(oracles.conv2d, **options), x, weight)
+    grad = whole_numbers(rng, result.shape, dtype)
+    result.backward(dense(grad, layout))
+    expected = gradients_in_numpy(wide(grad), wide(x), wide(weight), **options)
+    for tensor, gradient in zip(tensors, expected, strict=True):
+        assert_exact(tensor.grad, lambda _, gradient=gradient: gradient, grad)
+
+
+@pytest.mark.sweep(FLOATS)
+def test_padding_by_masks_and_by_a_copy(rng, dtype):
+    least, outputs = conv._LEAST_MASKED_RUN, conv._LEAST_MASKED_RUN
+    borders, deep = images._LEAST_CHANNELS_FOR_BORDERS, contraction._DEPTH_BLOCK
+    for channels in [borders - 1, borders, least - 1, least, deep, deep + 1]:
+        shapes = (1, channels, 7, 9), (outputs, channels, 3, 2)
+        check_convolution(rng, dtype, *shapes, padding=2, dilation=2)
+    for taps in (conv._MASK_BITS, conv._MASK_BITS + 1):
+        check_convolution(rng, dtype, (1, least, 3, taps), (outputs, least, 1, taps), padding=1)
+
+
+@pytest.mark.sweep(FLOATS)
+def test_strides_groups_and_parts_of_a_batch(rng, dtype):
+    outputs = 2 * conv._LEAST_MASKED_RUN
+    for batch in around(conv_gradients._MOST_PARTS):
+        shapes = (batch, outputs, 5, 6), (outputs, outputs // 2, 3, 3)
+        check_convolution(rng, dtype, *shapes, stride=2, padding=1, groups=2)
+    for width in around(blocking.MOST_ROWS):
+        check_convolution(rng, dtype, (1, 3, 1, 3 * width), (outputs, 3, 1, 2), "NCHW", stride=3)
+
+
+@pytest.mark.sweep(FLOATS)
+def test_depthwise(rng, dtype):
+    widest = depthwise._WIDEST_UNROLLED
+    for taps, stride in [(3, 1), (widest, 2), (widest + 1, 1)]:
+        for groups, windows in product(around(2 * lanes(dtype)), around(depthwise._PIXELS)):
+            shapes = (2, groups, taps, taps + (windows - 1) * stride), (groups, 1, taps, taps)
+            check_convolution(rng, dtype, *shapes, stride=stride, padding=taps, groups=groups)
+
+
+@pytest.mark.sweep([sw.float32])
+@pytest.mark.parametrize("side", matrices.SIDES)
+def test_winograd(rng, dtype, side, monkeypatch):
+    choose_side, chosen = conv.choose_side, []
+
+    def choose_ours(*arguments):
+        chosen.append(choose_side(*arguments))
+        return chosen[-1] and side
+
+    monkeypatch.setattr(conv, "choose_side", choose_ours)
+    monkeypatch.setattr(costs, "_LEAST_GAIN", 0)
+    least, most, block = costs._LEAST_CHANNELS, costs._MOST_CHANNELS, costs._BLOCK_COLUMNS
+    sizes = [(least - 1, least), (least, 2 * block + 1), (most, block), (most + 1, least)]
+    for (channels, outputs), width in product(sizes, around(5 * side)):
+        shapes = (2, channels, 2 * side + 1, width), (outputs, channels, 3, 3)
+        x, weight = (random_values(rng, shape) for shape in shapes)
+        result = F.conv2d(dense(x, "NHWC"), dense(weight), padding=1)
+        expected, scale = (
+            oracles.conv2d(f(wide(x)), f(wide(weight)), padding=1) for f in (np.positive, np.abs)
+        )
+        assert (np.abs(result.numpy() - expected) <= 1e-4 * scale).all()
+    assert any(chosen) and not all(chosen)
+
+
+def check_pooling(rng, dtype, shape, layout, *window):
+    x = whole_numbers(rng, shape, dtype)
+    for name, options in [("max_pool2d", {}), ("avg_pool2d", {"divisor_override": 1})]:
+        tensor, formula = dense(x, layout), partial(getattr(oracles, name), **options)
+        tensor.requires_grad = True
+        result = getattr(F, name)(tensor, *window, **options)
+        assert_exact(result.detach(), lambda x, formula=formula: formula(x, *window), x)
+        grad = whole_numbers(rng, result.shape, dtype)
+        result.backward(dense(grad, layout))
+        # Each result is a sum of pixels of its own plane, so these two totals are the same.
+        passed_on, received = wide(grad) * formula(wide(x), *window), wide(tensor.grad) * wide(x)
+        np.testing.assert_array_equal(received.sum((2, 3)), passed_on.sum((2, 3)))
+
+
+@pytest.mark.sweep(FLOATS)
+def test_pooling(rng, dtype):
+    for channels in around(lanes(dtype), 4 * lanes(dtype), pool._CHANNELS):
+        check_pooling(rng, dtype, (2, channels, 5, 6), "NHWC", 3, 2, 1)
+    widest = planar_pool._WIDEST_WINDOW
+    for width, windows, spare in product((2, widest, widest + 1), around(lanes(dtype)), (0, 1)):
+        check_pooling(rng, dtype, (1, 2, width + spare, width * windows + spare), "NCHW", width)

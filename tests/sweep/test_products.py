@@ -1,0 +1,99 @@
+"""Matrix products: dense, with fused epilogues, and sparse."""
+
+from itertools import cycle, product
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+import stridewise.nn.functional as F
+from stridewise.backends.cpu.device import CPU
+from stridewise.core.dtypes import arithmetic_dtype
+from stridewise.kernels import blocking, contraction, sparse
+from stridewise.kernels.microkernel import choose_tile
+from tests.kernels import oracles
+from tests.support import FLOATS, INTEGERS, dense
+from tests.sweep.values import around, assert_exact, lanes, whole_numbers
+
+NUMBERS = (*INTEGERS, *FLOATS)
+
+
+def widest_tile(dtype):
+    return choose_tile(CPU.target, arithmetic_dtype(dtype), 1 << 20)
+
+
+def factors(rng, dtype, rows, depth, columns):
+    return whole_numbers(rng, (rows, depth), dtype), whole_numbers(rng, (depth, columns), dtype)
+
+
+@pytest.mark.sweep(NUMBERS)
+def test_results_of_any_shape(rng, dtype):
+    tile, most = widest_tile(dtype), blocking.MOST_ROWS
+    heights = [1, contraction.FEW_ROWS, contraction.FEW_ROWS + 1, *around(most), 2 * most + 1]
+    widths = around(
+        tile.columns,
+        contraction._LONGEST_UNPACKED_ROW,
+        contraction._NARROWEST_BLOCK,
+        contraction._WIDEST_BLOCK,
+    )
+    depths = cycle([*around(contraction._SHALLOW_BLOCK), 37])
+    for rows, columns in product(heights, [1, *widths]):
+        a, b = factors(rng, dtype, rows, next(depths), columns)
+        assert_exact(dense(a) @ dense(b), np.matmul, a, b)
+
+
+@pytest.mark.sweep(NUMBERS)
+def test_depths_of_one_block_and_of_many(rng, dtype):
+    tile, block = widest_tile(dtype), contraction._DEPTH_BLOCK
+    shapes = [
+        (rows, depth, panels * tile.columns - 1)
+        for rows, panels in [(tile.rows, 1), (blocking.MOST_ROWS + 1, 4)]
+        for depth in around(block, 3 * block)
+    ]
+    if arithmetic_dtype(dtype) == sw.float32:
+        deepest = 3 * block * contraction._MOST_BLOCKS_IN_FLOAT32
+        shapes += [(1, depth, 2) for depth in (deepest, deepest + 1)]
+    for shape in shapes:
+        a, b = factors(rng, dtype, *shape)
+        assert_exact(dense(a) @ dense(b), np.matmul, a, b)
+
+
+@pytest.mark.sweep(NUMBERS)
+def test_full_blocks_of_batches_and_transposed_factors(rng, dtype):
+    tile, few = widest_tile(dtype), contraction.FEW_ROWS
+    # With so many tasks, no block is made smaller for the threads' sake.
+    shape = (contraction._ENOUGH_TASKS, blocking.MOST_ROWS // tile.rows * tile.rows, 3)
+    most_columns = blocking.SUMS_BYTES // arithmetic_dtype(dtype).itemsize // blocking.MOST_ROWS
+    a = whole_numbers(rng, shape, dtype)
+    b = whole_numbers(rng, (len(a), 3, most_columns), dtype)
+    assert_exact(dense(a) @ dense(b), np.matmul, a, b)
+    for rows in (few, few + 1):
+        a, b = factors(rng, dtype, rows, 19, 4 * tile.columns)
+        assert_exact(dense(a, "WH") @ dense(b, "WH"), np.matmul, a, b)
+
+
+@pytest.mark.sweep(FLOATS)
+def test_kept_weights_and_a_fused_epilogue(rng, dtype):
+    layer = sw.compile(lambda x, weight, bias, skip: F.relu(F.linear(x, weight, bias) + skip))
+
+    def formula(x, weight, bias, skip):
+        return np.maximum(oracles.linear(x, weight, bias) + skip, 0)
+
+    for rows, columns in product(around(blocking.MOST_ROWS), around(widest_tile(dtype).columns)):
+        shapes = (rows, 5), (columns, 5), columns, (rows, columns)
+        values = [whole_numbers(rng, shape, dtype) for shape in shapes]
+        assert_exact(layer(*map(dense, values)), formula, *values)
+
+
+@pytest.mark.sweep(FLOATS)
+def test_sparse_products_and_the_gradient_of_their_values(rng, dtype):
+    widths = [1, *around(lanes(dtype), sparse._VECTORS * lanes(dtype), sparse._RUN)]
+    for columns, depth in zip(widths, cycle(around(sparse._RUN, 2 * sparse._PIECE))):
+        a, b = factors(rng, dtype, 7, depth, columns)
+        a[0], a[3], a[-1] = 1, 0, 0  # a full row, and empty ones
+        matrix = sw.sparse.from_dense(a)
+        matrix.values.requires_grad = True
+        result, grad = matrix @ dense(b), whole_numbers(rng, (len(a), columns), dtype)
+        assert_exact(result.detach(), np.matmul, a, b)
+        result.backward(dense(grad))
+        assert_exact(matrix.values.grad, lambda g, b, a: (g @ b.T)[a != 0], grad, b, a)
