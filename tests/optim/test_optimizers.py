@@ -63,14 +63,14 @@ def test_all_state_exists_from_the_start_and_is_updated_in_place(make):
     x = Parameter(sw.ones((1, 2, 2, 2), layout="NHWC"))
     optimizer = make([x])
     (group,), early = optimizer.param_groups, optimizer.state_dict()
-    rate = group["lr"]
     group["lr"] = 0.5
     group["lr"] *= 0.5
     group.update(lr=group["lr"] / 2)
     x.sum().backward()
     optimizer.step()
-    assert group["lr"] is rate
-    assert (early["param_groups.0.lr"].item(), early["state.0.step"].item()) == (0.125, 1)
+    assert (group["lr"].item(), early["state.0.step"].item()) == (0.125, 1)
+    assert early["param_groups.0.lr"].item() == 1e-3
+    early["param_groups.0.lr"].fill(0.125)
     assert {tensor.layout for tensor in early.values() if tensor.ndim == 4} == {x.layout}
     assert_state(optimizer, {name: tensor.numpy() for name, tensor in early.items()})
 
@@ -138,3 +138,56 @@ def step_with_late_momentum(x):
 def test_mistakes_are_named(call, words):
     with pytest.raises(sw.Error, match=words):
         call(Parameter([1.0]))
+
+
+def test_a_schedule_may_start_each_time_from_the_rate_that_it_kept():
+    (group,) = SGD([Parameter([0.0])], lr=0.1).param_groups
+    group["initial_lr"], rates = group["lr"], []
+    for factor in (0.1, 0.5, 1):
+        group["lr"] = group["initial_lr"] * factor
+        rates.append(group["lr"])
+    assert list(map(float, rates)) == pytest.approx([0.01, 0.05, 0.1])
+    with pytest.raises(sw.ReadOnlyError):
+        group["lr"].fill(0)
+    assert float(copy.deepcopy(group)["initial_lr"]) == 0.1
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_rate_behaves_as_a_float_does(rng, compiled):
+    x = Parameter(sw.zeros((), dtype=sw.float64))
+    optimizer = SGD([x], lr=0.1)
+    x.grad = 1.0
+    (group,), plain = optimizer.param_groups, {"lr": 0.1}
+    step = sw.compile(optimizer.step) if compiled else optimizer.step
+    kept, distance = ([group["lr"]], [0.1]), 0
+    for _ in range(40):
+        choice, earlier, factor = rng.integers(4), rng.integers(len(kept[0])), rng.uniform(0.5, 2)
+        for settings, seen in zip((group, plain), kept, strict=True):
+            if choice == 0:
+                settings["lr"] *= factor
+            elif choice == 1:
+                settings["lr"] = seen[earlier]
+            elif choice == 2:
+                rate = settings["lr"]
+                rate /= factor
+            else:
+                settings["lr"] = factor
+            seen.append(settings["lr"])
+        step()
+        distance += plain["lr"]
+    assert list(map(float, kept[0])) == kept[1]
+    assert x.item() == pytest.approx(-distance)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_schedule_inside_a_compiled_step():
+    optimizer = SGD([Parameter([0.0])], lr=1.0)
+
+    @sw.compile
+    def decay():
+        (group,) = optimizer.param_groups
+        before = group["lr"]
+        group["lr"] *= 0.5
+        return before
+
+    assert list(map(float, [decay() for _ in range(3)])) == [1, 0.5, 0.25]

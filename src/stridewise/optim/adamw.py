@@ -40,7 +40,7 @@ class AdamW(Optimizer):
         return "exp_avg", "exp_avg_sq"
 
     def _update(self, x: Tensor, grad: Tensor, state: dict[str, Tensor], group: ParamGroup) -> None:
-        (beta1, beta2), rate, step = group["betas"], group["lr"], state["step"]
+        (beta1, beta2), rate, step = group["betas"], group._rate, state["step"]
         mean, square = state["exp_avg"], state["exp_avg_sq"]
         _average(mean, grad, beta1, 1 - beta1, out=mean)
         _average_square(square, grad, beta2, 1 - beta2, out=square)

@@ -3,16 +3,31 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from numbers import Real
-from typing import Any
+from typing import Any, SupportsIndex
 
 from stridewise.core.errors import ArgumentError
 from stridewise.ops.creation import zeros
+from stridewise.ops.manipulation import broadcast_to
 from stridewise.tensors.devices import widest_float
+from stridewise.tensors.making import take_over
 from stridewise.tensors.tensor import Tensor
 
 
+class Rate(Tensor):
+    """A learning rate as it was read. Like a float it never changes: `*=` makes a new number."""
+
+    def __init__(self, rate: Tensor) -> None:
+        take_over(self, broadcast_to(rate.copy(), ()))
+
+    __iadd__, __isub__, __imul__ = Tensor.__add__, Tensor.__sub__, Tensor.__mul__
+    __itruediv__, __ipow__ = Tensor.__truediv__, Tensor.__pow__
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return Rate, (self.copy(),)
+
+
 class ParamGroup(MutableMapping[str, Any]):
-    """A mapping whose "lr" is one tensor for life, of the widest float: assignments write into it.
+    """A mapping that keeps "lr" in one tensor for life, of the widest float, and hands out copies.
 
     A traced step therefore follows a schedule without being traced again.
     """
@@ -27,8 +42,13 @@ class ParamGroup(MutableMapping[str, Any]):
         self._entries = {**entries, "lr": rate}
         self["lr"] = entries["lr"]
 
+    @property
+    def _rate(self) -> Tensor:
+        rate: Tensor = self._entries["lr"]
+        return rate
+
     def __getitem__(self, key: str) -> Any:
-        return self._entries[key]
+        return Rate(self._rate) if key == "lr" else self._entries[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
         if key == "params":
@@ -38,9 +58,9 @@ class ParamGroup(MutableMapping[str, Any]):
             self._entries[key] = value
         elif not isinstance(value, Tensor):
             check_number("lr", value)
-            self._entries[key].fill(value)
-        elif value is not self._entries[key]:  # as it is after `group["lr"] *= 0.1`
-            self._entries[key].fill(value.detach())
+            self._rate.fill(value)
+        else:
+            self._rate.fill(value.detach())
 
     def __delitem__(self, key: str) -> None:
         raise ArgumentError(f"{key!r} cannot be removed from a parameter group.")

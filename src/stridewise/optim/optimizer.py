@@ -64,7 +64,7 @@ class Optimizer(ABC):
     def state_dict(self) -> dict[str, Tensor]:
         """Return state and settings, as in "state.0.step" and "param_groups.0.lr", for `sw.save`.
 
-        As in a module's `state_dict`, the tensors are on the live memory.
+        The settings are copies. As in a module's `state_dict`, the state is on the live memory.
         """
         return {name: x.detach() for name, x in self._tensors().items()}
 
@@ -77,11 +77,12 @@ class Optimizer(ABC):
             settings = {
                 key: _as_setting(sources[f"param_groups.{number}.{key}"]) for key in self.defaults
             }
-            check_number("lr", settings.pop("lr"))
+            check_number("lr", settings["lr"])
             self._check_settings({**group, **settings})
             loaded.append(settings)
         copy_state(targets, sources)
         for group, settings in zip(self.param_groups, loaded, strict=True):
+            group["lr"] = settings.pop("lr")
             group._entries.update(settings)  # at once: some are valid only together
 
     def __repr__(self) -> str:
@@ -96,7 +97,7 @@ class Optimizer(ABC):
         for number, group in enumerate(self.param_groups):
             for key in self.defaults:
                 dtype = dtypes.bool_ if isinstance(group[key], bool) else dtypes.float64
-                named[f"param_groups.{number}.{key}"] = as_tensor(group[key], dtype)
+                named[f"param_groups.{number}.{key}"] = as_tensor(group[key], dtype).copy()
         return named
 
     def _check_parameters(self, params: tuple[Any, ...]) -> None:

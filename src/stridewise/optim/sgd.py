@@ -49,7 +49,7 @@ class SGD(Optimizer):
         return ("momentum_buffer",) if group["momentum"] else ()
 
     def _update(self, x: Tensor, grad: Tensor, state: dict[str, Tensor], group: ParamGroup) -> None:
-        rate, momentum, decay = group["lr"], group["momentum"], group["weight_decay"]
+        rate, momentum, decay = group._rate, group["momentum"], group["weight_decay"]
         if not momentum:
             _descend(x, grad, decay, rate, out=x)
             return
