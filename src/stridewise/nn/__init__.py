@@ -1,7 +1,13 @@
 """Neural networks, with PyTorch's conventions."""
 
 from stridewise.nn import functional, utils
-from stridewise.nn.containers import ModuleList, Sequential
+from stridewise.nn.containers import (
+    ModuleDict,
+    ModuleList,
+    ParameterDict,
+    ParameterList,
+    Sequential,
+)
 from stridewise.nn.layers.activations import (
     GELU,
     Hardtanh,
@@ -27,6 +33,6 @@ __all__ = [
     "AdaptiveAvgPool2d", "AvgPool2d", "BatchNorm1d", "BatchNorm2d", "Conv1d", "Conv2d",
     "ConvTranspose2d", "CrossEntropyLoss", "Dropout", "Embedding", "Flatten", "GELU", "GroupNorm",
     "Hardtanh", "Identity", "LayerNorm", "Linear", "LogSoftmax", "MSELoss", "MaxPool2d", "Module",
-    "ModuleList", "Parameter", "ReLU", "Sequential", "SiLU", "Sigmoid", "Softmax", "Tanh",
-    "Upsample", "functional", "utils",
+    "ModuleDict", "ModuleList", "Parameter", "ParameterDict", "ParameterList", "ReLU", "Sequential",
+    "SiLU", "Sigmoid", "Softmax", "Tanh", "Upsample", "functional", "utils",
 ]  # fmt: skip

@@ -5,6 +5,8 @@ from __future__ import annotations
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
 
 from stridewise.backends.registry import DeviceLike, as_device
@@ -13,6 +15,7 @@ from stridewise.core.errors import ArgumentError, DTypeError
 from stridewise.core.layout import Layout, LayoutLike
 from stridewise.nn.parameter import Parameter, clear_gradients
 from stridewise.nn.state import IncompatibleKeys, copy_state, match_state
+from stridewise.nn.strays import CONTAINERS, held_in
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.making import take_over
 from stridewise.tensors.tensor import Tensor
@@ -20,6 +23,8 @@ from stridewise.tensors.tensor import Tensor
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result", covariant=True)
 _Member = TypeVar("_Member")
+
+_recurring = ContextVar("recurring", default=False)
 
 
 class _HasForward(Protocol[_Arguments, _Result]):
@@ -32,7 +37,8 @@ class Module:
     """The base of layers and networks. Subclasses set attributes and define `forward`.
 
     An attribute that is a `Parameter` or a `Module` belongs to it, as does one made by
-    `register_buffer`. Plain lists are not searched: use `ModuleList`.
+    `register_buffer`. Hold several in a `ModuleList`, `ModuleDict`, `ParameterList` or
+    `ParameterDict`: one that only a plain container holds is an error.
     """
 
     # Defaults for a subclass that does not call `__init__`. Neither is changed in place.
@@ -113,10 +119,28 @@ class Module:
     def _own_buffers(self) -> list[tuple[str, Tensor]]:
         return [(name, x) for name, x in self._own(Tensor) if name in self._buffer_is_saved]
 
-    def _walk(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+    def _walk(self) -> list[tuple[str, Module]]:
+        """Return this module and all below it, by prefix, unless that would leave some out."""
+        modules = list(self._descend(""))
+        if not _recurring.get():
+            _refuse_strays(modules)
+        return modules
+
+    def _descend(self, prefix: str) -> Iterator[tuple[str, Module]]:
         yield prefix, self
         for name, child in self._own(Module):
-            yield from child._walk(f"{prefix}{name}.")
+            yield from child._descend(f"{prefix}{name}.")
+
+    @contextmanager
+    def _as_a_whole(self) -> Iterator[None]:
+        """Check the tree once for a method that recurs, since a child may list its siblings."""
+        if not _recurring.get():
+            _refuse_strays(list(self._descend("")))
+        token = _recurring.set(True)
+        try:
+            yield
+        finally:
+            _recurring.reset(token)
 
     def _gather(
         self, members: Callable[[Module], list[tuple[str, _Member]]], recurse: bool
@@ -159,9 +183,10 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` here and below, which dropout and batch norm obey."""
-        self.training = bool(mode)
-        for child in self.children():
-            child.train(mode)
+        with self._as_a_whole():
+            self.training = bool(mode)
+            for child in self.children():
+                child.train(mode)
         return self
 
     def eval(self) -> Self:
@@ -208,9 +233,10 @@ class Module:
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on each module below this one, children first, and then on this one."""
-        for child in self.children():
-            child.apply(fn)
-        fn(self)
+        with self._as_a_whole():
+            for child in self.children():
+                child.apply(fn)
+            fn(self)
         return self
 
     # Showing it
@@ -235,6 +261,29 @@ class Module:
         lines = filter(None, [options, *(f"({name}): {child!r}" for name, child in children)])
         body = textwrap.indent("\n".join(lines), "  ")
         return f"{type(self).__name__}(\n{body}\n)"
+
+
+def _refuse_strays(modules: list[tuple[str, Module]]) -> None:
+    """Raise if a plain container holds a layer or a parameter that the tree does not."""
+    listed = [
+        (prefix + name, value, member)
+        for prefix, module in modules
+        for name, value in vars(module).items()
+        if isinstance(value, CONTAINERS)
+        for member in held_in(value, (Module, Parameter))
+    ]
+    if not listed:
+        return
+    known = {id(x) for _, module in modules for x in (module, *vars(module).values())}
+    for name, container, member in listed:
+        if id(member) not in known:
+            family = "Module" if isinstance(member, Module) else "Parameter"
+            raise DTypeError(
+                f"{type(modules[0][1]).__name__}.{name} is a plain {type(container).__name__}, so "
+                f"the {type(member).__name__} in it would not be trained, saved or moved.\n"
+                f"Use nn.{family}{'Dict' if isinstance(container, dict) else 'List'}. To keep it "
+                "out on purpose, hold it in another object, such as a types.SimpleNamespace."
+            )
 
 
 def _distinct(named: Iterable[tuple[str, _Member]]) -> Iterator[tuple[str, _Member]]:
