@@ -1,13 +1,15 @@
 """Random tensors from a counter-based generator.
 
 A seed gives the same logical values in any layout and on any number of threads. The functions draw
-from one default generator, which starts from the system's entropy until `seed` is called.
+from one default generator, which starts from the system's entropy until `seed` is called. A forked
+child takes new entropy for each generator that has no seed.
 """
 
 import math
 import os
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -43,10 +45,12 @@ class Generator:
 
     def seed(self, seed: int | None = None) -> None:
         """Restart the stream from a seed below 2^64, or from the system's entropy."""
-        key = int.from_bytes(os.urandom(8)) if seed is None else as_integer(seed, "a seed")
+        key = _entropy() if seed is None else as_integer(seed, "a seed")
         if not 0 <= key < 1 << 64:
             raise ArgumentError(f"a seed must be from 0 to 2**64 - 1, not {seed}.")
         self.state.copy_from([key, 0])
+        if seed is None:
+            _keys_from_entropy[self] = key
 
     def uniform(
         self,
@@ -136,6 +140,20 @@ class Generator:
         return apply(Draw(distribution, form.fresh(dtype=dtype)), key, start)
 
 
+def _entropy() -> int:
+    return int.from_bytes(os.urandom(8))
+
+
+def _rekey_unseeded() -> None:
+    """Give a forked child streams of its own, but for those that were seeded or restored."""
+    for generator, key in list(_keys_from_entropy.items()):
+        state = generator.state
+        if state._buffer.on_host and state._array[0] == key:
+            # In place, for compiled functions; and by NumPy, as another thread may have held locks.
+            state._array[0] = _keys_from_entropy[generator] = _entropy()
+            state._buffer.note_write()
+
+
 def _form(
     size: ShapeLike | None,
     dtype: DTypeLike | None,
@@ -188,6 +206,10 @@ def _bounds_within(low: float, high: float, dtype: DType) -> tuple[float, float]
 
     return silence.copy().run(find)
 
+
+_keys_from_entropy: WeakKeyDictionary[Generator, int] = WeakKeyDictionary()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_rekey_unseeded)
 
 default_generator = Generator()
 seed = default_generator.seed

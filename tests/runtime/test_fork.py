@@ -86,3 +86,24 @@ def test_forking_while_another_thread_allocates_and_computes():
         thread.join()
     """
     assert run_forking(code) == "{0}"
+
+
+def test_children_draw_other_numbers_unless_the_generator_was_seeded():
+    code = """
+        def distinct(draw):
+            read, write = os.pipe()
+            for _ in range(3):
+                in_child(lambda: os.write(write, draw().numpy().tobytes()))
+            return len({draw().item(), *np.frombuffer(os.read(read, 24), np.int64).tolist()})
+
+        def by_default():
+            return sw.random.integers(1 << 62)
+
+        own, compiled = sw.random.Generator(), sw.compile(by_default)
+        compiled()
+        print(distinct(by_default), distinct(compiled), distinct(lambda: own.integers(1 << 62)))
+        sw.random.seed(1)
+        own.state.copy_from(sw.random.Generator(2).state)
+        print(distinct(by_default), distinct(compiled), distinct(lambda: own.integers(1 << 62)))
+    """
+    assert run_forking(code).split() == ["4"] * 3 + ["1"] * 3
