@@ -152,3 +152,9 @@ def test_the_unselected_branch_contributes_nothing(device):
 def test_numpy_cannot_write_to_its_copy(device):
     with pytest.raises(ValueError, match="read-only"):
         sw.ones(2, device=device).numpy()[0] = 5
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("float32", 1e30), ("float64", 1e200)])
+def test_a_norm_does_not_overflow(device, dtype, scale):
+    x = sw.asarray([3 * scale, 4 * scale], dtype, device=device)
+    assert sw.linalg.vector_norm(x).item() == pytest.approx(5 * scale)

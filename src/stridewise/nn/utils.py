@@ -1,13 +1,16 @@
 """Clipping gradients, in place."""
 
-import math
 from collections.abc import Iterable
 
+from stridewise.core.dtypes import arithmetic_dtype, float64
 from stridewise.core.errors import ArgumentError
+from stridewise.core.promotion import promote
+from stridewise.linalg.norms import sum_of_squares, vector_norm
 from stridewise.nn.functional.arguments import widened
 from stridewise.ops.creation import zeros
-from stridewise.ops.elementwise import clip, minimum
+from stridewise.ops.elementwise import clip, minimum, sqrt
 from stridewise.ops.joining import stack
+from stridewise.tensors.devices import widest_float
 from stridewise.tensors.primitives.formulas import product
 from stridewise.tensors.tensor import Tensor
 
@@ -27,15 +30,16 @@ def clip_grad_norm_(
     grads = _gradients(parameters)
     if not grads:
         return zeros(())
-    if order == math.inf:
-        norm = widened(stack([abs(grad).max() for grad in grads]).max())
+    dtype = arithmetic_dtype(promote(*{grad.dtype for grad in grads}))
+    if order == 2 and dtype != float64 and widest_float(grads[0].device) == float64:
+        norm = sqrt(stack([sum_of_squares(grad, None).reshape(()) for grad in grads]).sum())
     else:
-        norm = stack([_sum_of_powers(grad, order) for grad in grads]).sum() ** (1 / order)
+        norm = vector_norm(stack([vector_norm(widened(x), ord=order) for x in grads]), ord=order)
     # Scaling always, by 1 at most, spares a branch on the norm's value.
-    factor = minimum(max_norm / (norm + 1e-6), 1)
+    factor = minimum(max_norm / (norm + 1e-6), 1).to(dtype=dtype)
     for grad in grads:
         product(grad, factor, out=grad)
-    return norm
+    return norm.to(dtype=dtype)
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
@@ -49,9 +53,3 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     given = [parameters] if isinstance(parameters, Tensor) else dict.fromkeys(parameters)
     return [x.grad for x in given if x.grad is not None and x.size]
-
-
-def _sum_of_powers(grad: Tensor, order: float) -> Tensor:
-    if order == 2:
-        return product.sum(grad, grad, axes=tuple(range(grad.ndim))).reshape(())
-    return (abs(widened(grad)) ** order).sum()

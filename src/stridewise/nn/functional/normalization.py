@@ -1,14 +1,13 @@
 """Normalisation layers."""
 
-import math
 from typing import Any
 
 from stridewise.core.dtypes import float32
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.promotion import floating
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_integer, as_shape
+from stridewise.linalg.norms import vector_norm
 from stridewise.nn.functional.arguments import together, widened
-from stridewise.ops.elementwise import sqrt, square
 from stridewise.ops.manipulation import broadcast_to
 from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensor
@@ -138,14 +137,7 @@ def normalize(input: TensorLike, p: float = 2.0, dim: Axes = 1, eps: float = 1e-
         raise ArgumentError(f"normalize: p must be positive, not {p}.")
     given = as_tensor(input)
     x = widened(given)
-    if p == math.inf:
-        norm = abs(x).max(dim, keepdims=True)
-    else:
-        total = (square(x) if p == 2 else abs(x) ** p).sum(dim, keepdims=True)
-        # A root is infinitely steep at 0, which would make a zero vector's gradient NaN.
-        zero = total == 0
-        safe = where(zero, 1, total)
-        norm = where(zero, 0, sqrt(safe) if p == 2 else safe ** (1 / p))
+    norm = vector_norm(x, axis=dim, keepdims=True, ord=p)
     return (x / where(norm < eps, eps, norm)).to(dtype=floating(given.dtype))
 
 

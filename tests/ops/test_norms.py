@@ -1,0 +1,40 @@
+"""A norm that its dtype can hold is found, however large or small the powers on the way."""
+
+import math
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+import stridewise.nn.functional as F
+
+EXTREMES = [("float32", 1e30), ("float32", 1e-30), ("float64", 1e200), ("float64", 1e-200)]
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [*EXTREMES, ("complex64", 1e30)])
+@pytest.mark.parametrize("order", [2, 3, -2, 20, 0.5])
+def test_a_norm_scales_with_its_vector(rng, dtype, scale, order):
+    unit, scales = rng.uniform(0.5, 2, (3, 5)), np.array([scale, 1, 1 / scale])
+    found = sw.linalg.vector_norm(sw.asarray(-unit * scales[:, None], dtype), axis=1, ord=order)
+    np.testing.assert_allclose(found, np.linalg.norm(unit, order, 1) * scales, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("dtype", "scale"), EXTREMES)
+def test_what_is_built_on_norms(dtype, scale):
+    x = sw.asarray([[3 * scale, 4 * scale]], dtype)
+    for norm in (sw.linalg.matrix_norm, sw.compile(sw.linalg.vector_norm)):
+        np.testing.assert_allclose(norm(x).item(), 5 * scale, rtol=1e-6)
+    np.testing.assert_allclose(sw.grad(sw.linalg.vector_norm)(x), [[0.6, 0.8]], rtol=1e-6)
+    np.testing.assert_allclose(F.normalize(x, eps=0), [[0.6, 0.8]], rtol=1e-6)
+    weight = sw.nn.Parameter(x)
+    weight.grad = x.copy()
+    np.testing.assert_allclose(sw.nn.utils.clip_grad_norm_(weight, 1).item(), 5 * scale, rtol=1e-6)
+    np.testing.assert_allclose(weight.grad, [[0.6, 0.8]] if scale > 1 else x, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_special_values(dtype):
+    x = sw.asarray([[0, 0], [math.inf, 1], [math.nan, 1], [3, 4]], dtype)
+    np.testing.assert_array_equal(sw.linalg.vector_norm(x, axis=1), [0, math.inf, math.nan, 5])
+    assert sw.grad(sw.linalg.vector_norm)(x[0]).tolist() == [0, 0]
+    assert sw.linalg.vector_norm(x[:0]).item() == 0
