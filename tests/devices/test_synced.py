@@ -41,3 +41,15 @@ def test_it_starts_from_a_copy_on_the_side_that_it_is_given(device):
 def test_the_twin_must_be_on_a_gpu():
     with pytest.raises(sw.DeviceError, match="must be on a GPU"):
         sw.Synced([1.0], "cpu")
+
+
+def test_a_write_to_a_side_that_was_kept_is_not_lost(device):
+    twins = sw.Synced(sw.zeros(2), device)
+    kept = twins.write_host()
+    twins.read_device()
+    kept[0] = 1
+    assert twins.read_device().tolist() == [1, 0]
+    twins.write_device().fill(2)
+    kept[1] = 3
+    with pytest.raises(sw.SharingError, match="both twins"):
+        twins.read_host()
