@@ -147,3 +147,9 @@ def test_resize_leaves_earlier_views_valid_and_the_name_in_place():
     x += 10
     assert (x.tolist(), x.name) == ([[11, 12], [13, 10]], "counts")
     assert (view.tolist(), exported.tolist()) == ([2, 3], [1, 2, 3])
+
+
+@pytest.mark.parametrize("part", [sw.real, sw.imag, np.real, np.imag])
+def test_a_write_to_a_part_of_complex_numbers_is_refused_rather_than_lost(part):
+    with pytest.raises(sw.ReadOnlyError, match="real parts"):
+        part(sw.asarray([1 + 2j]))[0] = 5

@@ -47,7 +47,7 @@ def qr(x: TensorLike, /, *, mode: Literal["reduced", "complete"] = "reduced") ->
 def svd(x: TensorLike, /, *, full_matrices: bool = True) -> SVDResult:
     """Return `U`, the falling singular values `S`, and `Vh`. `full_matrices` makes both square."""
     u, values, vh = factorizations.Svd(bool(full_matrices))(as_tensor(x))
-    return SVDResult(u, real(values), vh)
+    return SVDResult(u, real(values).copy(), vh)
 
 
 def svdvals(x: TensorLike, /) -> Tensor:
@@ -58,7 +58,7 @@ def svdvals(x: TensorLike, /) -> Tensor:
 def eigh(x: TensorLike, /) -> EigResult:
     """Return the rising eigenvalues of a Hermitian matrix, and its eigenvectors."""
     values, vectors = factorizations.Eigh()(as_tensor(x))
-    return EigResult(real(values), vectors)
+    return EigResult(real(values).copy(), vectors)
 
 
 def eigvalsh(x: TensorLike, /) -> Tensor:

@@ -16,12 +16,12 @@ from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind
 from stridewise.tensors.devices import widest_float
 from stridewise.tensors.dispatch import apply, deliver
+from stridewise.tensors.modes import is_tracing
 from stridewise.tensors.primitives import arithmetic
-from stridewise.tensors.primitives.divisors import CheckDivisors, division_by_zero
+from stridewise.tensors.primitives.divisors import CheckDivisors, check_divisors
 from stridewise.tensors.primitives.elementwise import Elementwise
+from stridewise.tensors.primitives.views import Broadcast
 from stridewise.tensors.tensor import Tensor
-
-_CHECKS = {p: CheckDivisors(p.name) for p in (arithmetic.floor_divide, arithmetic.remainder)}
 
 
 def add(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
@@ -185,13 +185,19 @@ def nextafter(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -
 
 
 def real(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return a copy of the real parts."""
-    return unary(arithmetic.real, x, out)
+    """Return a read-only copy of the real parts."""
+    return _part(arithmetic.real, x, out)
 
 
 def imag(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return a copy of the imaginary parts, which are zero for real numbers."""
-    return unary(arithmetic.imag, x, out)
+    """Return a read-only copy of the imaginary parts, which are zero for real numbers."""
+    return _part(arithmetic.imag, x, out)
+
+
+def _part(primitive: Elementwise, x: TensorLike, out: Tensor | None) -> Tensor:
+    """NumPy's parts are views, so a write to ours is refused rather than lost."""
+    part = unary(primitive, x, out)
+    return apply(Broadcast(part.shape), part) if out is None else part
 
 
 def conj(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:

@@ -94,7 +94,8 @@ def check_writable(out: sw.Tensor, operation: str) -> None:
     if not out._form.writable:
         raise ReadOnlyError(
             f"{operation}: cannot write to a read-only tensor, {out._form}.\n"
-            "Its memory is read-only, or its elements overlap as in a broadcast. Use x.copy()."
+            "Its memory is read-only, its elements overlap as in a broadcast, or it is a copy that "
+            "would pass for a view, as real parts are. Use x.copy()."
         )
 
 

@@ -368,12 +368,12 @@ class Tensor(NamedSizes):
     @property
     def real(self) -> Tensor:
         """A real tensor itself; of a complex one, a read-only copy of the real parts."""
-        return sw.broadcast_to(sw.real(self), self.shape) if self.dtype.kind == "c" else self
+        return sw.real(self) if self.dtype.kind == "c" else self
 
     @property
     def imag(self) -> Tensor:
         """A read-only copy of the imaginary parts."""
-        return sw.broadcast_to(sw.imag(self), self.shape)
+        return sw.imag(self)
 
     # Operators
 
