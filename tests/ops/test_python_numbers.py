@@ -53,6 +53,7 @@ SEVERAL = {
     "einsum": (lambda *xs: sw.einsum("ij,jk,k", *xs), MATRIX, MATRIX, VECTOR),
     "diff": (lambda x, a, b: sw.diff(x, prepend=a, append=b), VECTOR, VECTOR, VECTOR),
     "scatter_add": (lambda x, y: sw.scatter_add(x, [0, 2, 0], y), VECTOR, VECTOR),
+    "kernel": (sw.kernel(lambda k, x, y: x[k.offset] + y[k.offset]), VECTOR, VECTOR),
     "assignment": (assigned, VECTOR, VECTOR),
     "outer": (sw.linalg.outer, VECTOR, VECTOR),
     "cross": (sw.linalg.cross, VECTOR, VECTOR),
@@ -123,7 +124,7 @@ def test_a_number_beyond_float16_does_not_overflow(run, size):
 
 @pytest.mark.parametrize("dtype", NARROW)
 @pytest.mark.parametrize("name", ["add", "subtract", "multiply", "divide", "remainder", "hypot"])
-def test_16_bit_arithmetic_with_a_number_rounds_once(rng, dtype, name):
+def test_16_bit_arithmetic_with_a_number_rounds_once(engine, rng, dtype, name):
     x = sw.asarray(rng.normal(size=50) * 10.0 ** rng.integers(-3, 4, 50), dtype)
     single = x.numpy().astype(np.float32)
     for number in (rng.normal(size=20) * 10.0 ** rng.integers(-9, 9, 20)).tolist():
@@ -143,6 +144,7 @@ def test_gradients_sparse_tensors_and_kernels_see_the_same_number():
     assert sw.kernel(lambda k, x, by: x[0] * by)(x, 65536.0).tolist() == [64]
     assert sw.kernel(lambda k, x: x[0] * k.astype(65536.0, sw.float16))(x).tolist() == [math.inf]
     assert sw.scatter_add(x - 60000, [0], 70000.0).tolist() == [10000]
+    assert sw.diff(x + 60000, prepend=70000.0).tolist() == [-10000]
 
 
 @pytest.mark.parametrize("dtype", [*NARROW, "float32"])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stridewise.core.errors import ArgumentError, DTypeError
 from stridewise.core.promotion import keeps_kind
-from stridewise.tensors.coercion import TensorLike, unrounded
+from stridewise.tensors.coercion import TensorLike, as_tensors
 from stridewise.tensors.modes import set_recording
 from stridewise.tensors.tensor import Tensor
 
@@ -34,7 +34,7 @@ def match_state(
     for name, target in targets.items():
         if name in given:
             try:
-                sources[name] = unrounded(given[name])
+                (sources[name],) = as_tensors(given[name], beside=target.dtype)
             except DTypeError as error:
                 faults.append(f"unusable: {name}: {error}")
             else:

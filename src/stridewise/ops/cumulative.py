@@ -1,7 +1,8 @@
 """Running totals along an axis, and their opposite: differences."""
 
-from stridewise.core.dtypes import DTypeLike
+from stridewise.core.dtypes import DTypeLike, arithmetic_dtype
 from stridewise.core.errors import ArgumentError, AxisError
+from stridewise.core.promotion import promote
 from stridewise.core.shapes import as_axis, as_integer
 from stridewise.ops.creation import full
 from stridewise.ops.joining import concat
@@ -66,7 +67,9 @@ def diff(
     append: TensorLike | None = None,
 ) -> Tensor:
     """Return the `n`th differences of neighbours, after joining `prepend` and `append` to `x`."""
-    x, *ends = as_operands(x, *(end for end in (prepend, append) if end is not None))
+    given = [end for end in (prepend, append) if end is not None]
+    dtype = promote(*(operand.dtype for operand in as_operands(x, *given)))
+    x, *ends = as_operands(x, *given, widen=arithmetic_dtype)
     axis = as_axis(axis, x.ndim)
     if as_integer(n, "n") < 0:
         raise ArgumentError(f"diff: n must not be negative, but it is {n}.")
@@ -76,7 +79,7 @@ def diff(
     for _ in range(min(n, result.shape[axis])):
         later, earlier = (result[(*(slice(None),) * axis, s)] for s in (slice(1, None), slice(-1)))
         result = later != earlier if result.dtype.kind == "b" else later - earlier
-    return x.copy() if result is x else result
+    return x.copy() if result is x else result.to(dtype=dtype)
 
 
 def _as_slice(end: Tensor, x: Tensor, axis: int) -> Tensor:

@@ -12,7 +12,7 @@ from stridewise.core.dtypes import DTypeLike, as_dtype
 from stridewise.core.errors import ArgumentError, DTypeError
 from stridewise.core.layout import LayoutLike, as_layout
 from stridewise.core.shapes import ShapeLike, as_shape
-from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind, scalar_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensors, scalar_kind, scalar_tensor
 from stridewise.tensors.dispatch import apply, check_writable
 from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.primitives.divisors import CheckDivisors
@@ -49,8 +49,9 @@ class Kernel:
         **options: Any,
     ) -> Tensor:
         """Return the function's value at every coordinate of a tensor like the first, or `out`."""
-        given: list[Any] = [_as_argument(value) for value in args]
-        tensors = [x for x in given if isinstance(x, Tensor)]
+        tensors = as_tensors(*(x for x in args if not scalar_kind(x)))
+        rest = iter(tensors)
+        given: list[Any] = [_as_number(x) if scalar_kind(x) else next(rest) for x in args]
         if out is not None:
             check_writable(out, self._name)
         if shape is None and out is None and not tensors:
@@ -79,9 +80,7 @@ class Kernel:
         return type(value), repr(value) if isinstance(value, (float, np.floating)) else value
 
 
-def _as_argument(value: TensorLike) -> Any:
-    if not scalar_kind(value):
-        return as_tensor(value)
+def _as_number(value: TensorLike) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
