@@ -5,8 +5,6 @@ A result has the layout of its first operand with the result's shape, or else wi
 
 from math import inf
 
-import numpy as np
-
 from stridewise.core.dtypes import kind
 from stridewise.core.promotion import floating, promote
 from stridewise.core.shapes import as_integer
@@ -58,15 +56,19 @@ def _divide_whole(
     primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor | None
 ) -> Tensor:
     """Apply a division that keeps integers whole, unless one of them is divided by zero."""
-    if scalar_kind(x2) and x2 != 0:
+    if type(x1) is Tensor and type(x2) is Tensor:
+        a, b = x1, x2
+    elif scalar_kind(x2) and x2 != 0:
         return binary(primitive, x1, x2, out)
-    a, b = (x1, x2) if type(x1) is type(x2) is Tensor else as_operands(x1, x2)
-    if not (a.size and a.dtype.kind in "biu" and b.dtype.kind in "biu"):
+    else:
+        a, b = as_operands(x1, x2)
+    if not (a._form.size and a._form.dtype.kind in "biu" and b._form.dtype.kind in "biu"):
         return binary(primitive, x1, x2, out)
-    if not isinstance(x2, (int, list, tuple)):
-        b = apply(_CHECKS[primitive], b)
-    elif not np.all(x2):  # Python's own data is the same at each call of a compiled function
-        raise division_by_zero(primitive.name)
+    # Python's own data is the same at each call of a compiled function.
+    if b._buffer.on_host and (isinstance(x2, (int, list, tuple)) or not is_tracing()):
+        check_divisors(b._array, primitive.name)
+    else:
+        b = apply(CheckDivisors(primitive.name), b)
     return apply(primitive, a, b, out=out)
 
 

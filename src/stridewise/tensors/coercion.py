@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from operator import is_
 from typing import Any, TypeAlias, Union
 
 import numpy as np
@@ -91,9 +90,12 @@ def as_tensors(*values: Any, beside: DType | None = None) -> list[sw.Tensor]:
     Python's floats keep their 64 bits if another operand has as many, and lists go to the device
     of the others.
     """
+    for value in values:
+        if not isinstance(value, sw.Tensor):
+            break
+    else:
+        return [*values]
     tensors = list(map(as_tensor, values))
-    if all(map(is_, tensors, values)):
-        return tensors
     given = (*(x.dtype for x in tensors), *([] if beside is None else [beside]))
     is_wide = any(dtype in _WIDER.values() for dtype in given)
     gpu = next((x.device for x in tensors if x.device.is_gpu), None)

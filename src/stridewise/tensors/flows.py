@@ -45,7 +45,9 @@ class Flow:
     def into(self, node: Node) -> Flow:
         """Return the flow in the form of a node that it reaches."""
         form, live = node.form, self.live
-        if live is None or node.routing is None:
+        if live is None:
+            return self if self.values._form is form else Flow(_fitted(self.values, form))
+        if node.routing is None:
             return Flow(_fitted(self.gradient(), form))
         if self.values.shape == form.shape and self.values.device is form.device:
             return Flow(_fitted(self.values, form), live)

@@ -63,8 +63,8 @@ class Node:
         tensor = saved.restored()
         if tensor is None:
             raise GradientError(
-                f"the gradient of {self.name} needs {saved.form}, which has since been written to.\n"
-                "Write to a copy, or use `x = x + y` in place of `x += y`."
+                f"the gradient of {self.name} needs {saved.form}, which has since been written "
+                "to.\nWrite to a copy, or use `x = x + y` in place of `x += y`."
             )
         tensor._node = self if position < 0 else self.parents[position]
         return tensor

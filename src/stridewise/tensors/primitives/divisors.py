@@ -23,6 +23,12 @@ def division_by_zero(operation: str) -> DivisionError:
     )
 
 
+def check_divisors(divisors: NDArray, operation: str) -> None:
+    """Raise if one of them is zero."""
+    if np.count_nonzero(divisors) < divisors.size:
+        raise division_by_zero(operation)
+
+
 @dataclass(frozen=True)
 class CheckDivisors(Computation):
     """Its input, if no element is zero.
@@ -37,8 +43,7 @@ class CheckDivisors(Computation):
         return divisors.fresh()
 
     def reference(self, divisors: NDArray) -> Any:
-        if np.count_nonzero(divisors) < divisors.size:
-            raise division_by_zero(self.operation)
+        check_divisors(divisors, self.operation)
         return divisors
 
     def numpy_function(self, result: Form, *inputs: Form) -> Any:
