@@ -182,3 +182,13 @@ def test_an_empty_batch_gives_gradients_of_zero(engine, name):
     function(*leaves).sum().backward()
     for x in leaves:
         np.testing.assert_array_equal(x.grad.numpy(), np.zeros(x.shape), strict=True)
+
+
+@pytest.mark.parametrize(("dtype", "uses"), [("bfloat16", 600), ("float16", 2100)])
+def test_the_many_shares_of_a_16_bit_tensor_do_not_stall(dtype, uses):
+    def total(x):
+        root = sw.sqrt(x)
+        return sw.where(x > 0, sw.stack([root] * uses), 0).sum(dtype=sw.float32)
+
+    found = sw.grad(total)(sw.asarray([0.25, 0], dtype))
+    assert (found.tolist(), found.dtype.name) == ([uses, 0], dtype)

@@ -22,10 +22,14 @@ def propagate(
     """Yield each node that `wants` a gradient, with the whole of it, as soon as that is known."""
     totals = {start: Flow(grad).into(start)}
     queue = [(-start.birth, start)]
+    narrow_sums: set[Node] = set()  # of 16 bits, in which a long sum would stall
     del start, grad
     while queue:
         _, node = heapq.heappop(queue)
         total = totals.pop(node)
+        if node in narrow_sums:
+            narrow_sums.remove(node)
+            total = total.into(node)
         yield node, total
         if node.backward is None:
             continue
@@ -42,7 +46,11 @@ def propagate(
             if parent is None or share is None or not is_wanted:
                 continue
             share = share.into(parent)
-            if parent in totals:
+            if parent in narrow_sums:
+                totals[parent] = totals[parent].widened().joined(share)
+            elif parent in totals:
+                if parent.form.dtype.itemsize == 2:
+                    narrow_sums.add(parent)
                 totals[parent] = totals[parent].joined(share)
             else:
                 totals[parent] = share

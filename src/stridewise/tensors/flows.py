@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import stridewise as sw
-from stridewise.core.dtypes import bool_
+from stridewise.core.dtypes import bool_, float32
 from stridewise.core.strides import is_dense
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.form import Form
@@ -33,6 +33,10 @@ class Flow:
     def gradient(self) -> sw.Tensor:
         """Return the gradient, with zeros for the dead elements."""
         return self.values if self.live is None else sw.where(self.live, self.values, 0)
+
+    def widened(self) -> Flow:
+        """Return a flow of 16-bit floats in float32, to which many more can be added."""
+        return Flow(self.values.to(dtype=float32), self.live)
 
     def joined(self, other: Flow) -> Flow:
         """Return the sum of two flows into one node. An element is live if it is in either."""
