@@ -38,3 +38,22 @@ def test_special_values(dtype):
     np.testing.assert_array_equal(sw.linalg.vector_norm(x, axis=1), [0, math.inf, math.nan, 5])
     assert sw.grad(sw.linalg.vector_norm)(x[0]).tolist() == [0, 0]
     assert sw.linalg.vector_norm(x[:0]).item() == 0
+
+
+@pytest.mark.parametrize("rows", [2, 600])
+def test_normalising_values_whose_variance_is_out_of_range(rng, rows):
+    unit = rng.normal(size=(rows, 32))
+    x = sw.asarray(unit * 1e30, sw.float32)
+    expected = (unit - unit.mean(1, keepdims=True)) / unit.std(1, keepdims=True)
+    for found in (
+        F.layer_norm(x, 32),
+        F.group_norm(x, 1),
+        F.batch_norm(x.T, None, None, training=True).T,
+    ):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_cross_product_of_16_bit_floats_rounds_once():
+    a, b = sw.asarray([[300, 301, 0], [301, 302, 0]], sw.float16)
+    found = sw.linalg.cross(a, b)
+    assert (found.tolist(), found.dtype) == ([0, 0, -1], sw.float16)

@@ -28,7 +28,7 @@ def layer_norm(k: Builder, out: Array, x: Array, weight: Array, bias: Array, eps
             sums.add(*reducer.lift(Element(value, i, centre)))
         state = sums.total()
         mean = (centre.to(F64) + state[0] / count).to(F32)
-        scale = 1 / sqrt((reducer.finish(state, Counts(count, count)) + eps[0]).to(F32))
+        scale = 1 / sqrt(reducer.finish(state, Counts(count, count)) + eps[0]).to(F32)
         for i, lanes, _ in k.sweep(length, 2 * narrow, narrow):
             standard = (line.load(i, lanes) - mean) * scale
             result.store(i, multiply_add(standard, weight.load(i, lanes), bias.load(i, lanes)))

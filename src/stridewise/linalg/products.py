@@ -1,7 +1,8 @@
 """Products of vectors, and diagonals."""
 
-from stridewise.core.dtypes import DTypeLike
+from stridewise.core.dtypes import DTypeLike, arithmetic_dtype
 from stridewise.core.errors import ShapeError
+from stridewise.core.promotion import promote
 from stridewise.core.shapes import as_integer
 from stridewise.ops.joining import roll
 from stridewise.ops.linear_algebra import vectors_last
@@ -25,7 +26,10 @@ def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     a, b = vectors_last(x1, x2, axis, "cross")
     if a.shape[-1] != 3:
         raise ShapeError(f"cross needs 3 elements along axis {axis}, not {a.shape[-1]}.")
-    return moveaxis(roll(a * roll(b, -1, -1) - roll(a, -1, -1) * b, -1, -1), -1, axis)
+    dtype = promote(a.dtype, b.dtype)
+    a = a.to(dtype=arithmetic_dtype(dtype))
+    products = roll(a * roll(b, -1, -1) - roll(a, -1, -1) * b, -1, -1)
+    return moveaxis(products.to(dtype=dtype), -1, axis)
 
 
 def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:

@@ -1,5 +1,6 @@
 """Normalisation layers."""
 
+from math import inf
 from typing import Any
 
 from stridewise.core.dtypes import float32
@@ -14,7 +15,7 @@ from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.modes import set_recording
 from stridewise.tensors.primitives.formulas import Formula
-from stridewise.tensors.primitives.normalization import BatchNorm, Normalize, NormalizeRows, moments
+from stridewise.tensors.primitives.normalization import BatchNorm, Normalize, NormalizeRows
 from stridewise.tensors.tensor import Tensor
 
 
@@ -70,17 +71,22 @@ def _batch_norm_in_training(
         bias=bias,
     )
     aligned = (1, channels, *(1,) * (x.ndim - 2))
-    result, mean, variance = _normalize(x, (0, *range(2, x.ndim)), weight, bias, aligned, eps)
+    result, mean, deviation = _normalize(x, (0, *range(2, x.ndim)), weight, bias, aligned, eps)
     count = x.size // channels
     with set_recording(False):
         for running, current in [
             (running_mean, mean),
-            (running_var, variance * (count / (count - 1))),
+            (running_var, _unbiased_variance(deviation, count / (count - 1))),
         ]:
             if running is not None:
                 average = as_tensor(running)
                 _moved_towards(average, current.reshape(channels), momentum, out=average)
     return result
+
+
+@Formula
+def _unbiased_variance(m: Any, deviation: Any, correction: Any) -> Any:
+    return deviation * deviation * correction
 
 
 @Formula
@@ -157,19 +163,21 @@ def _normalize(
     aligned: Shape,
     eps: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Return `x` normalised by its own statistics, and those. `aligned` is a parameter's shape."""
+    """Return `x` normalised, its mean and its deviation. `aligned` is a parameter's shape."""
     with set_recording(False):
-        mean, variance = moments(x, axes)
-        scale = _inverse_deviation(variance, eps)
+        wide = widened(x)
+        mean, deviation = wide.mean(axes, keepdims=True), wide.std(axes, keepdims=True)
+        scale = _inverse_deviation(deviation, eps)
     parameters = [
         broadcast_to(as_tensor(default, mean.dtype).to(x.device), aligned)
         if given is None
         else as_tensor(given).reshape(aligned)
         for given, default in [(weight, 1), (bias, 0)]
     ]
-    return apply(Normalize(axes, float(eps)), x, mean, scale, *parameters), mean, variance
+    return apply(Normalize(axes, float(eps)), x, mean, scale, *parameters), mean, deviation
 
 
 @Formula
-def _inverse_deviation(m: Any, variance: Any, eps: Any) -> Any:
-    return 1 / m.sqrt(variance + eps)
+def _inverse_deviation(m: Any, deviation: Any, eps: Any) -> Any:
+    variance = deviation * deviation
+    return 1 / m.where(variance < inf, m.sqrt(variance + eps), deviation)

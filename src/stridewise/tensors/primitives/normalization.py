@@ -101,12 +101,6 @@ def _standardize(x: Value, mean: Value, scale: Value, shift: Value) -> Value:
     return multiply_add(x - mean, scale, shift)
 
 
-def moments(x: sw.Tensor, axes: tuple[int, ...]) -> tuple[sw.Tensor, sw.Tensor]:
-    """Return the mean and the variance over `axes`, which stay with size 1; in float32 at least."""
-    wide = x.to(dtype=arithmetic_dtype(x.dtype))
-    return wide.mean(axes, keepdims=True), wide.var(axes, keepdims=True)
-
-
 @Formula
 def _normalized(m: Any, x: Any, mean: Any, scale: Any, weight: Any, bias: Any) -> Any:
     return (x - mean) * scale * weight + bias
@@ -157,8 +151,9 @@ class Normalize(Computation):
             grad: sw.Tensor, x: sw.Tensor, mean: sw.Tensor, scale: sw.Tensor, weight: sw.Tensor
         ) -> list[sw.Tensor | None]:
             if tape.is_recorded(x):
-                mean, variance = moments(x, self.axes)
-                scale = 1 / sw.sqrt(variance + self.eps)
+                wide = x.to(dtype=arithmetic_dtype(x.dtype))
+                mean = wide.mean(self.axes, keepdims=True)
+                scale = 1 / sw.sqrt(wide.var(self.axes, keepdims=True) + self.eps)
             of_weight = _correlation.sum(grad, x, mean, scale, 1, axes=shared)
             of_bias = product.sum(grad, 1, axes=shared)
             if shared == self.axes:  # as in batch norm, where the same sums serve twice
