@@ -51,7 +51,7 @@ CASES = {
     "cholesky": (lambda m, x: [m.linalg.cholesky(definite(m, x), upper=u) for u in (False, True)], SQUARES),
     "qr": (lambda m, x: [*m.linalg.qr(x), *m.linalg.qr(x, mode="complete")], TALL),
     "svd": (lambda m, x: [*m.linalg.svd(x), *m.linalg.svd(x, full_matrices=False), m.linalg.svdvals(x)], TALL),
-    "eigh": (lambda m, x: [*m.linalg.eigh(x), m.linalg.eigvalsh(x)], SQUARES),
+    "eigh": (lambda m, x: [*m.linalg.eigh(m.tril(x)), m.linalg.eigvalsh(m.tril(x))], SQUARES),
     "eig": (lambda m, x: [*m.linalg.eig(x * 1j), m.linalg.eigvals(x * 1j)], SQUARES),
     "fft": (lambda m, x: [m.fft.fft(x, n=7, axis=1), m.fft.ifft(x, n=3, norm="forward")], IMAGES),
     "fftn": (lambda m, x: [m.fft.fftn(x, norm="ortho"), m.fft.ifftn(x, s=(2, 6), axes=(3, 1))], IMAGES),
@@ -208,3 +208,13 @@ def test_pythons_round_takes_one_number():
         2,
         0.13,
     )
+
+
+@pytest.mark.parametrize("function", ["cholesky", "eigh", "eigvalsh"])
+def test_half_of_a_matrix_is_not_passed_over(function):
+    ours, theirs = getattr(sw.linalg, function), getattr(np.linalg, function)
+    stack = np.array([[[4, 1.0001], [1, 4]], [[4, 0], [1, 4]]])
+    np.testing.assert_allclose(ours(stack)[0], theirs(stack)[0])
+    stack[1, 0, 1] = 3
+    with pytest.raises(np.linalg.LinAlgError, match=r"\[1, 0, 1\] is 3.0, but \[1, 1, 0\] is 1.0"):
+        ours(stack)

@@ -1,4 +1,4 @@
-"""Matrices as products of simpler ones. A Hermitian matrix is read from its lower triangle."""
+"""Matrices as products of simpler ones. A Hermitian matrix may come as its lower triangle."""
 
 from typing import Literal, NamedTuple
 

@@ -27,6 +27,8 @@ from stridewise.tensors.primitives.matrices import MatrixFunction, Solve, symmet
 
 Factors = Sequence["sw.Tensor"]
 
+_ASYMMETRY_FROM_ROUNDING = 0.02  # of the largest element: a few of bfloat16's steps
+
 
 class Factorization(MatrixFunction):
     """A function that gives several factors for each matrix."""
@@ -86,6 +88,24 @@ def _right_divided(x: sw.Tensor, matrix: sw.Tensor) -> sw.Tensor:
     return apply(Solve(), matrix.mT, x.mT).mT
 
 
+def _hermitian(x: NDArray) -> NDArray:
+    """Return matrices of which LAPACK may read the lower triangle, since the upper adds nothing."""
+    mirrored = x.mT.conj()
+    if (x == mirrored).all():
+        return x
+    gaps = np.abs(x - mirrored)
+    is_apart = gaps > _ASYMMETRY_FROM_ROUNDING * np.abs(x).max((-2, -1), keepdims=True)
+    is_apart &= np.triu(x, 1).any((-2, -1), keepdims=True)
+    if is_apart.any():
+        *stack, row, column = np.argwhere(is_apart)[0].tolist()
+        here, there = (*stack, row, column), (*stack, column, row)
+        raise np.linalg.LinAlgError(
+            f"Matrix is not Hermitian: {list(here)} is {x[here]}, but {list(there)} is {x[there]}. "
+            "Give (x + x.mT) / 2, or tril(x) for its lower triangle"
+        )
+    return x
+
+
 class Cholesky(Factorization):
     """The lower triangle L for which `L @ conj(L).mT == x`."""
 
@@ -95,7 +115,7 @@ class Cholesky(Factorization):
         return [(rows, rows)]
 
     def factor(self, x: NDArray) -> Sequence[NDArray]:
-        return [np.linalg.cholesky(x)]
+        return [np.linalg.cholesky(_hermitian(x))]
 
     def gradient(self, x: sw.Tensor, factors: Factors, grads: Factors) -> sw.Tensor:
         (lower,), (grad,) = factors, grads
@@ -179,7 +199,7 @@ class Eigh(Factorization):
         return (rows,), (rows, rows)
 
     def factor(self, x: NDArray) -> Sequence[NDArray]:
-        return np.linalg.eigh(x)
+        return np.linalg.eigh(_hermitian(x))
 
     def gradient(self, x: sw.Tensor, factors: Factors, grads: Factors) -> sw.Tensor:
         (values, vectors), (of_values, of_vectors) = factors, grads
@@ -228,6 +248,9 @@ class EighValues(_Values):
     """The eigenvalues of a Hermitian matrix."""
 
     name = "eigvalsh"
+
+    def factor(self, x: NDArray) -> Sequence[NDArray]:
+        return super().factor(_hermitian(x))
 
     def gradient(self, x: sw.Tensor, factors: Factors, grads: Factors) -> sw.Tensor:
         _, vectors = Eigh()(x)
