@@ -68,9 +68,7 @@ def test_all_state_exists_from_the_start_and_is_updated_in_place(make):
     group.update(lr=group["lr"] / 2)
     x.sum().backward()
     optimizer.step()
-    assert (group["lr"].item(), early["state.0.step"].item()) == (0.125, 1)
-    assert early["param_groups.0.lr"].item() == 1e-3
-    early["param_groups.0.lr"].fill(0.125)
+    assert (early["param_groups.0.lr"].item(), early["state.0.step"].item()) == (0.125, 1)
     assert {tensor.layout for tensor in early.values() if tensor.ndim == 4} == {x.layout}
     assert_state(optimizer, {name: tensor.numpy() for name, tensor in early.items()})
 
@@ -132,6 +130,8 @@ def step_with_late_momentum(x):
         (lambda x: AdamW([x], betas=0.9), "two numbers"),
         (lambda x: AdamW([x]).param_groups[0].update(eps="small"), "'small'"),
         (lambda x: AdamW([x]).param_groups[0].update(params=[]), "add_param_group"),
+        (lambda x: SGD([{"params": x, "maximize": True}]), "maximize=True"),
+        (lambda x: AdamW([x]).param_groups[0].update(amsgrad=True), "amsgrad=True"),
         (step_with_late_momentum, "made with 0"),
     ],
 )
@@ -191,3 +191,17 @@ def test_a_schedule_inside_a_compiled_step():
         return before
 
     assert list(map(float, [decay() for _ in range(3)])) == [1, 0.5, 0.25]
+
+
+def test_a_schedule_resumes_from_the_numbers_that_it_kept_in_a_group(tmp_path):
+    first, resumed = (SGD([{"params": Parameter([0.0]), "name": "head"}], lr=0.1) for _ in range(2))
+    plain = resumed.state_dict()
+    (group,) = first.param_groups
+    group.update(initial_lr=group["lr"], lr=0.01, epoch=3, floor=1e-5)
+    sw.save(tmp_path / "state.safetensors", first.state_dict())
+    resumed.load_state_dict(sw.load_all(tmp_path / "state.safetensors"))
+    (group,) = resumed.param_groups
+    assert (group.setdefault("initial_lr", group["lr"]), group["lr"].item()) == (0.1, 0.01)
+    assert (repr(group["epoch"]), group["floor"], group["name"]) == ("3", 1e-5, "head")
+    first.load_state_dict(plain)
+    assert first.param_groups[0]["epoch"] == 3

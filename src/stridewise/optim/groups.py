@@ -12,6 +12,8 @@ from stridewise.tensors.devices import widest_float
 from stridewise.tensors.making import take_over
 from stridewise.tensors.tensor import Tensor
 
+_ABSENT_OPTIONS = ("amsgrad", "maximize")  # PyTorch's, which would pass for notes of the user's own
+
 
 class Rate(Tensor):
     """A learning rate as it was read. Like a float it never changes: `*=` makes a new number."""
@@ -35,8 +37,8 @@ class ParamGroup(MutableMapping[str, Any]):
     def __init__(
         self, entries: Mapping[str, Any], check: Callable[[Mapping[str, Any]], None]
     ) -> None:
-        check(entries)
-        self._check = check
+        self._check_settings = check
+        self._check(entries)
         device = entries["params"][0].device
         rate = zeros((), dtype=widest_float(device), device=device)
         self._entries = {**entries, "lr": rate}
@@ -46,6 +48,12 @@ class ParamGroup(MutableMapping[str, Any]):
     def _rate(self) -> Tensor:
         rate: Tensor = self._entries["lr"]
         return rate
+
+    def _check(self, entries: Mapping[str, Any]) -> None:
+        for option in _ABSENT_OPTIONS:
+            if entries.get(option):
+                raise ArgumentError(f"no optimiser has the option {option}={entries[option]!r}.")
+        self._check_settings(entries)
 
     def __getitem__(self, key: str) -> Any:
         return Rate(self._rate) if key == "lr" else self._entries[key]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any, TypeAlias
 
 from stridewise.core import dtypes
@@ -10,7 +11,7 @@ from stridewise.nn.parameter import clear_gradients
 from stridewise.nn.state import copy_state, match_state
 from stridewise.ops.creation import zeros, zeros_like
 from stridewise.optim.groups import ParamGroup, check_number
-from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.coercion import TensorLike, as_tensor, unrounded
 from stridewise.tensors.differentiable import check_differentiable
 from stridewise.tensors.modes import set_recording
 from stridewise.tensors.tensor import Tensor
@@ -64,25 +65,34 @@ class Optimizer(ABC):
     def state_dict(self) -> dict[str, Tensor]:
         """Return state and settings, as in "state.0.step" and "param_groups.0.lr", for `sw.save`.
 
-        The settings are copies. As in a module's `state_dict`, the state is on the live memory.
+        The state and the rates are on the live memory. Numbers of your own in a group are kept too.
         """
-        return {name: x.detach() for name, x in self._tensors().items()}
+        notes = {
+            f"param_groups.{number}.{key}": unrounded(value).detach().copy()
+            for number, group in enumerate(self.param_groups)
+            for key, value in group.items()
+            if key not in self.defaults and _is_number(value)
+        }
+        return {name: x.detach() for name, x in self._tensors().items()} | notes
 
     def load_state_dict(self, state_dict: Mapping[str, TensorLike]) -> None:
         """Take over state and settings; on any misfit, raise and change nothing."""
         targets = self._tensors()
-        sources, _ = match_state(targets, state_dict)
+        notes = self._notes_in(state_dict) if isinstance(state_dict, Mapping) else {}
+        sources, _ = match_state(notes | targets, state_dict)
         loaded = []
         for number, group in enumerate(self.param_groups):
+            prefix = f"param_groups.{number}."
             settings = {
-                key: _as_setting(sources[f"param_groups.{number}.{key}"]) for key in self.defaults
+                key: _as_setting(saved, like=group.get(key))
+                for name, saved in sources.items()
+                if (key := name.removeprefix(prefix)) != name
             }
-            check_number("lr", settings["lr"])
-            self._check_settings({**group, **settings})
+            check_number("lr", float(settings.pop("lr")))
+            group._check({**group, **settings})
             loaded.append(settings)
-        copy_state(targets, sources)
+        copy_state(notes | targets, sources)
         for group, settings in zip(self.param_groups, loaded, strict=True):
-            group["lr"] = settings.pop("lr")
             group._entries.update(settings)  # at once: some are valid only together
 
     def __repr__(self) -> str:
@@ -97,8 +107,17 @@ class Optimizer(ABC):
         for number, group in enumerate(self.param_groups):
             for key in self.defaults:
                 dtype = dtypes.bool_ if isinstance(group[key], bool) else dtypes.float64
-                named[f"param_groups.{number}.{key}"] = as_tensor(group[key], dtype).copy()
+                named[f"param_groups.{number}.{key}"] = as_tensor(group._entries[key], dtype)
         return named
+
+    def _notes_in(self, saved: Mapping[str, TensorLike]) -> dict[str, Tensor]:
+        """Return a place for each number that was saved from a group, such as "initial_lr"."""
+        prefixes = tuple(f"param_groups.{number}." for number in range(len(self.param_groups)))
+        return {
+            name: unrounded(value).detach().copy()
+            for name, value in saved.items()
+            if str(name).startswith(prefixes) and not name.endswith(".params") and _is_number(value)
+        }
 
     def _check_parameters(self, params: tuple[Any, ...]) -> None:
         if not params:
@@ -138,5 +157,11 @@ def _in_order(params: Any) -> list[Any]:
     return list(params)
 
 
-def _as_setting(saved: Tensor) -> Any:
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) or getattr(value, "shape", None) == ()
+
+
+def _as_setting(saved: Tensor, like: Any) -> Any:
+    if isinstance(like, Tensor):
+        return saved.detach().copy()
     return tuple(saved.tolist()) if saved.ndim else saved.item()
