@@ -86,3 +86,14 @@ def test_the_containers_refuse_what_they_cannot_hold():
         nn.ParameterList([sw.ones(1)])
     with pytest.raises(sw.BoundsError):
         nn.ParameterList()[0]
+
+
+def test_a_parameter_that_only_a_sparse_tensor_holds():
+    model = nn.Module()
+    model.links = sw.sparse.from_dense(sw.eye(2))
+    assert not model.state_dict()
+    model.links = model.links.with_values(nn.Parameter([1.0, 2.0]))
+    with pytest.raises(sw.DTypeError, match="with_values in forward"):
+        model.state_dict()
+    model.weight = model.links.values
+    assert list(model.state_dict()) == ["weight"]

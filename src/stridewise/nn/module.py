@@ -15,7 +15,7 @@ from stridewise.core.errors import ArgumentError, DTypeError
 from stridewise.core.layout import Layout, LayoutLike
 from stridewise.nn.parameter import Parameter, clear_gradients
 from stridewise.nn.state import IncompatibleKeys, copy_state, match_state
-from stridewise.nn.strays import CONTAINERS, held_in
+from stridewise.nn.strays import CONTAINERS, advice, held_in
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.making import take_over
 from stridewise.tensors.tensor import Tensor
@@ -281,8 +281,8 @@ def _refuse_strays(modules: list[tuple[str, Module]]) -> None:
             raise DTypeError(
                 f"{type(modules[0][1]).__name__}.{name} is a plain {type(container).__name__}, so "
                 f"the {type(member).__name__} in it would not be trained, saved or moved.\n"
-                f"Use nn.{family}{'Dict' if isinstance(container, dict) else 'List'}. To keep it "
-                "out on purpose, hold it in another object, such as a types.SimpleNamespace."
+                f"{advice(container, family)} To keep it out on purpose, hold it in another "
+                "object, such as a types.SimpleNamespace."
             )
 
 
