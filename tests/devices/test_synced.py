@@ -43,13 +43,15 @@ def test_the_twin_must_be_on_a_gpu():
         sw.Synced([1.0], "cpu")
 
 
-def test_a_write_to_a_side_that_was_kept_is_not_lost(device):
+@pytest.mark.parametrize("keep", [sw.asarray, sw.Tensor.numpy])
+def test_a_write_to_a_side_that_was_kept_is_not_lost(device, keep):
     twins = sw.Synced(sw.zeros(2), device)
-    kept = twins.write_host()
+    kept = keep(twins.write_host())
     twins.read_device()
     kept[0] = 1
     assert twins.read_device().tolist() == [1, 0]
     twins.write_device().fill(2)
     kept[1] = 3
+    assert twins.state == "diverged"
     with pytest.raises(sw.SharingError, match="both twins"):
         twins.read_host()

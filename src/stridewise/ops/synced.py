@@ -6,6 +6,7 @@ from stridewise.ops.creation import empty_like
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.views import Broadcast
+from stridewise.tensors.saved import Saved
 from stridewise.tensors.tensor import Tensor
 
 
@@ -25,25 +26,23 @@ class Synced:
             "host": empty_like(given, device="cpu"),
             "device": empty_like(given, device=device),
         }
-        self._state = "device" if given.device == device else "host"
-        self._twins[self._state].copy_from(given)
+        home = "device" if given.device == device else "host"
+        self._twins[home].copy_from(given)
+        self._asked_to_write: str | None = home  # since the last copy
+        self._lent: set[str] = set()  # the sides that someone may still hold, and write to
+        self._as_copied: dict[str, Saved] = {}  # those sides, as the last copy left them
         self._copies = 0
-        self._note_versions()
 
     @property
     def state(self) -> str:
-        """Which side is up to date: "host", "device", or "synced" for both."""
-        changed = {
+        """Which side is up to date: "host", "device", "synced" for both, or "diverged"."""
+        changed = [
             side
-            for side, twin in self._twins.items()
-            if side == self._state or twin._buffer.version != self._versions[side]
-        }
-        if len(changed) > 1:
-            raise SharingError(
-                "both twins have been written to since they were last alike, so a copy would lose "
-                "one's changes.\nAsk with write_host() or write_device() before each write."
-            )
-        return changed.pop() if changed else "synced"
+            for side in self._twins
+            if side == self._asked_to_write
+            or (side in self._as_copied and not self._as_copied[side].is_current())
+        ]
+        return "diverged" if len(changed) > 1 else changed[0] if changed else "synced"
 
     @property
     def copies(self) -> int:
@@ -67,22 +66,28 @@ class Synced:
         return self._for_writing("device")
 
     def __repr__(self) -> str:
-        return f"Synced({self._twins['device']._form}, state={self._state!r})"
+        return f"Synced({self._twins['device']._form}, state={self.state!r})"
 
     def _refreshed(self, side: str) -> Tensor:
-        if (state := self.state) not in (side, "synced"):
+        state = self.state
+        if state == "diverged":
+            raise SharingError(
+                "both twins have been written to since they were last alike, so a copy would lose "
+                "one's changes.\nMake a new Synced from the side to keep, and ask with "
+                "write_host() or write_device() before each write."
+            )
+        if state not in (side, "synced"):
             self._twins[side].copy_from(self._twins[state])
-            self._state, self._copies = "synced", self._copies + 1
-            self._note_versions()
+            self._asked_to_write, self._copies = None, self._copies + 1
+            self._as_copied = {name: Saved(self._twins[name]) for name in self._lent}
         return self._twins[side]
-
-    def _note_versions(self) -> None:
-        self._versions = {side: twin._buffer.version for side, twin in self._twins.items()}
 
     def _for_reading(self, side: str) -> Tensor:
         twin = self._refreshed(side)
         return apply(Broadcast(twin.shape), twin)
 
     def _for_writing(self, side: str) -> Tensor:
-        twin, self._state = self._refreshed(side), side
+        twin, self._asked_to_write = self._refreshed(side), side
+        self._lent.add(side)
+        self._as_copied.pop(side, None)
         return twin

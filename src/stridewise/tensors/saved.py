@@ -16,7 +16,7 @@ from stridewise.core.dtypes import bits_dtype
 from stridewise.core.layout import row_major
 from stridewise.tensors.calls import find_call
 from stridewise.tensors.form import Form, dense_form
-from stridewise.tensors.making import wrap
+from stridewise.tensors.making import values_of, wrap
 from stridewise.tensors.modes import is_tracing
 from stridewise.tensors.primitives.copies import Copy
 
@@ -55,6 +55,14 @@ class Saved:
             return wrap(self.form, self.buffer, self.offset)
         self.snapshot.buffer.tracked |= self.buffer.tracked
         return self.snapshot.restored()
+
+    def is_current(self) -> bool:
+        """Whether the memory still holds these values, whoever may have written to it."""
+        kept = self.restored()
+        if kept is None or self.snapshot is None:
+            return kept is not None
+        now = wrap(self.form, self.buffer, self.offset)
+        return values_of(now).tobytes() == values_of(kept).tobytes()
 
     def _take_snapshot(self) -> None:
         if not self.form.size:
