@@ -15,8 +15,9 @@ _FIELD = re.compile(r'"[^"]*"|[^,;|\t"]+')
 _DATE = re.compile(r"\b(?:\d{4}-\d\d-\d\dT?|\d\d?[./]\d\d?[./]\d{4}|\d\d?:\d\d(?::[\d.]+)?)")
 _VALUE = re.compile(
     r"^[\W_]*+(?:\d|(?i:nan|inf|infinity)\W*$)"  # as in <0.1 and $5
-    rf"|[=:<>~] *+{_NUMBER}"  # as in output=1.5
-    rf"|\s[-+]?(?:\d*+\.\d++(?!\.\d)|\d++[eE][-+]?\d)|\s{_NUMBER} ++{_NUMBER}"  # a float, or a row
+    rf"|[=:<>~][ (\[{{]*+{_NUMBER}"  # as in output=1.5
+    rf"|[\s(\[{{][-+]?(?:\d*+\.\d++(?!\.\d)|\d++[eE][-+]?\d)"  # a float
+    rf"|\s{_NUMBER} ++{_NUMBER}"  # a row
 )
 _NO_NAME = re.compile(
     rf"[\W\d_]*|#{_BAD_CELL}|<.*|(?i:n[./]?[ad]\.?|null|none|missing|true|false|nan|-?inf)"
@@ -35,18 +36,24 @@ def count_names(head: str, first_row: str) -> int:
     one_column = _ONE_NUMBER.fullmatch(first_row)
     is_narrow = one_column or re.fullmatch(r" *+[^\s,;|]++ ++[^\s,;|]++ *+", first_row)
     # A row of empty cells is only padding above a heading, or below a title that is padded too.
-    names, is_padded, doubt = 0, False, None
+    names, is_padded, doubt, above = 0, False, None, list[str]()
     for number, line in enumerate(head.split("\n"), 1):
         is_blank = not line.strip(" " if "\t" in first_row else None)
         is_banner = not one_column and re.fullmatch("#+ *", line)  # one cell is too few for a row
         if is_blank or is_banner or _RULE.fullmatch(line):
+            above = []
             continue
         undated = _DATE.sub("date", line)
         fields = [field for cell in _FIELD.findall(undated) if (field := cell.strip('" '))]
         is_labelled_row = is_narrow and re.fullmatch(r"[^,;|\t]* [-+]?\d+ *", undated)  # "output 7"
         is_named = not all(map(_NO_NAME.fullmatch, " ".join(fields).split()))
-        if is_named and not is_labelled_row and not any(map(_VALUE.search, fields)):
+        # A word under each name, such as ERR, could be a unit, or stand for a value.
+        is_row = len(fields) == len(above) and (
+            names > 1 or (one_column and " " not in "".join(above + fields))
+        )
+        if is_named and not (is_row or is_labelled_row or any(map(_VALUE.search, fields))):
             names, is_padded, doubt = len(fields), len(fields) == 1 and line[-1] in ",;\t", None
+            above = fields
         elif fields or not is_padded:
             doubt = number, line
             if fields:

@@ -87,9 +87,7 @@ def _describe(source: Source) -> Record:
         raise FormatError("it holds no numbers.")
     body, line = text[start:], text.count("\n", 0, start) + 1
     if first and first["array"] is not None:
-        array = printed.parse(body, line)
-        values = words.read_numbers(array.words, array.dtype if dtype is None else dtype, line)
-        return array_record(values.reshape(array.shape))
+        return array_record(printed.parse(body, dtype, line))
     table = Table(body, line, names, hints.dialect.comma)
     values = words.read_numbers(table.words, dtype, line)
     if noted is not None:

@@ -5,6 +5,7 @@ import re
 
 from stridewise.core.errors import FormatError
 from stridewise.core.shapes import Shape
+from stridewise.io.words import has_floats, refuse
 
 _EMPTY = "has an empty field. Write nan for a missing value."
 _SEVERAL = "has a field with several numbers, or with grouped digits."
@@ -13,8 +14,8 @@ _IN_DOUBT = (
     'with comma="decimal", "thousands" or "columns" (--comma).'
 )
 _GROUPED = {mark: rf"(?<![\d.,])[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?!\d)" for mark in ".,"}
-_DIGITS = rf"(?:{_GROUPED[',']}(?:\.\d+)?|{_GROUPED['.']},\d+|\d++(?:[.,]\d+)?)"
-_ONE_COLUMN = re.compile(rf"(?:\s*+[-+]?{_DIGITS}(?:[eE][-+]?\d+)?(?!\S))++\s*+")
+_DIGITS = rf"(?:{_GROUPED[',']}(?:\.\d+)?|{_GROUPED['.']},\d+|\d++(?:[.,]\d+)?(?:[eE][-+]?\d+)?)"
+_ONE_COLUMN = re.compile(rf"(?:\s*+[-+]?{_DIGITS}(?!\S))++\s*+")
 _NOT_INTEGERS = re.compile(r"-0,|,0\d|[.eE]")
 _NOT_THOUSANDS = r"[{0}](?:(?!\d\d\d(?![\deE]))|(?<=\b0.)|(?<=\d\d\d\d.))"
 
@@ -53,7 +54,8 @@ class Table:
     def refuse_numbered_heading(self) -> None:
         """Raise if the first row could be pandas' 0, 1, 2. We never write integers above floats."""
         row, _, rest = self.words.partition("\n")
-        if "." in rest and all(word == str(place) for place, word in enumerate(row.split())):
+        is_count = all(word == str(place) for place, word in enumerate(row.split()))
+        if is_count and has_floats(rest):
             # Above one column, 0 is a value if others are whole too: pandas would write 2.0.
             self._refuse(
                 "^",
@@ -116,6 +118,5 @@ class Table:
             self._refuse(r" (?<=\d )\d{3}\b", _SEVERAL)
 
     def _refuse(self, pattern: str, fault: str, *, when: bool = True) -> None:
-        if when and (found := re.search(pattern, f"\n{self._text}")):
-            line = self._first_line + self._text.count("\n", 0, found.start())
-            raise FormatError(f"line {line} {fault}")
+        if when:
+            refuse(self._text, self._first_line, pattern, fault)

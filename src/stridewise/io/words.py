@@ -28,7 +28,7 @@ def decoded(data: bytes) -> str:
 
 def read_numbers(text: str, dtype: DType | None, first_line: int) -> NDArray:
     """Return the numbers between blanks. Integers must be whole, and all must fit."""
-    if dtype is None and any(letter in text for letter in ".eEnN"):
+    if dtype is None and has_floats(text):
         return silence.copy().run(_narrowed, read_numbers(text, float64, first_line))
     dtype = int64 if dtype is None else dtype
     if kind(dtype) == "c":
@@ -38,9 +38,21 @@ def read_numbers(text: str, dtype: DType | None, first_line: int) -> NDArray:
         try:
             parts.append(_parse(block[0], dtype))
         except FormatError:
-            line = first_line + text.count("\n", 0, block.start())
-            raise _first_fault(block[0], dtype, line) from None
+            _blame(block[0], dtype, first_line + text.count("\n", 0, block.start()))
+            raise
     return np.concatenate(parts)
+
+
+def has_floats(text: str) -> bool:
+    """Whether any number has a point or an exponent, or is nan or inf."""
+    return any(letter in text for letter in ".eEnN")
+
+
+def refuse(text: str, first_line: int, pattern: str, fault: str) -> None:
+    """Raise if a pattern occurs, and name its line. A line feed stands before the first too."""
+    if found := re.search(pattern, f"\n{text}"):
+        line = first_line + text.count("\n", 0, found.start())
+        raise FormatError(f"line {line} {fault}")
 
 
 def _parse(text: str, dtype: DType) -> NDArray:
@@ -71,14 +83,13 @@ def _parse(text: str, dtype: DType) -> NDArray:
     return values
 
 
-def _first_fault(text: str, dtype: DType, first_line: int) -> FormatError:
+def _blame(text: str, dtype: DType, first_line: int) -> None:
     for number, line in enumerate(text.split("\n"), first_line):
         for word in line.split():
             try:
                 _parse(word, dtype)
             except FormatError as fault:
-                return FormatError(f"line {number}: {quote(word[:40])} {fault}")
-    raise AssertionError("words that are sound one by one are sound together")
+                raise FormatError(f"line {number}: {quote(word[:40])} {fault}") from None
 
 
 def _narrowed(wide: NDArray) -> NDArray:
