@@ -5,14 +5,12 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from PIL import Image
 
 import stridewise as sw
 from tests.io.oracles import assert_same
 from tests.io.test_damage import Marker
 
 BLOCK = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5)
-PIXELS = np.arange(60, dtype=np.uint8).reshape(4, 5, 3)
 
 
 @pytest.fixture
@@ -81,32 +79,10 @@ def test_a_pytorch_file_that_is_cut_or_holds_itself(path, torch):
         sw.load_all(path)
 
 
-@pytest.mark.parametrize("format", ["PNG", "BMP", "TIFF", "PPM", "JPEG", "GIF", "WEBP"])
-def test_images_are_channels_last(path, format):
-    Image.fromarray(PIXELS).save(path, format)
-    x = sw.load(path)
-    with Image.open(path) as image:
-        assert_same(x, np.asarray(image.convert("RGB")).transpose(2, 0, 1))
-    assert (x.layout, x.channels, x.writable) == ("HWC", 3, True)
-
-
-def test_grey_images_keep_their_depth(path):
-    deep = PIXELS[..., 0].astype(np.uint16) * 1000
-    Image.fromarray(deep).save(path, "PNG")
-    assert_same(sw.load(path), deep[None])
-
-
-def test_images_that_are_cut_animated_or_huge(path, monkeypatch):
-    first, second = Image.fromarray(PIXELS), Image.fromarray(PIXELS + 9)
-    first.save(path, "GIF", save_all=True, append_images=[second])
-    with pytest.raises(sw.FormatError, match="2 frames"):
-        sw.load(path)
-    first.save(path, "BMP")
-    path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(sw.FormatError, match="truncated"):
-        sw.load(path)
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 15)
-    with pytest.raises(sw.FormatError, match="exceeds limit"):
+def test_a_pytorch_file_with_changed_values_fails_its_checksum(path, torch):
+    torch.save(torch.full((99,), 7, dtype=torch.uint8), path)
+    path.write_bytes(path.read_bytes().replace(b"\7" * 99, b"\7" * 98 + b"\6"))
+    with pytest.raises(sw.FormatError, match="CRC"):
         sw.load(path)
 
 

@@ -6,15 +6,15 @@ zipfile is imported where it is used, since it brings three compression librarie
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from math import inf
 from typing import IO, TYPE_CHECKING
 
 from stridewise.core.errors import FormatError
 from stridewise.io import npy
-from stridewise.io.records import Catalog, Record
+from stridewise.io.records import Catalog, Record, Stored
 from stridewise.io.source import Source, check_room, encoded_name, library_errors, quote
 from stridewise.tensors.tensor import Tensor
 
@@ -28,6 +28,7 @@ _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the two fiel
 _END_RECORD = struct.Struct("<4s6xH10x")  # its signature, and the number of members
 _END_SIGNATURE = b"PK\x05\x06"
 _UNCOUNTED = 0xFFFF  # the true number is in a zip64 record
+_CHUNK_BYTES = 1 << 20
 _LONGEST_NAME = 0xFFFF - len(_SUFFIX)
 
 
@@ -70,7 +71,8 @@ def scan(source: Source) -> Catalog:
         name = member.filename.removesuffix(_SUFFIX)
         if name in catalog:
             raise FormatError(f"it has two members named {quote(name)}.")
-        catalog[name] = partial(_describe, source, archive, member)
+        check_once = cache(partial(verify, archive, member))
+        catalog[name] = partial(_describe, source, archive, member, check_once)
     return catalog
 
 
@@ -95,7 +97,9 @@ def _check_count(source: Source, archive: ZipFile) -> None:
         raise FormatError(f"its directory is damaged: expected {expected} members, found {found}.")
 
 
-def _describe(source: Source, archive: ZipFile, member: ZipInfo) -> Record:
+def _describe(
+    source: Source, archive: ZipFile, member: ZipInfo, check: Callable[[], None]
+) -> Record:
     if member.compress_type not in _GREATEST_EXPANSION:
         raise FormatError(f"it uses zip method {member.compress_type}; we read stored and deflate.")
     with library_errors("its zip header is damaged"):
@@ -104,7 +108,21 @@ def _describe(source: Source, archive: ZipFile, member: ZipInfo) -> Record:
     check_room("the archive up to its end", start + member.compress_size, source.size)
     offset = start if member.compress_type == _STORED else None
     open_at = partial(_open_member, archive, member)
-    return npy.describe(source, open_at, member.file_size, offset).record()
+    record = npy.describe(source, open_at, member.file_size, offset).record()
+
+    def fetch(mmap: bool) -> Stored:
+        if mmap and offset is not None:  # a mapping passes by zipfile's check
+            check()
+        return record.fetch(mmap)
+
+    return record._replace(fetch=fetch)
+
+
+def verify(archive: ZipFile, member: ZipInfo) -> None:
+    """Raise if a member fails its checksum."""
+    with _open_member(archive, member, 0) as stream:
+        while stream.read(_CHUNK_BYTES):
+            pass
 
 
 @contextmanager

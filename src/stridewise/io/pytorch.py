@@ -32,7 +32,10 @@ def scan(source: Source) -> Catalog:
     """Return the tensors, named by their keys and indices with dots between. The rest is left."""
     torch = import_extra("torch", "torch")
     if npz.recognises(source.at(0).read(4)):
-        npz.checked_archive(source)
+        archive = npz.checked_archive(source)
+        for member in archive.infolist():
+            if member.CRC:  # torch checks none, and can be told to write none
+                npz.verify(archive, member)
     with library_errors("torch cannot read it"), warnings.catch_warnings(action="ignore"):
         try:
             with torch.sparse.check_sparse_tensor_invariants():
