@@ -112,6 +112,33 @@ def test_lost_names_and_metadata_are_reported(run):
     assert "npy does not keep the name of 'w'" in warnings
 
 
+def test_converting_in_place_keeps_metadata_unless_forced(run):
+    save_file({"w": np.ones(2)}, "m.safetensors", metadata={"licence": "MIT"})
+    assert "'licence'" in run("convert m.safetensors m.safetensors", status=2).stderr
+    assert b"MIT" in Path("m.safetensors").read_bytes()
+
+
+def test_converting_text_in_place_keeps_its_heading_unless_forced(run):
+    Path("x.csv").write_text("a,b\n1,2\n3,4\n")
+    assert "headings" in run("convert x.csv x.csv --dtype float32", status=2).stderr
+    run("convert x.csv x.csv --force")
+    run("convert x.csv x.csv --dtype float32")
+    assert Path("x.csv").read_text() == "1.0,2.0\n3.0,4.0\n"
+
+
+def test_text_cast_to_float64_keeps_its_digits(run, rng):
+    np.savetxt("x.txt", values := rng.random(5))
+    run("convert x.txt x.npy --dtype float64")
+    assert np.load("x.npy").tolist() == values.tolist()
+
+
+def test_no_command_reads_values_that_fail_their_checksum(run):
+    np.savez("x", x=np.full(99_000, 7, np.uint8))
+    Path("bad.npz").write_bytes(Path("x.npz").read_bytes().replace(b"\7\7PK", b"\7\6PK"))
+    for command in ("convert bad.npz y.npy", "show bad.npz", "diff bad.npz bad.npz"):
+        assert "CRC" in run(command, status=2).stderr
+
+
 def test_what_a_table_cannot_record_is_reported(run):
     np.savez("x", cube=np.ones((2, 3, 4)), nothing=np.ones((0, 3)))
     assert "keep the shape of 'cube'" in run("convert x.npz cube.csv --name cube").stderr

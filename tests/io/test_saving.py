@@ -85,11 +85,7 @@ def test_a_link_is_followed(tmp_path):
         assert values(tmp_path / "store/x.npy") == [value]
 
 
-def test_only_regular_files_are_replaced(tmp_path):
-    os.mkfifo(tmp_path / "pipe.npy")
-    with pytest.raises(sw.ArgumentError, match="not a regular file"):
-        sw.save(tmp_path / "pipe.npy", [1])
-    assert (tmp_path / "pipe.npy").is_fifo()
+def test_a_path_that_can_be_no_file_gives_the_usual_error(tmp_path):
     with pytest.raises(IsADirectoryError):
         sw.save(tmp_path, [1], format="npy")
     with pytest.raises(FileNotFoundError, match=r"absent/x\.npy"):

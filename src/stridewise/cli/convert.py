@@ -1,7 +1,11 @@
 """`stridewise convert`: the same tensors in another format, dtype or layout."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from io import BytesIO
+from tempfile import TemporaryDirectory
 from typing import Annotated, TypeAlias
 
 import typer
@@ -22,16 +26,17 @@ from stridewise.cli.losses import Change, foreign_metadata, forgotten, measure_c
 from stridewise.cli.tables import byte_size, counted
 from stridewise.cli.terminal import progress, say, warn
 from stridewise.core.blocked import parse_blocked
-from stridewise.core.dtypes import DType, as_dtype, kind
+from stridewise.core.dtypes import DType, as_dtype, float32, float64, kind
 from stridewise.core.errors import ArgumentError, FormatError, LayoutError, RangeError
 from stridewise.core.layout import Layout, row_major
 from stridewise.core.spec import Spec
-from stridewise.io import formats
+from stridewise.io import formats, plain_text
 from stridewise.io.formats import FORMATS, Format
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Stored
 from stridewise.io.source import Dialect, located, quote
 from stridewise.io.stored_forms import pack, spec_of, unpack
+from stridewise.io.targets import names_stream
 from stridewise.report.escaping import printable
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.conversion import relabel
@@ -94,7 +99,7 @@ def convert(
         typer.Option(
             "--force",
             help="Go on though values are out of range, a dump is partial, "
-            "or tensors would be dropped from SOURCE itself.",
+            "or SOURCE itself would lose some of its contents.",
         ),
     ] = False,
 ) -> None:
@@ -118,8 +123,9 @@ def convert(
             "and --physical."
         )
     losses, dialect = _Losses(force), Dialect(skip_lines, comma)
-    with progress("Reading"), open_described(source, format, spec, dialect) as file:
-        tensors = _read(file, select(file, names), target, losses)
+    with progress("Reading"), _opened(source, format, spec, dialect, dtype) as file:
+        in_place = os.path.isfile(target) and os.path.samefile(source, target)
+        tensors = _read(file, select(file, names), in_place, losses)
     if dense:
         tensors = _each(tensors, lambda x: x.to_dense() if isinstance(x, SparseTensor) else x)
     _check_fit(tensors, writer)
@@ -130,17 +136,33 @@ def convert(
         specs = _quantise(tensors, to_spec, losses)
     with progress(f"Writing {target}"):
         sw.save(target, tensors, writer.name, spec=specs)
-        try:
-            with TensorFile(target, writer.name) as written:
-                losses.notes += forgotten(source, tensors, written)
-        except FormatError as error:  # as when a table is left with no numbers
-            losses.notes.append(f"the file is written, but does not read back: {error}")
+        with _readable(target, tensors, writer, specs) as path:
+            size = byte_size(os.path.getsize(path))
+            try:
+                with TensorFile(path, writer.name) as written:
+                    losses.notes += forgotten(source, tensors, written)
+            except FormatError as error:  # as when a table is left with no numbers
+                losses.notes.append(f"the file is written, but does not read back: {error}")
     for note in losses.report():
         warn(note)
-    size = byte_size(os.path.getsize(target))
-    say(f"{printable(target)}: {counted(len(tensors), 'tensor')}, {size} ({writer.name})")
+    tell = partial(say, err=names_stream(target))  # standard output may be the target
+    tell(f"{printable(target)}: {counted(len(tensors), 'tensor')}, {size} ({writer.name})")
     for name, stored in (specs or {}).items():
-        say(f'  --spec "{f"{printable(name)}=" if len(tensors) > 1 else ""}{stored}"')
+        tell(f'  --spec "{f"{printable(name)}=" if len(tensors) > 1 else ""}{stored}"')
+
+
+@contextmanager
+def _readable(
+    target: str, tensors: Tensors, writer: Format, specs: dict[str, Spec] | None
+) -> Iterator[str]:
+    """Give the path of what was written, or of a copy if that went into a stream."""
+    if not names_stream(target):
+        yield target
+        return
+    with TemporaryDirectory() as folder:
+        copy = os.path.join(folder, os.path.basename(target))
+        sw.save(copy, tensors, writer.name, spec=specs)
+        yield copy
 
 
 class _Losses:
@@ -192,17 +214,51 @@ def _has_header(path: str, format: str | None) -> bool:
         return False
 
 
-def _read(file: TensorFile, names: list[str], target: str, losses: _Losses) -> Tensors:
+def _opened(
+    path: str, format: str | None, specs: list[str] | None, dialect: Dialect, dtype: str | None
+) -> TensorFile:
+    """Open the source so that a cast to float64 gets all the digits of a text."""
+    wants_digits = dtype is not None and as_dtype(dtype) == float64
+    file = open_described(path, format, specs, dialect)
+    if specs or not wants_digits or not _is_plain_text(file):
+        return file
+    with file:
+        is_narrowed = file.describe(file.choose(None)).dtype == float32
+    return TensorFile(path, format, dtype=float64 if is_narrowed else None, dialect=dialect)
+
+
+def _is_plain_text(file: TensorFile) -> bool:
+    return formats.by_name(file.format).scan is plain_text.scan
+
+
+def _read(file: TensorFile, names: list[str], in_place: bool, losses: _Losses) -> Tensors:
     left_out = sorted({*file.names} - {*names})
-    in_place = os.path.exists(target) and os.path.samefile(file.path, target)
     if left_out and in_place:
         losses.grave(f"the source itself loses {some_of(left_out)}.", ArgumentError)
     if keys := foreign_metadata(file):
-        losses.notes.append(f"the source's metadata is not copied: {some_of(keys)}.")
+        message = f"the source's metadata is not copied: {some_of(keys)}."
+        if in_place:
+            losses.grave(message, ArgumentError)
+        else:
+            losses.notes.append(message)
     for name in names:
         if missing := shortfall(file.describe(name)):
             losses.grave(f"{quote(name)} is {missing}; only those can be written.", FormatError)
-    return {name: fetch(file, name) for name in names}
+    tensors = {name: fetch(file, name) for name in names}
+    if in_place and _holds_more(file, tensors):
+        losses.grave(
+            "the source itself loses any headings, further digits or settings that it has.",
+            ArgumentError,
+        )
+    return tensors
+
+
+def _holds_more(file: TensorFile, tensors: Tensors) -> bool:
+    """Whether a file may have contents that its tensors do not show."""
+    if not _is_plain_text(file):
+        return formats.by_name(file.format).write is None
+    sw.save(again := BytesIO(), tensors, file.format)
+    return again.getvalue() != file.bytes.tobytes()
 
 
 def _each(tensors: Tensors, change: Callable[[Stored], Stored]) -> Tensors:

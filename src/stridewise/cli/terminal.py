@@ -22,9 +22,9 @@ PATIENCE = 0.5  # seconds of work before a progress bar appears
 _SECONDS_PER_FRAME = 0.1
 
 
-def say(text: str = "", *, color: str | None = None, bold: bool = False) -> None:
+def say(text: str = "", *, color: str | None = None, bold: bool = False, err: bool = False) -> None:
     """Write lines to standard output, in colour on a terminal. Names must be `printable` first."""
-    _write(text, color, bold, err=False)
+    _write(text, color, bold, err=err)
 
 
 def warn(message: object) -> None:

@@ -49,6 +49,11 @@ class Format(NamedTuple):
         """Whether a file says nothing of itself, so that `scan` works from the user's specs."""
         return self.step is raw.step
 
+    @property
+    def may_follow(self) -> bool:
+        """Whether it can still be read when it is written after other bytes."""
+        return self.step is not None or self.is_text
+
 
 RAW = Format("raw", (".raw", ".bin"), None, raw.scan, raw.write, raw.step, ("spec",))
 _TEXT = Format(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import TextIOBase
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from stridewise.core.dtypes import DTypeLike
 from stridewise.core.errors import ArgumentError, DTypeError, FormatError, ShapeError
@@ -13,6 +13,7 @@ from stridewise.io.formats import Format, PathLike
 from stridewise.io.listing import Contents, Specs, TensorFile, as_hints, loading_errors
 from stridewise.io.records import Catalog, Stored
 from stridewise.io.source import Dialect, Hints, Source, quote, stem
+from stridewise.io.streams import FullReads
 from stridewise.tensors.tensor import Tensor
 
 
@@ -120,7 +121,10 @@ def _borrowed(stream: Any, mmap: bool, hints: Hints) -> Iterator[tuple[Source, i
         raise ArgumentError("mmap=True needs a path, not an open file.")
     start = stream.tell()
     try:
-        yield Source(formats.stream_name(stream), stream, hints), start
+        yield (
+            Source(formats.stream_name(stream), cast("IO[bytes]", FullReads(stream)), hints),
+            start,
+        )
     finally:
         stream.seek(start)
 

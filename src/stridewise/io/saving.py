@@ -1,18 +1,19 @@
 """Saving tensors to a file of any format, or to an open stream."""
 
 from collections.abc import Mapping
-from io import BytesIO, TextIOBase
+from io import BytesIO, RawIOBase, TextIOBase
 from typing import IO, Any, TypeAlias
 
 from stridewise.core.errors import ArgumentError, DTypeError, FormatError
 from stridewise.core.layout import row_major
 from stridewise.core.spec import Spec
 from stridewise.io import formats
-from stridewise.io.atomic import replacing
 from stridewise.io.formats import Format, PathLike
 from stridewise.io.listing import Specs, as_specs
 from stridewise.io.records import Stored
 from stridewise.io.source import located, quote, stem
+from stridewise.io.streams import write_all
+from stridewise.io.targets import check_at_start, writing
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.conversion import relabel
@@ -34,7 +35,8 @@ def save(
 
     The extension decides the format unless `format` is given. A lone tensor is stored under its
     name, or else the file's. Elements go in logical row-major order, except in raw and NNTrainer
-    files: those follow `spec`, or else the tensor's own layout. To an open file, records are added.
+    files: those follow `spec`, or else the tensor's own layout. An open file, a pipe or
+    a path such as /dev/stdout is added to.
 
     `start` and `count` write part of a NiuTensor dump. `megdnn_dtype` names a type of MegDNN's that
     no dtype implies, such as "IntB4".
@@ -52,13 +54,13 @@ def save(
     with located(f"cannot save {name!r} as {chosen.name}"):
         _check_fit(chosen, tensors)
         if stream is None:
-            with replacing(name) as file:
+            with writing(name, may_follow=chosen.may_follow) as file:
                 chosen.write(file, tensors, **options)
         else:
             _check_stream(stream, chosen)
             draft = BytesIO()  # so that a failure adds nothing
             chosen.write(draft, tensors, **options)
-            stream.write(draft.getvalue().decode() if _takes_text(stream) else draft.getbuffer())
+            _add(stream, draft)
 
 
 def _named_tensors(given: Savable | Mapping[str, Savable], default: str) -> dict[str, Stored]:
@@ -119,5 +121,16 @@ def _takes_text(stream: Any) -> bool:
 def _check_stream(stream: Any, format: Format) -> None:
     if stream.closed or not stream.writable() or (_takes_text(stream) and not format.is_text):
         raise ArgumentError(f'to save {format.name} to an open file, use mode "wb" or "ab".')
-    if format.step is None and stream.seekable() and stream.tell():
-        raise FormatError(f"it is a whole file, which cannot follow {stream.tell()} other bytes.")
+    if not format.may_follow:
+        check_at_start(stream)
+
+
+def _add(stream: Any, draft: BytesIO) -> None:
+    if not _takes_text(stream):
+        write_all(stream, draft.getvalue())
+    elif isinstance(getattr(stream, "buffer", None), RawIOBase):  # as under `python -u`
+        stream.flush()  # its text layer would not notice a short write
+        write_all(stream.buffer, draft.getvalue().decode().encode(stream.encoding))
+    else:
+        stream.write(draft.getvalue().decode())
+        stream.flush()

@@ -14,7 +14,7 @@ from stridewise.core.dtypes import NDArray, kind
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.shapes import as_integer
 from stridewise.core.strides import ceil_div
-from stridewise.io.atomic import replacing
+from stridewise.io.targets import writing
 from stridewise.report.summary import as_printable, heading
 from stridewise.tensors.coercion import TensorLike
 from stridewise.tensors.making import values_of
@@ -205,5 +205,5 @@ def _save(figure: "Figure", path: str) -> None:
     format = os.path.splitext(path)[1][1:].lower() or "png"
     if format not in (known := figure.canvas.get_supported_filetypes()):
         raise ArgumentError(f"cannot save {path!r}: a picture's name ends in {', '.join(known)}.")
-    with replacing(path) as stream:
+    with writing(path) as stream:
         figure.savefig(stream, format=format)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from stridewise.core.errors import ArgumentError, Error, FormatError
-from stridewise.io.atomic import replacing
+from stridewise.io.targets import writing
 from stridewise.report.diff.storage import Storage
 
 VERSION = 1
@@ -67,7 +67,7 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
         entry = {"skip": True} if name in manifest.skipped else entry
         lines.append(f"    {json.dumps(name)}: {json.dumps(entry)}")
     tensors = ",\n".join(lines)
-    with replacing(str(path)) as stream:
+    with writing(str(path)) as stream:
         stream.write(
             f'{{\n  "version": {VERSION},\n  "tensors": {{\n{tensors}\n  }}\n}}\n'.encode()
         )
