@@ -240,7 +240,7 @@ def test_a_manifest_is_written_edited_and_obeyed(layers):
     before = report("ref", "dev", "--write-manifest", "m.json")
     after = report("ref", "dev", "--manifest", "m.json")
     for old, new in zip(before["tensors"], after["tensors"], strict=True):
-        assert new == old | {"paired_by": "manifest"}
+        assert new == old | {"paired_by": "manifest", "scale_is_fitted": False}
     manifest = json.loads(Path("m.json").read_text())
     manifest["tensors"]["layer10"]["scale"] *= 1.1
     Path("m.json").write_text(json.dumps(manifest))
@@ -399,6 +399,14 @@ def test_trouble_exits_with_2_and_says_what_is_wrong(layers, message):
 
 def as_codes(path, values, scale):
     np.clip(np.round(values / scale) + 128, 0, 255).astype(np.uint8).tofile(path)
+
+
+def test_a_fitted_scale_is_called_an_assumption(rng):
+    np.save("ref/x.npy", x := rng.normal(size=999).astype("f4"))
+    as_codes("dev/x.raw", x, 0.04)
+    for options, is_fitted in (((), True), (("--scale", 0.04, "--zero-point", 128), False)):
+        assert ("assumed    x: scale fitted" in run("ref", "dev", *options).output) == is_fitted
+        assert report("ref", "dev", *options)["tensors"][0]["scale_is_fitted"] == is_fitted
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from stridewise.report.escaping import printable
 FIRST_BAD = "FIRST BAD  "
 _MOST_LISTED = 8
 _JSON_VERSION = 1
+_FITTED = "scale fitted to the reference, so a wrong one can pass; give --scale or a manifest"
 
 
 def lines(outcome: Outcome, other_name: str) -> list[str]:
@@ -47,12 +48,18 @@ def _lines(outcome: Outcome, other_name: str) -> Iterator[str]:
     remarks = [(v.pair.reference.name, hint) for v in sound for hint in v.comparison.hints]
     for hint in dict.fromkeys(hint for _, hint in remarks):
         yield f"note       {_listed([name for name, said in remarks if said == hint])}: {hint}"
+    if fitted := [verdict.pair.reference.name for verdict in sound if _is_fitted(verdict)]:
+        yield f"assumed    {_listed(fitted)}: {_FITTED}"
     if outcome.unpaired:
         yield f"UNPAIRED   {_listed(outcome.unpaired)}"
     if outcome.unused:
         yield f"unused     {_listed([entry.place for entry in outcome.unused])}"
     if outcome.unread:
         yield f"not read   {_listed(outcome.unread)}"
+
+
+def _is_fitted(verdict: Verdict) -> bool:
+    return verdict.quantisation is not None and verdict.quantisation.fitted
 
 
 def _first_bad(verdict: Verdict, before: Verdict | None) -> Iterator[str]:
@@ -168,6 +175,7 @@ def _tensor(name: str, verdict: Verdict | None) -> dict[str, Any]:
         "hints": list(found.hints),
         "paired_by": verdict and verdict.pair.by,
         "read_as": verdict and storage_used(verdict).given(),
+        "scale_is_fitted": verdict is not None and _is_fitted(verdict),
         "standard": verdict and str(verdict.standard),
         **{key: x if x is not None and math.isfinite(x) else None for key, x in figures.items()},
         "worst_index": found.worst_index,
