@@ -26,6 +26,11 @@ def test_narrower_floats_need_no_float64(narrow):
     assert_follows_the_cpu(lambda x: (x.sum(), x.var(), sw.exp(-x / 50)), narrow, values)
 
 
+def test_norms_keep_their_range_without_float64(narrow):
+    x = sw.asarray([[3e30, 4e30], [3, 4], [3e-30, 4e-30]], device=narrow)
+    np.testing.assert_allclose(sw.linalg.vector_norm(x, axis=1), [5e30, 5, 5e-30], rtol=1e-6)
+
+
 def test_float64_gives_a_clear_error(narrow):
     x = sw.asarray(np.ones(2), device=narrow)
     with pytest.raises(sw.DTypeError, match=r"needs float64, which .* lacks\. Use float32"):

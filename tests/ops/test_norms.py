@@ -13,7 +13,7 @@ EXTREMES = [("float32", 1e30), ("float32", 1e-30), ("float64", 1e200), ("float64
 
 @pytest.mark.parametrize(("dtype", "scale"), [*EXTREMES, ("complex64", 1e30)])
 @pytest.mark.parametrize("order", [2, 3, -2, 20, 0.5])
-def test_a_norm_scales_with_its_vector(rng, dtype, scale, order):
+def test_a_norm_scales_with_its_vector(engine, rng, dtype, scale, order):
     unit, scales = rng.uniform(0.5, 2, (3, 5)), np.array([scale, 1, 1 / scale])
     found = sw.linalg.vector_norm(sw.asarray(-unit * scales[:, None], dtype), axis=1, ord=order)
     np.testing.assert_allclose(found, np.linalg.norm(unit, order, 1) * scales, rtol=1e-5)
@@ -33,11 +33,22 @@ def test_what_is_built_on_norms(dtype, scale):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_special_values(dtype):
+def test_special_values(engine, dtype):
     x = sw.asarray([[0, 0], [math.inf, 1], [math.nan, 1], [3, 4]], dtype)
     np.testing.assert_array_equal(sw.linalg.vector_norm(x, axis=1), [0, math.inf, math.nan, 5])
     assert sw.grad(sw.linalg.vector_norm)(x[0]).tolist() == [0, 0]
     assert sw.linalg.vector_norm(x[:0]).item() == 0
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+def test_the_euclidean_norm_across_the_whole_range(engine, rng, dtype):
+    limits = sw.finfo(dtype)
+    low, high = math.log2(limits.smallest_normal), math.log2(limits.max) - 6
+    exponents = np.linspace(low, high, 1000)[:, None] + rng.uniform(0, 3, (1000, 21))
+    x = sw.asarray(2.0**exponents * rng.choice([-1, 1], exponents.shape), dtype)
+    expected = [math.hypot(*row) for row in x.tolist()]
+    for found in (sw.linalg.vector_norm(x, axis=1), sw.linalg.vector_norm(x.T.copy(), axis=0)):
+        np.testing.assert_allclose(found.tolist(), expected, rtol=4 * limits.eps)
 
 
 @pytest.mark.parametrize("rows", [2, 600])

@@ -136,6 +136,48 @@ class Deviation(Variance):
         return arithmetic.sqrt(super().finish(state, counts))
 
 
+class Norm(Sum):
+    """The root of the sum of squares.
+
+    Where no wider float holds the squares, those of huge and of tiny elements are scaled and summed
+    apart, as in Blue's algorithm.
+    """
+
+    @property
+    def start(self) -> dict[str, tuple[DType, float]]:
+        needs_scaling = dtypes.arithmetic_dtype(self.dtype) == self.wide
+        parts = ("usual", "huge", "tiny") if needs_scaling else ("usual",)
+        return dict.fromkeys(parts, (self.wide, 0))
+
+    @property
+    def _limit_and_scale(self) -> tuple[float, float]:
+        """Powers of two that leave room for 2^32 squares, even in float32."""
+        eighth = np.finfo(self.wide).maxexp // 8
+        return 2.0 ** (3 * eighth), 2.0 ** (5 * eighth)
+
+    def lift(self, element: Element) -> State:
+        x = element.value.to(value_type(self.wide))
+        if len(self.start) == 1:
+            return [x * x]
+        limit, scale = self._limit_and_scale
+        is_huge, is_tiny = abs(x) > limit, abs(x) < 1 / limit
+        terms = (
+            select(is_huge | is_tiny, 0.0, x),
+            select(is_huge, x, 0.0) * (1 / scale),
+            select(is_tiny, x, 0.0) * scale,
+        )
+        return [term * term for term in terms]
+
+    def finish(self, state: State, counts: Counts) -> Value:
+        if len(state) == 1:
+            return arithmetic.sqrt(state[0])
+        (usual, huge, tiny), (_, scale) = state, self._limit_and_scale
+        if_huge = arithmetic.sqrt(huge + usual / scale / scale) * scale
+        if_usual = arithmetic.sqrt(usual + tiny / scale / scale)
+        if_tiny = arithmetic.sqrt(tiny) / scale
+        return select(huge > 0, if_huge, select(usual <= 0, if_tiny, if_usual))
+
+
 @dataclass(frozen=True)
 class Extreme(Reducer):
     """The largest or the smallest element, or NaN if there is one."""

@@ -1,21 +1,19 @@
 """Norms. Where one is zero, so is its gradient."""
 
 from math import inf
-from typing import Any, Literal
+from typing import Literal
 
-from stridewise.core.dtypes import DType, arithmetic_dtype, float32, float64, real_dtype
+from stridewise.core.dtypes import DType, arithmetic_dtype, real_dtype
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.promotion import floating
 from stridewise.core.shapes import Axes, as_axes
 from stridewise.linalg.factorizations import svdvals
-from stridewise.ops.elementwise import sqrt
 from stridewise.ops.searching import count_nonzero, where
-from stridewise.tensors.coercion import TensorLike, as_tensor, operand_number, scalar_kind
-from stridewise.tensors.devices import widest_float
-from stridewise.tensors.primitives.formulas import Formula
+from stridewise.ops.statistical import reduce
+from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind
+from stridewise.tensors.primitives.reductions import Norm
 from stridewise.tensors.tensor import Tensor
 
-_HIGHEST_POWER_IN_RANGE = 6  # of any float32, within float64
 _SAFE_POWERS = (2.0**-64, 2.0**64)  # half of float32's exponents, which leaves room for any sum
 
 
@@ -32,26 +30,24 @@ def vector_norm(
         norm = abs(x).sum(axis, keepdims=keepdims)
     elif ord in (inf, -inf):
         norm = (abs(x).max if ord > 0 else abs(x).min)(axis, keepdims=keepdims)
+    elif ord == 2:
+        norm = euclidean_norm(abs(x) if x.dtype.kind == "c" else x, axis, keepdims)
     else:
-        norm = _power_norm(x if ord == 2 and x.dtype.kind != "c" else abs(x), ord, axis)
+        norm = _power_norm(abs(x), ord, axis)
         norm = norm if keepdims else norm.squeeze(as_axes(axis, x.ndim))
     return norm.to(dtype=dtype)
 
 
+def euclidean_norm(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Return the 2-norm of real floats, in one pass and in float32 at least."""
+    return reduce(Norm, x, axis, keepdims, None)
+
+
 def _power_norm(x: Tensor, ord: float, axis: Axes) -> Tensor:
-    """Return the norm with its axes kept, such that no power on the way overflows or vanishes."""
-    if (
-        x.dtype == float32
-        and abs(ord) <= _HIGHEST_POWER_IN_RANGE
-        and widest_float(x.device) == float64
-    ):
-        if ord == 2:
-            return _root(sum_of_squares(x, axis), ord)
-        return _root_of_powers(x.to(dtype=float64), ord, axis)
+    """Return the norm of magnitudes with its axes kept. No power on the way leaves the range."""
     if not x.size:
         return _root_of_powers(x, ord, axis)
-    sizes = abs(x.detach())
-    leading = (sizes.max if ord > 0 else sizes.min)(axis, keepdims=True)
+    leading = (x.detach().max if ord > 0 else x.detach().min)(axis, keepdims=True)
     # Where its power is far from both ends of the range, scaling would only add rounding.
     power = leading**ord
     is_extreme = (power < _SAFE_POWERS[0]) | (power > _SAFE_POWERS[1])
@@ -60,11 +56,8 @@ def _power_norm(x: Tensor, ord: float, axis: Axes) -> Tensor:
 
 
 def _root_of_powers(x: Tensor, ord: float, axis: Axes) -> Tensor:
-    return _root((x**ord).sum(axis, keepdims=True), ord)
-
-
-def _root(total: Tensor, ord: float) -> Tensor:
-    root = sqrt(total) if ord == 2 else total ** (1 / ord)
+    total = (x**ord).sum(axis, keepdims=True)
+    root = total ** (1 / ord)
     return where(total == 0, 0, root) if ord > 0 and root.requires_grad else root
 
 
@@ -97,15 +90,3 @@ def _widened(x: TensorLike) -> tuple[Tensor, DType]:
     """Return `x` in the dtype to compute in, and the dtype of its norm."""
     x = as_tensor(x)
     return x.to(dtype=arithmetic_dtype(floating(x.dtype))), real_dtype(floating(x.dtype))
-
-
-def sum_of_squares(x: Tensor, axis: Axes) -> Tensor:
-    """Return the sum with its axes kept, in one pass and in float64."""
-    return _scaled_square.sum(
-        operand_number(1.0, float64), x, axes=tuple(sorted(as_axes(axis, x.ndim)))
-    )
-
-
-@Formula
-def _scaled_square(m: Any, scale: Any, x: Any) -> Any:
-    return scale * x * x

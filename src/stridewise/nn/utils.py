@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable
 
-from stridewise.core.dtypes import arithmetic_dtype, float64
 from stridewise.core.errors import ArgumentError
-from stridewise.core.promotion import promote
-from stridewise.linalg.norms import sum_of_squares, vector_norm
+from stridewise.linalg.norms import euclidean_norm, vector_norm
 from stridewise.nn.functional.arguments import widened
 from stridewise.ops.creation import zeros
-from stridewise.ops.elementwise import clip, minimum, sqrt
+from stridewise.ops.elementwise import clip, minimum
 from stridewise.ops.joining import stack
-from stridewise.tensors.devices import widest_float
 from stridewise.tensors.primitives.formulas import product
 from stridewise.tensors.tensor import Tensor
 
@@ -30,16 +27,13 @@ def clip_grad_norm_(
     grads = _gradients(parameters)
     if not grads:
         return zeros(())
-    dtype = arithmetic_dtype(promote(*{grad.dtype for grad in grads}))
-    if order == 2 and dtype != float64 and widest_float(grads[0].device) == float64:
-        norm = sqrt(stack([sum_of_squares(grad, None).reshape(()) for grad in grads]).sum())
-    else:
-        norm = vector_norm(stack([vector_norm(widened(x), ord=order) for x in grads]), ord=order)
+    norms = [euclidean_norm(x) if order == 2 else vector_norm(widened(x), ord=order) for x in grads]
+    norm = vector_norm(stack(norms), ord=order)
     # Scaling always, by 1 at most, spares a branch on the norm's value.
-    factor = minimum(max_norm / (norm + 1e-6), 1).to(dtype=dtype)
+    factor = minimum(max_norm / (norm + 1e-6), 1)
     for grad in grads:
         product(grad, factor, out=grad)
-    return norm.to(dtype=dtype)
+    return norm
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import prod
+from math import inf, prod
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,6 +28,7 @@ from stridewise.tensors.primitives.views import Relabel
 # NumPy adds along outer axes one by one, so narrow sums would stall.
 WIDE = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
 _ONES = np.ones(256)
+_LEAST_SAFE_NORM = 1e-140  # below it, squares that vanish in float64 may have mattered
 
 
 def _divided(grad: sw.Tensor, count: float) -> sw.Tensor:
@@ -204,6 +205,31 @@ class Deviation(Variance):
     def gradients(self, x: Form) -> Gradients:
         # Where all elements are equal the deviations are zero, and so is the gradient.
         return [lambda grad, x, out: self._times_deviations(grad / sw.where(out == 0, 1, out), x)]
+
+
+class Norm(Reduction):
+    """The Euclidean norm, in float32 at least. It is out of range only if its true value is."""
+
+    name, kinds = "vector_norm", "f"
+
+    def result_dtype(self, dtype: DType) -> DType:
+        return dtypes.arithmetic_dtype(dtype)
+
+    def reference(self, x: NDArray) -> Any:
+        norm = self._unscaled(x)
+        if x.dtype != dtypes.float64 or ((norm > _LEAST_SAFE_NORM) & (norm < inf)).all():
+            return norm
+        _, exponent = np.frexp(np.abs(x).max(self.axes, keepdims=True, initial=0))
+        return np.ldexp(self._unscaled(np.ldexp(x, -exponent)), exponent.reshape(norm.shape))
+
+    def _unscaled(self, x: NDArray) -> Any:
+        return np.sqrt(np.square(x.astype(np.float64)).sum(self.axes, keepdims=self.keepdims))
+
+    def reducer(self, dtype: DType) -> reducers.Reducer:
+        return reducers.Norm(dtype)
+
+    def gradients(self, x: Form) -> Gradients:
+        return [lambda grad, x, out: x / self.kept(sw.where(out == 0, inf, out)) * self.kept(grad)]
 
 
 class Max(Reduction):
