@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
 
@@ -131,14 +130,14 @@ class Module:
         for name, child in self._own(Module):
             yield from child._descend(f"{prefix}{name}.")
 
-    @contextmanager
-    def _as_a_whole(self) -> Iterator[None]:
-        """Check the tree once for a method that recurs, since a child may list its siblings."""
+    def _recur(self, visit: Callable[[Module], object]) -> None:
+        """Visit each child. The tree is checked only at its top: a child may list its siblings."""
         if not _recurring.get():
-            _refuse_strays(list(self._descend("")))
+            self._walk()
         token = _recurring.set(True)
         try:
-            yield
+            for child in self.children():
+                visit(child)
         finally:
             _recurring.reset(token)
 
@@ -183,10 +182,8 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` here and below, which dropout and batch norm obey."""
-        with self._as_a_whole():
-            self.training = bool(mode)
-            for child in self.children():
-                child.train(mode)
+        self._recur(lambda child: child.train(mode))
+        self.training = bool(mode)
         return self
 
     def eval(self) -> Self:
@@ -233,10 +230,8 @@ class Module:
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on each module below this one, children first, and then on this one."""
-        with self._as_a_whole():
-            for child in self.children():
-                child.apply(fn)
-            fn(self)
+        self._recur(lambda child: child.apply(fn))
+        fn(self)
         return self
 
     # Showing it

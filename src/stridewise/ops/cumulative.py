@@ -68,8 +68,11 @@ def diff(
 ) -> Tensor:
     """Return the `n`th differences of neighbours, after joining `prepend` and `append` to `x`."""
     given = [end for end in (prepend, append) if end is not None]
-    dtype = promote(*(operand.dtype for operand in as_operands(x, *given)))
-    x, *ends = as_operands(x, *given, widen=arithmetic_dtype)
+    ends: list[Tensor] = []
+    if given:
+        dtype = promote(*(operand.dtype for operand in as_operands(x, *given)))
+        x, *ends = as_operands(x, *given, widen=arithmetic_dtype)
+    x = as_tensor(x)
     axis = as_axis(axis, x.ndim)
     if as_integer(n, "n") < 0:
         raise ArgumentError(f"diff: n must not be negative, but it is {n}.")
@@ -79,7 +82,9 @@ def diff(
     for _ in range(min(n, result.shape[axis])):
         later, earlier = (result[(*(slice(None),) * axis, s)] for s in (slice(1, None), slice(-1)))
         result = later != earlier if result.dtype.kind == "b" else later - earlier
-    return x.copy() if result is x else result.to(dtype=dtype)
+    if result is x:
+        return x.copy()
+    return result.to(dtype=dtype) if ends else result
 
 
 def _as_slice(end: Tensor, x: Tensor, axis: int) -> Tensor:

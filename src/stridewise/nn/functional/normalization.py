@@ -76,17 +76,12 @@ def _batch_norm_in_training(
     with set_recording(False):
         for running, current in [
             (running_mean, mean),
-            (running_var, _unbiased_variance(deviation, count / (count - 1))),
+            (running_var, deviation * deviation * (count / (count - 1))),
         ]:
             if running is not None:
                 average = as_tensor(running)
                 _moved_towards(average, current.reshape(channels), momentum, out=average)
     return result
-
-
-@Formula
-def _unbiased_variance(m: Any, deviation: Any, correction: Any) -> Any:
-    return deviation * deviation * correction
 
 
 @Formula
