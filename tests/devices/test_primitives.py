@@ -15,6 +15,7 @@ from stridewise.backends.pool import request_from_host
 from stridewise.tensors.calls import Call, kernels_from
 from stridewise.tensors.primitive import Computation
 from stridewise.tensors.primitives.copies import Transfer
+from stridewise.tensors.primitives.divisors import CheckDivisors
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.formulas import Formula
 from stridewise.tensors.primitives.normalization import NormalizeRows
@@ -134,7 +135,8 @@ def test_every_gradient_rule_stays_on_the_device():
 
 
 def test_every_primitive_has_a_case_or_is_listed_as_having_no_kernel(monkeypatch):
-    dispatched, original = {Transfer}, Call.__init__  # each case begins with a transfer
+    # Each case begins with a transfer, and on the CPU a divisor is checked without dispatch.
+    dispatched, original = {Transfer, CheckDivisors}, Call.__init__
 
     def spy(call, primitive, inputs):
         dispatched.add(identity(primitive))

@@ -54,14 +54,7 @@ class CheckDivisors(Computation):
 
     def plan(self, plan: Plan, out: Operand, divisors: Operand) -> None:
         zeros, unused = (plan.temporary(uint8, divisors.shape) for _ in range(2))
-        plan_elementwise(
-            plan,
-            _is_zero,
-            zeros,
-            [divisors],
-            [divisors.dtype],
-            1,
-        )
+        plan_elementwise(plan, _is_zero, zeros, [divisors], [divisors.dtype], 1)
         # Taken as an index into one element, a flag that is set is out of range.
         plan_checked(plan, unused, zeros, 1, self._error, wraps=False)
         plan_copy(plan, out, divisors)
