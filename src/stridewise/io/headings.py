@@ -49,7 +49,7 @@ def count_names(head: str, first_row: str) -> int:
         is_named = not all(map(_NO_NAME.fullmatch, " ".join(fields).split()))
         # A word under each name, such as ERR, could be a unit, or stand for a value.
         is_row = len(fields) == len(above) and (
-            names > 1 or (one_column and " " not in "".join(above + fields))
+            names > 1 or (one_column and not re.search("[ =]", "".join(above + fields)))
         )
         if is_named and not (is_row or is_labelled_row or any(map(_VALUE.search, fields))):
             names, is_padded, doubt = len(fields), len(fields) == 1 and line[-1] in ",;\t", None
