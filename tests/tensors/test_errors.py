@@ -86,5 +86,5 @@ def test_every_public_error_also_derives_from_a_built_in():
         assert issubclass(error, sw.Error)
         assert issubclass(
             error,
-            (ValueError, TypeError, IndexError, MemoryError, RuntimeError, FloatingPointError),
+            (ValueError, TypeError, IndexError, MemoryError, RuntimeError, ArithmeticError),
         )
