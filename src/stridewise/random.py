@@ -26,6 +26,7 @@ from stridewise.ops.sorting import argsort
 from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind
 from stridewise.tensors.dispatch import apply, check_writable
 from stridewise.tensors.form import Form, dense_form
+from stridewise.tensors.modes import Event, announce
 from stridewise.tensors.primitives.random import Draw, raw_bits, standard_normal, unit_uniform
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.compiler import turns
@@ -45,6 +46,8 @@ class Generator:
 
     def seed(self, seed: int | None = None) -> None:
         """Restart the stream from a seed below 2^64, or from the system's entropy."""
+        if seed is None:
+            announce(Event.ENTROPY, self)
         key = _entropy() if seed is None else as_integer(seed, "a seed")
         if not 0 <= key < 1 << 64:
             raise ArgumentError(f"a seed must be from 0 to 2**64 - 1, not {seed}.")

@@ -21,9 +21,15 @@ def leaf(*values):
     return x
 
 
+class Unseen(list):
+    """A list that `compile` is told never changes, and so does not guard."""
+
+    _never_changes = True
+
+
 def counted(function):
     """Return `function` compiled, and a list that grows each time that Python runs it."""
-    runs = []
+    runs = Unseen()
 
     @functools.wraps(function)
     def counting(*args, **kwargs):

@@ -1,6 +1,5 @@
 """Errors name the user's line and the way out, and change nothing."""
 
-import queue
 import traceback
 
 import numpy as np
@@ -74,9 +73,13 @@ def test_an_index_out_of_bounds_is_caught_at_each_call():
 
 @pytest.mark.parametrize("make", [lambda x: x * 2, lambda x: sw.empty(1).copy_from(x)])
 def test_an_escaped_tensor_says_so_wherever_it_is_used(make):
-    outlet, fast = queue.SimpleQueue(), sw.compile(lambda x: sw.sort(x))
-    sw.compile(lambda x: outlet.put(make(x)))(vector(1))
-    escaped = outlet.get()
+    @sw.compile
+    def fails(x):
+        raise ValueError(make(x))
+
+    with pytest.raises(ValueError, match="traced") as caught:
+        fails(vector(1))
+    (escaped,), fast = caught.value.args, sw.compile(lambda x: sw.sort(x))
     fast(vector(1))
     uses = [
         lambda: escaped.tolist(),
@@ -113,6 +116,19 @@ def test_a_failed_trace_leaves_all_state_intact(error):
     assert (x.tolist(), w.grad, history, generator.state.tolist()) == ([2], None, [], [0, 0])
     assert total is before
     pending.backward()
-    step(x, False)
+    with pytest.warns(UserWarning, match="changes `history`"):
+        step(x, False)
     assert w.grad.tolist() == [4]
     assert total.tolist() == x.tolist() == history[0].tolist()
+
+
+def test_an_error_for_wanting_values_cannot_be_swallowed():
+    @sw.compile
+    def scale(x):
+        try:
+            return x * float(x)
+        except TypeError:
+            return x
+
+    with pytest.raises(sw.TraceError):
+        scale(vector(3))

@@ -1,5 +1,10 @@
 """Calls that run eagerly."""
 
+import itertools
+import os
+import random
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -87,10 +92,10 @@ def hides_a_tensor_from_a_rule(x, w):
         (goes_back_into_an_outer_graph, "recorded outside"),
         (resizes, "resizes"),
         (reaches_outside, "as_strided reaches outside"),
-        (returns_an_object, "in an object"),
-        (returns_a_closure, "in an object"),
+        (returns_an_object, "returns a new SimpleNamespace"),
+        (returns_a_closure, "returns a new function"),
         (reuses_an_array, "changes an array"),
-        (writes_to_an_array, "writes to an array"),
+        (writes_to_an_array, "on an array's memory"),
         (hides_a_tensor_from_a_rule, "custom gradient"),
     ],
 )
@@ -134,8 +139,7 @@ def test_a_layer_made_on_first_use_is_made_once_and_then_compiled():
 
     model, x = Lazy(), vector(1, 2)
     fast = sw.compile(model)
-    with pytest.warns(UserWarning, match="stores tensors in an object"):
-        first = fast(x).item()
+    first = fast(x).item()
     assert fast(x).item() == pytest.approx(first, abs=1e-6)
     assert model(x).item() == first
     assert "kernels:" in explanation(fast, x)
@@ -165,3 +169,136 @@ def test_detect_nan_sees_inside_a_compiled_function():
     assert np.isnan(fast(vector(-1)).item())
     with sw.detect_nan(), pytest.raises(sw.NaNError, match="sqrt"):
         fast(vector(-1))
+
+
+def draws(x):
+    return x + np.random.rand(2)
+
+
+def draws_in_python(x):
+    return x + random.random()
+
+
+def imports_a_draw(x):
+    from random import gauss
+
+    return x + gauss()
+
+
+def seeds_itself(x):
+    return x + sw.random.Generator().uniform(size=2)
+
+
+def reads_the_clock(x):
+    return x + time.perf_counter_ns() % 1_000_003
+
+
+def counts(x, numbers=itertools.count()):  # noqa: B008
+    return x + next(numbers)
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (draws, r"`np.random.rand`.*test_fallbacks.py:\d+.*Draw from sw.random"),
+        (draws_in_python, "`random.random`.*Draw from sw.random"),
+        (imports_a_draw, "`gauss`"),
+        (seeds_itself, "entropy"),
+        (reads_the_clock, "`time.perf_counter_ns`"),
+        (counts, "cannot be traced"),
+    ],
+)
+def test_generators_and_the_clock_give_fresh_numbers(function, reason):
+    fast = sw.compile(function)
+    with pytest.warns(UserWarning, match=reason) as caught:
+        assert len({fast(vector(0, 0))[0].item() for _ in range(5)}) == 5
+    assert len(caught) == 1
+
+
+def test_a_seeded_generator_is_drawn_from_once_a_call():
+    ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
+    fast = sw.compile(lambda x: (x * 2).sum() + ours.integers(100))
+    with pytest.warns(UserWarning, match="`ours`"):
+        found = [fast(vector(1)).item() for _ in range(4)]
+    assert found == [2 + theirs.integers(100) for _ in range(4)]
+
+
+def test_the_environment_is_guarded(monkeypatch):
+    fast = sw.compile(lambda x: x * int(os.environ.get("GAIN", "1")))
+    assert fast(vector(1)).item() == 1
+    monkeypatch.setenv("GAIN", "3")
+    assert fast(vector(1)).item() == 3
+
+
+def test_only_the_mode_that_draws_runs_eagerly():
+    class Noisy(nn.Module):
+        def forward(self, x):
+            if self.training:
+                x = x + random.random()
+            return x * 2
+
+    fast, runs = counted(model := Noisy())
+    with pytest.warns(UserWarning, match="random"):
+        assert len({fast(vector(1)).item() for _ in range(3)}) == 3
+    model.eval()
+    assert ([fast(vector(1)).item() for _ in range(3)], len(runs)) == ([2] * 3, 4)
+
+
+@pytest.mark.parametrize("data", [list(range(20_000)), np.arange(200_000.0)], ids=["list", "array"])
+def test_what_is_too_large_to_guard_is_read_at_each_call(data):
+    fast = sw.compile(lambda x: x * data[-1])
+    with pytest.warns(UserWarning, match="`data`.*to guard"):
+        for data[-1] in (2, 3, 4):
+            assert fast(vector(1)).item() == data[-1]
+
+
+def test_a_captured_array_that_it_changes_is_used_as_it_was_at_each_step():
+    array, w = np.zeros(2, np.float32), leaf(1, 1)
+
+    @sw.compile
+    def accumulate():
+        loss = 0
+        for i in (1, 2, 3):
+            array[:] = i
+            loss = loss + (w * array).sum()
+        loss.backward()
+        return loss
+
+    with pytest.warns(UserWarning, match="changes an array"):
+        assert [accumulate().item() for _ in range(3)] == [12] * 3
+    assert w.grad.tolist() == [18, 18]
+
+
+def test_work_for_other_threads_is_done_at_each_call():
+    with ThreadPoolExecutor(1) as worker, pytest.warns(UserWarning, match="runs eagerly"):
+        fast = sw.compile(lambda x: worker.submit(sw.exp, x * 0).result() + x)
+        assert [fast(vector(x)).item() for x in (1, 2, 3)] == [2, 3, 4]
+
+
+def test_a_tensor_that_becomes_text_has_its_values():
+    fast = sw.compile(lambda x: repr(x * 2))
+    with pytest.warns(UserWarning, match="into text"):
+        assert [fast(vector(x)) for x in (1, 2)] == [repr(vector(2)), repr(vector(4))]
+
+
+def test_an_error_while_catching_up_leaves_no_tensor_without_values():
+    state = SimpleNamespace(total=vector(1))
+
+    @sw.compile
+    def gather(x, rows):
+        state.total = state.total + x[rows]
+        return time.time()
+
+    with pytest.raises(sw.BoundsError):
+        gather(vector(1), sw.asarray([5]))
+    assert state.total.tolist() == [1]
+
+
+def test_another_trace_function_is_put_back():
+    before = sys.gettrace()
+    sys.settrace(other := lambda *_: None)
+    try:
+        sw.compile(lambda x: x * 2)(vector(1))
+        assert sys.gettrace() is other
+    finally:
+        sys.settrace(before)

@@ -78,6 +78,7 @@ def test_a_leaf_made_inside_is_new_at_each_call(make):
     first, second = function(vector(3)), function(vector(3))
     first.sum().backward()
     assert (first.grad.item(), second.grad.item(), second.is_leaf) == (7, 6, True)
+    assert type(second) is type(make(vector(3)))
 
 
 def test_a_gradient_left_outside_is_added_to_in_place():

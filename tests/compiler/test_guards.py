@@ -1,9 +1,12 @@
 """A compiled function sees what its variables hold now."""
 
+import importlib
 import sys
-from collections import deque
+import threading
+from collections import ChainMap, UserDict, deque
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -36,7 +39,11 @@ class Settings:
 
 
 def in_global():
-    return lambda x: x * FACTOR, partial(globals().__setitem__, "FACTOR")
+    def change(value):
+        global FACTOR
+        FACTOR = value
+
+    return lambda x: x * FACTOR, change
 
 
 def in_closure():
@@ -86,6 +93,33 @@ def in_new_tuple():
     return lambda x: x * owner.pair[0][0], lambda k: setattr(owner, "pair", ([k], None))
 
 
+def in_property():
+    class Lazy:
+        k = property(lambda self: self._k, lambda self, k: setattr(self, "_k", k))
+
+    return in_attribute(Lazy)
+
+
+def in_held_module():
+    owner = SimpleNamespace(cfg=ModuleType("settings"))
+    return lambda x: x * owner.cfg.k, partial(setattr, owner.cfg, "k")
+
+
+def in_passed_module():
+    settings, read = ModuleType("settings"), lambda cfg: cfg.k
+    return lambda x: x * read(settings), partial(setattr, settings, "k")
+
+
+def in_default():
+    options = [None]
+    return lambda x, options=options: x * options[0], partial(options.__setitem__, 0)
+
+
+def in_computed_name():
+    owner, name = SimpleNamespace(), "k"
+    return lambda x: x * getattr(owner, name), partial(setattr, owner, "k")
+
+
 PLACES = {
     "global": in_global,
     "closure": in_closure,
@@ -102,6 +136,15 @@ PLACES = {
     "deque": partial(in_item, lambda: deque([None])),
     "dict": partial(in_item, dict),
     "new tuple": in_new_tuple,
+    "property": in_property,
+    "held module": in_held_module,
+    "passed module": in_passed_module,
+    "default": in_default,
+    "computed name": in_computed_name,
+    "thread's own": partial(in_attribute, threading.local),
+    "UserDict": partial(in_item, UserDict),
+    "ChainMap": partial(in_item, ChainMap),
+    "long list": partial(in_item, lambda: [None] * 5000),
 }
 
 
@@ -146,7 +189,8 @@ def test_a_captured_array_is_read_afresh(dtype):
 def test_a_captured_array_can_be_written():
     total = np.zeros(2, np.float32)
     fast = sw.compile(lambda x: sw.add(x, total, out=sw.asarray(total)))
-    first, second = fast(vector(1, 2)), fast(vector(10, 20))
+    with pytest.warns(UserWarning, match="on an array's memory"):
+        first, second = fast(vector(1, 2)), fast(vector(10, 20))
     assert total.tolist() == second.tolist() == [11, 22]
     assert first is not second
 
@@ -239,3 +283,103 @@ def test_a_compiled_module_in_a_class_is_no_method():
         model = sw.compile(Scale(2))
 
     assert Pipeline().model(vector(1)).tolist() == [2]
+
+
+def test_a_cached_property_is_computed_once_and_then_guarded():
+    class Options:
+        base = 2
+
+        @cached_property
+        def k(self):
+            return self.base * 10
+
+    options = Options()
+    fast = sw.compile(lambda x: x * options.k)
+    assert [fast(vector(1)).item() for _ in range(2)] == [20, 20]
+    options.base = 3
+    assert fast(vector(1)).item() == 20
+    del options.k
+    assert (fast(vector(1)).item(), vars(options)["k"]) == (30, 30)
+    options.k = 5
+    assert fast(vector(1)).item() == 5
+
+
+@pytest.mark.parametrize("size", [None, 4])
+def test_a_functions_cache_is_filled_with_values_and_then_guarded(size):
+    base = [2.0]
+    table = lru_cache(size)(lambda n: sw.arange(n) * base[0])
+    fast, runs = counted(lambda x: x + table(len(x)))
+    assert [fast(vector(1, 1)).tolist() for _ in range(4)] == [[1, 3]] * 4
+    assert (table(2).tolist(), len(runs)) == ([0, 2], 2)
+    base[0] = 5.0
+    assert fast(vector(1, 1)).tolist() == [1, 3]
+    table.cache_clear()
+    assert fast(vector(1, 1)).tolist() == [1, 6]
+
+
+def test_each_thread_sees_its_own_local():
+    local = threading.local()
+    fast = sw.compile(lambda x: x * local.k)
+
+    def scaled(k):
+        local.k = k
+        return fast(vector(1)).item()
+
+    with ThreadPoolExecutor(1) as worker:
+        assert [scaled(2), worker.submit(scaled, 3).result()] == [2, 3]
+    assert fast(vector(1)).item() == 2
+
+
+@pytest.mark.parametrize("folder", ["project", "site-packages"])
+def test_it_does_not_matter_where_code_is_installed(folder, tmp_path, monkeypatch):
+    (tmp_path / folder).mkdir()
+    source = "BIAS = 0\nclass Gain:\n    def __call__(self, x):\n        return x * self.k + BIAS\n"
+    (tmp_path / folder / "gains.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path / folder)
+    gains = importlib.import_module("gains")
+    del sys.modules["gains"]
+    gain = gains.Gain()
+    fast = sw.compile(lambda x: gain(x))
+    for gain.k, gains.BIAS in [(2, 0), (5, 0), (5, 1)]:
+        assert fast(vector(1)).item() == gain.k + gains.BIAS
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, array: x * (array / 2),
+        lambda x, array: x * array[0] / 2,
+        lambda x, array: x * float(array.mean()) / 2,
+        lambda x, array: (x * array + array.max()) / 4,
+    ],
+)
+def test_what_numpy_computes_from_a_captured_array_follows_it(use):
+    array = np.full(1, 2, np.float32)
+    fast = sw.compile(lambda x: use(x, array))
+    assert fast(vector(1)).tolist() == [1]
+    array.fill(6)
+    assert fast(vector(1)).tolist() == [3]
+
+
+def test_a_large_array_that_is_only_an_operand_needs_no_new_trace():
+    owner = SimpleNamespace(weights=np.zeros((600, 600), np.float32))
+    fast, runs = counted(lambda x: x[: owner.weights.shape[0]] @ owner.weights)
+    for value in (1, 2):
+        owner.weights.fill(value)
+        assert fast(sw.ones(600)).tolist() == [600 * value] * 600
+    assert len(runs) == 1
+
+
+def test_attributes_that_it_never_names_may_change_and_be_anything():
+    model = Scale(2)
+    model.lock, model.history = threading.Lock(), []
+    fast, runs = counted(model)
+    for model.epoch in range(3):
+        model.history.append(fast(vector(1)).item())
+    assert (model.history, len(runs)) == ([2] * 3, 1)
+
+
+def test_a_tensors_name_is_guarded_if_it_is_read():
+    fast, x = sw.compile(lambda x: x * len(x.name)), vector(1)
+    for x.name in ("a", "abc"):
+        assert fast(x).item() == len(x.name)

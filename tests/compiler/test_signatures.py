@@ -117,17 +117,25 @@ def test_arrays_become_tensors_whether_or_not_the_call_is_compiled():
     assert type(eager) is type(double(x)) is sw.Tensor
 
 
-def test_the_cache_drops_the_least_recently_used():
+def test_a_function_that_keeps_retracing_gives_up_but_for_the_traces_that_it_has():
     fast, runs = counted(lambda x, k: x * k)
     with pytest.warns(UserWarning, match="traced 10 times.*Python values") as caught:
-        for k in range(1, 100):
-            assert [fast(vector(1), n).item() for n in (0, k)] == [0, k]
+        for k in range(30):
+            assert fast(vector(1), k).item() == k
     assert len(caught) == 1
-    assert len(runs) == 100
-    fast(vector(1), 70)
-    assert len(runs) == 100
-    fast(vector(1), 60)
-    assert len(runs) == 101
+    runs.clear()
+    assert [fast(vector(1), k).item() for k in (3, 20, 20)] == [3, 20, 20]
+    assert len(runs) == 2
+
+
+def test_traces_that_pay_make_room_for_more_and_the_least_recently_used_go():
+    (fast, runs), x = counted(lambda x, k: x * k), vector(1)
+    for k in range(40):
+        for _ in range(101):
+            fast(x, k)
+    assert len(runs) == 40
+    assert (fast(x, 8).item(), len(runs)) == (8, 40)
+    assert (fast(x, 7).item(), len(runs)) == (7, 41)
 
 
 def test_the_retracing_warning_names_the_variable_and_the_users_line():

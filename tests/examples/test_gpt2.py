@@ -44,6 +44,17 @@ def test_logits_agree_with_pytorch_with_and_without_the_cache(torch, gpt2, publi
         model(tokens[:, :1], cache)
 
 
+def test_compiled_decoding_with_the_cache_gives_the_eager_logits(gpt2):
+    model = gpt2.GPT2(gpt2.Config(50, 16, 8, 2, 2, 1e-5, 0)).requires_grad_(False)
+    fast, parts = sw.compile(model), sw.split(sw.arange(8)[None], [4, 5, 6, 7], 1)
+    ours, theirs = gpt2.Cache(model.config, 8), gpt2.Cache(model.config, 8)
+    with pytest.warns(UserWarning, match="changes `length`") as caught:
+        for part in parts:
+            np.testing.assert_allclose(fast(part, ours), model(part, theirs), atol=1e-5)
+    assert (ours.length, len(caught)) == (8, 1)
+    np.testing.assert_allclose(fast(parts[0]), model(parts[0]), atol=1e-5)
+
+
 @pytest.mark.usefixtures("published_gpt2")
 def test_the_command_continues_a_pattern(generate, command):
     prompt = "1, 2, 3, 4, 5, 6,"

@@ -7,6 +7,7 @@ import pytest
 
 import stridewise as sw
 from stridewise.backends.cpu.render import render_kernel
+from tests.compiler.support import counted
 from tests.support import assert_same, dense, random_values
 
 
@@ -77,15 +78,12 @@ def test_the_gpu_schedule_is_scalar_and_needs_no_float64(gpu_schedule, built):
 
 
 def test_inside_compile(rng):
-    traces = []
-
     def step(x, out):
-        traces.append(None)
         y = shifted(sw.exp(x), 1) + shifted(x, -2) * shifted(x[:0], 0, shape=x.shape) + x
         shifted(y, 1, out=out)
         return shifted(y, 3) * 2
 
-    fast = sw.compile(step)
+    fast, traces = counted(step)
     inputs = [dense(random_values(rng, (2, 5, 6, 19)), "NHWC") for _ in range(3)]
     outs = [sw.empty(x.shape) for x in inputs]
     results = list(map(fast, inputs, outs))
@@ -103,3 +101,32 @@ def test_a_kernel_can_be_compiled_by_itself():
 def test_there_is_no_gradient():
     with pytest.raises(sw.GradientError, match="shifted has no gradient"):
         sw.grad(lambda x: shifted(x, 1).sum())(sw.ones(3))
+
+
+GAIN = 2
+
+
+def test_a_changed_variable_is_seen_at_every_rank_and_inside_compile(monkeypatch):
+    table = np.ones(2)
+
+    @sw.kernel
+    def scaled(k, x):
+        return x[k.coordinates] * GAIN * float(table[1])
+
+    fast = sw.compile(lambda x: scaled(x) + 0)
+    for gain, table[1] in [(2, 1), (5, 1), (5, 3)]:
+        monkeypatch.setitem(globals(), "GAIN", gain)
+        for function, shape in [(scaled, 1), (scaled, (1, 1)), (fast, 1)]:
+            assert function(sw.ones(shape)).item() == gain * table[1]
+
+
+def test_a_kernel_that_changes_a_variable_runs_at_each_call():
+    calls = 0
+
+    @sw.kernel
+    def count(k):
+        nonlocal calls
+        calls += 1
+        return calls
+
+    assert [count(shape=1).item() for _ in range(3)] == [1, 2, 3]

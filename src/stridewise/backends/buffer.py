@@ -94,6 +94,10 @@ class Buffer:
                 if other is not None and other is not self and self.overlaps(other):
                     other.version += 1
 
+    def forget_contents(self) -> None:
+        """Drop what was derived from the contents."""
+        self._contents = self._derived = None
+
     def overlaps(self, other: Buffer) -> bool:
         """Whether two buffers have some of the same memory."""
         return (

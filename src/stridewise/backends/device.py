@@ -23,6 +23,7 @@ class Device(ABC):
     """A processor and its memory. It compares equal to its name, such as "cpu"."""
 
     is_gpu = False
+    _never_changes = True  # in what it computes, so `compile` need not look inside
 
     def __init__(self, name: str, cached_bytes: int) -> None:
         self._name = name

@@ -22,6 +22,7 @@ class Layout:
     """
 
     __slots__ = ("_axes", "_order")
+    _never_changes = True  # so `compile` need not look inside
     _axes: str
     _order: tuple[int, ...]
 

@@ -45,6 +45,7 @@ class Spec(NamedSizes):
     """
 
     __module__ = "stridewise"  # pickles name the class by its public path
+    _never_changes = True  # so `compile` need not look inside
 
     shape: Shape
     dtype: DType

@@ -42,6 +42,8 @@ class Pattern:
     keys. Tensors that differ only in their values share one, and all that was derived from it.
     """
 
+    _never_changes = True  # so `compile` need not look inside
+
     def __init__(self, shape: Shape, keys: NDArray, *, is_rearranged: bool = False) -> None:
         self.shape, self.keys = keyed_shape(shape), keys
         self._is_rearranged = is_rearranged

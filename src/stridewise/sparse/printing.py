@@ -5,6 +5,7 @@ import numpy as np
 from stridewise.core.errors import TraceError
 from stridewise.sparse.entries import Entries
 from stridewise.tensors.making import values_of
+from stridewise.tensors.modes import Event, announce
 
 _MOST_SHOWN = 20
 
@@ -12,6 +13,7 @@ _MOST_SHOWN = 20
 def describe(x: Entries, name: str | None) -> str:
     """Return the form, and a line for each entry; of many, only for the first and the last few."""
     pattern, values = x
+    announce(Event.SHOWN, values)
     count, edge = len(pattern), np.get_printoptions()["edgeitems"]
     facts = [f"shape={x.shape}", f"nnz={count}", f"dtype={values.dtype}", f"device={values.device}"]
     if name is not None:

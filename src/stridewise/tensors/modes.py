@@ -15,14 +15,17 @@ if TYPE_CHECKING:
 
 
 class Event(Enum):
-    """What may happen to a tensor, or for the last two to a node of the gradient graph."""
+    """What may happen to a tensor, unless another subject is named."""
 
     MADE = auto()  # as an object, on any memory
     FILLED = auto()  # made on new memory, or on newly imported memory, without a computation
     READ = auto()  # its values are wanted in Python
     MOVED = auto()  # it is about to show other memory
-    GRAD_READ = auto()
+    SHOWN = auto()  # as text, which has its values if they are known
+    SAVED = auto()  # a `Saved`, for a gradient rule
+    GRAD_READ = auto()  # a node's
     GRAD_WRITTEN = auto()
+    ENTROPY = auto()  # the system's is about to be drawn, for a generator
 
 
 class Interceptor(ABC):

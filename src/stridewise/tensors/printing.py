@@ -11,6 +11,7 @@ import stridewise as sw
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import TraceError
 from stridewise.tensors.making import values_of
+from stridewise.tensors.modes import Event, announce
 
 _MOST_ELIDED_VALUES = 20_000  # NumPy keeps the edges of every axis: 6 ** ndim values
 _WORTH_GATHERING = 1 << 22  # bytes; less is downloaded sooner than a kernel is built
@@ -18,6 +19,7 @@ _WORTH_GATHERING = 1 << 22  # bytes; less is downloaded sooner than a kernel is 
 
 def describe(x: sw.Tensor) -> str:
     """Return the values in logical order, elided as NumPy's options say, and then the form."""
+    announce(Event.SHOWN, x)
     try:
         values = _values_text(x)
     except TraceError:

@@ -17,7 +17,7 @@ from stridewise.core.layout import row_major
 from stridewise.tensors.calls import find_call
 from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.making import values_of, wrap
-from stridewise.tensors.modes import is_tracing
+from stridewise.tensors.modes import Event, announce, is_tracing
 from stridewise.tensors.primitives.copies import Copy
 
 _WIDEST_BITS = 8  # bytes: no integer is wider
@@ -39,7 +39,13 @@ class Saved:
         self.snapshot: Saved | None = None
         buffer.watch()
         if is_tracing():  # each replay saves anew
-            return
+            announce(Event.SAVED, self)
+        else:
+            self.protect()
+
+    def protect(self) -> None:
+        """See to it that no other library can change the values."""
+        buffer = self.buffer
         if buffer.shared:
             self._take_snapshot()
             return

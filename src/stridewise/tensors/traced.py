@@ -33,6 +33,11 @@ class TracedBuffer(Buffer):
     def __init__(self, nbytes: int) -> None:
         self._nbytes = nbytes
 
+    def become(self, real: Buffer) -> None:
+        """Turn into a new buffer, so that all the tensors on this one have memory."""
+        self.__class__ = type(real)  # type: ignore[assignment]
+        vars(self).update(vars(real))
+
     @property
     def nbytes(self) -> int:
         """The size in bytes."""

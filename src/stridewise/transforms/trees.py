@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
 
+_Test = Callable[[Any], bool]
+
 
 class Structure(NamedTuple):
     """The containers of a tree without its leaves. It is hashable, and None stands for a leaf."""
@@ -22,20 +24,28 @@ def is_container(value: Any) -> bool:
     )
 
 
-def flatten(tree: Any) -> tuple[list[Any], Structure | None]:
+def labels(value: Any) -> list[Any]:
+    """Return the objects in a container that belong to its structure."""
+    factory = [value.default_factory] if isinstance(value, defaultdict) else []
+    return [*value, *factory] if isinstance(value, dict) else []
+
+
+def flatten(tree: Any, stays_whole: _Test | None = None) -> tuple[list[Any], Structure | None]:
     """Return the leaves in order, and what `unflatten` needs to restore the tree."""
     leaves: list[Any] = []
-    return leaves, _take_apart(tree, leaves)
+    return leaves, _take_apart(tree, leaves, stays_whole)
 
 
-def _take_apart(tree: Any, leaves: list[Any]) -> Structure | None:
-    if not is_container(tree):
+def _take_apart(tree: Any, leaves: list[Any], stays_whole: _Test | None) -> Structure | None:
+    if not is_container(tree) or (stays_whole and stays_whole(tree)):
         leaves.append(tree)
         return None
     if isinstance(tree, (list, tuple)):
-        return Structure(type(tree), None, tuple([_take_apart(x, leaves) for x in tree]))
+        return Structure(
+            type(tree), None, tuple([_take_apart(x, leaves, stays_whole) for x in tree])
+        )
     named = tree if isinstance(tree, dict) else _attributes(tree)
-    children = tuple([_take_apart(x, leaves) for x in named.values()])
+    children = tuple([_take_apart(x, leaves, stays_whole) for x in named.values()])
     factory = tree.default_factory if isinstance(tree, defaultdict) else None
     return Structure(type(tree), tuple(named), children, factory)
 

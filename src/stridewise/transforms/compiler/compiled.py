@@ -12,19 +12,17 @@ from operator import attrgetter
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
-import numpy as np
-
 from stridewise.core.errors import DTypeError
-from stridewise.tensors.coercion import as_tensor
-from stridewise.tensors.modes import modes, settings
+from stridewise.tensors.modes import modes
 from stridewise.tensors.tensor import Tensor
-from stridewise.transforms import trees
+from stridewise.transforms.compiler.arguments import Arguments
 from stridewise.transforms.compiler.explanation import explain
-from stridewise.transforms.compiler.keys import key_of
-from stridewise.transforms.compiler.trace import Trace
+from stridewise.transforms.compiler.trace import Match, Refusal, Trace, attempt_call
 
-_TRACES_KEPT = 32
-_TRACES_BEFORE_WARNING = 10
+_ENTRIES_KEPT = 32
+# A trace costs about as much as this many calls gain. With too many in debt, there are no more.
+_REPLAYS_THAT_PAY = 100
+_MOST_UNPAID = 10
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -52,7 +50,8 @@ def compile(function: Callable[Parameters, Result]) -> Compiled[Parameters, Resu
 
     It is traced once for each signature: the forms of its tensors, which of them alias or require
     gradients, its other arguments, and the variables that it reads. It may not branch on a tensor's
-    values, and its Python side effects happen only when it is traced.
+    values. A call that cannot be replayed exactly, such as one that reads the clock or appends to a
+    list, runs eagerly, with one warning that says why. Only `print` happens at tracing alone.
     """
     if not callable(function):
         raise DTypeError(f"compile needs a function or a Module, not a {type(function).__name__}.")
@@ -66,27 +65,84 @@ class Compiled(Generic[Parameters, Result]):
         update_wrapper(self, function, updated=())
         self._function = function
         self._name = getattr(function, "__name__", type(function).__name__)
-        self._traces: list[tuple[Hashable, Trace]] = []  # the most recently used first
-        self._times_traced = 0
-        self._obstacles: set[str] = set()  # that the user has been told of
+        self._entries: list[tuple[Hashable, Trace | Refusal]] = []  # the most recently used first
+        self._unpaid = 0  # attempts that replays have not yet made up for
+        self._has_warned = False
 
     def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         """Replay the trace that fits, making it if there is none."""
-        # Inside another trace, or under `detect_nan`, every operation must be seen.
-        if not _switch.compiling or modes.interceptor is not None:
-            return self._call_eagerly(args, kwargs)
-        trace, inputs = self._find(args, kwargs)
-        if trace.obstacle is None and inputs is not None and not trace.overlaps_unseen(inputs):
-            result: Result = trace.replay(inputs)
-        else:
-            result = self._call_eagerly(args, kwargs)
-            trace.note_eager_call()
+        result: Result = self._call(Arguments(args, kwargs))
         return result
 
-    def _call_eagerly(self, args: Any, kwargs: Any) -> Result:
-        # Containers are passed as they are, since the function may change them.
-        function: Callable[..., Result] = self._function
-        return function(*map(_imported, args), **{key: _imported(x) for key, x in kwargs.items()})
+    def _call(self, arguments: Arguments) -> Any:
+        # Inside another trace, or under `detect_nan`, every operation must be seen.
+        if not _switch.compiling or modes.interceptor is not None:
+            return arguments.pass_to(self._function)
+        key = arguments.key()
+        entry, match = self._find(key, arguments.tensors)
+        is_retry = isinstance(entry, Refusal) and not entry.is_confirmed
+        if is_retry or (entry is None and self._may_attempt(key)):
+            self._entries = [x for x in self._entries if x[1] is not entry]
+            entry, result = attempt_call(self._function, arguments, dry=False)
+            self._keep(key, entry, is_retry)
+            if isinstance(entry, Refusal):
+                return result
+            match = entry.match(arguments.tensors)
+        if not isinstance(entry, Trace) or not match or entry.overlaps_unseen(match.inputs):
+            return arguments.pass_to(self._function)
+        if entry.replays == _REPLAYS_THAT_PAY:
+            self._unpaid -= 1
+        return entry.replay(match)
+
+    def _find(
+        self, key: Hashable, given: list[Tensor]
+    ) -> tuple[Trace | Refusal | None, Match | None]:
+        entries = self._entries
+        for pair in entries:
+            if pair[0] == key:
+                entry = pair[1]
+                match = entry.match(given) if isinstance(entry, Trace) else None
+                if match or (isinstance(entry, Refusal) and entry.applies(given)):
+                    if pair is not entries[0]:
+                        self._entries = [pair, *(other for other in entries if other is not pair)]
+                    return entry, match
+        return None, None
+
+    def _may_attempt(self, key: Hashable) -> bool:
+        """If not, forget the traces that served once and are outdated: checking them takes time."""
+        if self._unpaid < _MOST_UNPAID:
+            return True
+        self._entries = [
+            (same, x)
+            for same, x in self._entries
+            if same != key or isinstance(x, Refusal) or x.replays > 1
+        ]
+        return False
+
+    def _keep(self, key: Hashable, entry: Trace | Refusal, is_retry: bool) -> None:
+        nearest = next((x for same, x in self._entries if same == key), None)
+        self._entries = [(key, entry), *self._entries[: _ENTRIES_KEPT - 1]]
+        self._unpaid += not is_retry
+        if isinstance(entry, Refusal):
+            entry.is_confirmed = is_retry
+            if is_retry or not entry.may_pass or self._unpaid == _MOST_UNPAID:
+                self._warn(f"runs eagerly, because {entry.reason}")
+        elif self._unpaid == _MOST_UNPAID:
+            self._warn(
+                f"has been traced {_MOST_UNPAID} times, the last because {_difference(nearest)}. "
+                "Calls that would need another trace now run eagerly. "
+                "Pass numbers that vary as tensors, and keep to a few shapes."
+            )
+
+    def _warn(self, message: str) -> None:
+        """Warn once, at the user's line, however many methods and Modules of ours lie between."""
+        if self._has_warned:
+            return
+        self._has_warned = True
+        frame, level = sys._getframe(), 1
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith("stridewise."):
+            frame, level = frame.f_back, level + 1
+        warnings.warn(f"{self._name} {message}", stacklevel=level)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         binds = instance is not None and hasattr(type(self._function), "__get__")
@@ -102,54 +158,24 @@ class Compiled(Generic[Parameters, Result]):
 
     def explain(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> None:
         """Print the kernels that such a call would run, and its arena. Nothing is computed."""
-        trace, _ = self._find(args, kwargs)
-        print(f"runs eagerly: {trace.obstacle}" if trace.obstacle else explain(trace.schedule))
-
-    def _find(self, args: Any, kwargs: Any) -> tuple[Trace, list[Tensor] | None]:
-        leaves, structure = trees.flatten((args, kwargs))
-        leaves = list(map(_imported, leaves))
-        given = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-        described = [leaf._form if isinstance(leaf, Tensor) else key_of(leaf) for leaf in leaves]
-        key, traces = (modes.recording, settings.winograd, structure, *described), self._traces
-        for entry in traces:
-            if entry[0] == key and (inputs := entry[1].inputs_for(given)) is not None:
-                if entry is not traces[0]:
-                    self._traces = [entry, *(other for other in traces if other is not entry)]
-                return entry[1], inputs
-
-        trace = Trace(self._function, leaves, structure)
-        self._traces = [(key, trace), *self._traces[: _TRACES_KEPT - 1]]
-        self._times_traced += 1
-        if trace.obstacle and trace.obstacle not in self._obstacles:
-            self._obstacles.add(trace.obstacle)
-            _warn(f"{self._name} runs eagerly, because {trace.obstacle}.")
-        if self._times_traced == _TRACES_BEFORE_WARNING:
-            self._warn_of_retracing(next((old for same, old in traces if same == key), None))
-        return trace, trace.inputs_for(given)
-
-    def _warn_of_retracing(self, nearest: Trace | None) -> None:
-        if nearest is None:
-            cause = "its arguments had new shapes, dtypes, layouts or Python values"
-        elif nearest.broken_by:
-            cause = f"{nearest.broken_by} had changed"
-        else:
-            cause = "captured tensors had new shapes, or others aliased or required gradients"
-        _warn(
-            f"{self._name} has been traced {self._times_traced} times, the last because {cause}. "
-            "Pass numbers that vary as tensors, and keep to a few shapes."
-        )
+        arguments = Arguments(args, kwargs)
+        key = arguments.key()
+        entry, _ = self._find(key, arguments.tensors)
+        if not isinstance(entry, Trace):
+            entry, _ = attempt_call(self._function, arguments, dry=True)
+            if isinstance(entry, Refusal):
+                print(f"runs eagerly: {entry.reason}")
+                return
+            self._entries = [(key, entry), *self._entries[: _ENTRIES_KEPT - 1]]
+        print(explain(entry.schedule))
 
 
-def _imported(value: Any) -> Any:
-    return as_tensor(value) if isinstance(value, np.ndarray) else value
-
-
-def _warn(message: str) -> None:
-    """Warn at the user's line, however many methods and Modules of ours lie between."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("stridewise."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+def _difference(nearest: Trace | Refusal | None) -> str:
+    if nearest is None:
+        return "its arguments had new shapes, dtypes, layouts or Python values"
+    if isinstance(nearest, Trace) and nearest.broken_by:
+        return f"`{nearest.broken_by}` had changed"
+    return "captured tensors had new shapes, or others aliased or required gradients"
 
 
 class _Bound:

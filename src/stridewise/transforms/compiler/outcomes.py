@@ -17,7 +17,8 @@ from stridewise.tensors.making import wrap
 from stridewise.tensors.primitive import Routing
 from stridewise.tensors.saved import Saved
 from stridewise.tensors.tensor import Tensor
-from stridewise.transforms.compiler.tracing import Tracer, Untraceable
+from stridewise.transforms.compiler.tracing import Tracer
+from stridewise.transforms.state.obstacles import Untraceable
 
 
 class _View(NamedTuple):
@@ -40,6 +41,7 @@ class _TensorRecipe(NamedTuple):
     base: int | None  # a tensor's number, or for the base of an input, ~index
     node: int | None
     name: str | None
+    kind: type[Tensor]
 
 
 class _NodeRecipe(NamedTuple):
@@ -84,7 +86,9 @@ class OutcomeWriter:
                     self._stale.add(len(self._tensors))
             self._numbers[id(x)] = len(self._tensors), x
             self._tensors.append(
-                _TensorRecipe(self._view(x._form, x._buffer, x._offset), base_number, node, x.name)
+                _TensorRecipe(
+                    self._view(x._form, x._buffer, x._offset), base_number, node, x.name, type(x)
+                )
             )
         return self._numbers[id(x)][0]
 
@@ -97,7 +101,10 @@ class OutcomeWriter:
             if node.birth in self._nodes:
                 continue
             if node.birth < tracer.start:
-                raise Untraceable("its results depend on a gradient graph that it was not given")
+                raise Untraceable(
+                    "its results depend on a gradient graph that it was not given",
+                    "Pass that tensor as an argument, or detach() it.",
+                )
             parents = [
                 None if p is None else ~boundary[p] if p in boundary else p.birth
                 for p in node.parents
@@ -106,10 +113,7 @@ class OutcomeWriter:
             self._outer_nodes.update(
                 (boundary[p], None) for p in node.parents if p and p in boundary
             )
-            saved = {
-                position: (self._view(x.form, x.buffer, x.offset), x.version == x.buffer.version)
-                for position, x in node.saved.items()
-            }
+            saved = {position: self._kept(x) for position, x in node.saved.items()}
             grad = None if node._grad is None else self.add(node._grad)
             self._nodes[node.birth] = _NodeRecipe(
                 node.name,
@@ -124,6 +128,10 @@ class OutcomeWriter:
         return Outcomes(
             self._tensors, dict(sorted(self._nodes.items())), self._stale, [*self._outer_nodes]
         )
+
+    def _kept(self, saved: Saved) -> tuple[_View, bool]:
+        x = saved.snapshot or saved
+        return self._view(x.form, x.buffer, x.offset), saved.version == saved.buffer.version
 
     def _view(self, form: Form, buffer: Buffer, offset: int) -> _View:
         tracer = self._tracer
@@ -169,9 +177,9 @@ class Outcomes(NamedTuple):
                 with_grads.append((node, grad))
 
         tensors: list[Tensor] = []
-        for number, (view, base, node_number, label) in enumerate(self.tensors):
+        for number, (view, base, node_number, label, kind) in enumerate(self.tensors):
             x = wrap(*view.resolve(inputs, results))
-            x.name = label
+            x.name, x.__class__ = label, kind
             if base is not None:
                 x._base = tensors[base] if base >= 0 else tape.base_of(inputs[~base])
             elif node_number is not None and (own := nodes[node_number]):

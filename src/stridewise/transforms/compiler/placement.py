@@ -10,7 +10,7 @@ from stridewise.backends.cpu.device import CPU
 from stridewise.tensors.devices import copy_on
 from stridewise.transforms.compiler.executable import Executable
 from stridewise.transforms.compiler.graph import Graph, Role
-from stridewise.transforms.compiler.tracing import Untraceable
+from stridewise.transforms.state.obstacles import Untraceable
 
 
 class Placement:
@@ -19,7 +19,10 @@ class Placement:
     def __init__(self, graph: Graph) -> None:
         gpus = {form.device for step in graph.steps for form in step.forms if form.device.is_gpu}
         if len(gpus) > 1:
-            raise Untraceable(f"it computes on {' and '.join(sorted(map(str, gpus)))}")
+            raise Untraceable(
+                f"it computes on {' and '.join(sorted(map(str, gpus)))}",
+                "Compile each device's part.",
+            )
         self.device = gpus.pop() if gpus else CPU
         self._reaches: dict[int, tuple[int, int]] = {}  # of the CPU's arguments, by position
         self._written: set[int] = set()

@@ -1,74 +1,67 @@
-"""`Trace`: one tracing of a function, with what decides whether a later call may replay it."""
+"""What a function's run leaves for later calls: a `Trace` to replay, or a `Refusal`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from operator import is_
-from typing import Any
+from contextlib import closing
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from stridewise.core.errors import Error, TraceError
 from stridewise.tensors import tape
-from stridewise.tensors.making import take_over
-from stridewise.tensors.modes import intercepting
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
-from stridewise.transforms.compiler import pipeline, turns
+from stridewise.transforms.compiler import effects, pipeline, turns
+from stridewise.transforms.compiler.arguments import Arguments
+from stridewise.transforms.compiler.attempt import Attempt
 from stridewise.transforms.compiler.executable import Executable
-from stridewise.transforms.compiler.guards import Guards
 from stridewise.transforms.compiler.outcomes import OutcomeWriter
 from stridewise.transforms.compiler.placement import Placement
-from stridewise.transforms.compiler.tracing import GradientOf, Tracer, Untraceable
+from stridewise.transforms.state.guards import Guards, Sight
+from stridewise.transforms.state.obstacles import Untraceable
+
+
+class Match(NamedTuple):
+    """What one call hands to a trace."""
+
+    inputs: list[Tensor]
+    sight: Sight
 
 
 class Trace:
-    """If `obstacle` is set, it says why calls like this one must run eagerly."""
+    """One tracing of a function, with what decides whether a later call may replay it."""
 
-    def __init__(self, function: Callable[..., Any], leaves: list[Any], structure: Any) -> None:
-        given = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-        self._guards = Guards(function, [leaf for leaf in leaves if not isinstance(leaf, Tensor)])
-        self.obstacle: str | None = None
-        tracer = Tracer([*given, *self._guards.tensors], self._guards.arrays)
-        try:
-            self._record(tracer, function, leaves, structure)
-        except BaseException as reason:
-            # The call fails or is made again eagerly, so this run must count for nothing.
-            self._guards.undo_all()
-            # A check of an argument's type may have taken a TraceError for the TypeError it is.
-            if isinstance(reason, Error) and isinstance(reason.__context__, TraceError):
-                raise reason.__context__ from None
-            if not isinstance(reason, Untraceable):
-                raise
-            self.obstacle = str(reason)
-        finally:
-            tracer.undo()
-            tracer.void_written_constants()
-        self._discovered = tracer.discovered
-        self._description = _describe(tracer.inputs)
-        if self.obstacle is None:
-            self._guards.settle()
-            self._anchors = list(tracer.anchors.values())
-            self._written = [
-                index for slot, index in tracer.anchors.items() if slot in tracer.written
-            ]
-            self.schedule = pipeline.schedule(tracer.graph, self._placement.device.target)
-            self._executable: Executable | None = None
+    def __init__(self, attempt: Attempt) -> None:
+        tracer, reach = attempt.tracer, attempt.reach
+        tracer.check_outside_is_unchanged()
+        exposed = attempt.arrays.exposed(reach)
+        kept = self._write_outcomes(attempt)
+        self._placement = Placement(tracer.graph)
+        attempt.undo()
 
-    def _record(
-        self, tracer: Tracer, function: Callable[..., Any], leaves: list[Any], structure: Any
-    ) -> None:
-        args, kwargs = arguments = trees.unflatten(structure, leaves)
-        with intercepting(tracer):
-            result = function(*args, **kwargs)
-        leaves_after, structure_after = trees.flatten(arguments)
-        if structure_after != structure or not all(map(is_, leaves, leaves_after)):
-            raise Untraceable("it changes a list, dict or dataclass that it was given")
-        tracer.check_inputs_kept_their_nodes()
+        self.replays = 0
+        self._gradients = tracer.gradients
+        self._reads_names = reach.names.any or "name" in reach.names.listed
+        self._description = self._describe(tracer.inputs)
+        self._anchors = list(tracer.anchors.values())
+        self._written = [index for slot, index in tracer.anchors.items() if slot in tracer.written]
+        # Those that each call supplies in another way are not kept alive.
+        supplied = {
+            *range(len(attempt.arguments.tensors)),
+            *(index for _, index in self._gradients),
+        }
+        captured: list[Any] = [None if i in supplied else x for i, x in enumerate(tracer.inputs)]
+        self._guards = Guards(reach, exposed, captured, attempt.positions, kept)
+        self.schedule = pipeline.schedule(tracer.graph, self._placement.device.target)
+        self._executable: Executable | None = None
 
-        rebound, stored = self._guards.sort_changes()
-        stored = trees.flatten(stored)[0]
-        self._rebound = list(rebound)
-        self._strays = [x for x in stored if isinstance(x, Tensor) and tracer.is_own(x)]
-        read = {source.owner for source in tracer.discovered if isinstance(source, GradientOf)}
+    def _write_outcomes(self, attempt: Attempt) -> set[int]:
+        """Note what each call returns and assigns; return the ids of the objects that stay."""
+        tracer, assignments = attempt.tracer, effects.assignments(attempt)
+        self._assigned = [(x.number, x.key) for x in assignments]
+        read = {gradient.owner for gradient in tracer.gradients}
         # A `.grad` needs no assigning only if it ends as the very one that each call finds there.
         self._grad_owners = [
             owner
@@ -76,92 +69,139 @@ class Trace:
             if owner not in read or tracer.inputs[owner].grad is not old
         ]
         grads = [tracer.inputs[owner].grad for owner in self._grad_owners]
-        parts, self._structure = trees.flatten((result, [*rebound.values()], grads, self._strays))
-        self._guards.undo(rebound)
+        products = effects.Products(attempt)
+        stored, self._stored = products.flatten((*(x.value for x in assignments),), is_stored=True)
+        returned, self._returned = products.flatten(attempt.result, is_stored=False)
 
         writer = OutcomeWriter(tracer)
-        self._parts = [(writer.add(x), None) if isinstance(x, Tensor) else (None, x) for x in parts]
+        self._parts = [
+            (writer.add(x), None) if isinstance(x, Tensor) else (None, x)
+            for x in (*grads, *stored, *returned)
+        ]
         self._outcomes = writer.finish()
-        self._placement = Placement(tracer.graph)
-        objects = [x for x in (*parts, *stored) if not isinstance(x, Tensor)]
-        if self._hide_tensors(objects, tracer, leaves):
+        if effects.hold_tensors([x.backward for x in self._outcomes.nodes.values()], attempt.reach):
             raise Untraceable(
-                "it returns or stores tensors in an object that is no list, tuple, dict or "
-                "dataclass"
+                "a custom gradient's rule uses a tensor that is not among its arguments",
+                "Pass that tensor as an argument.",
             )
-        rules = [node.backward for node in self._outcomes.nodes.values()]
-        if self._hide_tensors(rules, tracer, leaves):
-            raise Untraceable("a custom gradient uses a tensor that is no positional argument")
-
-    def _hide_tensors(self, objects: list[Any], tracer: Tracer, leaves: list[Any]) -> bool:
-        """Whether objects that all calls would share lead to tensors of this call alone."""
-        given = set(map(id, leaves)) - set(map(id, self._guards.tensors))
-        strays = set(map(id, self._strays))
-        return any(
-            id(x) in given or (tracer.is_own(x) and id(x) not in strays)
-            for x in self._guards.walk.tensors_in(objects)
-        )
+        return products.kept
 
     @property
     def broken_by(self) -> str:
         """The variable whose change last kept a call from this trace, if that was the cause."""
         return self._guards.broken_by
 
-    def note_eager_call(self) -> None:
-        """Let what a function that runs eagerly does to its variables cause no more tracing."""
-        self._guards.excuse_changes()
-
-    def inputs_for(self, given: Sequence[Tensor]) -> list[Tensor] | None:
-        """Return all the inputs of a call with these tensor arguments, if it fits this trace."""
-        if not self._guards.hold():
+    def match(self, given: Sequence[Tensor]) -> Match | None:
+        """Return what a call with these tensor arguments supplies, if it fits this trace."""
+        sight = self._guards.check()
+        if sight is None:
             return None
-        inputs = [*given, *self._guards.tensors]
-        for source in self._discovered:
-            found = inputs[source.owner].grad if isinstance(source, GradientOf) else source
-            if isinstance(source, GradientOf) and source.present != (found is not None):
+        inputs = [*given, *sight.tensors[len(given) :]]
+        for owner, index in self._gradients:
+            grad = inputs[owner].grad
+            if (grad is None) != (index is None):
                 return None
-            if found is not None:
-                inputs.append(found)
-        return inputs if _describe(inputs) == self._description else None
+            if grad is not None and index is not None:
+                inputs[index] = grad
+        return Match(inputs, sight) if self._describe(inputs) == self._description else None
+
+    def _describe(self, inputs: Sequence[Tensor]) -> object:
+        return describe(inputs), self._reads_names and [x.name for x in inputs]
 
     def overlaps_unseen(self, inputs: Sequence[Tensor]) -> bool:
-        """Whether a written input shares memory with another through a separate import."""
+        """Whether a written input shares memory with an array, or through a separate import."""
         for written in (inputs[index]._buffer for index in self._written):
-            if written.shared and any(
-                x._buffer is not written and x._buffer.shared and x._buffer.overlaps(written)
-                for x in inputs
+            if not written.shared:
+                continue
+            others = (x._buffer for x in inputs if x._buffer is not written and x._buffer.shared)
+            arrays = (x.array for x in self._guards.arrays if written.on_host)
+            if any(map(written.overlaps, others)) or any(
+                np.may_share_memory(written.memory, array) for array in arrays
             ):
                 return True
         return False
 
-    def replay(self, inputs: Sequence[Tensor]) -> Any:
+    def replay(self, match: Match) -> Any:
         """Do what the function would, and return its result."""
         if self._executable is None:
             self._executable = Executable(self.schedule, self._placement.device)
+        self.replays += 1
+        inputs = match.inputs
         nodes = self._outcomes.outer_nodes(inputs)
         anchors = [inputs[index] for index in self._anchors]
         buffers, offsets = [x._buffer for x in anchors], [x._offset for x in anchors]
         if self._written:
-            with turns.writing(inputs[index]._buffer for index in self._written):
+            with turns.writing([inputs[index]._buffer for index in self._written]):
                 results = self._placement.run(self._executable, buffers, offsets)
         else:
             results = self._placement.run(self._executable, buffers, offsets)
         tensors = self._outcomes.build(inputs, results, nodes)
         parts = (value if number is None else tensors[number] for number, value in self._parts)
-        result, values, grads, strays = trees.unflatten(self._structure, parts)
-        for variable, value in zip(self._rebound, values, strict=True):
-            self._guards.assign(variable, value)
-        for owner, grad in zip(self._grad_owners, grads, strict=True):
+        for owner, grad in zip(
+            self._grad_owners, islice(parts, len(self._grad_owners)), strict=True
+        ):
             inputs[owner].grad = grad
-        # What the function stored elsewhere while it was traced gets the first call's values.
-        for stray, value in zip(self._strays, strays, strict=False):
-            take_over(stray, value)
-            stray._base = tape.base_of(value)
-        self._strays = []
-        return result
+        if self._assigned:
+            values = trees.unflatten(self._stored, parts)
+            for (number, key), value in zip(self._assigned, values, strict=True):
+                match.sight.assign(number, key, value)
+        return trees.unflatten(self._returned, parts)
 
 
-def _describe(inputs: Sequence[Tensor]) -> object:
+class Refusal:
+    """Says that calls like one must run eagerly, until a flag such as `training` changes."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        assert attempt.obstacle is not None
+        self.reason = f"{attempt.obstacle.cause}. {attempt.obstacle.remedy}"
+        self.may_pass = attempt.obstacle.may_pass
+        self.is_confirmed = False  # by a second attempt
+        self._description = describe(attempt.arguments.tensors)
+        self._flags = []
+        for held in attempt.reach.held:
+            now = held.holder.read()
+            flags = {key: x for key, x in now.items() if x is None or isinstance(x, bool)}
+            flags = {key: x for key, x in flags.items() if held.counts(key, x)}
+            if flags:
+                self._flags.append((held.holder, flags))
+
+    def applies(self, given: Sequence[Tensor]) -> bool:
+        """Whether a call with these tensor arguments would meet the same obstacle."""
+        for holder, flags in self._flags:
+            now = holder.read()
+            if any(now.get(key, ...) is not flag for key, flag in flags.items()):
+                return False
+        return describe(given) == self._description
+
+
+def attempt_call(
+    function: Callable[..., Any], arguments: Arguments, *, dry: bool
+) -> tuple[Trace | Refusal, Any]:
+    """Return a trace, with the call still to be made; or a refusal, with the call's result."""
+    with closing(Attempt(function, arguments, dry)) as attempt:
+        try:
+            attempt.run()
+            if attempt.obstacle is None and (trace := _trace_of(attempt)):
+                return trace, None
+        except BaseException as error:
+            attempt.undo()
+            # A check of an argument's type may have taken a TraceError for the TypeError it is.
+            if isinstance(error, Error) and isinstance(error.__context__, TraceError):
+                raise error.__context__ from None
+            if error is not attempt.obstacle:
+                raise
+        return Refusal(attempt), attempt.result
+
+
+def _trace_of(attempt: Attempt) -> Trace | None:
+    try:
+        return Trace(attempt)
+    except Untraceable as obstacle:
+        attempt.give_up(obstacle)
+        return None
+
+
+def describe(inputs: Sequence[Tensor]) -> object:
     """Return the inputs' forms, which of them require gradients, and which alias."""
     forms = tuple([x._form for x in inputs if x._buffer.holds_values])
     # `requires_grad` and `is_leaf`, without their calls: a model has hundreds of inputs.

@@ -6,7 +6,7 @@ else it does to them, `undo` takes back, and each replay does anew.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -16,27 +16,29 @@ from stridewise.backends.buffer import Buffer
 from stridewise.core.dtypes import NDArray
 from stridewise.kernels.plan import Operand
 from stridewise.tensors import tape
-from stridewise.tensors.calls import Call
+from stridewise.tensors.calls import Call, find_call
 from stridewise.tensors.differentiable import detach
 from stridewise.tensors.form import Form
 from stridewise.tensors.graph import Node, clock
 from stridewise.tensors.making import wrap
-from stridewise.tensors.modes import Event, Interceptor
+from stridewise.tensors.modes import Event, Interceptor, modes
 from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitives.copies import Copy
+from stridewise.tensors.saved import Saved
 from stridewise.tensors.tensor import Tensor
 from stridewise.tensors.traced import TracedBuffer, escaped, values_needed
+from stridewise.transforms.compiler.backlog import Backlog
 from stridewise.transforms.compiler.graph import Graph, Memory, Role, Step
-
-
-class Untraceable(BaseException):
-    """The call must run eagerly. It is no `Exception`, so that the traced function lets it pass."""
+from stridewise.transforms.state.arrays import AS_TENSOR, Arrays
+from stridewise.transforms.state.obstacles import Untraceable
+from stridewise.transforms.state.watch import Watch
 
 
 class GradientOf(NamedTuple):
-    """An input that is found at each call as the `.grad` of an earlier one, or must be None."""
+    """The input at `position` is at each call the `.grad` of another. With none, that is None."""
 
     owner: int
-    present: bool
+    position: int | None
 
 
 class _Place(NamedTuple):
@@ -44,90 +46,169 @@ class _Place(NamedTuple):
     origin: int  # the byte in the buffer from which the slot's offsets count
 
 
-class Tracer(Interceptor):
-    """Builds a `Graph`. `inputs` are the tensors that each call must supply, in order."""
+class _Before(NamedTuple):
+    tensor: Tensor
+    base: Tensor | None
+    node: Node | None
+    name: str | None
+    version: int
 
-    def __init__(self, inputs: Sequence[Tensor], captured_arrays: Sequence[NDArray]) -> None:
+
+class Tracer(Interceptor):
+    """Builds a `Graph`. `inputs` are the tensors that each call must supply, in order.
+
+    It tells `give_up` of an obstacle, and computes at once if that has called `catch_up`.
+    """
+
+    def __init__(
+        self,
+        given: Sequence[Tensor],
+        arrays: Arrays,
+        watch: Watch,
+        give_up: Callable[[Untraceable], None],
+    ) -> None:
         self.graph = Graph()
         self.inputs: list[Tensor] = []
-        self.discovered: list[Tensor | GradientOf] = []  # where those beyond the given are found
+        self.gradients: list[GradientOf] = []
         self.anchors: dict[int, int] = {}  # for each argument slot, the input that it counts from
         self.written: set[int] = set()  # slots
         self.grads_before: dict[int, Tensor | None] = {}  # by input
-        self._captured_arrays = captured_arrays
+        self._arrays, self._watch, self._give_up = arrays, watch, give_up
+        self._backlog = Backlog()
         self._places: dict[Buffer, _Place] = {}
         self._reaches: dict[int, tuple[int, int]] = {}  # the bytes of an argument that inputs cover
         self._made: WeakValueDictionary[int, Tensor] = WeakValueDictionary()  # by id
         self._filled: set[Buffer] = set()
+        self._used: set[Buffer] = set()  # of those that other libraries can reach
+        self._as_read: dict[Buffer, Buffer] = {}  # copies of constants, and of arrays in reach
         self._indices: dict[int, int] = {}  # by the id of an input
         self._bases: dict[int, int] = {}  # by the id of an input's base
-        self._before: list[tuple[Tensor, Tensor | None, Node | None, int]] = []
+        self._before: list[_Before] = []
         self._leaves: dict[Node, int] = {}
         self.start = next(clock)
-        for x in inputs:
-            self._declare(x)
+        for x in given:
+            self.declare(x)
 
     def execute(self, call: Call, inputs: Sequence[Tensor]) -> Tensor:
         """Note a step, and return a tensor without values."""
         buffer = TracedBuffer(call.result.span.high_byte)
         self._places[buffer] = _Place(self.graph.add(Memory(Role.TEMPORARY, buffer.nbytes)), 0)
         result = wrap(call.result, buffer, 0)
-        self._note(call, inputs, result)
+        try:
+            self._note(call, inputs, result)
+        except Untraceable as obstacle:
+            self._give_up(obstacle)
+            return call.execute(*inputs)
         return result
 
     def write(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> None:
         """Note a step that writes into existing memory."""
-        if out._buffer in self._filled and out._buffer.shared:
-            raise Untraceable("it writes to an array that no guarded variable holds")
-        self.written.add(self._note(call, inputs, out).slot)
+        try:
+            if self._is_open_to_numpy(out._buffer):
+                raise Untraceable("it writes to a tensor on an array's memory", AS_TENSOR)
+            self.written.add(self._note(call, inputs, out).slot)
+        except Untraceable as obstacle:
+            self._give_up(obstacle)
+            call.runner(out._form)(out, inputs)
 
     def _note(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> Operand:
         assert isinstance(call.primitive, Computation)
         target, *reads = (self.operand(x) for x in (out, *inputs))
         if out.size:
             self.graph.steps.append(Step(call.primitive, target, reads, [out._form, *call.inputs]))
+        self._backlog.add(call, inputs, out)
         return target
+
+    def catch_up(self) -> None:
+        """Compute what has been noted, and stand aside."""
+        if modes.interceptor is self:
+            modes.interceptor = None
+        self._places.clear()
+        self._backlog.catch_up(self._as_read)
 
     def notice(self, event: Event, subject: Any) -> None:
         """Account for something that is no computation."""
+        try:
+            self._account_for(event, subject)
+        except Untraceable as obstacle:
+            self._give_up(obstacle)
+
+    def _account_for(self, event: Event, subject: Any) -> None:
         if event is Event.MADE:
             self._made[id(subject)] = subject
         elif event is Event.FILLED:
-            if not subject._buffer.on_host:  # an import, which is read afresh like any capture
-                return
-            memory = subject._buffer.memory
-            if not (
-                subject._buffer.imported
-                and any(np.may_share_memory(memory, a) for a in self._captured_arrays)
-            ):
-                self._filled.add(subject._buffer)
+            self._note_filling(subject._buffer)
         elif event is Event.READ:
-            place = self._places.get(subject._buffer)
-            if subject._buffer not in self._filled or (place and place.slot in self.written):
+            if not self._is_known(subject._buffer):
                 raise values_needed()
         elif event is Event.MOVED:
             if not hasattr(subject, "_buffer"):  # it is only now being made, as a Parameter is
                 self._made[id(subject)] = subject
             elif not self.is_own(subject):
                 raise Untraceable("it resizes or converts in place a tensor from outside")
+        elif event is Event.SHOWN:
+            site = self._watch.site()
+            if site and not self._is_known(subject._buffer) and not site[0].is_printed(site[1]):
+                raise Untraceable("it turns a tensor into text")
+        elif event is Event.SAVED:
+            self._save(subject)
+        elif event is Event.ENTROPY:
+            raise Untraceable("it seeds a generator from the system's entropy")
         elif subject.birth < self.start:
             self._touch_grad(subject, reads=event is Event.GRAD_READ)
 
+    def _is_known(self, buffer: Buffer) -> bool:
+        """Whether a buffer holds now what it will at each call."""
+        place = self._places.get(buffer)
+        return buffer in self._filled and not (place and place.slot in self.written)
+
+    def _note_filling(self, buffer: Buffer) -> None:
+        """New memory is a constant. An array in reach, or a GPU's memory, is read afresh."""
+        if buffer.on_host and not (buffer.imported and self._arrays.overlap(buffer.memory)):
+            self._filled.add(buffer)
+        elif buffer.on_host and (site := self._watch.site()):
+            self._arrays.note_import(buffer.memory, site)
+
+    def _is_open_to_numpy(self, buffer: Buffer) -> bool:
+        """Whether the function has an array on some of a buffer's memory."""
+        return (
+            buffer.on_host
+            and buffer.shared
+            and (buffer in self._filled or self._arrays.overlap(buffer.memory))
+        )
+
+    def _save(self, saved: Saved) -> None:
+        if not self._is_open_to_numpy(saved.buffer):
+            self._backlog.saved.add(saved)
+            return
+        x = wrap(saved.form, saved.buffer, saved.offset)
+        copy = self.execute(find_call((Copy(x._form.fresh()), x._form)), [x])
+        copy._buffer.version = saved.version
+        saved.snapshot = Saved(copy)
+
+    def check_untouched(self, array: NDArray, label: str) -> None:
+        """Refuse an array that comes into reach after its memory has been computed with."""
+        if any(np.may_share_memory(x.memory, array) for x in self._used - self._as_read.keys()):
+            raise Untraceable(f"it uses both `{label}` and a tensor on its memory", AS_TENSOR)
+
     def _touch_grad(self, node: Node, reads: bool) -> None:
         if node not in self._leaves:
-            raise Untraceable("its backward pass leads into a graph that was recorded outside it")
+            raise Untraceable(
+                "its backward pass leads into a graph that was recorded outside it",
+                "Compile the forward pass with it, or call backward outside.",
+            )
         owner, grad = self._leaves[node], node._grad
         if owner not in self.grads_before:
             self.grads_before[owner] = grad
             if reads:
-                self.discovered.append(GradientOf(owner, grad is not None))
-                if grad is not None:
-                    self._declare(grad)
+                self.gradients.append(
+                    GradientOf(owner, None if grad is None else self.declare(grad))
+                )
 
     def index_of(self, x: Tensor) -> int | None:
         """Return the position of `x` among the inputs, if it came from outside."""
         if id(x) not in self._indices and not self.is_own(x):
-            self._discover(x)
+            self.declare(x)
         return self._indices.get(id(x))
 
     def input_with_base(self, base: Tensor) -> int | None:
@@ -138,11 +219,11 @@ class Tracer(Interceptor):
         """Return `x` as a view of a slot."""
         base = tape.base_of(x)
         if id(x) not in self._indices and not self.is_own(x):
-            self._discover(x)
+            self.declare(x)
         elif id(base) not in self._bases and not self.is_own(base):
-            self._discover(base)
+            self.declare(base)
         elif x._buffer not in self._places and x._buffer not in self._filled:
-            self._discover(detach(base))  # whatever is done to `base` itself, each call does anew
+            self.declare(detach(base))  # whatever is done to `base` itself, each call does anew
         return self.locate(x._form, x._buffer, x._offset)
 
     def locate(self, form: Form, buffer: Buffer, offset: int) -> Operand:
@@ -150,38 +231,43 @@ class Tracer(Interceptor):
         if buffer not in self._places:
             if buffer not in self._filled:
                 raise Untraceable("it saves for its gradient a tensor that it never computes with")
-            copy = Buffer(_bytes_of(buffer).copy())
+            copy = self._as_read[buffer] = Buffer(_bytes_of(buffer).copy())
             self._places[buffer] = _Place(
                 self.graph.add(Memory(Role.CONSTANT, copy.nbytes, copy)), 0
             )
         slot, origin = self._places[buffer]
-        constant = self.graph.memory[slot].constant
-        if constant and buffer.shared and not np.array_equal(constant.memory, _bytes_of(buffer)):
-            raise Untraceable("it changes an array after computing with a tensor on its memory")
+        if buffer.on_host and buffer.shared:
+            self._used.add(buffer)
+            if buffer not in self._as_read and self._is_open_to_numpy(buffer):
+                self._as_read[buffer] = Buffer(_bytes_of(buffer).copy())
+            self._check_as_read(buffer)
         offset -= origin
         if slot in self._reaches and form.size:
             low, high = self._reaches[slot]
             if offset + form.span.low_byte < low or offset + form.span.high_byte > high:
-                raise Untraceable("as_strided reaches outside a tensor that it was given")
+                raise Untraceable(
+                    "as_strided reaches outside a tensor that it was given", "Pass the whole."
+                )
         return form.operand(slot)._replace(offset=offset)
+
+    def _check_as_read(self, buffer: Buffer) -> None:
+        copy = self._as_read.get(buffer)
+        if copy and not np.array_equal(copy.memory, _bytes_of(buffer)):
+            raise Untraceable("it changes an array after computing with it", "Use a new array.")
 
     def is_own(self, x: Tensor) -> bool:
         """Whether the function made `x`."""
         return id(x) in self._made
 
-    def _discover(self, x: Tensor) -> None:
-        """Take as an input a tensor that the function reached by a path that is not guarded."""
-        self.discovered.append(x)
-        self._declare(x)
-
-    def _declare(self, x: Tensor) -> None:
+    def declare(self, x: Tensor) -> int:
+        """Take a tensor from outside as an input, and return its position."""
         if not x._buffer.holds_values:
             raise escaped()
         index, base = len(self.inputs), tape.base_of(x)
         self.inputs.append(x)
         self._indices.setdefault(id(x), index)
         self._bases.setdefault(id(base), index)
-        self._before += [(t, t._base, t._node, t._buffer.version) for t in (x, base)]
+        self._before += [_Before(t, t._base, t._node, t.name, t._buffer.version) for t in (x, base)]
         if base is x and x._node is not None and x._node.backward is None:
             self._leaves.setdefault(x._node, index)
         if x._buffer not in self._places:
@@ -192,24 +278,30 @@ class Tracer(Interceptor):
             low, high = (x._offset - origin + end for end in (x.span.low_byte, x.span.high_byte))
             known = self._reaches.get(slot, (low, high))
             self._reaches[slot] = min(low, known[0]), max(high, known[1])
+        return index
 
-    def check_inputs_kept_their_nodes(self) -> None:
-        """Refuse a trace that changed the place in the gradient graph of a tensor from outside."""
-        for x, base, node, _ in self._before:
+    def check_outside_is_unchanged(self) -> None:
+        """Refuse a trace that did to what came from outside more than a replay would."""
+        for buffer in self._used - self._filled:
+            self._check_as_read(buffer)
+        for x, base, node, name, _ in self._before:
+            if x.name != name:
+                raise Untraceable("it names a tensor from outside")
             if x._base is not base or (tape.base_of(x) is x and x._node is not node):
                 raise Untraceable(
                     "it sets requires_grad on a tensor from outside, or records a write to one"
                 )
 
     def undo(self) -> None:
-        """Put the inputs' gradients, nodes and versions back as they were."""
+        """Put the inputs' gradients, nodes, names and versions back as they were."""
         owners = {index: node for node, index in self._leaves.items()}
         for index, grad in self.grads_before.items():
             owners[index]._grad = grad
-        for x, base, node, version in reversed(self._before):
-            x._base, x._node, x._buffer.version = base, node, version
+        for x, base, node, name, version in reversed(self._before):
+            x._base, x._node, x.name, x._buffer.version = base, node, name, version
+        self._void_written_constants()
 
-    def void_written_constants(self) -> None:
+    def _void_written_constants(self) -> None:
         """Take away values that are out of date, from tensors that outlive the trace."""
         for x in list(self._made.values()):
             place = self._places.get(x._buffer)

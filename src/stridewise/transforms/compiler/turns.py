@@ -2,29 +2,39 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
 from stridewise.backends.buffer import Buffer
 
-_locks: WeakKeyDictionary[Buffer, threading.Lock] = WeakKeyDictionary()
+_locks: WeakKeyDictionary[Buffer, threading.RLock] = WeakKeyDictionary()
 
 if hasattr(os, "register_at_fork"):  # the threads that held them are not in the child
     os.register_at_fork(after_in_child=_locks.clear)
 
 
 @contextmanager
-def writing(buffers: Iterable[Buffer]) -> Iterator[None]:
-    """Wait until no other call writes these distinct buffers; afterwards count them as written."""
+def taking(buffers: Collection[Buffer]) -> Iterator[None]:
+    """Wait until no other call writes these distinct buffers."""
     held = []
     try:
         for buffer in sorted(buffers, key=id):  # one order for all, so that none waits in a circle
-            lock = _locks.get(buffer) or _locks.setdefault(buffer, threading.Lock())
+            lock = _locks.get(buffer) or _locks.setdefault(buffer, threading.RLock())
             lock.acquire()
-            held.append((buffer, lock))
+            held.append(lock)
         yield
     finally:
-        for buffer, lock in held:
-            buffer.note_write()
+        for lock in held:
             lock.release()
+
+
+@contextmanager
+def writing(buffers: Collection[Buffer]) -> Iterator[None]:
+    """Take a turn, and afterwards count the buffers as written."""
+    with taking(buffers):
+        try:
+            yield
+        finally:
+            for buffer in buffers:
+                buffer.note_write()

@@ -1,7 +1,7 @@
 """`kernel`, and the calls of what it returns."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial, update_wrapper
+from functools import update_wrapper
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,9 @@ from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.user_kernels.divisions import soundness
 from stridewise.transforms.user_kernels.graph import check_dtype
 from stridewise.transforms.user_kernels.primitive import UserKernel
-from stridewise.transforms.user_kernels.tracing import Signature, trace
+from stridewise.transforms.user_kernels.programs import Programs
+from stridewise.transforms.user_kernels.tracing import Signature
 from stridewise.transforms.user_kernels.values import TensorType
-
-_TRACES_KEPT = 128
 
 
 class Kernel:
@@ -32,7 +31,7 @@ class Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function, updated=())
         self._name: str = getattr(function, "__name__", "kernel")
-        self._trace = lru_cache(_TRACES_KEPT)(partial(trace, function, self._name))
+        self._programs = Programs(function, self._name)
 
     def __repr__(self) -> str:
         return f"<kernel {self._name}>"
@@ -58,7 +57,8 @@ class Kernel:
             raise ArgumentError(f"{self._name}: with no tensor to follow, it needs shape=.")
         form = _result_form(tensors if out is None else [out], shape, dtype, layout, device)
         keys = tuple((name, self._key(name, options[name])) for name in sorted(options))
-        program = self._trace(Signature(_type_of(form), tuple(map(_type_of, given)), keys, options))
+        signature = Signature(_type_of(form), tuple(map(_type_of, given)), keys, options)
+        program = self._programs.find(signature)
         scalars = [scalar_tensor(number.evaluate(given), to) for number, to in program.scalars]
         empty_shapes = tuple(None if x.size else x.shape for x in tensors)
         inputs = [*(x for x in tensors if x.size), *scalars]
@@ -115,7 +115,8 @@ def kernel(function: Callable[..., Any]) -> Kernel:
     `k` holds the element's `coordinates`, and offers loops, selection and maths. A tensor is read
     as `x[i, j]`, which is 0 out of range, or as `x.clamped[i, j]`. Positional numbers may change
     from call to call, while other keywords than `shape`, `dtype`, `layout`, `device` and `out` are
-    compiled in. The function must be pure: it runs once for each set of dtypes, ranks and options.
+    compiled in. The function runs once for each set of dtypes, ranks and options, and again when a
+    variable that it reads has changed.
     """
     if not callable(function):
         raise DTypeError(f"kernel: expected a function, not {type(function).__name__}.")
