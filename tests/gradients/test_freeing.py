@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.tensors.graph import Node
+from stridewise.tensors.autograd.nodes import Node
 from tests.gradients.cases import CASES, arguments
 from tests.gradients.support import leaf
 from tests.runtime.children import run_python

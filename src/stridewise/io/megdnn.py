@@ -15,7 +15,7 @@ from stridewise.core.strides import ceil_div
 from stridewise.io.elements import Elements, logical_array, write_elements
 from stridewise.io.records import Record, Step, checked_shape
 from stridewise.io.source import Source, check_room, located, quote
-from stridewise.tensors.sharing import adopt_array
+from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.tensor import Tensor
 
 MOST_AXES = 7

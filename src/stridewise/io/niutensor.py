@@ -32,7 +32,7 @@ from stridewise.io import sparse_parts, words
 from stridewise.io.elements import logical_array
 from stridewise.io.records import Catalog, Record, Step, Stored, checked_shape, walk
 from stridewise.io.source import Source, encoded_name, located, quote
-from stridewise.tensors.sharing import adopt_array
+from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.tensor import Tensor
 
 _MOST_AXES = 8

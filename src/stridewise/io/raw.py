@@ -15,7 +15,7 @@ from stridewise.io.records import Catalog, Record, Step
 from stridewise.io.source import Source, check_room, check_size, located, quote, stem
 from stridewise.io.stored_forms import pack, spec_of, unpack
 from stridewise.tensors.conversion import relabel
-from stridewise.tensors.sharing import can_share, copy_array, share_array
+from stridewise.tensors.interop.numpy_arrays import can_share, copy_array, share_array
 from stridewise.tensors.tensor import Tensor
 
 _NEEDS_SPEC = 'it has no header, so say what it holds, as in spec="1x224x224x3 NHWC float16".'

@@ -11,7 +11,7 @@ from stridewise.core.layout import Layout
 from stridewise.core.shapes import MAX_RANK, Shape
 from stridewise.io.source import Source, quote, stem
 from stridewise.sparse import SparseTensor
-from stridewise.tensors.sharing import copy_array
+from stridewise.tensors.interop.numpy_arrays import copy_array
 from stridewise.tensors.tensor import Tensor
 
 Stored: TypeAlias = Tensor | SparseTensor

@@ -23,10 +23,10 @@ from stridewise.ops.searching import where
 from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor, scalar_kind, scalar_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form, dense_form
+from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.making import allocate
 from stridewise.tensors.modes import modes
 from stridewise.tensors.primitives.copies import Copy
-from stridewise.tensors.sharing import adopt_array
 from stridewise.tensors.tensor import Tensor
 
 

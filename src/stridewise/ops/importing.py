@@ -14,10 +14,11 @@ from stridewise.core.errors import ArgumentError, DeviceError, ShapeError, Shari
 from stridewise.core.layout import LayoutLike, as_layout
 from stridewise.core.shapes import ShapeLike, as_integer, as_integers, as_shape
 from stridewise.core.strides import dense_strides, span
-from stridewise.tensors import conversion, dlpack
+from stridewise.tensors import conversion
 from stridewise.tensors.coercion import as_tensor, foreign_memory
-from stridewise.tensors.cuda_sharing import borrow
-from stridewise.tensors.sharing import can_share
+from stridewise.tensors.interop import dlpack
+from stridewise.tensors.interop.cuda_arrays import borrow
+from stridewise.tensors.interop.numpy_arrays import can_share
 from stridewise.tensors.tensor import Tensor
 
 

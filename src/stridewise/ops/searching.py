@@ -9,10 +9,10 @@ from stridewise.ops.operands import as_operands, comparable
 from stridewise.ops.statistical import reduce
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
+from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.making import values_of
 from stridewise.tensors.primitives import logic, reductions
 from stridewise.tensors.primitives.sorting import SearchSorted
-from stridewise.tensors.sharing import adopt_array
 from stridewise.tensors.tensor import Tensor
 
 

@@ -9,9 +9,9 @@ from stridewise.ops.indexing import take
 from stridewise.ops.operands import comparable
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
+from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.making import values_of
 from stridewise.tensors.primitives.sorting import IsIn
-from stridewise.tensors.sharing import adopt_array
 from stridewise.tensors.tensor import Tensor
 
 

@@ -3,10 +3,10 @@
 from stridewise.backends.registry import DeviceLike, as_device
 from stridewise.core.errors import DeviceError, SharingError
 from stridewise.ops.creation import empty_like
+from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.views import Broadcast
-from stridewise.tensors.saved import Saved
 from stridewise.tensors.tensor import Tensor
 
 

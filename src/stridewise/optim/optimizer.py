@@ -11,8 +11,8 @@ from stridewise.nn.parameter import clear_gradients
 from stridewise.nn.state import copy_state, match_state
 from stridewise.ops.creation import zeros, zeros_like
 from stridewise.optim.groups import ParamGroup, check_number
+from stridewise.tensors.autograd.grad_methods import check_differentiable
 from stridewise.tensors.coercion import TensorLike, as_tensor, unrounded
-from stridewise.tensors.differentiable import check_differentiable
 from stridewise.tensors.modes import set_recording
 from stridewise.tensors.tensor import Tensor
 

@@ -11,9 +11,9 @@ from stridewise.core.layout import inverse, row_major
 from stridewise.core.shapes import Shape, broadcast_shapes
 from stridewise.sparse.entries import Entries, lasting, summed
 from stridewise.sparse.pattern import Pattern, keyed_shape, runs
+from stridewise.tensors.autograd.tape import is_recorded
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.sparse import SparseMatMul
-from stridewise.tensors.tape import is_recorded
 from stridewise.tensors.tensor import Tensor
 
 

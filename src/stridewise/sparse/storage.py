@@ -10,9 +10,9 @@ import stridewise as sw
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import GradientError, ShapeError
 from stridewise.sparse.entries import Entries, lasting, summed
+from stridewise.tensors.autograd.tape import is_recorded
 from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_tensor
 from stridewise.tensors.making import values_of
-from stridewise.tensors.tape import is_recorded
 from stridewise.tensors.tensor import Tensor
 
 

@@ -16,10 +16,10 @@ from stridewise.core.dtypes import DType, NDArray, kind
 from stridewise.core.errors import DTypeError, Error, GradientError, RangeError, ShapeError
 from stridewise.core.layout import row_major
 from stridewise.core.shapes import MAX_RANK
-from stridewise.tensors import cuda_sharing, dlpack
 from stridewise.tensors.form import Form, dense_form
+from stridewise.tensors.interop import cuda_arrays, dlpack
+from stridewise.tensors.interop.numpy_arrays import adopt_array, can_share, copy_array, share_array
 from stridewise.tensors.making import introduce
-from stridewise.tensors.sharing import adopt_array, can_share, copy_array, share_array
 
 Scalar: TypeAlias = bool | int | float | complex | np.generic
 TensorLike: TypeAlias = Union["sw.Tensor", Scalar, NDArray, list[Any], tuple[Any, ...]]
@@ -117,7 +117,7 @@ def foreign_memory(value: Any) -> NDArray | sw.Tensor | None:
     if hasattr(value, "__dlpack__"):
         return dlpack.import_memory(value, to_cpu=False, copy=None)
     if hasattr(value, "__cuda_array_interface__"):
-        return cuda_sharing.from_interface(value)
+        return cuda_arrays.from_interface(value)
     if hasattr(value, "__array_interface__") or hasattr(value, "__array__"):
         return np.asarray(value)
     try:

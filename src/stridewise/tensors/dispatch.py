@@ -11,7 +11,7 @@ from stridewise.core.dtypes import DType, float64
 from stridewise.core.errors import BoundsError, DeviceError, DTypeError, ReadOnlyError, ShapeError
 from stridewise.core.promotion import keeps_kind
 from stridewise.ir.casts import has_kernels
-from stridewise.tensors import tape
+from stridewise.tensors.autograd import tape
 from stridewise.tensors.calls import Call, find_call, recent
 from stridewise.tensors.devices import widest_float
 from stridewise.tensors.form import Form

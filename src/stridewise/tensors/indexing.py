@@ -15,9 +15,9 @@ from stridewise.core.shapes import Shape, broadcast_shapes
 from stridewise.tensors.calls import recent, remember
 from stridewise.tensors.coercion import as_tensor
 from stridewise.tensors.dispatch import apply, assign, run
+from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.primitives.gathering import Gather, Scatter, check_positions
 from stridewise.tensors.primitives.views import Permute, Pick, Slice
-from stridewise.tensors.sharing import adopt_array
 
 _PLAIN = frozenset(map(type, (0, None, ...)))
 

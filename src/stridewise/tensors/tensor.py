@@ -25,24 +25,20 @@ from stridewise.core.layout import Layout, LayoutLike
 from stridewise.core.named_sizes import NamedSizes
 from stridewise.core.shapes import Axes, Shape, ShapeLike
 from stridewise.core.strides import Span, is_dense
-from stridewise.tensors import (
-    conversion,
-    cuda_sharing,
-    differentiable,
-    dlpack,
-    indexing,
-    numpy_functions,
-    operators,
-    pickling,
-    printing,
-    sharing,
-    tape,
-    ufuncs,
-)
+from stridewise.tensors import conversion, indexing, operators, printing
+from stridewise.tensors.autograd import grad_methods, tape
+from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor
 from stridewise.tensors.flat import Flat
 from stridewise.tensors.form import Form
-from stridewise.tensors.graph import Node
+from stridewise.tensors.interop import (
+    cuda_arrays,
+    dlpack,
+    numpy_arrays,
+    numpy_functions,
+    numpy_ufuncs,
+    pickling,
+)
 from stridewise.tensors.making import LateArray, values_of
 from stridewise.tensors.primitives import arithmetic, products
 
@@ -276,12 +272,12 @@ class Tensor(NamedSizes):
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
-        differentiable.set_requires_grad(self, wanted)
+        grad_methods.set_requires_grad(self, wanted)
 
     @property
     def is_leaf(self) -> bool:
         """Whether this tensor was not computed from any that require gradients."""
-        return differentiable.is_leaf(self)
+        return grad_methods.is_leaf(self)
 
     @property
     def grad(self) -> Tensor | None:
@@ -290,22 +286,22 @@ class Tensor(NamedSizes):
 
     @grad.setter
     def grad(self, grad: TensorLike | None) -> None:
-        differentiable.set_grad(self, grad)
+        grad_methods.set_grad(self, grad)
 
     def backward(self, gradient: TensorLike | None = None, retain_graph: bool = False) -> None:
         """Add this number's gradient to the `grad` of each leaf, freeing the graph on the way.
 
         A tensor of several elements needs `gradient`, the weight of each.
         """
-        differentiable.backward(self, gradient, retain_graph)
+        grad_methods.backward(self, gradient, retain_graph)
 
     def retain_grad(self) -> None:
         """Have backward passes fill `grad`, though this tensor is no leaf."""
-        differentiable.retain_grad(self)
+        grad_methods.retain_grad(self)
 
     def detach(self) -> Tensor:
         """Return a tensor on the same memory, through which no gradient flows."""
-        return differentiable.detach(self)
+        return grad_methods.detach(self)
 
     # Reductions
 
@@ -431,7 +427,7 @@ class Tensor(NamedSizes):
 
     def numpy(self) -> NDArray:
         """Return an array of the logical shape on the same memory; from a GPU, a read-only copy."""
-        return sharing.export_array(self)
+        return numpy_arrays.export_array(self)
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -464,7 +460,7 @@ class Tensor(NamedSizes):
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return ufuncs.call(ufunc, method, inputs, options)
+        return numpy_ufuncs.call(ufunc, method, inputs, options)
 
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return numpy_functions.call(self, func, types, args, kwargs)
@@ -487,7 +483,7 @@ class Tensor(NamedSizes):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        return cuda_sharing.describe(self)
+        return cuda_arrays.describe(self)
 
     def __sizeof__(self) -> int:  # by which Dask decides when to spill
         return super().__sizeof__() + self.nbytes

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from stridewise.core.errors import GradientError
-from stridewise.tensors import tape
+from stridewise.tensors.autograd import tape
+from stridewise.tensors.autograd.grad_methods import check_differentiable
+from stridewise.tensors.autograd.nodes import Backward, Node, clock
+from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.coercion import as_tensor, as_tensors
-from stridewise.tensors.differentiable import check_differentiable
-from stridewise.tensors.graph import Backward, Node, clock
+from stridewise.tensors.interop.numpy_fallback import is_plain_array
 from stridewise.tensors.making import values_of
 from stridewise.tensors.modes import is_tracing, modes
-from stridewise.tensors.numpy_fallback import is_plain_array
-from stridewise.tensors.saved import Saved
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
 

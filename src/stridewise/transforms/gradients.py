@@ -7,11 +7,11 @@ from typing import Any
 from stridewise.core.errors import ArgumentError, GradientError
 from stridewise.core.shapes import as_integers
 from stridewise.ops.creation import ones_like, zeros_like
-from stridewise.tensors import tape
-from stridewise.tensors.backward import propagate
+from stridewise.tensors.autograd import tape
+from stridewise.tensors.autograd.backward import propagate
+from stridewise.tensors.autograd.grad_methods import check_differentiable
+from stridewise.tensors.autograd.nodes import Node, was_released
 from stridewise.tensors.coercion import as_tensor
-from stridewise.tensors.differentiable import check_differentiable
-from stridewise.tensors.graph import Node, was_released
 from stridewise.tensors.modes import modes, set_recording
 from stridewise.tensors.primitive import Routing
 from stridewise.tensors.tensor import Tensor

@@ -9,7 +9,7 @@ from stridewise.io.images.picture import Picture
 from stridewise.io.records import Catalog, Record, checked_dtype
 from stridewise.io.source import Source, stem
 from stridewise.ops.importing import from_physical
-from stridewise.tensors.sharing import copy_array
+from stridewise.tensors.interop.numpy_arrays import copy_array
 from stridewise.tensors.tensor import Tensor
 
 EXTENSIONS = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")

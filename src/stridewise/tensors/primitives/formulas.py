@@ -25,7 +25,7 @@ from stridewise.kernels import reducers
 from stridewise.kernels.elementwise import Casting
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.kernels.reduce import plan_reduce
-from stridewise.tensors import tape
+from stridewise.tensors.autograd import tape
 from stridewise.tensors.coercion import as_tensor, operand_number
 from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.form import Form

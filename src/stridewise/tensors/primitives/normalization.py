@@ -18,7 +18,7 @@ from stridewise.ir.values import Value, multiply_add
 from stridewise.kernels.elementwise import plan_elementwise
 from stridewise.kernels.layer_norm import plan_layer_norm
 from stridewise.kernels.plan import Operand, Plan
-from stridewise.tensors import tape
+from stridewise.tensors.autograd import tape
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients
 from stridewise.tensors.primitives.formulas import Formula, product

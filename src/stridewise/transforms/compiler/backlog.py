@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from weakref import WeakSet
 
 from stridewise.backends.buffer import Buffer
+from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.calls import Call
 from stridewise.tensors.form import Form
 from stridewise.tensors.making import wrap
-from stridewise.tensors.saved import Saved
 from stridewise.tensors.tensor import Tensor
 from stridewise.tensors.traced import TracedBuffer
 from stridewise.transforms.compiler import turns

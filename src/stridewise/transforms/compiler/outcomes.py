@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stridewise.backends.buffer import Buffer
-from stridewise.tensors import tape
+from stridewise.tensors.autograd import tape
+from stridewise.tensors.autograd.nodes import Backward, Node
+from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.form import Form
-from stridewise.tensors.graph import Backward, Node
 from stridewise.tensors.making import wrap
 from stridewise.tensors.primitive import Routing
-from stridewise.tensors.saved import Saved
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.compiler.tracing import Tracer
 from stridewise.transforms.state.obstacles import Untraceable

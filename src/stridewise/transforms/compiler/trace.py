@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise.core.errors import Error, TraceError
-from stridewise.tensors import tape
+from stridewise.tensors.autograd import tape
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
 from stridewise.transforms.compiler import effects, pipeline, turns

@@ -15,16 +15,16 @@ import numpy as np
 from stridewise.backends.buffer import Buffer
 from stridewise.core.dtypes import NDArray
 from stridewise.kernels.plan import Operand
-from stridewise.tensors import tape
+from stridewise.tensors.autograd import tape
+from stridewise.tensors.autograd.grad_methods import detach
+from stridewise.tensors.autograd.nodes import Node, clock
+from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.calls import Call, find_call
-from stridewise.tensors.differentiable import detach
 from stridewise.tensors.form import Form
-from stridewise.tensors.graph import Node, clock
 from stridewise.tensors.making import wrap
 from stridewise.tensors.modes import Event, Interceptor, modes
 from stridewise.tensors.primitive import Computation
 from stridewise.tensors.primitives.copies import Copy
-from stridewise.tensors.saved import Saved
 from stridewise.tensors.tensor import Tensor
 from stridewise.tensors.traced import TracedBuffer, escaped, values_needed
 from stridewise.transforms.compiler.backlog import Backlog

@@ -12,10 +12,10 @@ from stridewise.core.dtypes import NDArray, as_dtype
 from stridewise.core.errors import GradientError
 from stridewise.core.layout import infer_layout, row_major
 from stridewise.core.strides import overlaps_itself
+from stridewise.tensors.autograd.saved import secure_saved
 from stridewise.tensors.form import dense_form, make_form
 from stridewise.tensors.making import allocate, introduce, values_of
 from stridewise.tensors.modes import Event, announce
-from stridewise.tensors.saved import secure_saved
 
 
 def can_share(array: NDArray) -> bool:

@@ -15,8 +15,8 @@ from stridewise.core.errors import FormatError
 from stridewise.core.layout import as_layout
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.form import dense_form
+from stridewise.tensors.interop.numpy_arrays import share_array
 from stridewise.tensors.making import take_over
-from stridewise.tensors.sharing import share_array
 
 _VERSION = 1
 

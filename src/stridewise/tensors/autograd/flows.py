@@ -14,9 +14,9 @@ from typing import TypeVar
 import stridewise as sw
 from stridewise.core.dtypes import bool_, float32
 from stridewise.core.strides import is_dense
+from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.form import Form
-from stridewise.tensors.graph import Node
 from stridewise.tensors.modes import modes, set_recording
 from stridewise.tensors.primitive import Routing
 

@@ -7,10 +7,10 @@ from typing import Any
 import stridewise as sw
 from stridewise.core.dtypes import is_float8, kind
 from stridewise.core.errors import DTypeError, GradientError, ShapeError
-from stridewise.tensors import tape
-from stridewise.tensors.backward import accumulate
+from stridewise.tensors.autograd import tape
+from stridewise.tensors.autograd.backward import accumulate
+from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.coercion import as_tensor
-from stridewise.tensors.graph import Node
 from stridewise.tensors.making import wrap
 
 

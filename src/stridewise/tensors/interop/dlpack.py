@@ -21,9 +21,9 @@ from stridewise.backends.registry import LEGACY_STREAM, as_cuda_device, as_strea
 from stridewise.core import dtypes
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError, DTypeError, Error, SharingError
-from stridewise.tensors.cuda_sharing import borrow
-from stridewise.tensors.saved import secure_saved
-from stridewise.tensors.sharing import array_over, check_exportable
+from stridewise.tensors.autograd.saved import secure_saved
+from stridewise.tensors.interop.cuda_arrays import borrow
+from stridewise.tensors.interop.numpy_arrays import array_over, check_exportable
 
 CPU_DEVICE = (1, 0)
 _HOST_DEVICE_TYPES = (1, 3, 11)  # ordinary memory, and that pinned by CUDA and by ROCm

@@ -16,10 +16,10 @@ from stridewise.core.errors import DTypeError, Error, SharingError
 from stridewise.core.layout import infer_layout
 from stridewise.core.shapes import Shape
 from stridewise.core.strides import dense_strides, overlaps_itself
+from stridewise.tensors.autograd.saved import secure_saved
 from stridewise.tensors.form import make_form
+from stridewise.tensors.interop.numpy_arrays import check_exportable
 from stridewise.tensors.making import introduce
-from stridewise.tensors.saved import secure_saved
-from stridewise.tensors.sharing import check_exportable
 
 
 def describe(x: sw.Tensor) -> dict[str, Any]:

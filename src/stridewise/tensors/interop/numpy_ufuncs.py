@@ -12,7 +12,7 @@ import numpy as np
 
 import stridewise as sw
 from stridewise.tensors.dispatch import deliver
-from stridewise.tensors.numpy_fallback import is_plain_array, run_on_views
+from stridewise.tensors.interop.numpy_fallback import is_plain_array, run_on_views
 from stridewise.tensors.primitives.divisors import division_by_zero
 
 _RENAMED = {

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import stridewise as sw
 from stridewise.core.errors import GradientError
 from stridewise.core.strides import overlaps_itself
+from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.form import Form
-from stridewise.tensors.graph import Node
 
 
 class Region(NamedTuple):

@@ -25,7 +25,7 @@ from stridewise.core.errors import (
     TraceError,
 )
 from stridewise.core.shapes import as_shape
-from stridewise.tensors.numpy_fallback import is_plain_array, run_on_views
+from stridewise.tensors.interop.numpy_fallback import is_plain_array, run_on_views
 
 Function = Callable[..., Any]
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 import stridewise as sw
 from stridewise.core.errors import Error
 from stridewise.core.locks import fork_safe
-from stridewise.tensors.flows import Flow, shares_of
-from stridewise.tensors.graph import Node
+from stridewise.tensors.autograd.flows import Flow, shares_of
+from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.modes import set_recording
 
 _accumulating = fork_safe(threading.RLock())  # threads may share a leaf

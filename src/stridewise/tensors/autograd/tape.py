@@ -12,12 +12,12 @@ from collections.abc import Callable, Sequence
 import stridewise as sw
 from stridewise.core.dtypes import kind
 from stridewise.core.errors import GradientError
+from stridewise.tensors.autograd.nodes import Node
+from stridewise.tensors.autograd.regions import Region
+from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.calls import Call
-from stridewise.tensors.graph import Node
 from stridewise.tensors.modes import modes
 from stridewise.tensors.primitive import Routing, Rule, parameter_names
-from stridewise.tensors.regions import Region
-from stridewise.tensors.saved import Saved
 
 
 def base_of(x: sw.Tensor) -> sw.Tensor:

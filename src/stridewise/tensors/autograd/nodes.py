@@ -9,10 +9,10 @@ from typing import TypeAlias
 import stridewise as sw
 from stridewise.core.errors import GradientError
 from stridewise.core.origins import user_line
+from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.form import Form
 from stridewise.tensors.modes import Event, announce, modes
 from stridewise.tensors.primitive import Routing
-from stridewise.tensors.saved import Saved
 
 # From a node, its gradient, and which parents want one: a gradient or None for each parent.
 Backward: TypeAlias = Callable[["Node", "sw.Tensor", Sequence[bool]], Sequence["sw.Tensor | None"]]
