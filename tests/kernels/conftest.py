@@ -1,6 +1,8 @@
 import pytest
 
 from stridewise.backends.cpu.device import CPU
+from stridewise.kernels import conv
+from stridewise.kernels.winograd.matrices import SIDES
 from tests.support import GuardedAllocator
 
 
@@ -12,3 +14,10 @@ def guard_bytes():
         patch.setattr(CPU, "allocate", allocator)
         yield allocator
     allocator.check()
+
+
+@pytest.fixture(params=SIDES, ids="F({0}x{0})".format)
+def side(request, kernels, monkeypatch):
+    """Winograd's tiles of one size for every convolution, however small."""
+    monkeypatch.setattr(conv, "choose_side", lambda *arguments: request.param)
+    return request.param

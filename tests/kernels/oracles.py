@@ -38,6 +38,22 @@ def conv2d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     return total if bias is None else total + bias[:, None, None]
 
 
+def conv2d_gradients(grad, x, weight, stride=1, padding=0, dilation=1, groups=1):
+    """Return the gradients of a convolution's input and weight."""
+    padded = np.pad(x, [(0, 0), (0, 0), *[(padding, padding)] * 2])
+    of_input, of_weight = np.zeros_like(padded), np.zeros_like(weight)
+    by_group = grad.reshape(len(x), groups, len(weight) // groups, -1)
+    for tap in np.ndindex(weight.shape[2:]):
+        ends = zip(tap, grad.shape[2:], strict=True)
+        under = (..., *(slice(t * dilation, t * dilation + n * stride, stride) for t, n in ends))
+        pixels = padded[under].reshape(len(x), groups, weight.shape[1], -1)
+        factors = weight[(..., *tap)].reshape(groups, -1, weight.shape[1])
+        of_input[under] += (factors.mT @ by_group).reshape(padded[under].shape)
+        of_weight[(..., *tap)] = (by_group @ pixels.mT).sum(0).reshape(weight.shape[:2])
+    height, width = x.shape[2:]
+    return of_input[..., padding : padding + height, padding : padding + width], of_weight
+
+
 def _windows(length, size, stride, padding, dilation, ceil_mode):
     """Return the positions under each window, those in the padding included."""
     steps = (length + 2 * padding - (size - 1) * dilation - 1) / stride

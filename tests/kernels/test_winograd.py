@@ -5,20 +5,11 @@ import pytest
 
 import stridewise as sw
 import stridewise.nn.functional as F
-from stridewise.kernels import conv, conv_gradients
 from tests.kernels import oracles
 from tests.support import assert_same, dense, place, wide
 
 # The worst error, over the root mean square of the results, that the manual states.
 BOUNDS = {2: 1e-5, 4: 4e-5}
-
-
-@pytest.fixture(params=[2, 4], ids=["F(2x2)", "F(4x4)"])
-def side(request, kernels, monkeypatch):
-    """Tiles of one size for every convolution, however small."""
-    for module in (conv, conv_gradients):
-        monkeypatch.setattr(module, "choose_side", lambda *arguments: request.param)
-    return request.param
 
 
 @pytest.fixture
@@ -103,14 +94,15 @@ def test_an_epilogue_and_16_bit_operands(rng, side):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_the_switch_makes_whole_numbers_exact_again(rng, switched_back, compiled):
-    x, weight, _ = (np.round(4 * a) for a in operands(rng, (1, 64, 28, 28), 64))
-    expected = oracles.conv2d(wide(x), wide(weight))
+def test_the_switch_chooses_how_ordinary_results_are_rounded(rng, switched_back, compiled):
+    x, weight, _ = operands(rng, (1, 64, 28, 28), 64)
     convolve = sw.compile(F.conv2d) if compiled else F.conv2d
     assert sw.get_winograd()
-    assert not np.array_equal(convolve(dense(x), dense(weight)), expected)
+    transformed = convolve(dense(x), dense(weight)).numpy()
     sw.set_winograd(False)
-    assert np.array_equal(convolve(dense(x), dense(weight)), expected)
+    direct = convolve(dense(x), dense(weight)).numpy()
+    assert (transformed != direct).mean() > 0.5
+    oracles.assert_sum_of_products(direct, sw.float32, oracles.conv2d, x, weight)
 
 
 def test_large_transformed_weights_are_kept_only_once_they_are_used_again(rng, side):

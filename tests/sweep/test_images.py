@@ -24,22 +24,6 @@ from tests.support import FLOATS, dense, random_values, wide
 from tests.sweep.values import around, assert_exact, lanes, whole_numbers
 
 
-def gradients_in_numpy(grad, x, weight, stride=1, padding=0, dilation=1, groups=1):
-    """Return the gradients of a convolution's input and weight."""
-    padded = np.pad(x, [(0, 0), (0, 0), *[(padding, padding)] * 2])
-    of_input, of_weight = np.zeros_like(padded), np.zeros_like(weight)
-    by_group = grad.reshape(len(x), groups, len(weight) // groups, -1)
-    for tap in np.ndindex(weight.shape[2:]):
-        ends = zip(tap, grad.shape[2:], strict=True)
-        under = (..., *(slice(t * dilation, t * dilation + n * stride, stride) for t, n in ends))
-        pixels = padded[under].reshape(len(x), groups, weight.shape[1], -1)
-        factors = weight[(..., *tap)].reshape(groups, -1, weight.shape[1])
-        of_input[under] += (factors.mT @ by_group).reshape(padded[under].shape)
-        of_weight[(..., *tap)] = (by_group @ pixels.mT).sum(0).reshape(weight.shape[:2])
-    height, width = x.shape[2:]
-    return of_input[..., padding : padding + height, padding : padding + width], of_weight
-
-
 def check_convolution(rng, dtype, image_shape, weight_shape, layout="NHWC", **options):
     x, weight = (whole_numbers(rng, shape, dtype) for shape in (image_shape, weight_shape))
     tensors = dense(x, layout), dense(weight)
@@ -49,7 +33,7 @@ def check_convolution(rng, dtype, image_shape, weight_shape, layout="NHWC", **op
     assert_exact(result.detach(), partial(oracles.conv2d, **options), x, weight)
     grad = whole_numbers(rng, result.shape, dtype)
     result.backward(dense(grad, layout))
-    expected = gradients_in_numpy(wide(grad), wide(x), wide(weight), **options)
+    expected = oracles.conv2d_gradients(wide(grad), wide(x), wide(weight), **options)
     for tensor, gradient in zip(tensors, expected, strict=True):
         assert_exact(tensor.grad, lambda _, gradient=gradient: gradient, grad)
 

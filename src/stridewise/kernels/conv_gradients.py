@@ -7,15 +7,13 @@ from typing import NamedTuple
 
 from stridewise.core.dtypes import DType, arithmetic_dtype
 from stridewise.core.windows import Padding, Window
-from stridewise.kernels import reducers
+from stridewise.kernels import reducers, zero_skipping
 from stridewise.kernels.contraction import plan_contraction
 from stridewise.kernels.conv import is_depthwise, padded_for, patches_of, plan_correlation
 from stridewise.kernels.elementwise import plan_copy, plan_zero
 from stridewise.kernels.images import read_channels_last, write_channels_last
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.kernels.reduce import plan_reduce
-from stridewise.kernels.winograd.costs import choose_side
-from stridewise.kernels.winograd.weight_gradient import plan_partial_sums
 
 _MOST_PARTIAL_SUMS = 1 << 20  # elements
 _MOST_PARTS = 16
@@ -87,17 +85,14 @@ def plan_weight_gradient(
     rows: Window,
     columns: Window,
     groups: int,
-    winograd: bool,
 ) -> None:
     """Plan the gradient of a convolution's weight: a contraction over all the batch's pixels."""
     real, (inputs, outputs) = arithmetic_dtype(out.dtype), (out.shape[1], out.shape[0] // groups)
     by_tap = out.split(0, groups, outputs).permuted(0, 3, 4, 2, 1)  # (G, KH, KW, C / G, O / G)
     padding, by_pixel = (rows.padding, columns.padding), grad.permuted(0, 2, 3, 1)
-    side = choose_side(plan.target, real, (rows, columns), inputs, by_pixel.shape)
-    if side and winograd and groups == 1:
+    if groups == 1 and zero_skipping.fits(plan.target, real, (rows, columns), out.shape):
         source = padded_for(plan, x, out.split(0, 1, outputs), real, padding)
-        partial_sums = plan_partial_sums(plan, source, read_channels_last(plan, grad, real), side)
-        _plan_total(plan, by_tap.at(0), partial_sums)
+        zero_skipping.plan_gradient(plan, out, source, read_channels_last(plan, grad, real))
         return
     pixels = read_channels_last(plan, x, real, padding)
     patches = patches_of(pixels, by_pixel, rows, columns).split(5, groups, inputs)

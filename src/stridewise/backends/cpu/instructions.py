@@ -89,6 +89,8 @@ class Instructions:
                 return self._shuffle(result, [self._pack(result, operands)], [0] * result.lanes)
             case "shuffle":
                 return self._shuffle(source, operands, value.detail)
+            case "any":
+                return self._any(source, operands[0])
             case "library":
                 return self._library(value.detail, result, operands)
             case "patch":
@@ -134,11 +136,14 @@ class Instructions:
         ]
         return results[0] if type.lanes == 1 else self._pack(type, results)
 
+    def _any(self, type: Type, mask: str) -> str:
+        as_integer = self._define(f"bitcast {type_text(type)} {mask} to i{type.lanes}")
+        return self._define(f"icmp ne i{type.lanes} {as_integer}, 0")
+
     def _patch(self, value: Value, usual: str, where: str, operand: str) -> str:
-        text, mask, bits = type_text(value.type), type_text(value.args[1].type), f"i{value.lanes}"
+        text, mask = type_text(value.type), type_text(value.args[1].type)
         before, rare, after = (self._fresh_name() for _ in range(3))
-        as_integer = self._define(f"bitcast {mask} {where} to {bits}")
-        needed = self._define(f"icmp ne {bits} {as_integer}, 0")
+        needed = self._any(value.args[1].type, where)
         self._lines += [f"br label {before}", f"{before[1:]}:"]
         self._lines += [f"br i1 {needed}, label {rare}, label {after}", f"{rare[1:]}:"]
         called = self._library(value.detail, value.type, [operand])

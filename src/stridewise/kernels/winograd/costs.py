@@ -19,7 +19,6 @@ _LEAST_CHANNELS, _MOST_CHANNELS = 16, 2048  # beyond which one tile of rows outg
 _CACHED_FLOATS = 96 << 10  # what stays in a second-level cache beside the weights passing through
 _BLOCK_COLUMNS = 64
 _ENOUGH_TASKS = 8
-_MOST_PARTIAL_TILES = 1024  # which bounds the rounding of a float32 sum
 
 
 def tile_count(results: Shape, side: int) -> int:
@@ -64,15 +63,6 @@ def forward_blocks(
     # Tasks that share tiles each transform them, so columns are shared out only for want of tasks.
     sharers = ceil_div(_ENOUGH_TASKS, ceil_div(tiles, count))
     return count, ceil_div(ceil_div(outputs, columns), sharers) * columns, columns
-
-
-def gradient_blocks(tile: Tile, tiles: int, channels: int, outputs: int) -> tuple[int, ...]:
-    """Return the number of parts, and their tiles; then a block's tiles, channels and columns."""
-    rows, columns = _even_block(channels, 96, tile.lanes), _even_block(outputs, 96, tile.columns)
-    parts = ceil_div(_ENOUGH_TASKS, ceil_div(channels, rows) * ceil_div(outputs, columns))
-    parts = max(min(parts, tiles // 64), ceil_div(tiles, _MOST_PARTIAL_TILES))
-    part_tiles = ceil_div(tiles, parts)
-    return ceil_div(tiles, part_tiles), part_tiles, _even_block(part_tiles, 32, 1), rows, columns
 
 
 def _even_block(extent: int, most: int, unit: int) -> int:

@@ -9,6 +9,7 @@ from numpy.polynomial import polynomial
 Matrix: TypeAlias = tuple[tuple[float, ...], ...]
 
 WINDOW = 3
+TAPS = tuple(np.ndindex(WINDOW, WINDOW))
 # The last point is infinity. These round less than the usual 1 and 2 do, and are exact in binary.
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 SIDES = tuple(_POINTS)
@@ -34,13 +35,8 @@ def transforms(side: int) -> Transforms:
     return Transforms(
         _frozen([*pixels, polynomial.polyfromroots(points)]),
         _frozen([*window, np.eye(WINDOW)[-1]]),
-        transposed(_frozen([*results, np.eye(side)[-1]])),
+        _frozen(np.transpose([*results, np.eye(side)[-1]])),
     )
-
-
-def transposed(matrix: Matrix) -> Matrix:
-    """Return the transpose, which carries gradients back through a transform."""
-    return tuple(zip(*matrix, strict=True))
 
 
 def _frozen(rows: object) -> Matrix:

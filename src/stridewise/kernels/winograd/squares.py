@@ -7,16 +7,16 @@ from operator import add
 from typing import TypeAlias
 
 from stridewise.core.dtypes import float32
-from stridewise.ir.accumulator import Accumulator
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count, unravel
-from stridewise.ir.values import F32, Value, ValueLike, constant, multiply_add, select
+from stridewise.ir.values import Value, ValueLike, lesser, multiply_add, select
 from stridewise.kernels.winograd.matrices import Matrix
 
 Lines: TypeAlias = Callable[[ValueLike, ValueLike], Array]
 
 # Floats after each square, so that the same place in several falls into different cache sets.
 STAGGER = 16
+EXTRA_PLACES = 2  # lines after a square's last row, for what `trust` measures
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Tiling:
     def __init__(self, results: Array, side: int) -> None:
         batch, height, width, _ = results.shape
         self._side, self._grid = side, (batch, block_count(height, side), block_count(width, side))
+        self._size = height, width
         self.count = batch * self._grid[1] * self._grid[2]
 
     def corner(self, tile: Value) -> tuple[Value, Value, Value]:
@@ -53,10 +54,18 @@ class Tiling:
         n, row, column = unravel(tile, self._grid)
         return n, row * self._side, column * self._side
 
+    def extent(self, corner: Sequence[Value]) -> list[Value]:
+        """Return how many of a tile's rows and columns are results."""
+        return [
+            lesser(size - at, self._side) for size, at in zip(self._size, corner[1:], strict=True)
+        ]
+
 
 def squares(memory: Array, side: int, width: Value) -> Array:
     """Return scratch memory as (tile, row, column, channel)."""
-    return memory.with_strides(side * side * width + STAGGER, side * width, width, 1)
+    return memory.with_strides(
+        (side * side + EXTRA_PLACES) * width + STAGGER, side * width, width, 1
+    )
 
 
 def transform(k: Builder, matrix: Matrix, source: Lines, square: Array, width: Value) -> None:
@@ -94,20 +103,3 @@ def _combination(factors: Sequence[float], values: Sequence[Value]) -> Value:
                 total = multiply_add(value, factor if first > 0 else -factor, total)
             halves.append(total if first > 0 else -total)
     return reduce(add, halves)
-
-
-def is_spoilt(k: Builder, square: Array, side: int, width: Value) -> Value:
-    """Return whether the square holds an infinity or a NaN, which transforms spread and confuse."""
-    lanes = k.target.lanes(float32)
-    total = Accumulator(k, [constant(0, F32)], lambda a, b: [a[0] + b[0]], [lanes, 1])
-    for channel, count in k.strips(width, lanes):
-        rows = [[square.load((i, j, channel), count) for j in range(side)] for i in range(side)]
-        total.add(reduce(add, (reduce(add, row) for row in rows)))
-    (everything,) = total.total()
-    return (everything - everything).differs(0)
-
-
-def clear(k: Builder, square: Array, side: int, width: Value) -> None:
-    """Emit `square[...] = 0`."""
-    with k.loop(side) as i, k.loop(side) as j, k.loop(width) as channel:
-        square[i, j, channel] = constant(0, F32)

@@ -172,7 +172,7 @@ class ConvWeightGradient(_Convolution):
         )
 
     def plan(self, plan: Plan, out: Operand, x: Operand, y: Operand) -> None:
-        plan_weight_gradient(plan, out, x, y, *self.options)
+        plan_weight_gradient(plan, out, x, y, self.rows, self.columns, self.groups)
 
     def work(self, result: Form, *inputs: Form) -> int:
         return inputs[1].size * prod(result.shape[1:]) // _MULTIPLY_ADDS_PER_WORK
