@@ -14,7 +14,7 @@ from stridewise.core.errors import ArgumentError, DeviceError, ShapeError, Shari
 from stridewise.core.layout import LayoutLike, as_layout
 from stridewise.core.shapes import ShapeLike, as_integer, as_integers, as_shape
 from stridewise.core.strides import dense_strides, span
-from stridewise.tensors import conversion
+from stridewise.tensors import conversion, physical
 from stridewise.tensors.coercion import as_tensor, foreign_memory
 from stridewise.tensors.interop import dlpack
 from stridewise.tensors.interop.cuda_arrays import borrow
@@ -66,7 +66,7 @@ def from_physical(memory: Any, /, layout: LayoutLike, *, channels: int | None = 
     such as "NCHW8c", are unpacked into a new NCHW tensor, and `channels` says how many are not
     padding.
     """
-    return conversion.from_physical(as_tensor(memory), layout, channels)
+    return physical.from_physical(as_tensor(memory), layout, channels)
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Tensor:

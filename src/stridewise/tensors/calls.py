@@ -5,22 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-import stridewise as sw
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.choices import all_choices
 from stridewise.core.casting import silence
 from stridewise.core.errors import DeviceError, Error
 from stridewise.core.strides import dense_strides
+from stridewise.tensors import making
 from stridewise.tensors.devices import device_runner
 from stridewise.tensors.form import Form
 from stridewise.tensors.making import allocate
 from stridewise.tensors.primitive import Computation, Primitive, View
 
-Runner: TypeAlias = Callable[["sw.Tensor", Sequence["sw.Tensor"]], None]
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
+
+Runner: TypeAlias = Callable[["Tensor", Sequence["Tensor"]], None]
 
 _array_of = attrgetter("_array")
 _new_object = object.__new__
@@ -46,16 +49,16 @@ class Call:
             self.shift = primitive.shift(*inputs) * self.result.dtype.itemsize if moves else 0
         self.gradient_rules: Any = None  # the tape works these out on first use
         self._runners: dict[Form, Runner] = {}
-        self.execute: Callable[..., sw.Tensor] = self._execute_first
+        self.execute: Callable[..., Tensor] = self._execute_first
 
-    def _execute_first(self, *inputs: sw.Tensor) -> sw.Tensor:
+    def _execute_first(self, *inputs: Tensor) -> Tensor:
         """Return the result in new memory. Nothing is planned until a result is wanted."""
         form, primitive = self.result, self.primitive
         assert isinstance(primitive, Computation)
         small = 0 < form.size < _SMALL_RESULT and form.strides == dense_strides(form.shape)
         run = self.runner(form)
 
-        def execute(*inputs: sw.Tensor) -> sw.Tensor:
+        def execute(*inputs: Tensor) -> Tensor:
             result = allocate(form)
             run(result, inputs)
             return result
@@ -98,18 +101,13 @@ def _uses_kernels(primitive: Computation, out: Form, inputs: Sequence[Form]) -> 
 
 
 def _small_executor(
-    function: Callable[..., Any], form: Form, in_general: Callable[..., sw.Tensor]
-) -> Callable[..., sw.Tensor]:
+    function: Callable[..., Any], form: Form, in_general: Callable[..., Tensor]
+) -> Callable[..., Tensor]:
     """Return `allocate` and a NumPy runner written as one: here a call costs as much as an add."""
-    shape, dtype, empty, quiet, tensor_type = (
-        form.shape,
-        form.dtype,
-        np.empty,
-        silence.copy,
-        sw.Tensor,
-    )
+    shape, dtype = form.shape, form.dtype
+    empty, quiet, tensor_type = np.empty, silence.copy, making.Tensor
 
-    def execute(*inputs: sw.Tensor) -> sw.Tensor:
+    def execute(*inputs: Tensor) -> Tensor:
         if all_choices:
             return in_general(*inputs)
         array = empty(shape, dtype)
@@ -138,7 +136,7 @@ def _make_runner(primitive: Computation, out: Form, inputs: Sequence[Form]) -> R
     if _uses_kernels(primitive, out, inputs):
         program = primitive.load(out, inputs)
 
-        def run_kernels(out: sw.Tensor, inputs: Sequence[sw.Tensor]) -> None:
+        def run_kernels(out: Tensor, inputs: Sequence[Tensor]) -> None:
             tensors = (out, *inputs)
             program.run([x._buffer for x in tensors], [x._offset for x in tensors])
 
@@ -146,7 +144,7 @@ def _make_runner(primitive: Computation, out: Form, inputs: Sequence[Form]) -> R
 
     function = primitive.numpy_function(out, *inputs)
 
-    def run_numpy(out: sw.Tensor, inputs: Sequence[sw.Tensor]) -> None:
+    def run_numpy(out: Tensor, inputs: Sequence[Tensor]) -> None:
         silence.copy().run(function, *map(_array_of, inputs), out=out._array)
 
     return run_numpy

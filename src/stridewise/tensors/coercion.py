@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 
-import stridewise as sw
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.cpu.device import CPU
 from stridewise.core import dtypes, promotion
@@ -16,13 +15,17 @@ from stridewise.core.dtypes import DType, NDArray, kind
 from stridewise.core.errors import DTypeError, Error, GradientError, RangeError, ShapeError
 from stridewise.core.layout import row_major
 from stridewise.core.shapes import MAX_RANK
+from stridewise.tensors import making
 from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.interop import cuda_arrays, dlpack
 from stridewise.tensors.interop.numpy_arrays import adopt_array, can_share, copy_array, share_array
 from stridewise.tensors.making import introduce
 
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
+
 Scalar: TypeAlias = bool | int | float | complex | np.generic
-TensorLike: TypeAlias = Union["sw.Tensor", Scalar, NDArray, list[Any], tuple[Any, ...]]
+TensorLike: TypeAlias = Union["Tensor", Scalar, NDArray, list[Any], tuple[Any, ...]]
 
 _PYTHON_KINDS: dict[type, str] = {bool: "b", int: "i", float: "f", complex: "c"}
 _PYTHON_DATA = (list, tuple, float, complex)  # what takes a default precision for want of its own
@@ -39,7 +42,7 @@ def scalar_kind(value: object) -> str | None:
     return next((k for base, k in _PYTHON_KINDS.items() if isinstance(value, base)), None)
 
 
-def scalar_tensor(value: Any, dtype: DType) -> sw.Tensor:
+def scalar_tensor(value: Any, dtype: DType) -> Tensor:
     """Return a number as a tensor with no axes. An integer must fit; a float is cast."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -56,27 +59,27 @@ def scalar_tensor(value: Any, dtype: DType) -> sw.Tensor:
 _remembered_number = lru_cache(maxsize=256, typed=True)(scalar_tensor)
 
 
-def operand_number(value: float, dtype: DType) -> sw.Tensor:
+def operand_number(value: float, dtype: DType) -> Tensor:
     """Return `scalar_tensor`, shared between calls: only for operands that users never hold."""
     # 0.0 and -0.0 would be one key.
     return _remembered_number(value, dtype) if value else scalar_tensor(value, dtype)
 
 
-def as_tensor(value: Any, dtype: DType | None = None) -> sw.Tensor:
+def as_tensor(value: Any, dtype: DType | None = None) -> Tensor:
     """Return a tensor as it is, or anything else as one. Only Python's own data heeds `dtype`."""
-    if isinstance(value, sw.Tensor):
+    if isinstance(value, making.Tensor):
         return value
     if dtype is not None and scalar_kind(value):
         return scalar_tensor(value, dtype)
     array = foreign_memory(value)
-    if isinstance(array, sw.Tensor):
+    if isinstance(array, making.Tensor):
         return array
     if array is None:
         return adopt_array(_from_python(value, dtype))
     return share_array(array) if can_share(array) else copy_array(array)
 
 
-def unrounded(value: Any) -> sw.Tensor:
+def unrounded(value: Any) -> Tensor:
     """Return `as_tensor`, but with Python's floats in all their 64 bits, ready for a cast."""
     x = as_tensor(value)
     if x.dtype in _WIDER and isinstance(value, _PYTHON_DATA):
@@ -84,14 +87,14 @@ def unrounded(value: Any) -> sw.Tensor:
     return x
 
 
-def as_tensors(*values: Any, beside: DType | None = None) -> list[sw.Tensor]:
+def as_tensors(*values: Any, beside: DType | None = None) -> list[Tensor]:
     """Return the operands of one operation, which may also compute in `beside`.
 
     Python's floats keep their 64 bits if another operand has as many, and lists go to the device
     of the others.
     """
     for value in values:
-        if not isinstance(value, sw.Tensor):
+        if not isinstance(value, making.Tensor):
             break
     else:
         return [*values]
@@ -106,7 +109,7 @@ def as_tensors(*values: Any, beside: DType | None = None) -> list[sw.Tensor]:
     return tensors
 
 
-def foreign_memory(value: Any) -> NDArray | sw.Tensor | None:
+def foreign_memory(value: Any) -> NDArray | Tensor | None:
     """Return a view of an object's memory, a tensor if that is a GPU's; None for Python's data."""
     if isinstance(value, np.ndarray):
         if hasattr(value, "mask"):
@@ -135,7 +138,9 @@ def _from_python(value: Any, dtype: DType | None) -> NDArray:
             raise ShapeError(f"cannot make a tensor of sequences nested over {MAX_RANK} deep.")
     holds_arrays = hasattr(first, "dtype") and (first is value or not scalar_kind(first))
     try:
-        array = np.array(_with_arrays_for_tensors(value) if isinstance(first, sw.Tensor) else value)
+        array = np.array(
+            _with_arrays_for_tensors(value) if isinstance(first, making.Tensor) else value
+        )
         if not holds_arrays and array.dtype.kind in "iufO":
             array = _keep_integers_exact(value, array, dtype)
     except OverflowError:
@@ -177,9 +182,9 @@ def _keep_integers_exact(value: Any, array: NDArray, dtype: DType | None) -> NDA
 def _with_arrays_for_tensors(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [_with_arrays_for_tensors(item) for item in value]
-    if isinstance(value, sw.Tensor) and value.requires_grad:
+    if isinstance(value, making.Tensor) and value.requires_grad:
         raise GradientError(f"a list's {value._form} would lose its gradient. Use sw.stack.")
-    return value.numpy() if isinstance(value, sw.Tensor) else value
+    return value.numpy() if isinstance(value, making.Tensor) else value
 
 
 def _farthest(value: Any, dtype: DType) -> str:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-import stridewise as sw
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.backends.cpu.device import CPU
@@ -18,6 +18,9 @@ from stridewise.tensors.form import Form
 from stridewise.tensors.making import values_of
 from stridewise.tensors.primitive import Computation
 from stridewise.tensors.primitives.copies import Transfer
+
+if TYPE_CHECKING:
+    import stridewise as sw
 
 
 def no_kernel(primitive: Computation, forms: Sequence[Form]) -> DeviceError:

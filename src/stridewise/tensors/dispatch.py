@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import stridewise as sw
 from stridewise.backends.device import Device
 from stridewise.core.dtypes import DType, float64
 from stridewise.core.errors import BoundsError, DeviceError, DTypeError, ReadOnlyError, ShapeError
 from stridewise.core.promotion import keeps_kind
 from stridewise.ir.casts import has_kernels
+from stridewise.tensors import making
 from stridewise.tensors.autograd import tape
 from stridewise.tensors.calls import Call, find_call, recent
 from stridewise.tensors.devices import widest_float
 from stridewise.tensors.form import Form
-from stridewise.tensors.making import wrap
+from stridewise.tensors.making import detach, wrap
 from stridewise.tensors.modes import interceptors, modes
 from stridewise.tensors.primitive import Computation, Primitive
 from stridewise.tensors.primitives.copies import Copy, Transfer
 
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
+
 _form_of = attrgetter("_form")
 
 
-def apply(primitive: Primitive, *inputs: sw.Tensor, out: sw.Tensor | None = None) -> sw.Tensor:
+def apply(primitive: Primitive, *inputs: Tensor, out: Tensor | None = None) -> Tensor:
     """Return the primitive's result, or write it into `out` and return that."""
     if out is not None:
         assert isinstance(primitive, Computation)
@@ -37,7 +41,7 @@ def apply(primitive: Primitive, *inputs: sw.Tensor, out: sw.Tensor | None = None
     return run(recent.get(key) or find_call(key), inputs)
 
 
-def run(call: Call, inputs: tuple[sw.Tensor, ...]) -> sw.Tensor:
+def run(call: Call, inputs: tuple[Tensor, ...]) -> Tensor:
     """Return the result of a call that was found for the forms of these inputs."""
     if call.shift is not None:
         (x,) = inputs
@@ -54,7 +58,7 @@ def run(call: Call, inputs: tuple[sw.Tensor, ...]) -> sw.Tensor:
     return result
 
 
-def assign(out: sw.Tensor, source: sw.Tensor) -> sw.Tensor:
+def assign(out: Tensor, source: Tensor) -> Tensor:
     """Write `source` into `out`, broadcasting and casting it, from any device."""
     if source._form.device is not out._form.device and (
         source.ndim or source.device.is_gpu or _casts_first(source, out.device, out.dtype)
@@ -63,7 +67,7 @@ def assign(out: sw.Tensor, source: sw.Tensor) -> sw.Tensor:
     return _write(Copy(out._form), (source,), out)
 
 
-def transfer(x: sw.Tensor, device: Device, goal: DType) -> sw.Tensor:
+def transfer(x: Tensor, device: Device, goal: DType) -> Tensor:
     """Return `x` on another device, in its layout. A cast that no GPU can do comes first."""
     cast_here = _casts_first(x, device, goal)
     if cast_here or not (x.is_dense or (x.device.is_gpu and x.itemsize > 8)):
@@ -71,14 +75,14 @@ def transfer(x: sw.Tensor, device: Device, goal: DType) -> sw.Tensor:
     return apply(Transfer(x._form.fresh().on(device)), x)
 
 
-def _casts_first(x: sw.Tensor, device: Device, goal: DType) -> bool:
+def _casts_first(x: Tensor, device: Device, goal: DType) -> bool:
     """Whether the host must cast `x` for a device. Even casts of integers may need float64."""
     if x.device.is_gpu or x.dtype == goal:
         return False
     return not has_kernels(x.dtype, goal) or widest_float(device) != float64
 
 
-def deliver(result: sw.Tensor, out: sw.Tensor | None, operation: str) -> sw.Tensor:
+def deliver(result: Tensor, out: Tensor | None, operation: str) -> Tensor:
     """Honour `out=` for an operation whose result was composed of several steps."""
     if out is None:
         return result
@@ -87,9 +91,9 @@ def deliver(result: sw.Tensor, out: sw.Tensor | None, operation: str) -> sw.Tens
     return assign(out, result)
 
 
-def check_writable(out: sw.Tensor, operation: str) -> None:
+def check_writable(out: Tensor, operation: str) -> None:
     """Refuse anything but a tensor that may be written to."""
-    if not isinstance(out, sw.Tensor):
+    if not isinstance(out, making.Tensor):
         raise DTypeError(f"{operation}: out must be a Tensor, not {type(out).__name__}.")
     if not out._form.writable:
         raise ReadOnlyError(
@@ -114,7 +118,7 @@ def _check_fits(result: Form, out: Form, operation: str) -> None:
         )
 
 
-def _write(primitive: Computation, inputs: tuple[sw.Tensor, ...], out: sw.Tensor) -> sw.Tensor:
+def _write(primitive: Computation, inputs: tuple[Tensor, ...], out: Tensor) -> Tensor:
     check_writable(out, primitive.name)
     key = (primitive, *map(_form_of, inputs))
     call = recent.get(key) or find_call(key)
@@ -129,13 +133,23 @@ def _write(primitive: Computation, inputs: tuple[sw.Tensor, ...], out: sw.Tensor
             primitive = Copy(form.fresh())
         return assign(out, apply(primitive, *inputs))
     if tape.is_recorded(out, *inputs):
-        tape.record_write(call, inputs, out, lambda: _fill(call, inputs, out))
+        write = partial(_fill, call, inputs, out)
+        tape.record_write(call, inputs, out, write, keep=partial(_spared, out))
     else:
         _fill(call, inputs, out)
     return out
 
 
-def _fill(call: Call, inputs: tuple[sw.Tensor, ...], out: sw.Tensor) -> None:
+def _spared(out: Tensor, x: Tensor) -> Tensor:
+    """Return `x`, or if writing `out` may change it, a copy that can stand under its node."""
+    if x._buffer is not out._buffer:
+        return x
+    copy = apply(Copy(x._form.fresh()), detach(x))
+    copy._buffer.tracked, copy._buffer.version = True, x._buffer.version
+    return copy
+
+
+def _fill(call: Call, inputs: tuple[Tensor, ...], out: Tensor) -> None:
     try:
         if interceptors and modes.interceptor:
             modes.interceptor.write(call, inputs, out)
@@ -149,7 +163,7 @@ def _fill(call: Call, inputs: tuple[sw.Tensor, ...], out: sw.Tensor) -> None:
     out._buffer.note_write()
 
 
-def _clobbers(out: sw.Tensor, x: sw.Tensor, works_in_place: bool) -> bool:
+def _clobbers(out: Tensor, x: Tensor, works_in_place: bool) -> bool:
     """Whether writing `out` might change an element of `x` before it is read."""
     written, read = out._buffer, x._buffer
     ours, theirs, distance = out._form, x._form, x._offset - out._offset

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import stridewise as sw
 from stridewise.core.errors import BoundsError
 from stridewise.core.strides import reshape_strides
 from stridewise.tensors.coercion import as_tensor
 from stridewise.tensors.indexing import slice_positions
 from stridewise.tensors.primitives.gathering import check_positions
+
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
 
 
 class Flat:
@@ -22,16 +24,16 @@ class Flat:
     writing changes the tensor. For offsets in memory order, use `x.physical().flat`.
     """
 
-    def __init__(self, tensor: sw.Tensor) -> None:
+    def __init__(self, tensor: Tensor) -> None:
         self._tensor = tensor
 
     def __len__(self) -> int:
         return self._tensor.size
 
-    def __iter__(self) -> Iterator[sw.Tensor]:
+    def __iter__(self) -> Iterator[Tensor]:
         return (self[offset] for offset in range(len(self)))
 
-    def __getitem__(self, offsets: Any) -> sw.Tensor:
+    def __getitem__(self, offsets: Any) -> Tensor:
         tensor, key = self._locate(offsets)
         return tensor[key].copy()
 
@@ -39,7 +41,7 @@ class Flat:
         tensor, key = self._locate(offsets)
         tensor[key] = values
 
-    def _locate(self, offsets: Any) -> tuple[sw.Tensor, Any]:
+    def _locate(self, offsets: Any) -> tuple[Tensor, Any]:
         """Return a view, and the key that picks those elements from it."""
         x, size = self._tensor, len(self)
         if offsets is None or isinstance(offsets, tuple):

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-import stridewise as sw
 from stridewise.core import dtypes
 from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, Error, RangeError
 from stridewise.core.layout import inverse
 from stridewise.core.shapes import Shape, broadcast_shapes
+from stridewise.tensors import making
 from stridewise.tensors.calls import recent, remember
 from stridewise.tensors.coercion import as_tensor
 from stridewise.tensors.dispatch import apply, assign, run
@@ -19,18 +19,21 @@ from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.primitives.gathering import Gather, Scatter, check_positions
 from stridewise.tensors.primitives.views import Permute, Pick, Slice
 
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
+
 _PLAIN = frozenset(map(type, (0, None, ...)))
 
 
 class _Selection(NamedTuple):
     """A key taken apart: a view, and then index tensors for that view's leading axes."""
 
-    view: sw.Tensor
-    indices: list[sw.Tensor]
+    view: Tensor
+    indices: list[Tensor]
     result_axes: tuple[int, ...]  # how NumPy orders the axes that gathering gives
 
 
-def get_item(x: sw.Tensor, key: Any) -> sw.Tensor:
+def get_item(x: Tensor, key: Any) -> Tensor:
     """Return `x[key]`: a view, unless the key has arrays in it."""
     if (plain := key if type(key) is int else _hashable(key)) is not None:
         arguments = (get_item, plain, x._form)
@@ -44,7 +47,7 @@ def get_item(x: sw.Tensor, key: Any) -> sw.Tensor:
     return apply(Permute(result_axes), apply(gather, view, *indices))
 
 
-def set_item(x: sw.Tensor, key: Any, value: Any) -> None:
+def set_item(x: Tensor, key: Any, value: Any) -> None:
     """Do `x[key] = value`."""
     view, indices, result_axes = _select(x, key)
     source = as_tensor(value, x.dtype)
@@ -73,13 +76,13 @@ def _hashable(key: Any) -> tuple[Any, ...] | None:
     return tuple(parts)
 
 
-def _select(x: sw.Tensor, key: Any) -> _Selection:
+def _select(x: Tensor, key: Any) -> _Selection:
     basic, indices, parts = _take_apart(x, key)
     view = apply(basic, x)
     return _with_indices_first(view, indices, parts) if indices else _Selection(view, [], ())
 
 
-def _take_apart(x: sw.Tensor, key: Any) -> tuple[Slice, dict[int, sw.Tensor], list[Any]]:
+def _take_apart(x: Tensor, key: Any) -> tuple[Slice, dict[int, Tensor], list[Any]]:
     """Return a key's view, the index for each axis of that which has one, and the key's parts."""
     parts = [_classify(part) for part in (key if isinstance(key, tuple) else (key,))]
     unnamed = x.ndim - sum(map(_axes_used, parts))
@@ -89,8 +92,8 @@ def _take_apart(x: sw.Tensor, key: Any) -> tuple[Slice, dict[int, sw.Tensor], li
         raise BoundsError(f"{fault} for a tensor of shape {x.shape}.")
 
     picks: list[Pick] = []
-    indices: dict[int, sw.Tensor] = {}
-    advanced = any(isinstance(part, sw.Tensor) for part in parts)
+    indices: dict[int, Tensor] = {}
+    advanced = any(isinstance(part, making.Tensor) for part in parts)
     axis = 0
     for part in parts if ellipses else [*parts, ...]:
         sizes = x.shape[axis : axis + (unnamed if part is ... else _axes_used(part))]
@@ -101,7 +104,7 @@ def _take_apart(x: sw.Tensor, key: Any) -> tuple[Slice, dict[int, sw.Tensor], li
             picks.append(range(sizes[0]) if advanced else position)
         elif isinstance(part, slice):
             picks.append(slice_positions(part, sizes[0]))
-        elif isinstance(part, sw.Tensor):
+        elif isinstance(part, making.Tensor):
             indices.update(enumerate(_index_tensors(part, sizes), len(picks)))
             picks += map(range, sizes) if sizes else [None]
         else:
@@ -110,9 +113,7 @@ def _take_apart(x: sw.Tensor, key: Any) -> tuple[Slice, dict[int, sw.Tensor], li
     return Slice(tuple(picks)), indices, parts
 
 
-def _with_indices_first(
-    view: sw.Tensor, indices: dict[int, sw.Tensor], parts: list[Any]
-) -> _Selection:
+def _with_indices_first(view: Tensor, indices: dict[int, Tensor], parts: list[Any]) -> _Selection:
     rest = [axis for axis in range(view.ndim) if axis not in indices]
     try:
         gathered = len(broadcast_shapes(*(index.shape for index in indices.values())))
@@ -122,7 +123,7 @@ def _with_indices_first(
         for axis, index in indices.items():
             check_positions(index.numpy(), view.shape[axis])
     # The gathered axes take the place of adjacent indices, and otherwise come first.
-    places = [i for i, part in enumerate(parts) if isinstance(part, (int, sw.Tensor))]
+    places = [i for i, part in enumerate(parts) if isinstance(part, (int, making.Tensor))]
     before = min(indices) if places[-1] - places[0] + 1 == len(places) else 0
     others = range(gathered, gathered + len(rest))
     result_axes = (*others[:before], *range(gathered), *others[before:])
@@ -158,7 +159,7 @@ def _classify(part: Any) -> Any:
 
 
 def _axes_used(part: Any) -> int:
-    if isinstance(part, sw.Tensor) and part.dtype == dtypes.bool_:
+    if isinstance(part, making.Tensor) and part.dtype == dtypes.bool_:
         return part.ndim
     return 0 if part is None or part is ... else 1
 
@@ -179,7 +180,7 @@ def slice_positions(part: slice, size: int) -> range:
         raise ArgumentError(f"{part} has a step of zero.") from None
 
 
-def _index_tensors(part: sw.Tensor, sizes: Shape) -> list[sw.Tensor]:
+def _index_tensors(part: Tensor, sizes: Shape) -> list[Tensor]:
     """Return an integer index as it is, and a mask as the coordinates of its true elements."""
     if part.dtype != dtypes.bool_:
         return [part]

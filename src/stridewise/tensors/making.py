@@ -1,23 +1,29 @@
-"""Making `Tensor` objects. The class is reached through the package, since it imports us."""
+"""Making `Tensor` objects.
+
+The methods of `Tensor` stand on all the rest of this folder, so nothing here can import the class.
+`tensor.py` puts it in `making.Tensor`, for the code beneath it that makes or recognises tensors.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import stridewise as sw
 from stridewise.backends.buffer import Buffer
 from stridewise.core.dtypes import NDArray
 from stridewise.tensors.form import Form
 from stridewise.tensors.modes import Event, announce, interceptors
 from stridewise.tensors.traced import values_needed
 
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor as Tensor  # noqa: TC004 (see above)
+
 
 class LateArray:
     """The default of `Tensor._array`. Views and kernels do not need it, so it waits for a use."""
 
-    def __get__(self, x: sw.Tensor | None, owner: type) -> Any:
+    def __get__(self, x: Tensor | None, owner: type) -> Any:
         if x is None:
             return self
         form, buffer = x._form, x._buffer
@@ -27,9 +33,9 @@ class LateArray:
         return x._array
 
 
-def wrap(form: Form, buffer: Buffer, offset: int) -> sw.Tensor:
+def wrap(form: Form, buffer: Buffer, offset: int) -> Tensor:
     """Return a tensor whose first element lies `offset` bytes into `buffer`."""
-    tensor = object.__new__(sw.Tensor)
+    tensor = object.__new__(Tensor)
     tensor._form = form
     tensor._buffer = buffer
     tensor._offset = offset
@@ -38,7 +44,7 @@ def wrap(form: Form, buffer: Buffer, offset: int) -> sw.Tensor:
     return tensor
 
 
-def introduce(form: Form, buffer: Buffer, offset: int = 0) -> sw.Tensor:
+def introduce(form: Form, buffer: Buffer, offset: int = 0) -> Tensor:
     """Return the first tensor on a buffer."""
     tensor = wrap(form, buffer, offset)
     if interceptors:
@@ -46,12 +52,19 @@ def introduce(form: Form, buffer: Buffer, offset: int = 0) -> sw.Tensor:
     return tensor
 
 
-def allocate(form: Form) -> sw.Tensor:
+def allocate(form: Form) -> Tensor:
     """Return an uninitialised tensor of a dense form."""
     return introduce(form, form.device.allocate(form.span.high_byte))
 
 
-def values_of(x: sw.Tensor) -> NDArray:
+def detach(x: Tensor) -> Tensor:
+    """Return a tensor on the same memory that is no part of the graph."""
+    detached = wrap(x._form, x._buffer, x._offset)
+    detached.name = x.name
+    return detached
+
+
+def values_of(x: Tensor) -> NDArray:
     """Return the elements for a look in Python. The array must not be kept or handed out."""
     announce(Event.READ, x)
     form = x._form
@@ -65,7 +78,7 @@ def values_of(x: sw.Tensor) -> NDArray:
     return np.ndarray(form.shape, form.dtype, memory, -form.span.low_byte, form.byte_strides)
 
 
-def take_over(tensor: sw.Tensor, source: sw.Tensor) -> None:
+def take_over(tensor: Tensor, source: Tensor) -> None:
     """Make `tensor` show what `source` shows."""
     announce(Event.MOVED, tensor)
     tensor._form, tensor._buffer, tensor._offset = source._form, source._buffer, source._offset

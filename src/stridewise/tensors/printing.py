@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-import stridewise as sw
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import TraceError
 from stridewise.tensors.making import values_of
 from stridewise.tensors.modes import Event, announce
 
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
+
 _MOST_ELIDED_VALUES = 20_000  # NumPy keeps the edges of every axis: 6 ** ndim values
 _WORTH_GATHERING = 1 << 22  # bytes; less is downloaded sooner than a kernel is built
 
 
-def describe(x: sw.Tensor) -> str:
+def describe(x: Tensor) -> str:
     """Return the values in logical order, elided as NumPy's options say, and then the form."""
     announce(Event.SHOWN, x)
     try:
@@ -33,7 +36,7 @@ def describe(x: sw.Tensor) -> str:
     return f"Tensor({values},{gap}{', '.join(facts)})"
 
 
-def _values_text(x: sw.Tensor) -> str:
+def _values_text(x: Tensor) -> str:
     options = np.get_printoptions()
     if x.size <= options["threshold"]:
         return np.array2string(values_of(x), separator=", ", prefix="Tensor(")
@@ -50,7 +53,7 @@ def both_ends(size: int, count: int) -> list[int]:
     return [*range(count - count // 2), *range(size - count // 2, size)]
 
 
-def excerpt(x: sw.Tensor, kept: Sequence[Sequence[int]]) -> NDArray:
+def excerpt(x: Tensor, kept: Sequence[Sequence[int]]) -> NDArray:
     """Return the values at the ascending indices kept of each axis. The rest stay on the device."""
     shape = tuple(map(len, kept))
     if shape == x.shape:

@@ -18,17 +18,19 @@ from stridewise.core.errors import (
     ArgumentError,
     DeviceError,
     DTypeError,
+    GradientError,
     ShapeError,
     SharingError,
 )
 from stridewise.core.layout import Layout, LayoutLike
 from stridewise.core.named_sizes import NamedSizes
-from stridewise.core.shapes import Axes, Shape, ShapeLike
+from stridewise.core.shapes import Axes, Shape, ShapeLike, as_shape
 from stridewise.core.strides import Span, is_dense
-from stridewise.tensors import conversion, indexing, operators, printing
+from stridewise.tensors import conversion, indexing, making, operators, printing
 from stridewise.tensors.autograd import grad_methods, tape
 from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor
+from stridewise.tensors.dispatch import check_writable
 from stridewise.tensors.flat import Flat
 from stridewise.tensors.form import Form
 from stridewise.tensors.interop import (
@@ -40,6 +42,7 @@ from stridewise.tensors.interop import (
     pickling,
 )
 from stridewise.tensors.making import LateArray, values_of
+from stridewise.tensors.physical import to_physical
 from stridewise.tensors.primitives import arithmetic, products
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -177,7 +180,7 @@ class Tensor(NamedSizes):
         `layout` defaults to the tensor's own. A blocked one, such as "NCHW8c", gives five axes and
         pads the channels with zeros.
         """
-        return conversion.to_physical(self, layout)
+        return to_physical(self, layout)
 
     def resize(self, *shape: ShapeLike) -> None:
         """Take a new shape in place, keeping the leading elements in row-major order.
@@ -185,7 +188,16 @@ class Tensor(NamedSizes):
         New elements are zero, and the layout stays if the rank does. The tensor moves to new
         memory, so earlier views keep the old values.
         """
-        conversion.resize(self, _sizes(shape))
+        check_writable(self, "resize")
+        if self.requires_grad:
+            raise GradientError(
+                f"cannot resize {self._form}, which requires gradients. Use x.detach()."
+            )
+        if (sizes := as_shape(_sizes(shape))) != self.shape:
+            new = sw.zeros(sizes, dtype=self.dtype, device=self.device)
+            kept = min(self.size, new.size)
+            new.reshape(-1)[:kept] = self.reshape(-1)[:kept]
+            making.take_over(self, new.to(layout=self.layout if new.ndim == self.ndim else None))
 
     # Views
 
@@ -301,7 +313,7 @@ class Tensor(NamedSizes):
 
     def detach(self) -> Tensor:
         """Return a tensor on the same memory, through which no gradient flows."""
-        return grad_methods.detach(self)
+        return making.detach(self)
 
     # Reductions
 
@@ -502,6 +514,9 @@ class Tensor(NamedSizes):
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec or not self.ndim else repr(self)
+
+
+making.Tensor = Tensor  # type: ignore[misc]
 
 
 def _sizes(given: Sequence[Any]) -> ShapeLike:

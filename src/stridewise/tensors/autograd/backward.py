@@ -5,19 +5,22 @@ from __future__ import annotations
 import heapq
 import threading
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
-import stridewise as sw
 from stridewise.core.errors import Error
 from stridewise.core.locks import fork_safe
 from stridewise.tensors.autograd.flows import Flow, shares_of
 from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.modes import set_recording
 
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
+
 _accumulating = fork_safe(threading.RLock())  # threads may share a leaf
 
 
 def propagate(
-    start: Node, grad: sw.Tensor, wants: Callable[[Node], bool], *, frees: bool
+    start: Node, grad: Tensor, wants: Callable[[Node], bool], *, frees: bool
 ) -> Iterator[tuple[Node, Flow]]:
     """Yield each node that `wants` a gradient, with the whole of it, as soon as that is known."""
     totals = {start: Flow(grad).into(start)}
@@ -60,7 +63,7 @@ def propagate(
             node.release()
 
 
-def accumulate(start: Node, grad: sw.Tensor, retain_graph: bool) -> None:
+def accumulate(start: Node, grad: Tensor, retain_graph: bool) -> None:
     """Add the gradient of each leaf, and of each node that keeps one, to its `grad`."""
     with set_recording(False):
         for node, total in propagate(start, grad, lambda node: True, frees=not retain_graph):

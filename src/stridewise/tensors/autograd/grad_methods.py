@@ -11,14 +11,6 @@ from stridewise.tensors.autograd import tape
 from stridewise.tensors.autograd.backward import accumulate
 from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.coercion import as_tensor
-from stridewise.tensors.making import wrap
-
-
-def detach(x: sw.Tensor) -> sw.Tensor:
-    """Return a tensor on the same memory that is no part of the graph."""
-    detached = wrap(x._form, x._buffer, x._offset)
-    detached.name = x.name
-    return detached
 
 
 def check_differentiable(x: sw.Tensor) -> None:

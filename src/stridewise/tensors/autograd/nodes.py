@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-import stridewise as sw
 from stridewise.core.errors import GradientError
 from stridewise.core.origins import user_line
 from stridewise.tensors.autograd.saved import Saved
@@ -14,8 +13,11 @@ from stridewise.tensors.form import Form
 from stridewise.tensors.modes import Event, announce, modes
 from stridewise.tensors.primitive import Routing
 
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
+
 # From a node, its gradient, and which parents want one: a gradient or None for each parent.
-Backward: TypeAlias = Callable[["Node", "sw.Tensor", Sequence[bool]], Sequence["sw.Tensor | None"]]
+Backward: TypeAlias = Callable[["Node", "Tensor", Sequence[bool]], Sequence["Tensor | None"]]
 
 clock = itertools.count()  # orders the births of nodes
 
@@ -44,20 +46,20 @@ class Node:
         self.version: int | None = None  # of the buffer, if a write would make this node stale
         self.basis: Node | None = None  # for a view, the node that its base had at the time
         self.keeps_grad = backward is None
-        self._grad: sw.Tensor | None = None
+        self._grad: Tensor | None = None
 
     @property
-    def grad(self) -> sw.Tensor | None:
+    def grad(self) -> Tensor | None:
         """The gradient that backward passes have left here."""
         announce(Event.GRAD_READ, self)
         return self._grad
 
     @grad.setter
-    def grad(self, grad: sw.Tensor | None) -> None:
+    def grad(self, grad: Tensor | None) -> None:
         announce(Event.GRAD_WRITTEN, self)
         self._grad = grad
 
-    def restore(self, position: int) -> sw.Tensor:
+    def restore(self, position: int) -> Tensor:
         """Return a saved tensor, joined to the graph so that gradients can be differentiated."""
         saved = self.saved[position]
         tensor = saved.restored()
@@ -76,7 +78,7 @@ class Node:
             self.routing = None
 
 
-def _already_released(node: Node, grad: sw.Tensor, wanted: Sequence[bool]) -> Sequence[None]:
+def _already_released(node: Node, grad: Tensor, wanted: Sequence[bool]) -> Sequence[None]:
     raise GradientError(
         f"an earlier backward pass freed what the gradient of {node.name} needs.\n"
         "Give that pass retain_graph=True, or detach() the values that outlive a step."

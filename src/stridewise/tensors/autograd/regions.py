@@ -63,5 +63,10 @@ class Region(NamedTuple):
         return sw.zeros(high - low, dtype=self.base.dtype, device=self.base.device), -low
 
 
+def nothing_remains(node: Node, grad: sw.Tensor, wanted: Sequence[bool]) -> list[sw.Tensor]:
+    """The rule of a base that was wholly overwritten with constants."""
+    return [sw.zeros_like(grad)]
+
+
 def _show(memory: sw.Tensor, form: Form, first: int) -> sw.Tensor:
     return sw.as_strided(memory, form.shape, form.byte_strides, offset=first * memory.itemsize)

@@ -7,10 +7,10 @@ seen, so memory that it can reach is copied: at once, or else when it is first h
 from __future__ import annotations
 
 import weakref
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-import stridewise as sw
 from stridewise.backends.buffer import Buffer
 from stridewise.core.dtypes import bits_dtype
 from stridewise.core.layout import row_major
@@ -19,6 +19,9 @@ from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.making import values_of, wrap
 from stridewise.tensors.modes import Event, announce, is_tracing
 from stridewise.tensors.primitives.copies import Copy
+
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
 
 _WIDEST_BITS = 8  # bytes: no integer is wider
 
@@ -32,7 +35,7 @@ class Saved:
 
     __slots__ = ("__weakref__", "buffer", "form", "offset", "snapshot", "version")
 
-    def __init__(self, x: sw.Tensor) -> None:
+    def __init__(self, x: Tensor) -> None:
         self.form, self.offset = x._form, x._offset
         self.buffer = buffer = x._buffer
         self.version = buffer.version
@@ -53,7 +56,7 @@ class Saved:
             buffer.savers = set()
         buffer.savers.add(weakref.ref(self, buffer.savers.discard))
 
-    def restored(self) -> sw.Tensor | None:
+    def restored(self) -> Tensor | None:
         """Return the values, or None if we have written over them."""
         if self.buffer.version != self.version:
             return None
@@ -73,10 +76,8 @@ class Saved:
     def _take_snapshot(self) -> None:
         if not self.form.size:
             return
-        x, place = (
-            wrap(self.form, self.buffer, self.offset),
-            (self.buffer.address + self.offset, self.form),
-        )
+        x = wrap(self.form, self.buffer, self.offset)
+        place = (self.buffer.address + self.offset, self.form)
         snapshot = _latest.get(place)
         if (
             snapshot is None
@@ -97,14 +98,14 @@ def secure_saved(buffer: Buffer) -> None:
             saved._take_snapshot()
 
 
-def _same_bits(x: sw.Tensor, other: sw.Tensor | None) -> bool:
+def _same_bits(x: Tensor, other: Tensor | None) -> bool:
     if other is None or x.device.is_gpu or x.itemsize > _WIDEST_BITS:
         return False
     bits = bits_dtype(x.dtype)
     return np.array_equal(x._array.view(bits), other._array.view(bits))
 
 
-def _copied(x: sw.Tensor) -> sw.Tensor:
+def _copied(x: Tensor) -> Tensor:
     """Return a copy of the elements, or of the memory that they span if they repeat it."""
     form = x._form
     if form.span.size >= form.size:

@@ -8,25 +8,31 @@ leaves the base's node behind its buffer's version, which is an error at the nex
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
-import stridewise as sw
 from stridewise.core.dtypes import kind
 from stridewise.core.errors import GradientError
 from stridewise.tensors.autograd.nodes import Node
-from stridewise.tensors.autograd.regions import Region
+from stridewise.tensors.autograd.regions import Region, nothing_remains
 from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.calls import Call
 from stridewise.tensors.modes import modes
 from stridewise.tensors.primitive import Routing, Rule, parameter_names
 
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
 
-def base_of(x: sw.Tensor) -> sw.Tensor:
+# From an input that a gradient rule reads, the tensor to save for it.
+Keep: TypeAlias = Callable[["Tensor"], "Tensor"]
+
+
+def base_of(x: Tensor) -> Tensor:
     """Return the tensor whose node governs `x`: itself, unless it is a view."""
     base = x._base
     return x if base is None or base._buffer is not x._buffer else base
 
 
-def node_of(x: sw.Tensor) -> Node | None:
+def node_of(x: Tensor) -> Node | None:
     """Return the node for the present value of `x`, or None if it needs no gradient."""
     base = base_of(x)
     basis = base._node
@@ -38,20 +44,17 @@ def node_of(x: sw.Tensor) -> Node | None:
             "no_grad, or through a detached alias.\nWrite to a copy, or go on with x.detach()."
         )
     if base is not x and (x._node is None or x._node.basis is not basis):
-        _rebind(
-            x,
-            Node("a view", x._form, [basis], Region.of(x, base).read_backward, Routing.LINEAR),
-            basis,
-        )
+        rule = Region.of(x, base).read_backward
+        _rebind(x, Node("a view", x._form, [basis], rule, Routing.LINEAR), basis)
     return x._node
 
 
-def is_recorded(*tensors: sw.Tensor) -> bool:
+def is_recorded(*tensors: Tensor) -> bool:
     """Whether an operation on these tensors would now be recorded."""
     return any(x._buffer.tracked and base_of(x)._node for x in tensors) and modes.recording
 
 
-def attach(x: sw.Tensor, node: Node, *, follows_writes: bool = False) -> None:
+def attach(x: Tensor, node: Node, *, follows_writes: bool = False) -> None:
     """Make `x` a base with this node. Unless it `follows_writes`, a later write makes it stale."""
     x._base, x._buffer.tracked = None, True
     _rebind(x, node, None)
@@ -60,13 +63,13 @@ def attach(x: sw.Tensor, node: Node, *, follows_writes: bool = False) -> None:
         x._buffer.watch()
 
 
-def _rebind(x: sw.Tensor, node: Node, basis: Node | None) -> None:
+def _rebind(x: Tensor, node: Node, basis: Node | None) -> None:
     if x._node is not None and x._node.backward is not None:
         node.keeps_grad |= x._node.keeps_grad
     x._node, node.basis = node, basis
 
 
-def record(call: Call, inputs: Sequence[sw.Tensor], result: sw.Tensor) -> None:
+def record(call: Call, inputs: Sequence[Tensor], result: Tensor) -> None:
     """Give a new result its node, if it needs one."""
     if not modes.recording:
         if call.shift is not None and base_of(result)._node is not None:
@@ -89,7 +92,7 @@ def record(call: Call, inputs: Sequence[sw.Tensor], result: sw.Tensor) -> None:
 
 
 def record_write(
-    call: Call, inputs: Sequence[sw.Tensor], out: sw.Tensor, write: Callable[[], None]
+    call: Call, inputs: Sequence[Tensor], out: Tensor, write: Callable[[], None], keep: Keep
 ) -> None:
     """Do a write of the call's result into `out`, and rebind the base of `out` to the outcome."""
     base = base_of(out)
@@ -102,49 +105,24 @@ def record_write(
     if kind(out.dtype) not in "fc":
         write()
         return
-    # What the gradient needs of the memory that is about to change is copied first.
-    value = _new_node(call, inputs, lambda x: _private_copy(x) if x._buffer is out._buffer else x)
+    value = _new_node(call, inputs, keep)
     write()
     if value is not None:
         value.form = out._form
         if -1 in _rules_of(call).reads(value.parents):
             value.saved[-1] = Saved(out)
     if base is not out:
-        attach(
-            base,
-            Node(
-                "a write",
-                base._form,
-                [before, value],
-                Region.of(out, base).write_backward,
-                Routing.LINEAR,
-            ),
-        )
-    else:
-        attach(
-            base, value or Node("a write", out._form, [before], _nothing_remains, Routing.LINEAR)
-        )
+        rule = Region.of(out, base).write_backward
+        value = Node("a write", base._form, [before, value], rule, Routing.LINEAR)
+    attach(base, value or Node("a write", out._form, [before], nothing_remains, Routing.LINEAR))
 
 
-def pass_on(node: Node, grad: sw.Tensor, wanted: Sequence[bool]) -> list[sw.Tensor]:
+def pass_on(node: Node, grad: Tensor, wanted: Sequence[bool]) -> list[Tensor]:
     """The rule of a node that stands for an argument of `sw.grad`, which counts as a leaf."""
     return [grad]
 
 
-def _nothing_remains(node: Node, grad: sw.Tensor, wanted: Sequence[bool]) -> list[sw.Tensor]:
-    return [sw.zeros_like(grad)]
-
-
-def _private_copy(x: sw.Tensor) -> sw.Tensor:
-    """Return a copy that can stand in for `x` under the node that `x` has now."""
-    copy = x.detach().copy()
-    copy._buffer.tracked, copy._buffer.version = True, x._buffer.version
-    return copy
-
-
-def _new_node(
-    call: Call, inputs: Sequence[sw.Tensor], keep: Callable[[sw.Tensor], sw.Tensor]
-) -> Node | None:
+def _new_node(call: Call, inputs: Sequence[Tensor], keep: Keep) -> Node | None:
     parents = [node_of(x) for x in inputs]
     if not any(parents):
         return None
@@ -181,9 +159,7 @@ class _Rules:
         pairs = zip(self._rules, parents, strict=False)
         return {i for (_, positions), parent in pairs if parent or self._joint for i in positions}
 
-    def backward(
-        self, node: Node, grad: sw.Tensor, wanted: Sequence[bool]
-    ) -> list[sw.Tensor | None]:
+    def backward(self, node: Node, grad: Tensor, wanted: Sequence[bool]) -> list[Tensor | None]:
         """Run the rules of the inputs that want a gradient."""
         if not self.exist:
             raise GradientError(f"{node.name} has no gradient for a result of {node.form}.")

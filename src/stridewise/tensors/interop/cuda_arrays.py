@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import stridewise as sw
 from stridewise.backends.buffer import DeviceBuffer
 from stridewise.backends.cuda.lifetimes import shielded
 from stridewise.backends.device import Device
@@ -21,8 +20,11 @@ from stridewise.tensors.form import make_form
 from stridewise.tensors.interop.numpy_arrays import check_exportable
 from stridewise.tensors.making import introduce
 
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
 
-def describe(x: sw.Tensor) -> dict[str, Any]:
+
+def describe(x: Tensor) -> dict[str, Any]:
     """Return `__cuda_array_interface__`, version 3. The consumer waits for the stream named."""
     if not str(x.device).startswith("cuda") or is_extended(x.dtype):
         raise AttributeError(f"{x._form} has no __cuda_array_interface__. Use DLPack.")
@@ -42,7 +44,7 @@ def describe(x: sw.Tensor) -> dict[str, Any]:
     }
 
 
-def from_interface(producer: Any) -> sw.Tensor:
+def from_interface(producer: Any) -> Tensor:
     """Return a tensor on the memory of an object that has `__cuda_array_interface__`."""
     interface = producer.__cuda_array_interface__
     if interface.get("mask") is not None:
@@ -73,7 +75,7 @@ def borrow(
     byte_strides: tuple[int, ...],
     owner: Any,
     writable: bool,
-) -> sw.Tensor:
+) -> Tensor:
     """Return a tensor on a GPU's memory, which `owner` keeps valid."""
     steps = [stride for size, stride in zip(shape, byte_strides, strict=True) if size > 1]
     if any(step % dtype.itemsize for step in (address % 8, *steps)):

@@ -10,11 +10,10 @@ from __future__ import annotations
 import ctypes
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import stridewise as sw
 from stridewise.backends.buffer import address_of
 from stridewise.backends.device import Device
 from stridewise.backends.registry import LEGACY_STREAM, as_cuda_device, as_stream
@@ -24,6 +23,9 @@ from stridewise.core.errors import ArgumentError, DTypeError, Error, SharingErro
 from stridewise.tensors.autograd.saved import secure_saved
 from stridewise.tensors.interop.cuda_arrays import borrow
 from stridewise.tensors.interop.numpy_arrays import array_over, check_exportable
+
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
 
 CPU_DEVICE = (1, 0)
 _HOST_DEVICE_TYPES = (1, 3, 11)  # ordinary memory, and that pinned by CUDA and by ROCm
@@ -81,7 +83,7 @@ def device_code(device: Device) -> tuple[int, int]:
 
 
 def export_capsule(
-    x: sw.Tensor,
+    x: Tensor,
     stream: Any,
     max_version: tuple[int, int] | None,
     device: tuple[int, int] | None,
@@ -145,7 +147,7 @@ class _Handover:
                 self._device.follow_all()
 
 
-def _obstacle_to_sharing(x: sw.Tensor, max_version: tuple[int, int] | None) -> str | None:
+def _obstacle_to_sharing(x: Tensor, max_version: tuple[int, int] | None) -> str | None:
     if x.span.low < 0:
         return "some consumers abort on negative strides"
     if not x.writable and (max_version is None or max_version[0] < 1):
@@ -163,7 +165,7 @@ class _Producer:
         return self._capsule
 
 
-def import_memory(source: Any, *, to_cpu: bool, copy: bool | None) -> NDArray | sw.Tensor:
+def import_memory(source: Any, *, to_cpu: bool, copy: bool | None) -> NDArray | Tensor:
     """Return a producer's or a bare capsule's memory: the host's as an array, else as a tensor."""
     is_bare = type(source).__name__ == "PyCapsule"
     capsule, is_ordered = (source, False) if is_bare else _request(source, to_cpu, copy)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-import stridewise as sw
 from stridewise.backends.buffer import Buffer, Lease, address_of
 from stridewise.backends.choices import all_choices
 from stridewise.backends.cpu.device import CPU
@@ -17,6 +18,9 @@ from stridewise.tensors.form import dense_form, make_form
 from stridewise.tensors.making import allocate, introduce, values_of
 from stridewise.tensors.modes import Event, announce
 
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
+
 
 def can_share(array: NDArray) -> bool:
     """Whether a tensor can show this array: its byte order is ours and its strides whole items."""
@@ -26,7 +30,7 @@ def can_share(array: NDArray) -> bool:
     return whole and array.dtype.isnative
 
 
-def share_array(array: NDArray) -> sw.Tensor:
+def share_array(array: NDArray) -> Tensor:
     """Return a tensor on the memory of an array that `can_share` accepts."""
     dtype = as_dtype(array.dtype)
     strides = tuple(stride // dtype.itemsize for stride in array.strides)
@@ -39,7 +43,7 @@ def share_array(array: NDArray) -> sw.Tensor:
     return introduce(form, Buffer.leased(lease, imported=True), first)
 
 
-def copy_array(array: NDArray) -> sw.Tensor:
+def copy_array(array: NDArray) -> Tensor:
     """Return a tensor with memory of its own, and the values and layout of any supported array."""
     tensor = allocate(
         dense_form(CPU, as_dtype(array.dtype), array.shape, infer_layout(array.strides))
@@ -48,7 +52,7 @@ def copy_array(array: NDArray) -> sw.Tensor:
     return tensor
 
 
-def adopt_array(array: NDArray) -> sw.Tensor:
+def adopt_array(array: NDArray) -> Tensor:
     """Return a tensor that takes over a new row-major array, to which no one else refers."""
     form = dense_form(CPU, as_dtype(array.dtype), array.shape, row_major(array.ndim))
     if all_choices:
@@ -56,7 +60,7 @@ def adopt_array(array: NDArray) -> sw.Tensor:
     return introduce(form, Buffer(np.asarray(array, form.dtype, order="C")), 0)
 
 
-def export_array(x: sw.Tensor) -> NDArray:
+def export_array(x: Tensor) -> NDArray:
     """Return a NumPy view for others to keep. While it lives, the buffer counts as shared."""
     form = x._form
     check_exportable(x)
@@ -68,7 +72,7 @@ def export_array(x: sw.Tensor) -> NDArray:
     return array_over(x)
 
 
-def check_exportable(x: sw.Tensor) -> None:
+def check_exportable(x: Tensor) -> None:
     """Refuse to hand another library a tensor that is traced or requires gradients."""
     form = x._form
     announce(Event.READ, x)
@@ -78,7 +82,7 @@ def check_exportable(x: sw.Tensor) -> None:
         )
 
 
-def array_over(x: sw.Tensor) -> NDArray:
+def array_over(x: Tensor) -> NDArray:
     """Return an array at the tensor's address. On a GPU it must only be described, never read."""
     form = x._form
     memory = x._buffer.export() if form.size else np.empty(0, np.uint8)

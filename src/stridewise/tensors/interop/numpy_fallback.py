@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import stridewise as sw
 from stridewise.core.dtypes import as_dtype
 from stridewise.core.errors import DeviceError, DTypeError
+from stridewise.tensors import making
+
+if TYPE_CHECKING:
+    from stridewise.tensors.tensor import Tensor
 
 
 def is_plain_array(value: Any) -> bool:
@@ -31,15 +34,15 @@ def run_on_views(
     written: Sequence[Any],
 ) -> Any:
     """Call `function` with arrays for tensors. `written` are the arguments that it may change."""
-    targets = [x for x in written if isinstance(x, sw.Tensor)]
+    targets = [x for x in written if isinstance(x, making.Tensor)]
     for x in targets:
         if x.device.is_gpu:
             raise DeviceError(f"NumPy's {name} cannot write to {x._form}.")
     views: dict[int, Any] = {}
-    placed: dict[object, sw.Tensor] = {}
+    placed: dict[object, Tensor] = {}
 
     def view(x: Any) -> Any:
-        if isinstance(x, sw.Tensor) and id(x) not in views:
+        if isinstance(x, making.Tensor) and id(x) not in views:
             views[id(x)] = x.numpy()
             if x.ndim:
                 placed.setdefault(x.device, x)

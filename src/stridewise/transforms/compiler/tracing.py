@@ -16,12 +16,11 @@ from stridewise.backends.buffer import Buffer
 from stridewise.core.dtypes import NDArray
 from stridewise.kernels.plan import Operand
 from stridewise.tensors.autograd import tape
-from stridewise.tensors.autograd.grad_methods import detach
 from stridewise.tensors.autograd.nodes import Node, clock
 from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.calls import Call, find_call
 from stridewise.tensors.form import Form
-from stridewise.tensors.making import wrap
+from stridewise.tensors.making import detach, wrap
 from stridewise.tensors.modes import Event, Interceptor, modes
 from stridewise.tensors.primitive import Computation
 from stridewise.tensors.primitives.copies import Copy
