@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tools import public_surface
+from tools.docstrings import arguments, sections
 from tools.public_surface import HANDED_OUT, MODULES, exports, members, parameters, public_name
 
 ROOT = Path(__file__).parent.parent
@@ -22,7 +23,8 @@ INTRODUCTION = f"""\
 # API reference
 
 Every public name, with its docstring; `{COMMAND}` writes this page. All else is internal.
-`sw` is `stridewise`. A `pool` of `...` is [the one that the thread has entered](devices.md#pools).
+`sw` is `stridewise`, `F` is `sw.nn.functional` and `np` is `numpy`.
+A `pool` of `...` is [the one that the thread has entered](devices.md#pools).
 """
 
 
@@ -80,7 +82,7 @@ def _summary(value: Any) -> str:
     if not inspect.isclass(value):
         return _prose(value)
     parts = [_prose(value), _bases(value), _names("Attributes", list(members(value)))]
-    return " ".join(filter(None, parts))
+    return ("\n" if "Example" in sections(value) else " ").join(filter(None, parts))
 
 
 def _bases(cls: type) -> str:
@@ -102,10 +104,23 @@ def _entry(head: str, text: str) -> str:
 
 
 def _prose(value: Any) -> str:
-    """Return a docstring as Markdown: code spans stay, and any markup outside them is escaped."""
+    """Return a docstring as Markdown, with a list for its arguments and a block for its example."""
     if not value.__doc__:
         raise ValueError(f"{value!r} is public, so it needs a docstring.")
-    pieces = re.split(r"(`[^`]*`)", inspect.cleandoc(value.__doc__))
+    parts = []
+    for title, text in sections(value).items():
+        if title == "Example":
+            parts.append(f"```pycon\n{text}\n```")
+        elif title == "Args":
+            parts += [f"- `{name}`: {_escaped(text)}" for name, text in arguments(value).items()]
+        else:
+            parts.append(_escaped(f"\n{title}: {text}" if title else text))
+    return "\n".join(parts)
+
+
+def _escaped(text: str) -> str:
+    """Return text as one paragraph: code spans stay, and any markup outside them is escaped."""
+    pieces = re.split(r"(`[^`]*`)", text)
     pieces[::2] = [re.sub(r"[*<\[]", r"\\\g<0>", piece) for piece in pieces[::2]]
     return re.sub(r"\n\n(?=\S)", "\n", "".join(pieces))
 

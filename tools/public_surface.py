@@ -127,22 +127,37 @@ def parameters(value: Any, *, method: bool = False) -> str:
     return str(inspect.Signature(plain[method:]))
 
 
-def surface(*, inherited: bool = False) -> dict[str, str]:
-    """Return the parameter list of every public name, subcommand and flag."""
-    found, classes = {}, dict(HANDED_OUT)
+def _named(*, inherited: bool = False) -> Iterator[tuple[str, Any, bool]]:
+    """Yield every public name, its value, and whether it is a member of a class."""
+    classes = dict(HANDED_OUT)
     for prefix, module in MODULES.items():
         for name, value in exports(module).items():
-            found[f"{prefix}.{name}"] = parameters(value)
+            yield f"{prefix}.{name}", value, False
             if inspect.isclass(value):
                 classes[f"{prefix}.{name}"] = value
     for prefix, cls in classes.items():
         for name, value in members(cls, inherited=inherited).items():
-            found[f"{prefix}.{name}"] = "" if _is_operator(name) else parameters(value, method=True)
+            yield f"{prefix}.{name}", value, True
+
+
+def documented() -> dict[str, Any]:
+    """Return the public functions, classes, methods and properties that have a docstring."""
+    named = {name: value for name, value, _ in _named()} | HANDED_OUT
+    return {n: x for n, x in named.items() if (callable(x) or type(x) is property) and x.__doc__}
+
+
+def surface(*, inherited: bool = False) -> dict[str, str]:
+    """Return the parameter list of every public name, subcommand and flag."""
+    found = {
+        name: "" if is_member and _is_operator(name) else parameters(value, method=is_member)
+        for name, value, is_member in _named(inherited=inherited)
+    }
     return found | dict(_commands("stridewise", typer.main.get_command(cli.app)))
 
 
-def _is_operator(name: str) -> bool:
+def _is_operator(path: str) -> bool:
     # Their parameters are the language's business, but for the protocols that take keywords.
+    name = path.rpartition(".")[2]
     return name.startswith("__") and name not in ("__array__", "__array_namespace__", "__dlpack__")
 
 

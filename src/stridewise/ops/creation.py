@@ -87,7 +87,20 @@ def zeros(
     layout: LayoutLike | None = None,
     pool: PoolLike = ...,
 ) -> Tensor:
-    """Return a tensor of zeros, of float32 by default."""
+    """Return a tensor of zeros.
+
+    Args:
+        shape: The logical sizes, or a `Spec`, which also gives the dtype and the layout.
+        dtype: The type of the elements; float32 by default.
+        device: Where to make it, such as "cuda:0"; the CPU by default.
+        layout: The order of the axes in memory, such as "NHWC"; row-major by default.
+        pool: The `Pool` to take memory from; by default the one that the thread has entered.
+
+    Example:
+        >>> x = sw.zeros((8, 3, 32, 32), layout="NHWC")
+        >>> x.shape, x.physical().shape
+        ((8, 3, 32, 32), (8, 32, 32, 3))
+    """
     return _filled(_form(shape, dtype, device, layout), 0, pool)
 
 
