@@ -177,11 +177,11 @@ from stridewise.transforms.gradients import enable_grad, grad, no_grad, value_an
 
 if TYPE_CHECKING:
     from stridewise import fft, linalg, nn, optim, random, sparse, testing
+    from stridewise.comparison.compare import Comparison, compare
+    from stridewise.display.html import to_html
+    from stridewise.display.sheets import plot_channels, plot_errors
+    from stridewise.display.text import to_text
     from stridewise.io import load, load_all, save
-    from stridewise.report.comparison import Comparison, compare
-    from stridewise.report.html import to_html
-    from stridewise.report.sheets import plot_channels, plot_errors
-    from stridewise.report.text import to_text
     from stridewise.transforms.compiler.compiled import compile, no_compile
     from stridewise.transforms.user_kernels.decorator import kernel
 
@@ -200,12 +200,12 @@ _LATE = {
     "load": "stridewise.io",
     "load_all": "stridewise.io",
     "save": "stridewise.io",
-    "Comparison": "stridewise.report.comparison",
-    "compare": "stridewise.report.comparison",
-    "to_text": "stridewise.report.text",
-    "to_html": "stridewise.report.html",
-    "plot_channels": "stridewise.report.sheets",
-    "plot_errors": "stridewise.report.sheets",
+    "Comparison": "stridewise.comparison.compare",
+    "compare": "stridewise.comparison.compare",
+    "to_text": "stridewise.display.text",
+    "to_html": "stridewise.display.html",
+    "plot_channels": "stridewise.display.sheets",
+    "plot_errors": "stridewise.display.sheets",
     "compile": "stridewise.transforms.compiler.compiled",
     "no_compile": "stridewise.transforms.compiler.compiled",
     "kernel": "stridewise.transforms.user_kernels.decorator",

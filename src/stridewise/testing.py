@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stridewise.report.comparison import compare
+from stridewise.comparison.compare import compare
 
 __all__ = ["assert_close"]
 

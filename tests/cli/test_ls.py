@@ -71,7 +71,7 @@ def test_listing_imports_nothing_slow(tmp_path):
     code = """
         from stridewise.cli import app
         app(["ls", "x.safetensors"], standalone_mode=False)
-        slow = {"llvmlite", "ml_dtypes", "rich", "stridewise.report.comparison"}
+        slow = {"llvmlite", "ml_dtypes", "rich", "stridewise.comparison.compare"}
         print(sorted(slow & set(sys.modules)))
     """
     printed = run_python(code, cwd=tmp_path)

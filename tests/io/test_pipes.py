@@ -12,7 +12,7 @@ from PIL import Image
 
 import stridewise as sw
 from stridewise.io import streams
-from stridewise.io.formats import FORMATS
+from stridewise.io.table import FORMATS
 from tests.io.oracles import assert_same
 
 SMALL = np.arange(60, dtype=np.float32).reshape(6, 10)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from stridewise.io.formats.raw import decode
 from stridewise.io.listing import TensorFile
-from stridewise.io.raw import decode
 from tests.io.oracles import assert_same
 
 BLOCK = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5)

@@ -11,6 +11,7 @@ from typing import Annotated, TypeAlias
 import typer
 
 import stridewise as sw
+from stridewise.cli.columns import byte_size, counted
 from stridewise.cli.inputs import (
     CommaOption,
     FormatOption,
@@ -23,21 +24,21 @@ from stridewise.cli.inputs import (
     shortfall,
 )
 from stridewise.cli.losses import Change, foreign_metadata, forgotten, measure_change, some_of
-from stridewise.cli.tables import byte_size, counted
 from stridewise.cli.terminal import progress, say, warn
 from stridewise.core.blocked import parse_blocked
 from stridewise.core.dtypes import DType, as_dtype, float32, float64, kind
 from stridewise.core.errors import ArgumentError, FormatError, LayoutError, RangeError
 from stridewise.core.layout import Layout, row_major
 from stridewise.core.spec import Spec
-from stridewise.io import formats, plain_text
-from stridewise.io.formats import FORMATS, Format
+from stridewise.display.escaping import printable
+from stridewise.io import table
+from stridewise.io.formats import plain_text
+from stridewise.io.input_file import Dialect, located, quote
 from stridewise.io.listing import TensorFile
+from stridewise.io.output_file import names_stream
 from stridewise.io.records import Stored
-from stridewise.io.source import Dialect, located, quote
-from stridewise.io.stored_forms import pack, spec_of, unpack
-from stridewise.io.targets import names_stream
-from stridewise.report.escaping import printable
+from stridewise.io.spec_encoding import pack, spec_of, unpack
+from stridewise.io.table import FORMATS, Format
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.tensor import Tensor
@@ -197,7 +198,7 @@ class _Losses:
 
 
 def _writer(target: str, name: str | None) -> Format:
-    writer = formats.by_extension(target) if name is None else formats.by_name(name)
+    writer = table.by_extension(target) if name is None else table.by_name(name)
     if writer is None or writer.write is None:
         fault = f"{writer.name} is only read" if writer else "its name shows no format"
         raise ArgumentError(
@@ -228,7 +229,7 @@ def _opened(
 
 
 def _is_plain_text(file: TensorFile) -> bool:
-    return formats.by_name(file.format).scan is plain_text.scan
+    return table.by_name(file.format).scan is plain_text.scan
 
 
 def _read(file: TensorFile, names: list[str], in_place: bool, losses: _Losses) -> Tensors:
@@ -256,7 +257,7 @@ def _read(file: TensorFile, names: list[str], in_place: bool, losses: _Losses) -
 def _holds_more(file: TensorFile, tensors: Tensors) -> bool:
     """Whether a file may have contents that its tensors do not show."""
     if not _is_plain_text(file):
-        return formats.by_name(file.format).write is None
+        return table.by_name(file.format).write is None
     sw.save(again := BytesIO(), tensors, file.format)
     return again.getvalue() != file.bytes.tobytes()
 

@@ -8,20 +8,20 @@ from typing import Annotated, Any
 import typer
 
 import stridewise as sw
+from stridewise.cli.columns import say_table
 from stridewise.cli.inputs import CommaOption, SkipLinesOption
-from stridewise.cli.tables import say_table
 from stridewise.cli.terminal import progress, say, warn
+from stridewise.comparison.diff import rendering
+from stridewise.comparison.diff.dumps import Dump
+from stridewise.comparison.diff.manifest import Manifest, read_manifest, write_manifest
+from stridewise.comparison.diff.run import Outcome, compare_dumps
+from stridewise.comparison.diff.storage import Storage
+from stridewise.comparison.diff.verdicts import Rules, read_values
+from stridewise.comparison.noise import PRECISIONS
+from stridewise.comparison.tolerance import given_tolerance
 from stridewise.core.errors import ArgumentError
 from stridewise.core.spec import Spec
-from stridewise.io.source import Dialect
-from stridewise.report.diff import rendering
-from stridewise.report.diff.dumps import Dump
-from stridewise.report.diff.manifest import Manifest, read_manifest, write_manifest
-from stridewise.report.diff.run import Outcome, compare_dumps
-from stridewise.report.diff.storage import Storage
-from stridewise.report.diff.verdicts import Rules, read_values
-from stridewise.report.noise import PRECISIONS
-from stridewise.report.tolerance import given_tolerance
+from stridewise.io.input_file import Dialect
 
 
 def _option(help: str, metavar: str | None = None, *names: str) -> Any:

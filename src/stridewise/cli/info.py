@@ -8,7 +8,7 @@ from stridewise.backends.cpu.cores import usable_cores
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.disk_cache import CAPACITY, cache_directory
 from stridewise.backends.registry import as_device
-from stridewise.cli.tables import byte_size, counted, say_table
+from stridewise.cli.columns import byte_size, counted, say_table
 from stridewise.core.errors import DeviceError
 
 _LIBRARIES = ("numpy", "llvmlite", "ml_dtypes")

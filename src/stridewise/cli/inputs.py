@@ -9,10 +9,10 @@ import typer
 
 from stridewise.core.errors import ArgumentError, FormatError
 from stridewise.core.spec import Spec
-from stridewise.io.formats import FORMAT_NAMES
+from stridewise.io.input_file import COMMAS, Dialect
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Record, Stored
-from stridewise.io.source import COMMAS, Dialect
+from stridewise.io.table import FORMAT_NAMES
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.tensor import Tensor
 

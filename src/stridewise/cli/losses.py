@@ -8,10 +8,10 @@ import numpy as np
 
 from stridewise.core.dtypes import DType, kind
 from stridewise.core.layout import row_major
+from stridewise.core.shapes import slabs
+from stridewise.io.input_file import quote, stem
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Stored
-from stridewise.io.source import quote, stem
-from stridewise.report.pieces import slabs
 from stridewise.tensors.tensor import Tensor
 
 _MOST_NAMED = 3

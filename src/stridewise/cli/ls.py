@@ -9,6 +9,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
+from stridewise.cli.columns import byte_size, counted, say_table
 from stridewise.cli.inputs import (
     CommaOption,
     FormatOption,
@@ -17,13 +18,12 @@ from stridewise.cli.inputs import (
     parse_specs,
     shortfall,
 )
-from stridewise.cli.tables import byte_size, counted, say_table
 from stridewise.cli.terminal import EXPECTED_ERRORS, TROUBLE, complain, progress, say
 from stridewise.core.errors import FormatError
 from stridewise.core.layout import row_major
 from stridewise.core.shapes import Shape
+from stridewise.io.input_file import Dialect, stem
 from stridewise.io.listing import TensorFile
-from stridewise.io.source import Dialect, stem
 
 _KEY_BYTES = 8
 

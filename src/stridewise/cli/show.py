@@ -16,14 +16,14 @@ from stridewise.cli.inputs import (
 )
 from stridewise.cli.terminal import can_write, progress, say, warn
 from stridewise.core.errors import ArgumentError
+from stridewise.display.escaping import printable
+from stridewise.display.grids import EDGE_ITEMS, PRECISION, THRESHOLD
+from stridewise.display.sheets import plot_channels
+from stridewise.display.summary import BARS
+from stridewise.display.text import Style, to_text
+from stridewise.io.input_file import Dialect
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Stored
-from stridewise.io.source import Dialect
-from stridewise.report.escaping import printable
-from stridewise.report.grids import EDGE_ITEMS, PRECISION, THRESHOLD
-from stridewise.report.sheets import plot_channels
-from stridewise.report.summary import BARS
-from stridewise.report.text import Style, to_text
 
 _ASCII_BARS = str.maketrans(BARS, "_.:-=+*#")
 

@@ -13,7 +13,7 @@ from typing import Any
 import typer
 
 from stridewise.core.errors import Error
-from stridewise.report.escaping import printable
+from stridewise.display.escaping import printable
 
 TROUBLE = 2  # the exit status for any error; 1 is kept for "these differ"
 CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended

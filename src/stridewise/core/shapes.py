@@ -1,9 +1,11 @@
-"""Checking the shapes and axes that users give."""
+"""Checking the shapes and axes that users give, and cutting a shape into slabs."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from stridewise.core.errors import AxisError, DTypeError, ShapeError
 
@@ -12,6 +14,7 @@ ShapeLike: TypeAlias = int | Sequence[int]
 Axes: TypeAlias = int | Sequence[int] | None
 
 MAX_RANK = 64  # NumPy's limit
+_SLAB = 1 << 13  # elements; larger temporaries are slower, as each takes fresh pages
 
 
 def as_integer(value: Any, what: str) -> int:
@@ -81,3 +84,15 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             elif size not in (1, result[axis]):
                 raise ShapeError(f"shapes {' and '.join(map(str, shapes))} do not broadcast.")
     return tuple(result)
+
+
+def slabs(shape: Shape) -> Iterator[tuple[slice, ...]]:
+    """Yield a slice for every axis, of parts that cover `shape` in row-major order."""
+    if 0 in shape:
+        return
+    cut = next(axis for axis in range(len(shape)) if prod(shape[axis + 1 :]) <= _SLAB)
+    step = _SLAB // prod(shape[cut + 1 :])
+    inner = (slice(None),) * (len(shape) - cut - 1)
+    for outer in np.ndindex(shape[:cut]):
+        for start in range(0, shape[cut], step):
+            yield (*(slice(i, i + 1) for i in outer), slice(start, start + step), *inner)

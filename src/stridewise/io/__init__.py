@@ -1,4 +1,4 @@
-"""Tensors in files: one module for each format, behind the table in `formats`."""
+"""Tensors in files: loading and saving, through a `table` of the `formats`."""
 
 from stridewise.io.loading import load, load_all
 from stridewise.io.saving import save

@@ -10,8 +10,8 @@ from stridewise.backends.cpu.device import CPU
 from stridewise.core.dtypes import DType, NDArray, as_dtype, bool_
 from stridewise.core.layout import Layout, row_major
 from stridewise.core.shapes import Shape
+from stridewise.io.input_file import InputFile, check_size
 from stridewise.io.records import Record
-from stridewise.io.source import Source, check_size
 from stridewise.ops.creation import empty
 from stridewise.ops.importing import from_physical
 from stridewise.tensors.conversion import relabel
@@ -23,7 +23,7 @@ _CHUNK_BYTES = 1 << 20  # a stream that decompresses holds a second copy of what
 class Elements(NamedTuple):
     """Dense elements, of a size already checked against the file."""
 
-    source: Source
+    source: InputFile
     dtype: DType | str
     shape: Shape
     offset: int | None  # of the first element in the file; None if they are compressed

@@ -10,11 +10,11 @@ from typing import Self, TypeAlias
 from stridewise.core.dtypes import DTypeLike, NDArray, as_dtype
 from stridewise.core.errors import ArgumentError, DTypeError, FormatError, ShapeError
 from stridewise.core.spec import Spec, SpecLike, as_spec
-from stridewise.io import formats
-from stridewise.io.formats import Format, PathLike
+from stridewise.io import table
+from stridewise.io.input_file import Dialect, Hints, InputFile, located, quote
 from stridewise.io.records import Catalog, Record, Stored
-from stridewise.io.source import Dialect, Hints, Source, located, quote
-from stridewise.io.stored_forms import interpreted
+from stridewise.io.spec_encoding import interpreted
+from stridewise.io.table import Format, PathLike
 from stridewise.tensors.making import wrap
 from stridewise.tensors.tensor import Tensor
 
@@ -26,7 +26,7 @@ _MOST_NAMES_LISTED = 20
 class Contents:
     """The records of a source in one format. Errors name the path, the format and the tensor."""
 
-    def __init__(self, source: Source, format: Format, catalog: Catalog) -> None:
+    def __init__(self, source: InputFile, format: Format, catalog: Catalog) -> None:
         self._source, self._format, self._catalog = source, format, catalog
 
     @property
@@ -89,15 +89,15 @@ class TensorFile(Contents):
         dtype: DTypeLike | None = None,
         dialect: Dialect | None = None,
     ) -> None:
-        self.path, hints = formats.as_path(path), as_hints(spec, dtype, dialect or Dialect())
-        named = None if format is None else formats.by_name(format)
+        self.path, hints = table.as_path(path), as_hints(spec, dtype, dialect or Dialect())
+        named = None if format is None else table.by_name(format)
         mode = os.stat(self.path).st_mode
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # `open` has the usual error for folders
             raise ArgumentError(f"cannot load {self.path!r}: it is not a regular file.")
         self._file = open(self.path, "rb")  # noqa: SIM115
         try:
-            source = Source(self.path, self._file, hints)
-            chosen = named or formats.detect(source)
+            source = InputFile(self.path, self._file, hints)
+            chosen = named or table.detect(source)
             self.format, self.size = chosen.name, source.size
             self.headerless = chosen.is_headerless and hints.is_empty
             with loading_errors(source, chosen):
@@ -143,7 +143,7 @@ def as_hints(spec: Specs, dtype: DTypeLike | None, dialect: Dialect) -> Hints:
 
 
 @contextmanager
-def loading_errors(source: Source, format: Format) -> Iterator[None]:
+def loading_errors(source: InputFile, format: Format) -> Iterator[None]:
     """Put the path and the format on any `FormatError`."""
     with located(f"cannot load {source.path!r} as {format.name}"):
         yield

@@ -8,12 +8,12 @@ from typing import IO, Any, cast
 from stridewise.core.dtypes import DTypeLike
 from stridewise.core.errors import ArgumentError, DTypeError, FormatError, ShapeError
 from stridewise.core.spec import SpecLike
-from stridewise.io import formats
-from stridewise.io.formats import Format, PathLike
+from stridewise.io import table
+from stridewise.io.input_file import Dialect, Hints, InputFile, quote, stem
 from stridewise.io.listing import Contents, Specs, TensorFile, as_hints, loading_errors
 from stridewise.io.records import Catalog, Stored
-from stridewise.io.source import Dialect, Hints, Source, quote, stem
 from stridewise.io.streams import FullReads
+from stridewise.io.table import Format, PathLike
 from stridewise.tensors.tensor import Tensor
 
 
@@ -50,7 +50,7 @@ def load(
     if out is not None and not isinstance(out, Tensor):
         raise DTypeError(f"out must be a Tensor, not {type(out).__name__}.")
     dialect = Dialect(skip_lines, comma)
-    if not formats.is_stream(path):
+    if not table.is_stream(path):
         with _opened(path, format, spec, dtype, dialect, out) as file:
             return _deliver(file.fetch(file.choose(name), mmap=mmap, partial=partial), out)
     with _borrowed(path, mmap, as_hints(spec, dtype, dialect)) as (source, start):
@@ -79,7 +79,7 @@ def load_all(
     `spec` may be a dict by name; in a file with no header, those tensors lie end to end.
     """
     dialect = Dialect(skip_lines, comma)
-    if not formats.is_stream(path):
+    if not table.is_stream(path):
         with _opened(path, format, spec, dtype, dialect) as file:
             return {name: file.fetch(name, mmap=mmap, partial=partial) for name in file.names}
     with _borrowed(path, mmap, as_hints(spec, dtype, dialect)) as (source, start):
@@ -111,7 +111,7 @@ def _opened(
 
 
 @contextmanager
-def _borrowed(stream: Any, mmap: bool, hints: Hints) -> Iterator[tuple[Source, int]]:
+def _borrowed(stream: Any, mmap: bool, hints: Hints) -> Iterator[tuple[InputFile, int]]:
     """Give the user's stream as a source, with its position, and then put it back there."""
     if isinstance(stream, TextIOBase) or stream.closed or not stream.readable():
         raise ArgumentError('to load from an open file, open it with mode "rb".')
@@ -122,18 +122,18 @@ def _borrowed(stream: Any, mmap: bool, hints: Hints) -> Iterator[tuple[Source, i
     start = stream.tell()
     try:
         yield (
-            Source(formats.stream_name(stream), cast("IO[bytes]", FullReads(stream)), hints),
+            InputFile(table.stream_name(stream), cast("IO[bytes]", FullReads(stream)), hints),
             start,
         )
     finally:
         stream.seek(start)
 
 
-def _format_of(source: Source, start: int, format: str | None) -> Format:
-    return formats.detect(source, start) if format is None else formats.by_name(format)
+def _format_of(source: InputFile, start: int, format: str | None) -> Format:
+    return table.detect(source, start) if format is None else table.by_name(format)
 
 
-def _whole(source: Source, start: int, format: Format) -> Contents:
+def _whole(source: InputFile, start: int, format: Format) -> Contents:
     with loading_errors(source, format):
         if start:
             raise FormatError(f"that reads a whole file, but the stream is at byte {start}.")
@@ -141,7 +141,7 @@ def _whole(source: Source, start: int, format: Format) -> Contents:
 
 
 def _next_record(
-    source: Source, start: int, format: Format, name: str | None
+    source: InputFile, start: int, format: Format, name: str | None
 ) -> tuple[Contents, int]:
     """Return what to load from at this place in a stream, and where it ends."""
     if isinstance(source.hints.spec, dict):

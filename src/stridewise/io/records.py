@@ -9,7 +9,7 @@ from stridewise.core.dtypes import EXTENDED_NAMES, DType, NDArray, as_dtype
 from stridewise.core.errors import DTypeError, FormatError
 from stridewise.core.layout import Layout
 from stridewise.core.shapes import MAX_RANK, Shape
-from stridewise.io.source import Source, quote, stem
+from stridewise.io.input_file import InputFile, quote, stem
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.interop.numpy_arrays import copy_array
 from stridewise.tensors.tensor import Tensor
@@ -60,10 +60,10 @@ class Step(NamedTuple):
 
 
 # Gives the record that starts at an offset, or None at the end of the file.
-Stepper: TypeAlias = Callable[[Source, int], Step | None]
+Stepper: TypeAlias = Callable[[InputFile, int], Step | None]
 
 
-def walk(step_at: Stepper, source: Source) -> Catalog:
+def walk(step_at: Stepper, source: InputFile) -> Catalog:
     """Return all records. Those without labels are numbered, and a repeated label gains "#2"."""
     steps: list[Step] = []
     while step := step_at(source, steps[-1].end if steps else 0):

@@ -7,13 +7,13 @@ from typing import IO, Any, TypeAlias
 from stridewise.core.errors import ArgumentError, DTypeError, FormatError
 from stridewise.core.layout import row_major
 from stridewise.core.spec import Spec
-from stridewise.io import formats
-from stridewise.io.formats import Format, PathLike
+from stridewise.io import table
+from stridewise.io.input_file import located, quote, stem
 from stridewise.io.listing import Specs, as_specs
+from stridewise.io.output_file import check_at_start, writing
 from stridewise.io.records import Stored
-from stridewise.io.source import located, quote, stem
 from stridewise.io.streams import write_all
-from stridewise.io.targets import check_at_start, writing
+from stridewise.io.table import Format, PathLike
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.conversion import relabel
@@ -41,11 +41,11 @@ def save(
     `start` and `count` write part of a NiuTensor dump. `megdnn_dtype` names a type of MegDNN's that
     no dtype implies, such as "IntB4".
     """
-    stream: Any = path if formats.is_stream(path) else None
-    name = formats.as_path(path) if stream is None else formats.stream_name(stream)
-    chosen = formats.by_extension(name) if format is None else formats.by_name(format)
+    stream: Any = path if table.is_stream(path) else None
+    name = table.as_path(path) if stream is None else table.stream_name(stream)
+    chosen = table.by_extension(name) if format is None else table.by_name(format)
     if chosen is None or chosen.write is None:
-        writable = ", ".join(format.name for format in formats.FORMATS if format.write)
+        writable = ", ".join(format.name for format in table.FORMATS if format.write)
         fault = f"{chosen.name} is only read" if chosen else "its name shows no format"
         raise ArgumentError(f"cannot save {name!r}: {fault}. Give format= one of {writable}.")
     tensors = _named_tensors(tensor_or_dict, stem(name))
@@ -96,7 +96,7 @@ def _options(format: Format, **options: object) -> dict[str, object]:
     given = {key: value for key, value in options.items() if value is not None}
     for key in given:
         if key not in format.options:
-            takers = ", ".join(other.name for other in formats.FORMATS if key in other.options)
+            takers = ", ".join(other.name for other in table.FORMATS if key in other.options)
             raise ArgumentError(f"save: {key}= is for {takers}, not for {format.name}.")
     return given
 

@@ -51,7 +51,7 @@ _PURE_NATIVE = {
 # Those of their parts that touch files, the clock, entropy, addresses or the process's settings.
 _IMPURE_MODULES = (
     "numpy.random", "stridewise.io", "stridewise.ops.synced", "stridewise.optim.parallel",
-    "stridewise.report", "stridewise.backends.user_pool",
+    "stridewise.display", "stridewise.comparison", "stridewise.backends.user_pool",
 )  # fmt: skip
 _IMPURE_NAMES = {
     "builtins": {"__import__", "breakpoint", "eval", "exec", "globals", "id", "input"},

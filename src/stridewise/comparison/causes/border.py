@@ -1,0 +1,114 @@
+"""`border`: errors that keep to the first or last rows and columns."""
+
+import numpy as np
+
+from stridewise.comparison.causes.trial import Finding, Trial
+from stridewise.comparison.measures import Measures
+from stridewise.comparison.noise import Noise, Standard
+from stridewise.core.dtypes import NDArray
+from stridewise.core.shapes import slabs
+
+_WIDEST = 8
+_LONGEST_AXIS = 1 << 20
+# In squared error, over the median line's: of a line's middle, and of all of it. Whole lines of a
+# healthy ResNet-18 stay under 3.
+_RAISED, _UNEVEN = 4.0, 3.0
+_TOWERING = 8.0  # an outermost line over every other
+
+
+def border(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
+    """Find edges that are far worse than an interior which matches."""
+    shape = trial.expected.shape
+    axes = [axis for axis in trial.axes.spatial if 3 <= shape[axis] <= _LONGEST_AXIS]
+    if len(trial.axes.spatial) < 2:
+        return None
+    interior, widths, lines = [slice(None)] * len(shape), {}, []
+    for axis in axes:
+        errors, energies = _profile(trial, axis, axes)
+        first, last = _raised_ends(errors, energies)
+        if first or last:
+            interior[axis], widths[axis] = slice(first, shape[axis] - last), (first, last)
+            worst = int(errors.argmax())
+            lines.append(trial.within((slice(None),) * axis + (slice(worst, worst + 1),)))
+    if not lines:
+        return None
+    inside = Measures(trial.within(tuple(interior)).parts(forgiving=True), standard.tolerance)
+    negligible = inside.rms_error < 0.1 * min(measures.rms_error, inside.deviation)
+    if not (standard.accepts(inside) or negligible):
+        return None
+    if isinstance(standard, Noise) and standard.accepts(measures):
+        # Noise, too, is uneven: where a picture has detail near an edge and none in its middle.
+        thin = all(max(ends) <= max(shape[axis] // 8, 1) for axis, ends in widths.items())
+        wholes = [_profile(trial, axis, [])[0] for axis in widths]
+        plain = thin and any(whole.max() > _UNEVEN * np.median(whole) for whole in wholes)
+        plain |= any(whole.max() > _TOWERING * whole[1:-1].max() for whole in wholes)
+        lines = [line for line in lines if plain and _is_more_than_noise(line, inside, standard)]
+    if not any(_is_wrong_all_along(line, inside) for line in lines):
+        return None
+    return Finding(
+        "border", f"only the border differs ({_sides(trial, widths)}): check the padding"
+    )
+
+
+def _sides(trial: Trial, widths: dict[int, tuple[int, int]]) -> str:
+    every = {width for axis in trial.axes.spatial for width in widths.get(axis, (0, 0))}
+    if len(every) == 1:
+        return f"{every.pop()} wide, on every side"
+    return ", ".join(
+        f"the {end} {width} of {trial.axes.name(axis)}"
+        for axis, ends in widths.items()
+        for end, width in zip(("first", "last"), ends, strict=True)
+        if width
+    )
+
+
+def _reach(size: int) -> int:
+    """Return how many lines at each end of an axis may belong to its border."""
+    return min(size // 3, _WIDEST)
+
+
+def _profile(trial: Trial, axis: int, axes: list[int]) -> NDArray:
+    """Return the squared errors and values in each line of `axis`, clear of the other borders."""
+    middle = tuple(
+        slice(_reach(size), -_reach(size)) if other in axes and other != axis else slice(None)
+        for other, size in enumerate(trial.expected.shape)
+    )
+    band = trial.within(middle)
+    profile = np.zeros((2, band.expected.shape[axis]))
+    for index in slabs(band.expected.shape):
+        actual, expected = band.reals(index, forgiving=True)
+        for row, values in enumerate((actual - expected, expected)):
+            squares = np.where(np.isfinite(values), values, 0) ** 2
+            profile[row, index[axis]] += np.einsum(squares, range(squares.ndim), [axis])
+    return profile
+
+
+def _raised_ends(errors: NDArray, energies: NDArray) -> tuple[int, int]:
+    """Return how many lines at each end stand out, both from most lines and from all inner ones."""
+    reach = _reach(len(errors))
+    inner = slice(reach, -reach)
+    # Rounding errors grow with the values, which are often large at an edge.
+    louder = np.nan_to_num(energies / np.median(energies[inner]), nan=1, posinf=1).clip(1, 2)
+    bar = max(_RAISED * np.median(errors[inner]), 2 * errors[inner].max())
+    raised = errors > bar * louder
+    first, last = (np.flatnonzero(end[:reach]) for end in (raised, raised[::-1]))
+    return (int(first[-1]) + 1 if raised[0] else 0, int(last[-1]) + 1 if raised[-1] else 0)
+
+
+def _is_more_than_noise(line: Trial, inside: Measures, noise: Noise) -> bool:
+    """Whether most of a line is worse than the interior, and than rounding can make it."""
+    edge = Measures(line.parts(forgiving=True))
+    if not inside.rms or edge.sqnr > inside.sqnr - 3 or edge.rms_error < noise.harmless(edge):
+        return False
+    along = max(line.axes.spatial, key=lambda axis: line.expected.shape[axis])
+    errors = _profile(line, along, [])[0]
+    return bool(np.median(errors) * errors.size / edge.count > 2 * inside.rms_error**2)
+
+
+def _is_wrong_all_along(line: Trial, inside: Measures) -> bool:
+    """Whether enough elements share the error to rule out chance, and one wild value."""
+    squares = np.square(np.subtract(*line.sample))
+    sharing = squares.sum() ** 2 / np.square(squares).sum()
+    raised = np.log(squares.mean() / np.square(inside.rms_error))
+    wrong = np.count_nonzero(squares > np.square(2 * inside.rms_error))
+    return bool(wrong >= 3 and sharing > 1.2 and raised > 0.7 + 4 / np.sqrt(sharing))

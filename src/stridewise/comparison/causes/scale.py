@@ -1,0 +1,133 @@
+"""`scale`: values that are a multiple of the right ones plus a constant, or that saturate."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from stridewise.comparison.causes.trial import Finding, Trial
+from stridewise.comparison.measures import Measures
+from stridewise.comparison.noise import Standard
+from stridewise.comparison.quantisation import fit_quantisation
+from stridewise.comparison.samples import mean_square, widen
+from stridewise.core.dtypes import NDArray
+
+_COLOURS = 4  # the most channels that an image has
+_FEWEST_IN_A_CHANNEL = 12
+
+
+def scales(trial: Trial) -> Iterator[Trial]:
+    """Yield the trial with the best factor undone, and offset, for all channels or for each."""
+    if trial.is_fitted:
+        codes, expected = widen(trial.stored(trial.sampled)), trial.reals(trial.sampled)[1]
+        trial = replace(trial, quantisation=fit_quantisation(codes, expected, trial.limits))
+        yield trial
+    actual, expected = trial.reals(trial.sampled)
+    usable = np.isfinite(actual) & np.isfinite(expected)
+    if trial.quantisation is not None:
+        usable &= ~np.isin(trial.stored(trial.sampled), trial.limits)
+    actual, expected = actual[usable], expected[usable]
+    # A factor fits any one value, however often it is repeated, and a line fits any two.
+    if np.count_nonzero(expected) < 3 or not np.ptp(expected):
+        return
+    factor = (actual * expected).sum() / np.square(expected).sum()
+    if factor and not trial.is_fitted:
+        yield _undone(trial, f"scaled by {factor:.4g}", 1.1, factor, 0.0)
+    if not ((expected.min() < expected) & (expected < expected.max())).any():
+        return
+    (factor,), (offset,) = _lines(actual, expected, np.zeros(actual.size, int), 1)
+    if actual.size > 3 and factor and (factor < 0 or not trial.is_fitted):
+        scaled = "" if f"{factor:.4g}" == "1" else f"scaled by {factor:.4g} and "
+        yield _undone(trial, f"{scaled}offset by {offset:.4g}", 1.15, factor, offset)
+    if (axis := trial.axes.channel) is not None:
+        yield from _by_channel(trial, axis, actual, expected, trial.sampled[axis][usable])
+
+
+def _by_channel(
+    trial: Trial, axis: int, actual: NDArray, expected: NDArray, channels: NDArray
+) -> Iterator[Trial]:
+    count = trial.expected.shape[axis]
+    if count == 1 or actual.size < _FEWEST_IN_A_CHANNEL * count:
+        return
+    factors, offsets = _lines(actual, expected, channels, count)
+    if not factors.all():
+        return
+    detail = (
+        f"each channel has its own scale ({factors.min():.4g} to {factors.max():.4g}) and offset"
+    )
+    along = (count,) + (1,) * (trial.expected.ndim - 1 - axis)
+    undone = _undone(trial, detail, 2, factors.reshape(along), offsets.reshape(along))
+    # Exchanging red and blue before normalising gives each the other's mean and deviation.
+    exchanged = 2 < count <= _COLOURS and any(f.cause == "channel_order" for f in trial.findings)
+    if exchanged and (trial.is_fitted or _keeps_green(factors, offsets, expected)):
+        undone = replace(undone, findings=trial.findings, cost=trial.cost + 0.5)
+    yield undone
+
+
+def _keeps_green(factors: NDArray, offsets: NDArray, expected: NDArray) -> bool:
+    return bool(abs(factors[1] - 1) < 0.02 and abs(offsets[1]) < 0.02 * expected.std())
+
+
+def _lines(
+    actual: NDArray, expected: NDArray, groups: NDArray, count: int
+) -> tuple[NDArray, NDArray]:
+    """Fit `actual = factor * expected + offset` in each group. A constant one has the factor 1."""
+    sizes = np.bincount(groups, minlength=count).clip(1)
+    mean, wanted_mean = (np.bincount(groups, x, count) / sizes for x in (actual, expected))
+    varying = expected - wanted_mean[groups]
+    variance = np.bincount(groups, varying**2, count)
+    covariance = np.bincount(groups, varying * (actual - mean[groups]), count)
+    factors = np.where(variance > 1e-24 * sizes * wanted_mean**2, covariance / variance, 1.0)
+    return factors, mean - factors * wanted_mean
+
+
+def _undone(
+    trial: Trial, detail: str, cost: float, factor: NDArray | float, offset: NDArray | float
+) -> Trial:
+    shape = trial.expected.shape
+    return trial.undoing(
+        "scale",
+        f"{detail}: check the normalisation, or the quantisation's scale and zero point",
+        cost,
+        gain=np.broadcast_to(1 / factor, shape),
+        offset=np.broadcast_to(-offset / factor, shape),
+    )
+
+
+def is_by_many_channels(undone: Trial) -> bool:
+    """Whether a trial gives its own scale to each of more channels than an image has."""
+    axis = undone.axes.channel
+    if axis is None or undone.gain is None:
+        return False
+    return bool(undone.gain.strides[axis] and undone.gain.shape[axis] > _COLOURS)
+
+
+def is_curved(undone: Trial) -> bool:
+    """Whether what a straight line has left is a bend, as a gamma curve's is, rather than noise."""
+    actual, expected = undone.reals(undone.sampled, forgiving=True)
+    finite = np.isfinite(actual - expected)
+    errors, expected = (actual - expected)[finite], expected[finite]
+    axis = undone.axes.channel
+    groups = np.zeros(errors.size, int) if axis is None else undone.sampled[axis][finite]
+    bend = np.square(expected - expected.mean())
+    factors, offsets = _lines(bend, expected, groups, groups.max() + 1)
+    bend -= factors[groups] * expected + offsets[groups]
+    shared = np.square((errors * bend).mean()) / mean_square(errors) / mean_square(bend)
+    return bool(shared > 0.1 + 8 / errors.size)
+
+
+def saturation(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
+    """Find codes that are right except where the values exceed their range."""
+    if trial.quantisation is None or standard.accepts(measures):
+        return None
+    share = float((trial.stored(trial.sampled) == trial.limits[1]).mean())
+    forgiven = Measures(trial.parts(forgiving=True), standard.tolerance)
+    if (
+        0 < share < 0.9
+        and standard.accepts(forgiven)
+        and forgiven.rms_error < measures.rms_error / 4
+    ):
+        return Finding(
+            "scale", f"{share:.1%} of the values saturate: check the quantisation's scale"
+        )
+    return None

@@ -1,0 +1,138 @@
+"""Finding the fewest faults whose undoing explains a difference.
+
+Trials are ranked on samples. The winner is then measured in full, so that a cause is never named
+on the strength of a part.
+"""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from stridewise.comparison.causes.arrangement import byte_orders, channel_orders, flips, layouts
+from stridewise.comparison.causes.border import border
+from stridewise.comparison.causes.nonfinite import count_nonfinite, nonfinite, stuck_codes
+from stridewise.comparison.causes.scale import is_by_many_channels, is_curved, saturation, scales
+from stridewise.comparison.causes.shift import half_shift, whole_shifts
+from stridewise.comparison.causes.trial import Finding, Trial
+from stridewise.comparison.measures import Measures
+from stridewise.comparison.noise import Noise, Standard, float_noise
+from stridewise.comparison.samples import mean_square
+
+# Faults that can be undone, and may come together. Each step is offered the trials so far, of
+# which only the best few go on where a number is given.
+UNDOINGS: tuple[tuple[Callable[[Trial], Iterable[Trial]], int | None], ...] = (
+    (channel_orders, None),
+    (flips, 2),
+    (whole_shifts, 3),
+    (scales, None),
+)
+# Faults that destroy values, and are known by the errors that they leave. The first found wins.
+SIGNS: tuple[Callable[[Trial, Measures, Standard], Finding | None], ...] = (
+    nonfinite,
+    stuck_codes,
+    half_shift,
+    saturation,
+    border,
+)
+
+
+def explain(
+    trial: Trial, measures: Measures | None, standard: Standard, *, rearranging: bool = True
+) -> tuple[Finding, ...]:
+    """Return the causes of a difference, if any explain it. `measures` is None if shapes differ.
+
+    Without `rearranging`, layout and byte order are taken to be settled.
+    """
+    if trial.actual.size != trial.expected.size or not trial.actual.size:
+        return ()
+    findings = _undone(trial, measures, standard, rearranging)
+    if findings or measures is None:
+        return findings
+    signs = (sign(trial, measures, standard) for sign in SIGNS)
+    return next(((finding,) for finding in signs if finding is not None), ())
+
+
+def explain_in_noise(
+    trial: Trial, measures: Measures, noise: Noise, *, rearranging: bool
+) -> tuple[Finding, ...]:
+    """Return any causes that hide in a difference which is small enough to pass for noise."""
+    harmless = noise.harmless(measures)
+    if measures.rms_error > 2 * harmless:
+        return explain(trial, measures, noise, rearranging=rearranging)
+    finding = border(trial, measures, noise) if measures.max_error > harmless else None
+    return () if finding is None else (finding,)
+
+
+def _undone(
+    trial: Trial, measures: Measures | None, standard: Standard, rearranging: bool
+) -> tuple[Finding, ...]:
+    best = _best_trial(trial, rearranging)
+    if best is None or not best.findings or not _helps_most_elements(best, trial):
+        return ()
+    after = Measures(best.parts(forgiving=True), standard.tolerance)
+    if not _explains(best, measures, after, standard):
+        return ()
+    return best.findings + ((count_nonfinite(after),) if after.nonfinite_mismatches else ())
+
+
+def _best_trial(trial: Trial, rearranging: bool) -> Trial | None:
+    trials = [trial]
+    if rearranging:
+        trials += byte_orders(trial)
+        trials += [moved for source in trials for moved in layouts(source)]
+    trials = [candidate for candidate in trials if candidate.is_aligned]
+    for undo, kept in UNDOINGS:
+        trials += [undone for source in trials for undone in undo(source)]
+        if kept is not None:
+            trials = _likeliest(trials, kept)
+    noises = filter(None, (float_noise(x.dtype) for x in (trial.actual, trial.expected)))
+    rounding = 4 * max((noise.relative for noise in noises), default=1e-16)
+
+    def weight(candidate: Trial) -> float:
+        expected = candidate.sample[1]
+        error = candidate.error + rounding * np.sqrt(mean_square(expected)) + 1e-300
+        return (
+            float(np.nan_to_num(error * 2**candidate.cost, nan=np.inf)) if expected.size else np.inf
+        )
+
+    return min(trials, key=weight, default=None)
+
+
+def _likeliest(trials: list[Trial], count: int) -> list[Trial]:
+    """Return the first trial, so that the plainest explanation can still win, and a few others."""
+    others = sorted(trials[1:], key=lambda trial: (trial.unlikeness + 1e-9) * 1.1**trial.cost)
+    hopeless = 0.5 if trials and trials[0].unlikeness < 0.25 else 1.0
+    return trials[:1] + [trial for trial in others[:count] if trial.unlikeness <= hopeless]
+
+
+def _helps_most_elements(undone: Trial, trial: Trial) -> bool:
+    """Whether the gain is more than one large value's, at the expense of all the others."""
+    if not trial.is_aligned or undone.sample[0].size > trial.sample[0].size:
+        return True
+    sizes = np.abs(trial.sample[1])
+    unit = np.median(sizes[sizes > 0]) / 100 if sizes.any() else 1.0
+    before, after = (
+        np.log1p(np.abs(np.subtract(*t.sample)) / unit).mean() for t in (trial, undone)
+    )
+    return bool(after < before)
+
+
+def _explains(undone: Trial, before: Measures | None, after: Measures, standard: Standard) -> bool:
+    if not after.finite or (after.finite < after.nonfinite_mismatches and undone.gain is None):
+        return False
+    left = after.rms_error
+    if before is None or after.nonfinite_mismatches < before.nonfinite_mismatches / 2:
+        remaining = 0.0
+    else:
+        remaining = left / before.rms_error if before.rms_error else 1.0
+    if before is not None and standard.accepts(before):
+        # Rounded weights give each channel of a healthy layer a small scale and offset of its own.
+        return remaining < 0.3 and not is_by_many_channels(undone)
+    # Among few elements, something fits roughly by chance.
+    few = after.count < 32
+    if standard.accepts(after) and (standard.tolerance is not None or not few):
+        return remaining < 0.5
+    if undone.gain is not None and left > 1e-3 * after.deviation and is_curved(undone):
+        return False
+    share = 0.01 if few else 0.1
+    return remaining < share and left <= share * (after.deviation or after.rms)

@@ -1,0 +1,127 @@
+"""`shift`: an image that has moved by whole pixels, or by half of one."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from stridewise.comparison.causes.trial import Finding, Trial
+from stridewise.comparison.measures import Measures
+from stridewise.comparison.noise import Standard
+from stridewise.core.dtypes import NDArray
+
+_WINDOW = 1 << 16  # elements that are looked at, from the middle
+
+
+def whole_shifts(trial: Trial) -> Iterator[Trial]:
+    """Yield the overlap under the best shift, if the same region is clearly worse without it."""
+    axes = _moving_axes(trial, 3)
+    if not axes:
+        return
+    near = product(range(-2, 3) if len(axes) < 3 else range(-1, 2), repeat=len(axes))
+    sizes = [trial.expected.shape[axis] for axis in axes]
+    candidates = {
+        steps
+        for steps in (*near, *_peaks(trial, axes))
+        if any(steps) and all(3 * abs(n) <= size for n, size in zip(steps, sizes, strict=True))
+    }
+    shortest_first = sorted(candidates, key=lambda steps: (np.abs(steps).sum(), steps))
+    overlaps = [_overlap(trial, axes, steps) for steps in shortest_first]
+    moved, region = min(overlaps, key=lambda overlap: round(overlap[0].unlikeness, 9))
+    unmoved = trial.within(region)
+    if moved.expected.size < 4 or moved.unlikeness > 0.5:
+        return
+    if moved.unlikeness < unmoved.unlikeness / 4 - 1e-9 or moved.error < unmoved.error / 2:
+        yield moved
+
+
+def _overlap(
+    trial: Trial, axes: Sequence[int], steps: Sequence[int]
+) -> tuple[Trial, tuple[slice, ...]]:
+    source, target = [slice(None)] * trial.actual.ndim, [slice(None)] * trial.actual.ndim
+    for axis, step in zip(axes, steps, strict=True):
+        size = trial.actual.shape[axis]
+        source[axis] = slice(max(-step, 0), size - max(step, 0))
+        target[axis] = slice(max(step, 0), size - max(-step, 0))
+    moves = [f"{n:+} in {trial.axes.name(axis)}" for axis, n in zip(axes, steps, strict=True) if n]
+    detail = f"shifted by {' and '.join(moves)}: check the padding, or the origin of a crop"
+    actual, expected = trial.actual[tuple(target)], trial.expected[tuple(source)]
+    return trial.undoing("shift", detail, 1.2, actual=actual, expected=expected), tuple(target)
+
+
+def _peaks(trial: Trial, axes: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    """Yield the likeliest shifts, by phase correlation."""
+    actual, expected = _planes(trial, axes)
+    sizes, inner = actual.shape[1:], tuple(range(1, actual.ndim))
+    cross = (np.fft.rfftn(actual, axes=inner) * np.fft.rfftn(expected, axes=inner).conj()).sum(0)
+    agreement = np.fft.irfftn(cross / (np.abs(cross) + 1e-300), sizes, range(len(sizes)))
+    for peak in np.argsort(-np.abs(agreement), axis=None)[:3]:
+        at = np.unravel_index(peak, sizes)
+        yield tuple(int((i + n // 2) % n - n // 2) for i, n in zip(at, sizes, strict=True))
+
+
+def half_shift(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
+    """Find actual pixels that lie between the expected ones.
+
+    Such a shift cannot be undone, since those places were never computed. But each actual pixel
+    is then predicted by the expected ones on one side of it, as well as by its own.
+    """
+    axes = _moving_axes(trial, 4)
+    if not axes:
+        return None
+    actual, expected = _planes(trial, axes)
+    offsets = np.array(list(product((-1, 0, 1), repeat=len(axes))))
+    target = _inside(actual, [0] * len(axes))
+    if target.size < 8 * len(offsets):
+        return None
+    neighbours = np.stack([_inside(expected, offset) for offset in offsets])
+    gram, shared = np.einsum("ik,jk", neighbours, neighbours), np.einsum("ik,k", neighbours, target)
+    energy, middle = float(np.einsum("k,k", target, target)), len(offsets) // 2
+    if not (np.isfinite(gram).all() and 0 < energy < np.inf and gram[middle, middle]):
+        return None
+    weights = np.linalg.lstsq(gram, shared)[0]
+    left = energy - float(weights @ shared)
+    left_in_place = energy - shared[middle] ** 2 / gram[middle, middle]
+    # Chance alone removes one part in `target.size` for each weight.
+    needed = max(0.06, 8 * len(offsets) / target.size)
+    if left > 0.9 * energy or left_in_place - left < max(needed * left_in_place, 1e-6 * energy):
+        return None
+    # An interpolating filter has negative lobes, which are small, and say little of the place.
+    lobe = weights.clip(0)
+    centre = np.abs(lobe @ offsets / lobe.sum())
+    moved = [axis for axis, distance in zip(axes, centre, strict=True) if distance > 0.3]
+    if not moved or centre.max() > 0.65 or weights.sum() < 0.5 * np.abs(weights).sum():
+        return None
+    return Finding(
+        "shift",
+        f"shifted by half a pixel in {' and '.join(map(trial.axes.name, moved))}: "
+        "check the padding of a stride-2 convolution",
+    )
+
+
+def _moving_axes(trial: Trial, shortest: int) -> list[int]:
+    return [axis for axis in trial.axes.spatial if trial.expected.shape[axis] >= shortest]
+
+
+def _planes(trial: Trial, axes: Sequence[int]) -> list[NDArray]:
+    """Return a window of both tensors as stacks of planes over `axes`, each with the mean 0."""
+    shape = trial.expected.shape
+    window, room = [slice(None)] * len(shape), _WINDOW
+    side = round((_WINDOW // 4) ** (1 / len(axes)))
+    for axis in (*axes, *(axis for axis in reversed(range(len(shape))) if axis not in axes)):
+        size = min(shape[axis], side if axis in axes else max(room, 1))
+        window[axis] = slice((shape[axis] - size) // 2, (shape[axis] + size) // 2)
+        room //= size
+    stacks = []
+    for values in trial.reals(tuple(window)):
+        planes = np.moveaxis(values, axes, range(-len(axes), 0))
+        planes = np.nan_to_num(planes.reshape(-1, *planes.shape[-len(axes) :]), posinf=0, neginf=0)
+        stacks.append(planes - planes.mean(tuple(range(1, planes.ndim)), keepdims=True))
+    return stacks
+
+
+def _inside(planes: NDArray, offset: Sequence[int]) -> NDArray:
+    """Return the pixels at `offset` from those that have neighbours on every side."""
+    sizes = planes.shape[1:]
+    region = (slice(1 + step, size - 1 + step) for step, size in zip(offset, sizes, strict=True))
+    return planes[(slice(None), *region)].reshape(-1)

@@ -1,0 +1,152 @@
+"""The tensors of a file or a folder, in order, listed without reading their values."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from stridewise.comparison.comparands import Comparand, as_comparand
+from stridewise.core.dtypes import NDArray
+from stridewise.core.errors import FormatError
+from stridewise.core.spec import Spec
+from stridewise.io.input_file import Dialect
+from stridewise.io.listing import TensorFile
+from stridewise.io.records import Record
+from stridewise.io.table import by_extension
+
+_NEVER_TENSORS = (".html", ".ini", ".json", ".log", ".md", ".py", ".sh", ".toml", ".yaml", ".yml")
+_KEYED_FORMATS = ("npz", "safetensors", "niutensor", "torch")
+_GENERATED_KEY = re.compile(r"arr_0|tensor")
+
+
+@dataclass(eq=False)
+class Entry:
+    """One tensor of a dump. `record` is None if it is a headerless file."""
+
+    dump: "Dump"
+    name: str
+    path: Path
+    place: str  # the file within the dump, and the key within the file
+    key: str | None = None
+    record: Record | None = None
+    file_size: int = 0
+    aliases: tuple[str, ...] = ()  # other names by which it may be paired
+
+    def values(self) -> Comparand:
+        """Return the values of a file that has a header, mapped where the format allows."""
+        assert self.key is not None
+        return as_comparand(self.dump.opened(self.path).fetch(self.key, mmap=True))
+
+    def bytes(self) -> NDArray:
+        """Return a headerless file's bytes, or else those of the elements in row-major order."""
+        if self.record is not None:
+            return np.ascontiguousarray(self.values()).reshape(-1).view(np.uint8)
+        return self.dump.opened(self.path).bytes if self.file_size else np.empty(0, np.uint8)
+
+
+class Dump:
+    """A file or a folder of tensors, for a `with` block. `spec` explains its headerless files."""
+
+    def __init__(
+        self, path: Path, spec: Spec | None = None, dialect: Dialect | None = None
+    ) -> None:
+        self.path, self.is_folder, self._spec, self._dialect = path, path.is_dir(), spec, dialect
+        self.unread: dict[Path, FormatError] = {}  # text that may be notes rather than damage
+        self._open: TensorFile | None = None
+        try:
+            files = sorted(_files_under(path), key=_natural) if self.is_folder else [path]
+            self.entries = [entry for file in files for entry in self._entries_of(file)]
+        except BaseException:
+            self.close()
+            raise
+        uses = Counter(entry.name for entry in self.entries)
+        for entry in self.entries:
+            if uses[entry.name] > 1:
+                entry.name = self._stem(entry.path) if entry.place in entry.aliases else entry.place
+        uses = Counter(entry.name for entry in self.entries)
+        for entry in self.entries:
+            entry.name = entry.place if uses[entry.name] > 1 else entry.name
+
+    def opened(self, path: Path) -> TensorFile:
+        """Return an open file. Only one is kept, since a folder may outnumber the descriptors."""
+        if self._open is None or self._open.path != str(path):
+            self.close()
+            self._open = self._opened_anew(path)
+        return self._open
+
+    def close(self) -> None:
+        """Close whichever file is open."""
+        if self._open is not None:
+            self._open.close()
+            self._open = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _opened_anew(self, path: Path) -> TensorFile:
+        try:
+            file = TensorFile(path, dialect=self._dialect)
+        except FormatError:
+            if path.suffix.lower() != ".raw":
+                raise
+            file = TensorFile(path, "raw")  # its first values only looked like a header
+        if not file.headerless or self._spec is None:
+            return file
+        file.close()
+        return TensorFile(path, "raw", self._spec)
+
+    def _entries_of(self, path: Path) -> Iterator[Entry]:
+        stem, place = self._stem(path), self._place(path)
+        try:
+            file = self.opened(path)
+            records = {key: file.describe(key) for key in file.names}
+        except FormatError as error:
+            if not self.is_folder or path.suffix.lower() != ".txt":
+                raise
+            self.unread[path] = error
+            return
+        if file.headerless:
+            yield Entry(self, stem, path, place, file_size=file.size, aliases=(path.stem, place))
+        for key, record in records.items():
+            if len(records) > 1:
+                where = f"{place}:{key}" if self.is_folder else key
+                yield Entry(self, key, path, where, key, record, aliases=(f"{stem}/{key}",))
+            else:
+                named = file.format in _KEYED_FORMATS and not _GENERATED_KEY.fullmatch(key)
+                name = key if named and key != path.stem else stem
+                yield Entry(self, name, path, place, key, record, aliases=(stem, key, place))
+
+    def _place(self, path: Path) -> str:
+        return path.relative_to(self.path).as_posix() if self.is_folder else path.name
+
+    def _stem(self, path: Path) -> str:
+        """Return a file's name less any extension: "layer1.0.conv1" has none."""
+        known = by_extension(path.name) or re.fullmatch(
+            r"\.(dat|data|dump|out|tensor)", path.suffix
+        )
+        return self._place(path).removesuffix(path.suffix if known else "")
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith((".", "__"))]
+        for name in names:
+            if not name.startswith(".") and not name.lower().endswith(_NEVER_TENSORS):
+                yield Path(parent, name)
+
+
+def _natural(path: Path) -> tuple[list[str | int], Path]:
+    """Return a key under which "layer2" comes before "layer10", and "fc" before "fc.bias"."""
+    parts = re.split(r"([0-9]+)", path.with_suffix("").as_posix().lower())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path

@@ -1,0 +1,139 @@
+"""How well each reading of a file resembles each reference, judged from a few elements.
+
+Resemblance is Fisher's z of the correlation, which no quantisation changes, and which still tells
+0.999 from 0.9999. A reference is also tried flipped, shifted and with its channels reversed, so
+that a faulty tensor is recognised too.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import product
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from stridewise.comparison.axes import guess_axes
+from stridewise.comparison.samples import scattered, widen
+from stridewise.core.blocked import parse_blocked
+from stridewise.core.dtypes import NDArray, bits_dtype, kind
+from stridewise.core.layout import Layout
+from stridewise.core.shapes import Shape
+from stridewise.core.spec import Spec
+
+_ELEMENTS = 1024
+_DISTORTION = 0.1  # what a resemblance loses for needing a flip, a shift or a change of sign
+
+
+class Samples(NamedTuple):
+    """Samples, one to a row, prepared so that matrix products compare them."""
+
+    units: NDArray  # centred, with outliers clipped, and of length 1
+    values: NDArray  # with 0 for NaN, and the largest finite magnitude for infinity
+    squares: NDArray  # the sum of the squares of the values
+    sizes: NDArray  # log2 of a typical magnitude; NaN if there is none
+
+    @classmethod
+    def of(cls, samples: NDArray) -> "Samples":
+        """Prepare a matrix of float64."""
+        known = ~np.isnan(samples)
+        largest = np.abs(samples).max(1, keepdims=True, where=np.isfinite(samples), initial=0)
+        largest = largest.clip(max=1e100)
+        values = np.where(known, samples, 0).clip(-largest, largest)
+        count = values.shape[1]
+        middle = np.partition(values, count // 2, axis=1)[:, [count // 2]]
+        centred = np.where(known, values - middle, 0)
+        reach = 8 * np.partition(np.abs(centred), count * 49 // 50, axis=1)[:, [count * 49 // 50]]
+        centred = np.where(reach > 0, centred.clip(-reach, reach), centred)
+        centred -= known * (centred.sum(1, keepdims=True) / known.sum(1, keepdims=True).clip(1))
+        units = centred / np.sqrt(np.square(centred).sum(1, keepdims=True)).clip(1e-150)
+        nonzero = values != 0
+        sizes = np.log2(np.abs(values) + ~nonzero).sum(1) / nonzero.sum(1)
+        return cls(units, values, np.square(values).sum(1), sizes)
+
+
+class Portrait(NamedTuple):
+    """What is kept of a reference for recognising it."""
+
+    plain: Samples
+    distorted: NDArray  # units
+
+    @classmethod
+    def of(cls, reference: NDArray) -> "Portrait":
+        """Sample a reference that has some elements."""
+        x = np.atleast_1d(reference)
+        at = scattered(x.shape, _ELEMENTS)
+        rows = Samples.of(np.stack([widen(x[moved]).real for moved in (at, *_distortions(x, at))]))
+        return cls(Samples(*(field[:1] for field in rows)), rows.units.astype(np.float32))
+
+
+class Likeness(NamedTuple):
+    """For each reading of one file: a score to choose by, and whether it is beyond chance."""
+
+    scores: NDArray
+    convincing: NDArray
+
+
+def sample_readings(data: NDArray, shape: Shape, specs: Sequence[Spec]) -> Samples:
+    """Return the elements that each spec finds in `data` at the coordinates sampled for `shape`."""
+    samples = []
+    for spec in specs:
+        unaligned = (data.size - spec.itemsize + 1,)
+        found = np.ndarray(unaligned, spec.dtype, data, strides=(1,))[_offsets(shape, spec)]
+        if spec._swapped:
+            is_complex = kind(spec.dtype) == "c"
+            found = (found if is_complex else found.view(bits_dtype(spec.dtype))).byteswap()
+        samples.append(widen(found.view(spec.dtype)).real)
+    return Samples.of(np.stack(samples))
+
+
+def likeness(portrait: Portrait, readings: Samples, are_codes: NDArray, distort: bool) -> Likeness:
+    """Compare a reference with a file's readings. Codes need not have the reference's magnitude."""
+    plain, count = portrait.plain, readings.units.shape[1]
+    correlation = np.einsum("ik,k", readings.units, plain.units[0])
+    z = _fisher(correlation)
+    if distort and count >= 32:
+        distorted = np.einsum("ik,jk", readings.units.astype(np.float32), portrait.distorted).max(1)
+        z = np.maximum(z, _fisher(distorted.astype(float).clip(max=0.999)) - _DISTORTION)
+    z = np.maximum(z, np.where(are_codes, 0, _fisher(-correlation) / 2 - _DISTORTION))
+    z *= min(max(count - 2, 0) / 8, 1)  # any two values are correlated
+
+    energy = readings.squares + plain.squares
+    overlap = 2 * np.einsum("ik,k", readings.values, plain.values[0])
+    agreement = np.where(are_codes, 0, np.where(energy > 0, overlap / energy, 1)).clip(0)
+    octaves = np.nan_to_num(np.abs(readings.sizes - plain.sizes), nan=3)
+    scores = z + _fisher(agreement) / 4 - np.where(are_codes, 0.05, (0.03 * octaves).clip(max=0.45))
+    says_little = count < 32 or not plain.units.any()
+    convincing = (z > max(0.25, 5 / sqrt(count))) | (says_little & (agreement > 0.999))
+    return Likeness(scores, convincing)
+
+
+def _fisher(correlation: NDArray) -> NDArray:
+    return np.asarray(np.arctanh(correlation.clip(-1 + 1e-9, 1 - 1e-9)))
+
+
+def _distortions(x: NDArray, at: tuple[NDArray, ...]) -> Iterator[tuple[NDArray, ...]]:
+    axes = guess_axes(x)
+    plane = axes.spatial[-2:]
+    for mirrored in ((axes.channel,), *((axis,) for axis in plane), plane):
+        yield tuple(x.shape[a] - 1 - i if a in mirrored else i for a, i in enumerate(at))
+    for steps in product((-2, -1, 0, 1, 2), repeat=len(plane)):
+        if any(steps):
+            moves = dict(zip(plane, steps, strict=True))
+            yield tuple((i + moves[a]) % x.shape[a] if a in moves else i for a, i in enumerate(at))
+
+
+@lru_cache(maxsize=2048)
+def _offsets(shape: Shape, spec: Spec) -> NDArray:
+    """Return the byte where each sampled element starts. `spec` may have more axes, of size 1."""
+    if not spec.shape:
+        return np.array([spec.offset])
+    positions = np.ravel_multi_index(scattered(shape, _ELEMENTS), shape)
+    at = list(np.unravel_index(positions, spec.shape))
+    if blocked := parse_blocked(spec.layout):
+        at[1], lane = np.divmod(at[1], blocked.lanes)
+        physical = [*(at[axis] for axis in blocked.order), lane]
+    else:
+        physical = [at[axis] for axis in Layout(spec.layout).order]
+    steps = zip(physical, spec._grid.strides, strict=True)
+    return np.asarray(spec.offset + sum(index * stride for index, stride in steps))

@@ -1,0 +1,183 @@
+"""An outcome as lines for people, and as JSON for programs."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from stridewise.comparison.compare import Comparison, worst_element
+from stridewise.comparison.diff.pairing import layout_shows
+from stridewise.comparison.diff.run import Outcome, storage_used
+from stridewise.comparison.diff.verdicts import Verdict
+from stridewise.core.layout import row_major
+from stridewise.display.escaping import printable
+
+FIRST_BAD = "FIRST BAD  "
+_MOST_LISTED = 8
+_JSON_VERSION = 1
+_FITTED = "scale fitted to the reference, so a wrong one can pass; give --scale or a manifest"
+
+
+def lines(outcome: Outcome, other_name: str) -> list[str]:
+    """Return the report, with every name made printable. `other_name` is the other dump's."""
+    return [printable(line) for line in _lines(outcome, other_name)]
+
+
+def _lines(outcome: Outcome, other_name: str) -> Iterator[str]:
+    judged = outcome.judged
+    ways = Counter(verdict.pair.by for verdict in judged if verdict.pair.by != "choice")
+    counted = [f"{count} by {way}" for way, count in ways.most_common()]
+    by = f" by {next(iter(ways))}" if len(ways) == 1 else f": {', '.join(counted)}" * bool(ways)
+    assumed = _assumptions(judged)
+    read = f"; {other_name} read as {assumed}" if assumed else ""
+    yield f"{len(judged)} of {len(outcome.verdicts)} paired{by}{read}"
+
+    bad = [index for index, verdict in enumerate(judged) if not verdict.comparison]
+    sound = judged[: bad[0]] if bad else judged
+    if sound and not bad and all(verdict.comparison.max_error == 0 for verdict in sound):
+        yield f"{len(sound)} equal"
+    elif sound:
+        standards = Counter(str(verdict.standard) for verdict in sound)
+        said = ", ".join(f"{count} {standard}" for standard, count in standards.items())
+        yield said + ("" if bad else _lowest(sound))
+    if bad:
+        yield from _first_bad(judged[bad[0]], sound[-1] if sound else None)
+    if len(bad) > 1:
+        later = len(judged) - bad[0] - 1
+        yield f"{len(bad) - 1} of the {later} after it differ too (--all lists every tensor)"
+    remarks = [(v.pair.reference.name, hint) for v in sound for hint in v.comparison.hints]
+    for hint in dict.fromkeys(hint for _, hint in remarks):
+        yield f"note       {_listed([name for name, said in remarks if said == hint])}: {hint}"
+    if fitted := [verdict.pair.reference.name for verdict in sound if _is_fitted(verdict)]:
+        yield f"assumed    {_listed(fitted)}: {_FITTED}"
+    if outcome.unpaired:
+        yield f"UNPAIRED   {_listed(outcome.unpaired)}"
+    if outcome.unused:
+        yield f"unused     {_listed([entry.place for entry in outcome.unused])}"
+    if outcome.unread:
+        yield f"not read   {_listed(outcome.unread)}"
+
+
+def _is_fitted(verdict: Verdict) -> bool:
+    return verdict.quantisation is not None and verdict.quantisation.fitted
+
+
+def _first_bad(verdict: Verdict, before: Verdict | None) -> Iterator[str]:
+    pair, comparison = verdict.pair, verdict.comparison
+    heading, indent = (
+        f"{FIRST_BAD}{pair.reference.name} <- {pair.other.place}",
+        " " * len(FIRST_BAD),
+    )
+    if comparison.sqnr is None:
+        yield f"{heading}   {str(comparison).splitlines()[0]}"
+    else:
+        earlier = f" (before it: {_decibels(before.comparison.sqnr)})" if before else ""
+        figures = f"{_decibels(comparison.sqnr)} dB{earlier}, cosine {comparison.cosine:.3f}"
+        yield f"{heading}   {figures}"
+    yield from (indent + hint for hint in comparison.hints)
+    if "layout" in comparison.causes and pair.spec is None:
+        yield f"{indent}if that is intended, say so with --layout"
+    if not comparison.causes and comparison.sqnr is not None:
+        yield f"{indent}no known cause explains it (expected: {verdict.standard})"
+        if pair.by == "size":
+            yield f"{indent}only the size pairs these two, so the right file may be missing"
+        if verdict.fill is not None:
+            yield f"{indent}fitted scales can hide a wrong one earlier: give them in a manifest"
+    if comparison.worst_index is not None:
+        yield indent + worst_element(comparison)
+
+
+def _assumptions(judged: Sequence[Verdict]) -> str:
+    """Return how files were read, commonest first. Where no layout shows, any will do."""
+    readings = [_reading(verdict) for verdict in judged]
+    counts = Counter(reading for reading in readings if reading[1])
+    for dtype, layout, rest in readings:
+        if not layout and dtype:
+            like = (key for key, _ in counts.most_common() if (key[0], key[2]) == (dtype, rest))
+            counts[next(like, (dtype, "", rest))] += 1
+    if len(judged) == 1 and (quantisation := judged[0].quantisation) is not None:
+        dtype, layout, _ = next(iter(counts))
+        fitted = " (fitted)" * quantisation.fitted
+        coding = f"scale {quantisation.scale:.6g}, zero point {quantisation.zero_point:g}{fitted}"
+        return f"{' '.join(filter(None, (dtype, layout)))}, {coding}"
+    alone = list(counts.values()) == [len(judged)]
+    return ", ".join(
+        " ".join(filter(None, (*reading, "" if alone else f"({count})")))
+        for reading, count in counts.most_common()
+    )
+
+
+def _reading(verdict: Verdict) -> tuple[str, str, str]:
+    spec, quantisation = verdict.pair.spec, verdict.quantisation
+    if spec is None and quantisation is None:
+        return "", "", ""
+    order = "big-endian " if spec is not None and spec.byte_order == "big" else ""
+    # Row-major is worth saying only of images, which are so often something else.
+    notable = spec is not None and (spec.ndim == 4 or spec.layout != row_major(spec.ndim))
+    layout = str(spec.layout) if spec is not None and notable and layout_shows(spec) else ""
+    coding = (
+        ""
+        if quantisation is None
+        else f"with {'fitted' if quantisation.fitted else 'given'} scales"
+    )
+    return order + verdict.dtype.name, layout, coding
+
+
+def _lowest(verdicts: Sequence[Verdict]) -> str:
+    worst = min(verdicts, key=lambda verdict: verdict.comparison.sqnr or 0)
+    return f"; the lowest is {_decibels(worst.comparison.sqnr)} dB, at {worst.pair.reference.name}"
+
+
+def _decibels(sqnr: float | None) -> str:
+    return "-" if sqnr is None else f"{sqnr:.1f}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def table(outcome: Outcome) -> list[list[str]]:
+    """Return a heading, and a row for each reference."""
+    rows = [["reference", "other", "read as", "dB", "cosine", "verdict"]]
+    for name, verdict in outcome.verdicts.items():
+        if verdict is None:
+            rows.append([name, "-", "-", "-", "-", "unpaired"])
+            continue
+        found = verdict.comparison
+        cosine = "-" if found.cosine is None else f"{found.cosine:.4f}"
+        said = "ok" if found else ", ".join(found.causes) or "differs"
+        read = _assumptions([verdict]) or "declared"
+        rows.append([name, verdict.pair.other.place, read, _decibels(found.sqnr), cosine, said])
+    return rows
+
+
+def document(outcome: Outcome) -> dict[str, Any]:
+    """Return the outcome as strict JSON holds it: a number that is not finite is None."""
+    return {
+        "version": _JSON_VERSION,
+        "ok": outcome.ok,
+        "first_bad": outcome.first_bad,
+        "tensors": [_tensor(name, verdict) for name, verdict in outcome.verdicts.items()],
+        "unpaired": outcome.unpaired,
+        "unused": [entry.name for entry in outcome.unused],
+    }
+
+
+def _tensor(name: str, verdict: Verdict | None) -> dict[str, Any]:
+    found = Comparison(ok=False) if verdict is None else verdict.comparison
+    figures = {"sqnr": found.sqnr, "cosine": found.cosine, "max_error": found.max_error}
+    return {
+        "name": name,
+        "other": verdict and verdict.pair.other.name,
+        "ok": found.ok,
+        "causes": list(found.causes),
+        "hints": list(found.hints),
+        "paired_by": verdict and verdict.pair.by,
+        "read_as": verdict and storage_used(verdict).given(),
+        "scale_is_fitted": verdict is not None and _is_fitted(verdict),
+        "standard": verdict and str(verdict.standard),
+        **{key: x if x is not None and math.isfinite(x) else None for key, x in figures.items()},
+        "worst_index": found.worst_index,
+        "nonfinite_mismatches": found.nonfinite_mismatches,
+    }

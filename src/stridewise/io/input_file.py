@@ -1,0 +1,156 @@
+"""`InputFile`: a file that is being loaded, and how to speak of what is wrong with it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from stridewise.core.dtypes import DType, NDArray
+from stridewise.core.errors import ArgumentError, Error, FormatError
+from stridewise.core.shapes import as_integer
+from stridewise.core.spec import Spec
+
+_LONGEST_QUOTE = 200
+COMMAS = ("decimal", "thousands", "columns")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user says of plain text that could be read in several ways."""
+
+    skip_lines: int | None = None
+    comma: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.skip_lines is not None and as_integer(self.skip_lines, "skip_lines") < 0:
+            raise ArgumentError(f"skip_lines must be 0 or more, not {self.skip_lines}.")
+        if self.comma not in (None, *COMMAS):
+            raise ArgumentError(f"comma must be one of {', '.join(COMMAS)}, not {self.comma!r}.")
+
+
+class Hints(NamedTuple):
+    """What the user says of a file that does not say it all itself."""
+
+    spec: Spec | dict[str, Spec] | None = None  # for every tensor, or by name
+    dtype: DType | None = None
+    dialect: Dialect = Dialect()
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the user said nothing of what the file holds."""
+        return self.spec is None and self.dtype is None
+
+    def spec_for(self, name: str) -> Spec | None:
+        """Return the spec of one tensor, if there is one."""
+        return self.spec.get(name) if isinstance(self.spec, dict) else self.spec
+
+    @property
+    def lone_spec(self) -> Spec | None:
+        """The spec of a file that holds one tensor, whatever that is called."""
+        return next(iter(self.spec.values()), None) if isinstance(self.spec, dict) else self.spec
+
+    @property
+    def stored_dtype(self) -> DType | None:
+        """The dtype of the values in a file that holds one tensor."""
+        return self.dtype if self.lone_spec is None else self.lone_spec.dtype
+
+
+class InputFile:
+    """An open file that can seek."""
+
+    def __init__(self, path: str, file: IO[bytes], hints: Hints) -> None:
+        self.path, self.file, self.hints = path, file, hints
+        file.seek(0, os.SEEK_END)
+        self.size = file.tell()
+
+    def at(self, offset: int) -> IO[bytes]:
+        """Return the file, positioned at `offset`."""
+        self.file.seek(offset)
+        return self.file
+
+    def read(self, offset: int, count: int) -> NDArray:
+        """Return bytes that are known to lie within the file."""
+        found = self.at(offset).read(count)
+        check_size("the elements", count, len(found))
+        return np.frombuffer(found, np.uint8)
+
+    @cached_property
+    def mapped(self) -> NDArray:
+        """All the bytes, read-only. Tensors share one mapping, since each holds a descriptor."""
+        import mmap  # an extension module that most programs never need
+
+        if self.size == 0:  # which cannot be mapped
+            return np.frombuffer(b"", np.uint8)
+        mapping = mmap.mmap(self.file.fileno(), self.size, access=mmap.ACCESS_READ)
+        return np.frombuffer(mapping, np.uint8)
+
+
+def stem(path: str) -> str:
+    """Return a file's name without folder or extension, which names a tensor that has no name."""
+    return os.path.splitext(os.path.basename(path))[0]
+
+
+def quote(value: object) -> str:
+    """Return something found in a file as one short line with no control characters."""
+    text = repr(value)
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
+
+
+def encoded_name(name: str) -> bytes:
+    """Return a tensor's name as a file holds it."""
+    try:
+        return name.encode()
+    except UnicodeEncodeError:
+        raise FormatError(f"the name {quote(name)} cannot be written as UTF-8.") from None
+
+
+def check_room(what: str, expected: int, actual: int) -> None:
+    """Raise unless `what`, which ends at byte `expected`, lies within `actual` bytes."""
+    if actual < expected:
+        raise FormatError(
+            f"it is cut short: expected at least {expected} bytes for {what}, found {actual}."
+        )
+
+
+def check_size(what: str, expected: int, actual: int) -> None:
+    """Raise unless there are exactly the bytes that `what` takes."""
+    if actual != expected:
+        fault = "is cut short" if actual < expected else "has bytes left over"
+        raise FormatError(f"it {fault}: expected {expected} bytes for {what}, found {actual}.")
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put a place in front of the message of any `FormatError`."""
+    try:
+        yield
+    except FormatError as error:
+        error.args = (f"{place}: {error}",)
+        raise
+
+
+@contextmanager
+def library_errors(fault: str) -> Iterator[None]:
+    """Turn whatever another library raises for a bad file into a `FormatError`."""
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:  # they let through those of zlib, struct, codecs, seek and more
+        raise FormatError(f"{fault} ({quote(str(error) or 'the data ends early')}).") from None
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Return the library that reads a format, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise FormatError(
+            f"that needs {module.partition('.')[0]}, which is not installed. "
+            f'In the Stridewise folder, run: pip install ".[{extra}]"'
+        ) from None

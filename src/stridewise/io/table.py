@@ -1,0 +1,165 @@
+"""The table of formats, and choosing one from it."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+from stridewise.core.errors import ArgumentError, DTypeError
+from stridewise.core.spec import Spec
+from stridewise.core.spec_fields import UNKNOWN
+from stridewise.io.formats import (
+    images,
+    iodump,
+    megdnn,
+    niutensor,
+    nntrainer,
+    npy,
+    npz,
+    onnx_tensor,
+    plain_text,
+    pytorch,
+    raw,
+    safetensors,
+)
+from stridewise.io.input_file import InputFile
+from stridewise.io.records import Catalog, Stepper, walk
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_HEAD_BYTES = 4096
+
+
+class Format(NamedTuple):
+    """What `load` and `save` need of a format. Its errors give the cause; they add the path."""
+
+    name: str
+    extensions: tuple[str, ...]
+    recognises: Callable[[bytes], bool] | None
+    scan: Callable[[InputFile], Catalog]
+    write: Callable[..., None] | None = None  # takes a stream, tensors by name, and `options`
+    step: Stepper | None = None  # if records can follow each other in a stream
+    options: tuple[str, ...] = ()  # the keywords of `save` that it heeds
+    holds_many: bool = True
+    holds_sparse: bool = False
+    is_text: bool = False
+
+    @property
+    def is_headerless(self) -> bool:
+        """Whether a file says nothing of itself, so that `scan` works from the user's specs."""
+        return self.step is raw.step
+
+    @property
+    def may_follow(self) -> bool:
+        """Whether it can still be read when it is written after other bytes."""
+        return self.step is not None or self.is_text
+
+
+RAW = Format("raw", (".raw", ".bin"), None, raw.scan, raw.write, raw.step, ("spec",))
+_TEXT = Format(
+    "text",
+    (".txt",),
+    plain_text.recognises,
+    plain_text.scan,
+    plain_text.write,
+    options=("spec",),
+    holds_many=False,
+    is_text=True,
+)
+
+# Content is tried in this order, so formats with a true signature come first.
+FORMATS = (
+    Format("npy", (".npy",), npy.recognises, npy.scan, npy.write, npy.step, holds_many=False),
+    Format("torch", (".pt", ".pth"), pytorch.recognises, pytorch.scan),
+    Format("npz", (".npz",), npz.recognises, npz.scan, npz.write),
+    Format(
+        "safetensors",
+        (".safetensors",),
+        safetensors.recognises,
+        safetensors.scan,
+        safetensors.write,
+        holds_sparse=True,
+    ),
+    Format("image", images.EXTENSIONS, images.recognises, images.scan),
+    Format(
+        "niutensor",
+        (),
+        niutensor.recognises,
+        niutensor.scan,
+        niutensor.write,
+        niutensor.step,
+        options=("start", "count"),
+        holds_sparse=True,
+        is_text=True,
+    ),
+    Format(
+        "megdnn",
+        (),
+        megdnn.recognises,
+        partial(walk, megdnn.step),
+        megdnn.write,
+        megdnn.step,
+        options=("megdnn_dtype",),
+    ),
+    Format("iodump", (), iodump.recognises, iodump.scan),
+    Format("onnx", (".pb",), onnx_tensor.recognises, onnx_tensor.scan),
+    _TEXT,
+    _TEXT._replace(
+        name="csv", extensions=(".csv",), write=partial(plain_text.write, delimiter=",")
+    ),
+    _TEXT._replace(
+        name="tsv", extensions=(".tsv",), write=partial(plain_text.write, delimiter="\t")
+    ),
+    RAW,
+    Format("nntrainer", (), None, nntrainer.scan, nntrainer.write, raw.step, ("spec",)),
+)
+FORMAT_NAMES = ", ".join(format.name for format in FORMATS)
+
+
+def as_path(path: Any) -> str:
+    """Return a path as text."""
+    try:
+        return os.fsdecode(path)
+    except TypeError:
+        raise DTypeError(f"a path must be a str or a Path, not {type(path).__name__}.") from None
+
+
+def is_stream(given: object) -> bool:
+    """Whether the user gave an open file in place of a path."""
+    return not isinstance(given, os.PathLike) and (
+        hasattr(given, "read") or hasattr(given, "write")
+    )
+
+
+def stream_name(stream: object) -> str:
+    """Return the path of an open file, or what to call one that has none."""
+    name = getattr(stream, "name", None)
+    return as_path(name) if name and isinstance(name, (str, os.PathLike)) else "stream"
+
+
+def by_name(name: str) -> Format:
+    """Return the format that the user named."""
+    for format in FORMATS:
+        if format.name == name:
+            return format
+    raise ArgumentError(f"format must be one of {FORMAT_NAMES}, not {name!r}.")
+
+
+def by_extension(path: str) -> Format | None:
+    """Return the format that a file's name suggests."""
+    extension = os.path.splitext(path)[1].lower()
+    return next((format for format in FORMATS if extension in format.extensions), None)
+
+
+def detect(source: InputFile, start: int = 0) -> Format:
+    """Return the format that the bytes from `start` show, or else the file's name; or else raw."""
+    named, spec = by_extension(source.path), source.hints.spec
+    # Raw values can look like any header. A spec that accounts for every byte is better evidence.
+    exact = isinstance(spec, Spec) and UNKNOWN not in spec.shape and spec.file_size == source.size
+    if named is RAW and exact:
+        return RAW
+    head = source.at(start).read(_HEAD_BYTES)
+    shown = next((row for row in FORMATS if row.recognises and row.recognises(head)), None)
+    if shown is None or (named and named.scan is shown.scan):  # only the name tells CSV from text
+        return named or RAW
+    return shown

@@ -1,1 +1,0 @@
-"""Explaining tensors to people: as text, HTML and plots, and by how two of them differ."""
