@@ -1,12 +1,18 @@
 """Public names and parameters are kept for good, and the reference shows them as they are."""
 
+import inspect
+import pickle
+import traceback
+import typing
+
 import pytest
 
 import stridewise as sw
 from stridewise import cli
+from tests.runtime.children import run_python
 from tools import api_reference
 from tools.api_reference import COMMAND, PAGE, RECORD, recorded_breaks
-from tools.public_surface import breaks, from_record, surface, to_record
+from tools.public_surface import MODULES, breaks, exports, from_record, surface, to_record
 
 BEFORE = "(x, /, axis=None, size=1, *, out=None, **options)"
 
@@ -23,6 +29,35 @@ def test_the_record_has_every_addition():
 def test_the_reference_is_up_to_date():
     is_current = PAGE.read_text("utf-8") == api_reference.page()
     assert is_current, f"docs/api.md is stale. Run `{COMMAND}`."
+
+
+@pytest.mark.parametrize("module", MODULES.values(), ids=MODULES)
+def test_classes_and_functions_show_a_public_module_and_are_pickled_by_it(module):
+    homes = {home.__name__ for home in MODULES.values()}
+    for value in exports(module).values():
+        if inspect.isclass(value) or inspect.isfunction(value):
+            assert value.__module__ in homes
+            assert pickle.loads(pickle.dumps(value)) is value
+
+
+def test_a_class_shows_its_public_module_however_it_is_first_reached():
+    code = "import stridewise as sw; print(type(sw.compare(1, 1)), sw.linalg.matmul.__module__)"
+    assert run_python(code) == "<class 'stridewise.Comparison'> stridewise"
+
+
+def test_a_traceback_names_the_public_error_and_shows_the_source():
+    with pytest.raises(sw.ShapeError) as caught:
+        sw.nn.Linear(2, 2)(1.0)
+    text = "".join(traceback.format_exception(caught.value))
+    assert "\nstridewise.ShapeError: linear" in text
+    assert inspect.getsource(sw.nn.Linear.forward).splitlines()[-1].strip() in text
+
+
+def test_the_annotations_of_a_users_module_resolve():
+    class Scaled(sw.nn.Linear):
+        factor: float
+
+    assert typing.get_type_hints(Scaled).items() >= {("factor", float), ("training", bool)}
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Files that a release saved must always open. Add to `tests/saved`, and never rewrite it."""
 
 import pickle
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -39,3 +40,26 @@ def test_pickled_descriptions_and_networks():
     network = saved["network"]  # relu(a + 2 b + 0.5)
     assert network([[1.0, 3.0], [-1.0, 0.0]]).tolist() == [[7.5], [0.0]]
     assert [parameter.requires_grad for parameter in network.parameters()] == [True, True]
+
+
+def test_a_pickled_training_run_goes_on():
+    saved = unpickle(V1 / "public.pickle")
+    (weight,) = saved["sgd"].param_groups[0]["params"]  # 1, less one step of 0.5 times 1
+    weight.grad = sw.ones(1)
+    saved["sgd"].step()
+    assert weight.tolist() == [0.5 - 0.5 * (0.5 * 1 + 1)]
+    assert saved["adamw"].param_groups[0]["lr"] == 0.25
+    assert saved["generator"].uniform().item() == sw.random.Generator(7).uniform().item()
+    assert saved["compiled"](sw.asarray([-1.0, 2.0])).tolist() == [0, 2]
+
+
+def test_pickled_results_and_errors():
+    saved = unpickle(V1 / "public.pickle")
+    assert (saved["comparison"].ok, saved["comparison"].max_error) == (False, 2)
+    assert saved["top_k"].indices.tolist() == [1]
+    assert (type(saved["error"]), str(saved["error"])) == (sw.ShapeError, "too wide")
+
+
+def test_every_pickled_class_and_function_is_the_public_one():
+    for path, value in unpickle(V1 / "public.pickle")["names"].items():
+        assert value is attrgetter(path)(sw)

@@ -49,6 +49,7 @@ from stridewise.core.errors import (
     TraceError,
 )
 from stridewise.core.layout import Layout
+from stridewise.core.publishing import publish as _publish
 from stridewise.core.spec import Spec
 from stridewise.ops.creation import (
     arange,
@@ -214,7 +215,10 @@ _LATE = {
 
 def __getattr__(name: str) -> _Any:
     if name in _LATE:
-        return globals().setdefault(name, getattr(_import_module(_LATE[name]), name))
+        home = _import_module(_LATE[name])
+        found = {late: getattr(home, late) for late in _LATE if _LATE[late] == _LATE[name]}
+        _publish(__name__, found.values())  # together, since one may return another
+        return globals().setdefault(name, found[name])
     if name in ("fft", "linalg", "nn", "optim", "random", "sparse", "testing"):
         return _import_module(f"stridewise.{name}")
     if name in _dtypes.EXTENDED_NAMES:
@@ -258,3 +262,4 @@ __all__ = [
     "uint64", "uint8", "unique_all", "unique_counts", "unique_inverse", "unique_values",
     "unravel_index", "unstack", "value_and_grad", "var", "vecdot", "where", "zeros", "zeros_like",
 ]  # fmt: skip
+_publish(__name__, map(globals().get, __all__))

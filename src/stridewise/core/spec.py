@@ -44,7 +44,6 @@ class Spec(NamedSizes):
     bytes apart, and a stored `dtype` value q stands for `(q - zero_point) * scale`.
     """
 
-    __module__ = "stridewise"  # pickles name the class by its public path
     _never_changes = True  # so `compile` need not look inside
 
     shape: Shape

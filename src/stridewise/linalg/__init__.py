@@ -3,6 +3,7 @@
 Products and most norms run on any device. What solves or factorises runs on the CPU, in LAPACK.
 """
 
+from stridewise.core.publishing import publish as _publish
 from stridewise.linalg.factorizations import (
     cholesky,
     eig,
@@ -25,3 +26,4 @@ __all__ = [
     "pinv", "qr", "slogdet", "solve", "svd", "svdvals", "tensordot", "trace", "vecdot",
     "vector_norm",
 ]  # fmt: skip
+_publish(__name__, map(globals().get, __all__))

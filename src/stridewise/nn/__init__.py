@@ -1,5 +1,6 @@
 """Neural networks, with PyTorch's conventions."""
 
+from stridewise.core.publishing import publish as _publish
 from stridewise.nn import functional, utils
 from stridewise.nn.containers import (
     ModuleDict,
@@ -36,3 +37,4 @@ __all__ = [
     "ModuleDict", "ModuleList", "Parameter", "ParameterDict", "ParameterList", "ReLU", "Sequential",
     "SiLU", "Sigmoid", "Softmax", "Tanh", "Upsample", "functional", "utils",
 ]  # fmt: skip
+_publish(__name__, map(globals().get, __all__))

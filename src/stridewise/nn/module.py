@@ -1,7 +1,5 @@
 """`Module`: a tree of layers and their tensors, all held as ordinary attributes."""
 
-from __future__ import annotations
-
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -80,19 +78,19 @@ class Module:
 
     # What it holds. Whatever is held in several places is given once, by its first name.
 
-    def named_children(self) -> Iterator[tuple[str, Module]]:
+    def named_children(self) -> Iterator[tuple[str, "Module"]]:
         """Yield the modules that are attributes of this one, with their names."""
         return _distinct(self._own(Module))
 
-    def children(self) -> Iterator[Module]:
+    def children(self) -> Iterator["Module"]:
         """Yield the modules that are attributes of this one."""
         return (child for _, child in self.named_children())
 
-    def named_modules(self) -> Iterator[tuple[str, Module]]:
+    def named_modules(self) -> Iterator[tuple[str, "Module"]]:
         """Yield this module, named "", and all below it, with dotted names."""
         return _distinct((prefix[:-1], module) for prefix, module in self._walk())
 
-    def modules(self) -> Iterator[Module]:
+    def modules(self) -> Iterator["Module"]:
         """Yield this module and all below it."""
         return (module for _, module in self.named_modules())
 
@@ -118,19 +116,19 @@ class Module:
     def _own_buffers(self) -> list[tuple[str, Tensor]]:
         return [(name, x) for name, x in self._own(Tensor) if name in self._buffer_is_saved]
 
-    def _walk(self) -> list[tuple[str, Module]]:
+    def _walk(self) -> list[tuple[str, "Module"]]:
         """Return this module and all below it, by prefix, unless that would leave some out."""
         modules = list(self._descend(""))
         if not _recurring.get():
             _refuse_strays(modules)
         return modules
 
-    def _descend(self, prefix: str) -> Iterator[tuple[str, Module]]:
+    def _descend(self, prefix: str) -> Iterator[tuple[str, "Module"]]:
         yield prefix, self
         for name, child in self._own(Module):
             yield from child._descend(f"{prefix}{name}.")
 
-    def _recur(self, visit: Callable[[Module], object]) -> None:
+    def _recur(self, visit: Callable[["Module"], object]) -> None:
         """Visit each child. The tree is checked only at its top: a child may list its siblings."""
         if not _recurring.get():
             self._walk()
@@ -142,7 +140,7 @@ class Module:
             _recurring.reset(token)
 
     def _gather(
-        self, members: Callable[[Module], list[tuple[str, _Member]]], recurse: bool
+        self, members: Callable[["Module"], list[tuple[str, _Member]]], recurse: bool
     ) -> Iterator[tuple[str, _Member]]:
         modules = self._walk() if recurse else [("", self)]
         return _distinct(
@@ -228,7 +226,7 @@ class Module:
             parameter.requires_grad = requires_grad
         return self
 
-    def apply(self, fn: Callable[[Module], object]) -> Self:
+    def apply(self, fn: Callable[["Module"], object]) -> Self:
         """Call `fn` on each module below this one, children first, and then on this one."""
         self._recur(lambda child: child.apply(fn))
         fn(self)

@@ -13,8 +13,6 @@ class Parameter(Tensor):
     The copy is dense, writable and unshared, so kernels may keep it packed between updates.
     """
 
-    __module__ = "stridewise.nn"  # pickles name the class by its public path
-
     def __init__(self, data: TensorLike, requires_grad: bool = True) -> None:
         take_over(self, as_tensor(data).detach().copy())
         self.requires_grad = requires_grad

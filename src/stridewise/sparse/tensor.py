@@ -48,8 +48,6 @@ class SparseTensor:
     `with_values` share values with another tensor.
     """
 
-    __module__ = "stridewise.sparse"  # pickles name the class by its public path
-
     name: str | None = None
     _storage: Storage
 

@@ -55,8 +55,6 @@ class Tensor(NamedSizes):
     tensors with `sw.asarray`, `sw.from_physical`, `sw.zeros` and the like.
     """
 
-    __module__ = "stridewise"  # pickles name the class by its public path
-
     __array_priority__ = 1.0  # above NumPy's arrays
 
     _form: Form

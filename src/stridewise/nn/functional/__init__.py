@@ -3,6 +3,7 @@
 Images are (N, C, H, W) or (C, H, W) in any layout, and results keep that layout.
 """
 
+from stridewise.core.publishing import publish as _publish
 from stridewise.nn.functional.activations import (
     gelu,
     hardtanh,
@@ -54,3 +55,4 @@ __all__ = [
     "softmax",
     "tanh",
 ]
+_publish(__name__, map(globals().get, __all__))
