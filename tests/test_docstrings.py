@@ -12,14 +12,35 @@ from tools.docstrings import arguments, sections
 from tools.public_surface import documented, parameters
 
 PUBLIC = documented()
-MET_FIRST = {"sw.": "zeros"}
+MET_FIRST = {
+    "sw": """
+        zeros asarray from_physical from_dlpack empty ones full arange linspace reshape permute_dims
+        flatten broadcast_to concat stack split where take clip add exp log matmul einsum sum mean
+        max argmax sort top_k grad value_and_grad no_grad custom_gradient compile kernel Layout
+        Tensor
+    """,
+    "sw.Tensor": "to astype physical reshape transpose copy_from backward detach item numpy",
+    "sw.nn": """
+        Module Parameter Sequential Linear Conv2d BatchNorm2d LayerNorm MaxPool2d Embedding Dropout
+        Flatten
+    """,
+    "sw.nn.Module": "load_state_dict to",
+    "sw.nn.functional": """
+        relu softmax linear conv2d max_pool2d cross_entropy mse_loss scaled_dot_product_attention
+    """,
+    "sw.optim": "SGD AdamW",
+    "sw.random": "Generator seed uniform normal integers permutation",
+    "sw.sparse": "coo",
+}
 
 
 def names_where(holds):
     return [name for name, value in PUBLIC.items() if holds(value)]
 
 
-@pytest.mark.parametrize("name", [p + n for p, names in MET_FIRST.items() for n in names.split()])
+@pytest.mark.parametrize(
+    "name", [f"{owner}.{name}" for owner, names in MET_FIRST.items() for name in names.split()]
+)
 def test_a_name_met_first_has_arguments_and_an_example(name):
     value = PUBLIC[name]
     assert ">>> " in sections(value).get("Example", "")

@@ -37,7 +37,15 @@ __all__ = ["Generator", "default_generator", "integers", "normal", "permutation"
 class Generator:
     """A stream of random numbers. `state` is a uint64 tensor, (key, counter): copy it to resume.
 
-    Each method takes `size`, `dtype`, `device` and `layout` for a new tensor, or `out` to fill one.
+    The functions of `sw.random` are the methods of its `default_generator`.
+
+    Args:
+        seed: An integer from 0 to 2**64 - 1; the system's entropy by default.
+
+    Example:
+        >>> first, second = sw.random.Generator(7), sw.random.Generator(7)
+        >>> first.normal(size=3).tolist() == second.normal(size=3).tolist()
+        True
     """
 
     def __init__(self, seed: int | None = None) -> None:
@@ -45,7 +53,18 @@ class Generator:
         self.seed(seed)
 
     def seed(self, seed: int | None = None) -> None:
-        """Restart the stream from a seed below 2^64, or from the system's entropy."""
+        """Restart the stream.
+
+        Args:
+            seed: An integer from 0 to 2**64 - 1; the system's entropy by default.
+
+        Example:
+            >>> sw.random.seed(0)
+            >>> first = sw.random.uniform().item()
+            >>> sw.random.seed(0)
+            >>> sw.random.uniform().item() == first
+            True
+        """
         if seed is None:
             announce(Event.ENTROPY, self)
         key = _entropy() if seed is None else as_integer(seed, "a seed")
@@ -66,7 +85,20 @@ class Generator:
         layout: LayoutLike | None = None,
         out: Tensor | None = None,
     ) -> Tensor:
-        """Draw floats from `low` up to `high`, which is never reached, even by rounding."""
+        """Draw floats evenly from a range.
+
+        Args:
+            low, high: The bounds. `high` is never reached, even by rounding.
+            dtype: The type of the elements; float32 by default.
+            size: The shape; a single number by default.
+            device, layout: As for `sw.zeros`.
+            out: A tensor to fill, in place of `size`, `dtype`, `device` and `layout`.
+
+        Example:
+            >>> x = sw.random.uniform(-1, 1, (2, 3))
+            >>> x.shape, bool(sw.all(abs(x) <= 1))
+            ((2, 3), True)
+        """
         form = _form(size, dtype, dtypes.float32, device, layout, out)
         if not (low <= high and math.isfinite(low) and math.isfinite(high)):
             raise ArgumentError(f"uniform needs finite bounds in order, not {low} and {high}.")
@@ -87,7 +119,20 @@ class Generator:
         layout: LayoutLike | None = None,
         out: Tensor | None = None,
     ) -> Tensor:
-        """Draw from normal distributions, whose mean and deviation may be tensors on any device."""
+        """Draw from normal distributions.
+
+        Args:
+            loc, scale: The mean and the standard deviation: numbers, or tensors on any device.
+            dtype: The type of the elements; float32 by default.
+            size: The shape; by default that of `loc` and `scale` together.
+            device, layout: As for `sw.zeros`.
+            out: A tensor to fill, in place of `size`, `dtype`, `device` and `layout`.
+
+        Example:
+            >>> x = sw.random.normal(5, 0.1, size=1000)
+            >>> x.shape, round(x.mean().item())
+            ((1000,), 5)
+        """
         if scalar_kind(scale) and not as_tensor(scale, dtypes.float64).item() >= 0:
             raise ArgumentError(f"normal needs a scale of 0 or more, not {scale}.")
         given = [as_tensor(x) for x in (loc, scale) if not scalar_kind(x)]
@@ -114,7 +159,19 @@ class Generator:
         layout: LayoutLike | None = None,
         out: Tensor | None = None,
     ) -> Tensor:
-        """Draw integers from `low` up to but without `high`; given one bound, from 0 up to it."""
+        """Draw integers evenly from a range.
+
+        Args:
+            low, high: The bounds, of which `high` is left out. One alone is `high`, and `low` is 0.
+            dtype: The type of the elements; int64 by default.
+            size: The shape; a single number by default.
+            device, layout: As for `sw.zeros`.
+            out: A tensor to fill, in place of `size`, `dtype`, `device` and `layout`.
+
+        Example:
+            >>> sw.unique_values(sw.random.integers(1, 4, size=1000)).tolist()
+            [1, 2, 3]
+        """
         form = _form(size, dtype, dtypes.int64, device, layout, out)
         low, high = (as_integer(n, "a bound") for n in ((0, low) if high is None else (low, high)))
         limits = np.iinfo(form.dtype)
@@ -128,7 +185,16 @@ class Generator:
         return _hand_over(values + low % (1 << 64), form, out)
 
     def permutation(self, x: int | TensorLike, *, device: DeviceLike | None = None) -> Tensor:
-        """Return 0 to x - 1 in random order, or a tensor shuffled along its first axis."""
+        """Return integers, or a tensor's rows, in random order.
+
+        Args:
+            x: A count, for 0 to x - 1; or a tensor, to shuffle a copy of along its first axis.
+            device: Where to put the integers. A tensor's rows stay on its device.
+
+        Example:
+            >>> sorted(sw.random.permutation(4).tolist())
+            [0, 1, 2, 3]
+        """
         if scalar_kind(x):
             form = _form(as_integer(x, "x"), None, dtypes.int64, None, None, None)
             return argsort(self._draw(raw_bits, form, dtypes.uint64)).to(device)

@@ -17,8 +17,15 @@ _DEFAULT_AXES = {1: "W", 2: "HW", 3: "CHW", 4: "NCHW", 5: "NCDHW"}
 class Layout:
     """A permutation of logical axes, from the outermost in memory to the innermost.
 
-    `Layout("NHWC")` and `Layout((0, 2, 3, 1))` are equal, and both equal the string "nhwc".
-    A layout remembers the letters that spelled it, but only the permutation is compared.
+    `Layout("NHWC")` and `Layout((0, 2, 3, 1))` are equal, and both equal the string "nhwc". A
+    layout remembers the letters that spelled it, but only the permutation is compared.
+
+    Args:
+        spec: A name, such as "NHWC" or "HWIO", or the logical axes in memory order.
+
+    Example:
+        >>> sw.Layout("NHWC").order
+        (0, 2, 3, 1)
     """
 
     __slots__ = ("_axes", "_order")

@@ -115,7 +115,16 @@ class ParameterList(_Ordered[Parameter]):
 
 
 class Sequential(_Ordered[Module]):
-    """Passes its input through each module in turn. One mapping gives the modules names."""
+    """Passes its input through each module in turn.
+
+    Args:
+        *modules: The modules, or one mapping that gives them names.
+
+    Example:
+        >>> net = sw.nn.Sequential(sw.nn.Linear(4, 8), sw.nn.ReLU(), sw.nn.Linear(8, 2))
+        >>> net(sw.ones((5, 4))).shape, net[0].weight.shape
+        ((5, 2), (8, 4))
+    """
 
     _holds = Module
 

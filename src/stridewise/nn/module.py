@@ -36,6 +36,18 @@ class Module:
     An attribute that is a `Parameter` or a `Module` belongs to it, as does one made by
     `register_buffer`. Hold several in a `ModuleList`, `ModuleDict`, `ParameterList` or
     `ParameterDict`: one that only a plain container holds is an error.
+
+    Example:
+        >>> class Residual(sw.nn.Module):
+        ...     def __init__(self, width):
+        ...         super().__init__()
+        ...         self.dense = sw.nn.Linear(width, width)
+        ...
+        ...     def forward(self, x):
+        ...         return x + F.relu(self.dense(x))
+        >>> net = Residual(4)
+        >>> net(sw.ones((2, 4))).shape, list(net.state_dict())
+        ((2, 4), ['dense.weight', 'dense.bias'])
     """
 
     # Defaults for a subclass that does not call `__init__`. Neither is changed in place.
@@ -160,7 +172,15 @@ class Module:
     ) -> IncompatibleKeys:
         """Copy values into the tensors that exist; on any misfit, raise and change nothing.
 
-        Unless `strict`, missing and unexpected names are allowed, and are returned.
+        Args:
+            state_dict: Tensors or arrays by dotted name, as `state_dict` and `sw.load_all` give
+                them.
+            strict: If False, missing and unexpected names are allowed, and are returned.
+
+        Example:
+            >>> sw.save("dense.safetensors", sw.nn.Linear(4, 2).state_dict())
+            >>> sw.nn.Linear(4, 2).load_state_dict(sw.load_all("dense.safetensors")).missing_keys
+            []
         """
         targets = self._state()
         optional = {prefix + name for prefix, m in self._walk() for name in m._optional_state}
@@ -197,7 +217,14 @@ class Module:
     ) -> Self:
         """Convert parameters, their gradients and buffers, each of which stays the same object.
 
-        `dtype` applies to the floating-point tensors, and `layout` to those of its rank.
+        Args:
+            device: Where to move them, such as "cuda:0".
+            dtype: The type for those that hold floats.
+            layout: The layout for those of its rank.
+
+        Example:
+            >>> sw.nn.Linear(4, 2).to(dtype=sw.float64).weight.dtype
+            dtype('float64')
         """
         device = None if device is None else as_device(device)
         dtype = None if dtype is None else as_dtype(dtype)

@@ -11,6 +11,16 @@ class Parameter(Tensor):
     """A copy of `data` that requires gradients. Operations on it give plain tensors.
 
     The copy is dense, writable and unshared, so kernels may keep it packed between updates.
+
+    Args:
+        data: A tensor, or anything that `sw.asarray` takes.
+        requires_grad: False makes a frozen parameter, which is still saved.
+
+    Example:
+        >>> scale = sw.nn.Parameter([2.0])
+        >>> (scale * 3).sum().backward()
+        >>> scale.grad.tolist()
+        [3.0]
     """
 
     def __init__(self, data: TensorLike, requires_grad: bool = True) -> None:

@@ -75,7 +75,19 @@ def empty(
     layout: LayoutLike | None = None,
     pool: PoolLike = ...,
 ) -> Tensor:
-    """Return an uninitialised tensor, of float32 by default."""
+    """Return a tensor whose values are whatever its memory held.
+
+    Args:
+        shape: The logical sizes, or a `Spec`, which also gives the dtype and the layout.
+        dtype: The type of the elements; float32 by default.
+        device: Where to make it, such as "cuda:0"; the CPU by default.
+        layout: The order of the axes in memory, such as "NHWC"; row-major by default.
+        pool: The `Pool` to take memory from; by default the one that the thread has entered.
+
+    Example:
+        >>> sw.empty((2, 3)).fill(1.5).tolist()
+        [[1.5, 1.5, 1.5], [1.5, 1.5, 1.5]]
+    """
     return _uninitialised(_form(shape, dtype, device, layout), pool)
 
 
@@ -112,7 +124,19 @@ def ones(
     layout: LayoutLike | None = None,
     pool: PoolLike = ...,
 ) -> Tensor:
-    """Return a tensor of ones, of float32 by default."""
+    """Return a tensor of ones.
+
+    Args:
+        shape: The logical sizes, or a `Spec`, which also gives the dtype and the layout.
+        dtype: The type of the elements; float32 by default.
+        device: Where to make it, such as "cuda:0"; the CPU by default.
+        layout: The order of the axes in memory, such as "NHWC"; row-major by default.
+        pool: The `Pool` to take memory from; by default the one that the thread has entered.
+
+    Example:
+        >>> sw.ones((2, 2), dtype=sw.int32).tolist()
+        [[1, 1], [1, 1]]
+    """
     return _filled(_form(shape, dtype, device, layout), 1, pool)
 
 
@@ -125,7 +149,20 @@ def full(
     layout: LayoutLike | None = None,
     pool: PoolLike = ...,
 ) -> Tensor:
-    """Return a tensor filled with a number, by default of the dtype that suits that number."""
+    """Return a tensor filled with a number.
+
+    Args:
+        shape: The logical sizes, or a `Spec`, which also gives the dtype and the layout.
+        fill_value: The number.
+        dtype: The type of the elements; by default the one that suits the number.
+        device: Where to make it, such as "cuda:0"; the CPU by default.
+        layout: The order of the axes in memory, such as "NHWC"; row-major by default.
+        pool: The `Pool` to take memory from; by default the one that the thread has entered.
+
+    Example:
+        >>> sw.full(2, 7).tolist(), sw.full(2, 7.0).dtype
+        ([7, 7], dtype('float32'))
+    """
     if dtype is None and not isinstance(shape, Spec):
         dtype = result_type(fill_value) if scalar_kind(fill_value) else as_tensor(fill_value).dtype
     return _filled(_form(shape, dtype, device, layout), fill_value, pool)
@@ -194,7 +231,20 @@ def arange(
     device: DeviceLike | None = None,
     pool: PoolLike = ...,
 ) -> Tensor:
-    """Return the numbers from `start` up to but without `stop`, `step` apart."""
+    """Return the numbers from `start` up to but without `stop`, `step` apart.
+
+    Args:
+        start: The first number. If it is the only argument it is `stop`, and counting starts at 0.
+        stop: The bound, which is left out.
+        step: The difference between neighbours, which may be negative.
+        dtype: The type of the elements; by default int64 for integers, and otherwise float32.
+        device: Where to make it, such as "cuda:0"; the CPU by default.
+        pool: The `Pool` to take memory from; by default the one that the thread has entered.
+
+    Example:
+        >>> sw.arange(4).tolist(), sw.arange(1, 0, -0.25).tolist()
+        ([0, 1, 2, 3], [1.0, 0.75, 0.5, 0.25])
+    """
     if stop is None:
         start, stop = 0, start
     _check_numbers("arange", start, stop, step)
@@ -223,7 +273,20 @@ def linspace(
     pool: PoolLike = ...,
     endpoint: bool = True,
 ) -> Tensor:
-    """Return `num` evenly spaced numbers from `start` to `stop`, computed in 64 bits."""
+    """Return `num` evenly spaced numbers from `start` to `stop`, computed in 64 bits.
+
+    Args:
+        start, stop: The first number and the last.
+        num: How many numbers to give.
+        dtype: The type of the elements; float32 by default.
+        device: Where to make it, such as "cuda:0"; the CPU by default.
+        pool: The `Pool` to take memory from; by default the one that the thread has entered.
+        endpoint: If False, the numbers end one step short of `stop`.
+
+    Example:
+        >>> sw.linspace(0, 1, 5).tolist()
+        [0.0, 0.25, 0.5, 0.75, 1.0]
+    """
     if as_integer(num, "num") < 0:
         raise ShapeError(f"num must not be negative, but it is {num}.")
     _check_numbers("linspace", start, stop)

@@ -31,9 +31,19 @@ class _Term(NamedTuple):
 
 
 def einsum(subscripts: str, /, *operands: TensorLike, out: Tensor | None = None) -> Tensor:
-    """Return a sum of products in NumPy's notation, such as "nchw,oc->nohw".
+    """Return a sum of products in NumPy's notation.
 
     Operands are multiplied two at a time, taking first the pair that has the smallest result.
+
+    Args:
+        subscripts: A letter for each axis of each operand, and after "->" for each of the result.
+            The other letters are summed over.
+        *operands: The tensors.
+        out: A tensor to write the result into.
+
+    Example:
+        >>> sw.einsum("nchw,oc->nohw", sw.ones((2, 3, 4, 4)), sw.ones((8, 3))).shape
+        (2, 8, 4, 4)
     """
     tensors = as_tensors(*operands)
     inputs, output = _parse(subscripts, tensors)

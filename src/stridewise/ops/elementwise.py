@@ -23,7 +23,17 @@ from stridewise.tensors.tensor import Tensor
 
 
 def add(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return `x1 + x2`."""
+    """Return `x1 + x2`, in the layout of the first operand that has the result's shape.
+
+    Args:
+        x1, x2: Tensors, arrays, lists or numbers, which broadcast together.
+        out: A tensor to write the result into.
+
+    Example:
+        >>> x = sw.zeros((2, 2))
+        >>> sw.add(x, [1, 2], out=x).tolist()
+        [[1.0, 2.0], [1.0, 2.0]]
+    """
     return binary(arithmetic.add, x1, x2, out)
 
 
@@ -99,7 +109,17 @@ def clip(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Limit each element to a range, either end of which may be left open. NaN stays."""
+    """Limit each element to a range. NaN stays.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        min, max: Numbers, or tensors that broadcast with `x`. None leaves that end open.
+        out: A tensor to write the result into.
+
+    Example:
+        >>> sw.clip([-5, 100, 300], 0, 255).tolist()
+        [0, 100, 255]
+    """
     if min is None and max is None:
         return positive(x, out=out)
     operands = as_operands(x, *(limit for limit in (min, max) if limit is not None))

@@ -33,11 +33,27 @@ def asarray(
     name: str | None = None,
     pool: PoolLike = ...,
 ) -> Tensor:
-    """Return numbers, nested sequences, an array or any buffer as a tensor of the same shape.
+    """Return data as a tensor of the same shape, on the same memory where that is possible.
 
-    Memory is shared where it can be; `copy=True` always copies, and `copy=False` raises rather than
-    copy. Python floats become float32. `layout` is the one to convert to: for data whose axes are
-    already in another order, such as (N, H, W, C) frames, use `from_physical`.
+    For data whose axes are already in another order, such as (N, H, W, C) frames, use
+    `from_physical`.
+
+    Args:
+        obj: Numbers, nested sequences, a tensor, an array or any buffer.
+        dtype: The type to cast to; by default the data's own, and float32 for Python's floats.
+        device: Where to move it; by default it stays where it is.
+        copy: True always copies, and False raises `SharingError` rather than copy.
+        layout: The layout to convert to; by default the one that the data's strides show.
+        name: A label that the tensor shows when it is printed.
+        pool: The `Pool` to take memory from; by default the one that the thread has entered.
+
+    Example:
+        >>> array = np.zeros(3, np.float32)
+        >>> sw.asarray(array)[0] = 7
+        >>> array
+        array([7., 0., 0.], dtype=float32)
+        >>> sw.asarray([[1, 2], [3, 4]], sw.uint8).sum().item()
+        10
     """
     dtype = None if dtype is None else as_dtype(dtype)
     memory = obj if isinstance(obj, Tensor) else foreign_memory(obj)
@@ -62,9 +78,18 @@ def asarray(
 def from_physical(memory: Any, /, layout: LayoutLike, *, channels: int | None = None) -> Tensor:
     """Return the logical tensor for data whose axes are in the order that `layout` names.
 
-    (N, H, W, C) frames with "NHWC" give shape (N, C, H, W), on the same memory. Blocked layouts,
-    such as "NCHW8c", are unpacked into a new NCHW tensor, and `channels` says how many are not
-    padding.
+    The memory is shared, unless the layout is blocked: that is unpacked into a new NCHW tensor.
+
+    Args:
+        memory: A tensor, or anything that `asarray` takes.
+        layout: The order of its axes, such as "NHWC", "HWC" or the blocked "NCHW8c".
+        channels: For a blocked layout, how many channels are not padding; all by default.
+
+    Example:
+        >>> frames = np.zeros((2, 480, 640, 3), np.uint8)
+        >>> x = sw.from_physical(frames, "NHWC")
+        >>> x.shape, x.layout == "NHWC", np.shares_memory(x, frames)
+        ((2, 3, 480, 640), True, True)
     """
     return physical.from_physical(as_tensor(memory), layout, channels)
 
@@ -73,6 +98,16 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     """Return a tensor on the memory of any DLPack producer. Read-only stays read-only.
 
     A producer from before DLPack 1.0 cannot say which it is, so its memory is taken as read-only.
+
+    Args:
+        x: An object with a `__dlpack__` method, such as a tensor of PyTorch's or JAX's.
+        device: Where to move it; by default it stays where it is.
+        copy: True always copies, and False raises rather than copy.
+
+    Example:
+        >>> array = np.arange(3)
+        >>> np.shares_memory(sw.from_dlpack(array), array)
+        True
     """
     if isinstance(x, Tensor):
         return asarray(x[...], device=device, copy=copy)

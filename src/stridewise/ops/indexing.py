@@ -14,7 +14,17 @@ from stridewise.tensors.tensor import Tensor
 
 
 def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tensor:
-    """Return the slices of `x` at `indices` along an axis, or else of its row-major elements."""
+    """Return the slices of `x` at some positions along an axis.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        indices: Integers, whose shape replaces the axis. Negative ones count from the end.
+        axis: The axis to index; by default the elements in row-major order.
+
+    Example:
+        >>> sw.take([[1, 2, 3], [4, 5, 6]], [2, 0], axis=1).tolist()
+        [[3, 1], [6, 4]]
+    """
     x = as_tensor(x)
     positions = _as_positions(indices, x)
     if axis is None:

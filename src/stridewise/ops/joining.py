@@ -24,7 +24,16 @@ from stridewise.tensors.tensor import Tensor
 
 
 def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
-    """Join tensors along an axis, in the first one's layout; with None, flatten them first."""
+    """Join tensors along an axis that they have, in the first one's layout.
+
+    Args:
+        arrays: Tensors whose shapes differ only along `axis`.
+        axis: The axis to join along. With None, they are flattened first.
+
+    Example:
+        >>> sw.concat([sw.zeros((2, 3)), sw.ones((2, 1))], axis=1).shape
+        (2, 4)
+    """
     parts = [x if axis is not None else reshape(x, -1) for x in as_tensors(*arrays)]
     if not parts:
         raise ArgumentError("there are no tensors to join.")
@@ -32,7 +41,16 @@ def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
 
 
 def stack(arrays: Iterable[TensorLike], /, axis: int = 0) -> Tensor:
-    """Join tensors of one shape along a new axis."""
+    """Join tensors of one shape along a new axis.
+
+    Args:
+        arrays: The tensors.
+        axis: The new axis's position in the result.
+
+    Example:
+        >>> sw.stack([[1, 2], [3, 4]], axis=1).tolist()
+        [[1, 3], [2, 4]]
+    """
     parts = as_tensors(*arrays)
     if len(shapes := {part.shape for part in parts}) > 1:
         raise ShapeError(f"stack needs one shape, not {sorted(shapes)}.")
@@ -45,7 +63,17 @@ def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
 
 
 def split(x: TensorLike, sections: int | Sequence[int], /, axis: int = 0) -> list[Tensor]:
-    """Cut an axis into views, as NumPy does: into equal `sections`, or at a list of positions."""
+    """Cut an axis into views, as NumPy does.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        sections: A number of equal parts, or a list of the positions at which to cut.
+        axis: The axis to cut.
+
+    Example:
+        >>> [part.tolist() for part in sw.split(sw.arange(5), [1, 3])]
+        [[0], [1, 2], [3, 4]]
+    """
     x = as_tensor(x)
     axis, cuts = as_axis(axis, x.ndim), as_integers(sections, "sections")
     length = x.shape[axis]

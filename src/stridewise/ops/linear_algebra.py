@@ -16,7 +16,19 @@ from stridewise.tensors.tensor import Tensor
 
 
 def matmul(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return `x1 @ x2`, row-major. Leading axes broadcast; a vector counts as a row or a column."""
+    """Return `x1 @ x2`, row-major.
+
+    Args:
+        x1: Matrices (..., M, K), or a vector that counts as a row.
+        x2: Matrices (..., K, N), or a vector that counts as a column. Leading axes broadcast.
+        out: A tensor to write the result into.
+
+    Example:
+        >>> sw.matmul([[1, 2], [3, 4]], [1, 10]).tolist()
+        [21, 43]
+        >>> (sw.ones((8, 2, 3)) @ sw.ones((3, 5))).shape
+        (8, 2, 5)
+    """
     a, b = as_tensors(x1, x2)
     if a.ndim > 1 and b.ndim > 1:
         return apply(products.matmul, a, b, out=out)

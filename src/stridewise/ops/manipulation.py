@@ -16,9 +16,18 @@ from stridewise.tensors.tensor import Tensor
 
 
 def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
-    """Return the elements, in logical row-major order, in another shape; one size may be -1.
+    """Return the elements, in logical row-major order, in another shape.
 
-    Where the strides allow no view, the result is a row-major copy, or an error if `copy=False`.
+    The result is a view where the strides allow one, and otherwise a row-major copy.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        shape: The new sizes. One may be -1, for whatever is left.
+        copy: True always copies, and False raises `SharingError` rather than copy.
+
+    Example:
+        >>> sw.reshape(sw.arange(6), (2, -1)).tolist()
+        [[0, 1, 2], [3, 4, 5]]
     """
     x = x if type(x) is Tensor else as_tensor(x)
     arguments = (reshape, as_integers(shape, "a shape"), x._form)
@@ -35,7 +44,17 @@ def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> 
 def flatten(
     x: TensorLike, /, start_axis: int = 0, end_axis: int = -1, *, copy: bool | None = None
 ) -> Tensor:
-    """Merge the axes from `start_axis` to `end_axis`, both included, by `reshape`."""
+    """Merge a range of axes into one, by `reshape`.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        start_axis, end_axis: The first and the last axis to merge.
+        copy: True always copies, and False raises `SharingError` rather than copy.
+
+    Example:
+        >>> sw.flatten(sw.zeros((8, 3, 4, 4)), 1).shape
+        (8, 48)
+    """
     x = as_tensor(x)
     shape = x.shape or (1,)
     first, last = as_axis(start_axis, len(shape)), as_axis(end_axis, len(shape))
@@ -49,7 +68,16 @@ def flatten(
 
 
 def permute_dims(x: TensorLike, /, axes: ShapeLike) -> Tensor:
-    """Return the view whose axis i is `axes[i]`. To change only the layout, use `x.to`."""
+    """Return a view with the axes in another order. To change only the layout, use `x.to`.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        axes: For each axis of the result, the axis of `x` that it is.
+
+    Example:
+        >>> sw.permute_dims(sw.zeros((2, 3, 4)), (2, 0, 1)).shape
+        (4, 2, 3)
+    """
     x = as_tensor(x)
     order = as_axes(as_integers(axes, "axes"), x.ndim)
     if len(order) != x.ndim:
@@ -114,7 +142,16 @@ def _key(ndim: int, axes: Iterable[int], index: object) -> tuple[object, ...]:
 
 
 def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
-    """Return a read-only view that repeats `x` to fill `shape`."""
+    """Return a read-only view that repeats `x` to fill `shape`.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        shape: The result's sizes. Aligned at the end, each of `x` must equal its own or be 1.
+
+    Example:
+        >>> sw.broadcast_to([1, 2], (2, 2)).tolist()
+        [[1, 2], [1, 2]]
+    """
     return apply(Broadcast(as_shape(shape)), as_tensor(x))
 
 

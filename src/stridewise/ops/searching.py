@@ -19,7 +19,18 @@ from stridewise.tensors.tensor import Tensor
 def argmax(
     x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False, out: Tensor | None = None
 ) -> Tensor:
-    """Return where the first NaN or largest element is; without `axis`, its row-major offset."""
+    """Return where the first NaN or largest element is.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        axis: The axis to search along. Without one, the result is a row-major offset.
+        keepdims: Whether reduced axes stay, with size 1.
+        out: A tensor to write the result into.
+
+    Example:
+        >>> sw.argmax([[1, 5], [7, 2]], axis=1).tolist()
+        [1, 0]
+    """
     return reduce(reductions.ArgMax, x, _one_axis(axis), keepdims, out)
 
 
@@ -37,7 +48,20 @@ def _one_axis(axis: int | None) -> int | None:
 def where(
     condition: TensorLike, x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None
 ) -> Tensor:
-    """Return `x1` where `condition` is true, and `x2` elsewhere."""
+    """Return `x1` where `condition` is true, and `x2` elsewhere.
+
+    The element that is not selected adds nothing to a gradient, even if it is NaN.
+
+    Args:
+        condition: Booleans. All three operands broadcast together.
+        x1, x2: Tensors or numbers.
+        out: A tensor to write the result into.
+
+    Example:
+        >>> x = sw.asarray([-2, 0, 3])
+        >>> sw.where(x > 0, x, 0).tolist()
+        [0, 0, 3]
+    """
     return apply(logic.where, as_tensor(condition), *as_operands(x1, x2), out=out)
 
 

@@ -29,13 +29,36 @@ def argsort(
 def sort(
     x: TensorLike, /, axis: int = -1, *, descending: bool = False, stable: bool = True
 ) -> Tensor:
-    """Return a copy of `x` sorted along an axis."""
+    """Return a copy of `x` sorted along an axis.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        axis: The axis to sort along.
+        descending: Whether the largest comes first.
+        stable: Accepted for the standard's sake: equal elements always keep their order.
+
+    Example:
+        >>> sw.sort([3, 1, 2], descending=True).tolist()
+        [3, 2, 1]
+    """
     x = as_tensor(x)
     return take_along_axis(x, argsort(x, axis, descending=descending), axis)
 
 
 def top_k(x: TensorLike, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
-    """Return the `k` largest or smallest elements along an axis, in order, and their positions."""
+    """Return the `k` largest or smallest elements along an axis, in order, and their positions.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        k: How many to take.
+        axis: The axis to search along.
+        largest: False takes the smallest.
+
+    Example:
+        >>> values, indices = sw.top_k([10, 40, 20, 30], 2)
+        >>> values.tolist(), indices.tolist()
+        ([40, 30], [1, 3])
+    """
     x = as_tensor(x)
     axis = as_axis(axis, x.ndim)
     if not 0 <= as_integer(k, "k") <= x.shape[axis]:

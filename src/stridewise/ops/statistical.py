@@ -58,7 +58,19 @@ def sum(
     keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Return the sum. Without `dtype`, integers and booleans give 64-bit integers."""
+    """Return the sum, which stays accurate along any axis at any size.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        axis: The axis or axes to reduce; all by default.
+        dtype: The result's type; by default that of `x`, but 64-bit for integers and booleans.
+        keepdims: Whether reduced axes stay, with size 1.
+        out: A tensor to write the result into.
+
+    Example:
+        >>> sw.sum([[1, 2], [3, 4]], axis=0).tolist()
+        [4, 6]
+    """
     if dtype is None:
         return reduce(reductions.Sum, x, axis, keepdims, out)
     return _reduce_as(dtype, reductions.Sum, x, axis, keepdims, out)
@@ -86,7 +98,20 @@ def mean(
     keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Return the mean. Without `dtype`, integers give float32."""
+    """Return the mean.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        axis: The axis or axes to reduce; all by default.
+        dtype: The result's type; by default that of `x`, but float32 for integers.
+        keepdims: Whether reduced axes stay, with size 1.
+        out: A tensor to write the result into.
+
+    Example:
+        >>> images = sw.ones((8, 3, 4, 4), layout="NHWC")
+        >>> sw.mean(images, axis=(0, 2, 3)).tolist()
+        [1.0, 1.0, 1.0]
+    """
     return _reduce_as(dtype, reductions.Mean, x, axis, keepdims, out)
 
 
@@ -133,7 +158,18 @@ def _correction(correction: float, ddof: float) -> float:
 def max(
     x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False, out: Tensor | None = None
 ) -> Tensor:
-    """Return the largest element, or NaN if there is one."""
+    """Return the largest element, or NaN if there is one.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes.
+        axis: The axis or axes to reduce; all by default.
+        keepdims: Whether reduced axes stay, with size 1.
+        out: A tensor to write the result into.
+
+    Example:
+        >>> sw.max([[1, 5], [7, 2]], axis=1, keepdims=True).tolist()
+        [[5], [7]]
+    """
     return reduce(reductions.Max, x, axis, keepdims, out)
 
 

@@ -8,7 +8,16 @@ from stridewise.tensors.tensor import Tensor
 
 
 def exp(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return e to the power of each element."""
+    """Return e to the power of each element.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes. Integers give float32.
+        out: A tensor to write the result into.
+
+    Example:
+        >>> sw.exp([0, -sw.inf]).tolist()
+        [1.0, 0.0]
+    """
     return unary(transcendental.exp, x, out)
 
 
@@ -18,7 +27,16 @@ def expm1(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
 
 
 def log(x: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
-    """Return the natural logarithms."""
+    """Return the natural logarithms: minus infinity for 0, and NaN below it.
+
+    Args:
+        x: A tensor, or anything that `asarray` takes. Integers give float32.
+        out: A tensor to write the result into.
+
+    Example:
+        >>> sw.log([1, 0, -1]).tolist()
+        [0.0, -inf, nan]
+    """
     return unary(transcendental.log, x, out)
 
 

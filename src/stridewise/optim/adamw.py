@@ -12,7 +12,25 @@ from stridewise.tensors.tensor import Tensor
 
 
 class AdamW(Optimizer):
-    """Adam, with `weight_decay` applied to the parameter and not to the gradient."""
+    """Adam, with `weight_decay` applied to the parameter and not to the gradient.
+
+    Args:
+        params: The tensors to train, or dicts that each hold "params" and settings for them.
+        lr: The learning rate. To change it later, set `param_groups[0]["lr"]`.
+        betas: The shares that each step keeps of the gradient's average and of its square's.
+        eps: What is added to the denominator.
+        weight_decay: Each step multiplies the parameter by `1 - lr * weight_decay`.
+
+    Example:
+        >>> weight = sw.nn.Parameter([0.0])
+        >>> optimizer = sw.optim.AdamW([weight], lr=0.1)
+        >>> for _ in range(200):
+        ...     optimizer.zero_grad()
+        ...     F.mse_loss(weight, [3.0]).backward()
+        ...     optimizer.step()
+        >>> round(weight.item(), 1)
+        3.0
+    """
 
     def __init__(
         self,

@@ -11,7 +11,24 @@ from stridewise.tensors.tensor import Tensor
 
 
 class SGD(Optimizer):
-    """Gradient descent, with PyTorch's momentum. `weight_decay` is added to the gradient."""
+    """Gradient descent, with PyTorch's momentum.
+
+    Args:
+        params: The tensors to train, or dicts that each hold "params" and settings for them.
+        lr: The learning rate. To change it later, set `param_groups[0]["lr"]`.
+        momentum: The share of the velocity that each step keeps.
+        dampening: The share of each gradient after the first that the velocity leaves out.
+        weight_decay: The multiple of the parameter that is added to its gradient.
+        nesterov: Whether to use Nesterov's momentum, which needs `momentum` and no `dampening`.
+
+    Example:
+        >>> weight = sw.nn.Parameter([1.0])
+        >>> optimizer = sw.optim.SGD([weight], lr=0.25)
+        >>> (weight * weight).sum().backward()
+        >>> optimizer.step()
+        >>> weight.tolist()
+        [0.5]
+    """
 
     def __init__(
         self,

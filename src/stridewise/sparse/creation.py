@@ -20,7 +20,14 @@ from stridewise.tensors.making import values_of
 def coo(coords: TensorLike, values: TensorLike, shape: ShapeLike) -> SparseTensor:
     """Return the tensor with `values[i]` at `coords[:, i]`. Duplicates are summed.
 
-    `coords` has a row for each axis, and may be in any order.
+    Args:
+        coords: Integers, with a row for each axis and a column for each value, in any order.
+        values: The numbers to store.
+        shape: The sizes of the whole tensor.
+
+    Example:
+        >>> sw.sparse.coo([[0, 1], [2, 0]], [5, 7], (2, 3)).to_dense().tolist()
+        [[0, 0, 5], [7, 0, 0]]
     """
     shape, rows = keyed_shape(shape), _integers(coords, "coords")
     if rows.shape == (0,):

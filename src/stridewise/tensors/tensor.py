@@ -53,6 +53,16 @@ class Tensor(NamedSizes):
 
     The layout is the order of the axes in memory. It never changes what an index means. Make
     tensors with `sw.asarray`, `sw.from_physical`, `sw.zeros` and the like.
+
+    Operators, indexing and writes follow NumPy: slices are views, and operands broadcast.
+
+    Example:
+        >>> x = sw.arange(6).reshape(2, 3)
+        >>> x[0, 1:] = 9
+        >>> x * 2
+        Tensor([[ 0, 18, 18],
+                [ 6,  8, 10]],
+               shape=(2, 3), dtype=int64, layout=HW, device=cpu)
     """
 
     __array_priority__ = 1.0  # above NumPy's arrays
@@ -149,7 +159,20 @@ class Tensor(NamedSizes):
         copy: bool = False,
         pool: PoolLike = ...,
     ) -> Tensor:
-        """Change any of device, dtype, layout and pool; return `self` if nothing changes."""
+        """Return the same shape and values, stored another way; or `self` if nothing changes.
+
+        Args:
+            device: Where to move it, such as "cuda:0".
+            dtype: The type to cast to. Floats saturate when they become integers, and NaN gives 0.
+            layout: The order of the axes in memory, such as "NHWC".
+            copy: Whether to copy even if nothing changes.
+            pool: The `Pool` that must hold the result.
+
+        Example:
+            >>> x = sw.zeros((1, 3, 4, 4)).to(dtype=sw.float16, layout="NHWC")
+            >>> x.shape, x.strides
+            ((1, 3, 4, 4), (96, 2, 24, 6))
+        """
         if isinstance(device, (np.dtype, type, Layout)) or (
             isinstance(device, str) and device.isupper()
         ):
@@ -159,7 +182,16 @@ class Tensor(NamedSizes):
         return conversion.convert(self, device, dtype, layout, copy, pool)
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
-        """Cast, as `sw.astype` does."""
+        """Cast, keeping the layout. Floats saturate when they become integers, and NaN gives 0.
+
+        Args:
+            dtype: The type to cast to.
+            copy: If False, a tensor that already has that type is returned itself.
+
+        Example:
+            >>> sw.asarray([-1.0, 2.7, 300.0]).astype(sw.uint8).tolist()
+            [0, 2, 255]
+        """
         return sw.astype(self, dtype, copy=copy)
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor:
@@ -175,8 +207,14 @@ class Tensor(NamedSizes):
     def physical(self, layout: LayoutLike | None = None) -> Tensor:
         """Return a dense tensor with the axes in memory order: a view where possible.
 
-        `layout` defaults to the tensor's own. A blocked one, such as "NCHW8c", gives five axes and
-        pads the channels with zeros.
+        Args:
+            layout: The order; by default the tensor's own. A blocked one, such as "NCHW8c", gives
+                five axes and pads the channels with zeros.
+
+        Example:
+            >>> x = sw.zeros((1, 3, 4, 5))
+            >>> x.physical("NHWC").shape, x.physical("NCHW8c").shape
+            ((1, 4, 5, 3), (1, 1, 4, 5, 8))
         """
         return to_physical(self, layout)
 
@@ -200,7 +238,16 @@ class Tensor(NamedSizes):
     # Views
 
     def reshape(self, *shape: ShapeLike, copy: bool | None = None) -> Tensor:
-        """Return the elements in another shape, as `sw.reshape` does."""
+        """Return the elements in another shape, as `sw.reshape` does.
+
+        Args:
+            *shape: The new sizes, one by one or as a tuple. One may be -1, for whatever is left.
+            copy: True always copies, and False raises `SharingError` rather than copy.
+
+        Example:
+            >>> sw.arange(6).reshape(-1, 2).shape
+            (3, 2)
+        """
         return sw.reshape(self, _sizes(shape), copy=copy)
 
     def flatten(self, *, start_axis: int = 0, end_axis: int = -1) -> Tensor:
@@ -212,7 +259,17 @@ class Tensor(NamedSizes):
         return sw.reshape(self, -1)
 
     def transpose(self, *axes: ShapeLike) -> Tensor:
-        """Permute the axes, as in NumPy: give all of them, or none to reverse them."""
+        """Return a view with the axes in another order, as in NumPy.
+
+        Args:
+            *axes: For each axis of the result, the present axis that it is. With none, they are
+                reversed. To exchange two, use `sw.swapaxes`.
+
+        Example:
+            >>> x = sw.zeros((2, 3, 4))
+            >>> x.transpose(0, 2, 1).shape, x.transpose().shape
+            ((2, 4, 3), (4, 3, 2))
+        """
         return sw.transpose(self, _sizes(axes) if axes else None)
 
     def permute(self, *axes: ShapeLike) -> Tensor:
@@ -269,7 +326,15 @@ class Tensor(NamedSizes):
         return self.copy_from(number)
 
     def copy_from(self, source: TensorLike) -> Tensor:
-        """Do `self[...] = source`, which broadcasts and casts, and return `self`."""
+        """Do `self[...] = source`, and return `self`.
+
+        Args:
+            source: Values from any device, which are broadcast and cast.
+
+        Example:
+            >>> sw.zeros((2, 2)).copy_from([1, 2]).tolist()
+            [[1.0, 2.0], [1.0, 2.0]]
+        """
         self[...] = source
         return self
 
@@ -301,7 +366,16 @@ class Tensor(NamedSizes):
     def backward(self, gradient: TensorLike | None = None, retain_graph: bool = False) -> None:
         """Add this number's gradient to the `grad` of each leaf, freeing the graph on the way.
 
-        A tensor of several elements needs `gradient`, the weight of each.
+        Args:
+            gradient: The weight of each element, which a tensor of several elements needs.
+            retain_graph: Whether to keep the graph for another pass.
+
+        Example:
+            >>> x = sw.asarray([1.0, 3.0])
+            >>> x.requires_grad = True
+            >>> (x * x).sum().backward()
+            >>> x.grad.tolist()
+            [2.0, 6.0]
         """
         grad_methods.backward(self, gradient, retain_graph)
 
@@ -310,7 +384,12 @@ class Tensor(NamedSizes):
         grad_methods.retain_grad(self)
 
     def detach(self) -> Tensor:
-        """Return a tensor on the same memory, through which no gradient flows."""
+        """Return a tensor on the same memory, through which no gradient flows.
+
+        Example:
+            >>> sw.nn.Parameter([1.0]).detach().requires_grad
+            False
+        """
         return making.detach(self)
 
     # Reductions
@@ -423,7 +502,12 @@ class Tensor(NamedSizes):
     # Leaving for Python and other libraries
 
     def item(self) -> Any:
-        """Return the only element as a Python number."""
+        """Return the only element as a Python number.
+
+        Example:
+            >>> sw.arange(4).sum().item()
+            6
+        """
         if self.size != 1:
             raise ShapeError(
                 f"a tensor of shape {self.shape} is not one number. Index it, or reduce it with "
@@ -436,7 +520,16 @@ class Tensor(NamedSizes):
         return values_of(self).tolist()
 
     def numpy(self) -> NDArray:
-        """Return an array of the logical shape on the same memory; from a GPU, a read-only copy."""
+        """Return an array of the logical shape on the same memory; from a GPU, a read-only copy.
+
+        A tensor that requires gradients must be detached first.
+
+        Example:
+            >>> x = sw.zeros(2)
+            >>> x.numpy()[0] = 5
+            >>> x.tolist()
+            [5.0, 0.0]
+        """
         return numpy_arrays.export_array(self)
 
     def __bool__(self) -> bool:

@@ -24,10 +24,20 @@ def custom_gradient(
 ) -> Callable[[Callable[..., Tensor]], Callable[..., Tensor]]:
     """Return a decorator that gives a function of one result the gradient `rule`.
 
-    `rule(grad, out, *args, **kwargs)` returns the gradient of the only positional argument, or a
-    tuple with one for each, None where there is none. Every tensor that needs a gradient must be a
-    positional argument: any other that the result depends on is a `GradientError`. A rule written
-    in tensor operations can be differentiated again.
+    Every tensor that needs a gradient must be a positional argument: any other that the result
+    depends on is a `GradientError`. A rule written in tensor operations can be differentiated
+    again.
+
+    Args:
+        rule: Called as `rule(grad, out, *args, **kwargs)`. It returns the gradient of the only
+            positional argument, or a tuple with one for each, None where there is none.
+
+    Example:
+        >>> @sw.custom_gradient(lambda grad, out, x: grad)
+        ... def round_through(x):
+        ...     return sw.round(x)
+        >>> sw.grad(lambda x: 3 * round_through(x))(sw.asarray(0.4)).item()
+        3.0
     """
 
     def decorate(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

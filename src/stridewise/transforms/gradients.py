@@ -19,7 +19,15 @@ from stridewise.transforms import trees
 
 
 def no_grad() -> Any:
-    """Return a context, or a decorator, in which this thread records nothing for gradients."""
+    """Return a context, or a decorator, in which this thread records nothing for gradients.
+
+    Example:
+        >>> weight = sw.nn.Parameter([1.0])
+        >>> with sw.no_grad():
+        ...     weight -= 0.25
+        ...     print(weight.item(), (weight * 2).requires_grad)
+        0.75 False
+    """
     return set_recording(False)
 
 
@@ -31,7 +39,19 @@ def enable_grad() -> Any:
 def grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """Return a function that gives the gradient of `function`, as `value_and_grad` describes."""
+    """Return a function that gives the gradient of `function`, as `value_and_grad` describes.
+
+    Args:
+        function: One that returns a tensor of one element.
+        argnums: The position of the argument to differentiate by, or several for a tuple of
+            gradients.
+        has_aux: Whether `function` returns (number, extra). The result is then (gradient, extra).
+
+    Example:
+        >>> slope = sw.grad(lambda x: (x * x).sum())
+        >>> slope(sw.asarray([1.0, 3.0])).tolist()
+        [2.0, 6.0]
+    """
     both = value_and_grad(function, argnums, has_aux=has_aux)
 
     @wraps(function)
@@ -47,10 +67,22 @@ def value_and_grad(
 ) -> Callable[..., Any]:
     """Return a function that gives the one number that `function` does, and its gradient.
 
-    The gradient is by the argument at position `argnums`, or is a tuple for several positions.
     Arguments may be nested lists, tuples and dicts of tensors, and gradients are nested alike. No
     `.grad` is touched. The result can be differentiated again if it depends on anything that
-    requires gradients. With `has_aux`, `function` returns (number, anything), which is the value.
+    requires gradients.
+
+    Args:
+        function: One that returns a tensor of one element.
+        argnums: The position of the argument to differentiate by, or several for a tuple of
+            gradients.
+        has_aux: Whether `function` returns (number, extra). That pair is then the value.
+
+    Example:
+        >>> def loss(weights, x):
+        ...     return (weights["w"] * x).sum()
+        >>> value, gradients = sw.value_and_grad(loss)({"w": sw.ones(2)}, sw.asarray([3.0, 4.0]))
+        >>> value.item(), gradients["w"].tolist()
+        (7.0, [3.0, 4.0])
     """
     positions = as_integers(argnums, "argnums")
 

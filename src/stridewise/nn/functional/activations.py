@@ -14,7 +14,16 @@ from stridewise.tensors.tensor import Tensor
 
 
 def relu(input: TensorLike, inplace: bool = False) -> Tensor:
-    """Replace negative elements with zero. NaN stays."""
+    """Replace negative elements with zero. NaN stays.
+
+    Args:
+        input: A tensor, or anything that `sw.asarray` takes.
+        inplace: Whether to overwrite the input.
+
+    Example:
+        >>> F.relu([-1.0, 2.0]).tolist()
+        [0.0, 2.0]
+    """
     x = as_tensor(input)
     return apply(activations.relu, x, out=x if inplace else None)
 
@@ -55,7 +64,17 @@ def hardtanh(
 
 
 def softmax(input: TensorLike, dim: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
-    """Turn scores along `dim` into probabilities; `dtype` casts the input first."""
+    """Turn scores into probabilities.
+
+    Args:
+        input: The scores.
+        dim: The axis along which the result sums to 1; by default 0 for 1 or 3 axes, else 1.
+        dtype: A type to cast the input to first.
+
+    Example:
+        >>> F.softmax([[3.0, 3.0, -sw.inf]], dim=-1).tolist()
+        [[0.5, 0.5, 0.0]]
+    """
     return _softmax(input, dim, dtype, logarithm=False)
 
 

@@ -24,11 +24,20 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     scale: float | None = None,
 ) -> Tensor:
-    """Mix values (..., S, V) by how well keys (..., S, E) match each query (..., L, E).
+    """Mix values by how well their keys match each query, giving shape (..., L, V).
 
-    `attn_mask` broadcasts to (..., L, S): True allows a pair, and floats are added to the scores.
-    A query that is allowed no key gives zeros. `is_causal` allows query i the keys 0 to i.
-    `scale` defaults to 1 / sqrt(E).
+    Args:
+        query, key, value: Tensors of shapes (..., L, E), (..., S, E) and (..., S, V).
+        attn_mask: What broadcasts to (..., L, S): True allows a pair, and floats are added to the
+            scores. A query that is allowed no key gives zeros.
+        dropout_p: The probability of dropping each weight.
+        is_causal: Whether query i is allowed only the keys 0 to i, in place of a mask.
+        scale: The factor of the scores; 1 / sqrt(E) by default.
+
+    Example:
+        >>> alike, values = sw.ones((2, 4)), [[10.0], [20.0]]
+        >>> F.scaled_dot_product_attention(alike, alike, values, is_causal=True).tolist()
+        [[10.0], [15.0]]
     """
     q, k, v, *masks = present(query, key, value, attn_mask)
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:

@@ -23,9 +23,20 @@ def conv2d(
     dilation: Pair = 1,
     groups: int = 1,
 ) -> Tensor:
-    """Cross-correlate images with a weight of shape (out, in / groups, height, width).
+    """Cross-correlate images with filters. The result has the input's layout.
 
-    `padding` adds zeros on both sides, or is "valid" or "same".
+    Args:
+        input: Images of shape (N, C, H, W) or (C, H, W), in any layout.
+        weight: Filters of shape (out, C / groups, height, width).
+        bias: A vector of shape (out,).
+        stride: The step between windows. This and the next two are a number or (height, width).
+        padding: How many zeros to add on both sides, or "valid" or "same".
+        dilation: The step between a window's elements.
+        groups: How many separate convolutions the channels are divided among.
+
+    Example:
+        >>> F.conv2d(sw.ones((1, 3, 3)), sw.ones((1, 1, 3, 3)), padding="same").tolist()
+        [[[4.0, 6.0, 4.0], [6.0, 9.0, 6.0], [4.0, 6.0, 4.0]]]
     """
     x, weight, *biases = present(input, weight, bias)
     _check_weight(weight, groups, "conv2d")

@@ -9,7 +9,17 @@ from stridewise.tensors.tensor import Tensor
 
 
 def linear(input: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
-    """Return `input @ weight.T + bias`, for a weight of shape (out, in)."""
+    """Return `input @ weight.T + bias`.
+
+    Args:
+        input: A tensor of shape (..., in).
+        weight: A matrix of shape (out, in).
+        bias: A vector of shape (out,).
+
+    Example:
+        >>> F.linear([1.0, 2.0], [[10.0, 1.0]], [0.5]).tolist()
+        [12.5]
+    """
     x, *parameters = present(input, weight, bias)
     if x.ndim == 0:
         raise ShapeError("linear: input must have an axis of features, not shape ().")

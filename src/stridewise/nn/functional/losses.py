@@ -25,10 +25,19 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """Return the loss of logits (C), (N, C) or (N, C, ...) against classes or probabilities.
+    """Return the loss of logits against classes or probabilities.
 
-    `target` holds class indices, in the input's shape without C, or probabilities in the input's
-    shape. `weight` has a factor for each class. `reduction` is "mean", "sum" or "none".
+    Args:
+        input: Logits of shape (C,), (N, C) or (N, C, ...).
+        target: Class indices, in the input's shape without C, or probabilities in its shape.
+        weight: A factor for each class.
+        ignore_index: A class index whose samples are left out.
+        reduction: "mean", "sum", or "none" for each loss by itself.
+        label_smoothing: The share of each target that is spread evenly over all classes.
+
+    Example:
+        >>> round(F.cross_entropy([[0.0, 0.0], [0.0, 0.0]], [0, 1]).item(), 3)  # log 2
+        0.693
     """
     check_fraction("cross_entropy: label_smoothing", label_smoothing)
     x, goal, *_ = present(input, target, weight)
@@ -62,7 +71,16 @@ def nll_loss(
 
 
 def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
-    """Return the squared differences of two tensors of one shape: "mean", "sum" or "none"."""
+    """Return the squared differences, or by default their mean.
+
+    Args:
+        input, target: Tensors of one shape, which are not broadcast.
+        reduction: "mean", "sum", or "none" for each loss by itself.
+
+    Example:
+        >>> F.mse_loss([1.0, 2.0], [1.0, 5.0]).item()
+        4.5
+    """
     x, goal = as_tensors(input, target)
     if x.shape != goal.shape:
         raise ShapeError(

@@ -19,7 +19,20 @@ def max_pool2d(
     dilation: Pair = 1,
     ceil_mode: bool = False,
 ) -> Tensor:
-    """Return the largest element of each window. `stride` defaults to the window's size."""
+    """Return the largest element of each window.
+
+    Args:
+        input: Images of shape (N, C, H, W) or (C, H, W), in any layout.
+        kernel_size: The window's size. This and the next three are a number or (height, width).
+        stride: The step between windows; `kernel_size` by default.
+        padding: How far windows may overhang each side: at most half of `kernel_size`.
+        dilation: The step between a window's elements.
+        ceil_mode: Whether a last window that only partly fits counts.
+
+    Example:
+        >>> F.max_pool2d(sw.arange(16.0).reshape(1, 4, 4), 2).tolist()
+        [[[5.0, 7.0], [13.0, 15.0]]]
+    """
     rows, columns = _windows(kernel_size, stride, padding, dilation, ceil_mode)
     return apply_to_images(MaxPool(rows, columns), input)
 

@@ -83,7 +83,24 @@ class Conv1d(_Convolution):
 
 
 class Conv2d(_Convolution):
-    """Applies `F.conv2d` to (N, C, H, W) or (C, H, W)."""
+    """Applies `F.conv2d` to (N, C, H, W) or (C, H, W). The result has the input's layout.
+
+    Args:
+        in_channels, out_channels: The number of channels, before and after.
+        kernel_size: The window's size. This and the next three are a number or (height, width).
+        stride: The step between windows.
+        padding: How many elements to add on both sides, or "valid" or "same".
+        dilation: The step between a window's elements.
+        groups: How many separate convolutions the channels are divided among.
+        bias: Whether to add a learned bias.
+        padding_mode: "zeros", "reflect", "replicate" or "circular".
+        device, dtype: Those of the parameters; the CPU and float32 by default.
+
+    Example:
+        >>> conv = sw.nn.Conv2d(3, 16, 3, stride=2, padding=1)
+        >>> conv(sw.ones((1, 3, 8, 8), layout="NHWC")).shape
+        (1, 16, 4, 4)
+    """
 
     _rank, _function = 2, F.conv2d
 

@@ -10,7 +10,17 @@ from stridewise.tensors.tensor import Tensor
 
 
 class Linear(Module):
-    """Computes `input @ weight.T + bias` along the last axis."""
+    """Computes `input @ weight.T + bias` along the last axis.
+
+    Args:
+        in_features, out_features: The size of the last axis, before and after.
+        bias: Whether to add a learned bias.
+        device, dtype: Those of the parameters; the CPU and float32 by default.
+
+    Example:
+        >>> sw.nn.Linear(4, 2)(sw.ones((5, 4))).shape
+        (5, 2)
+    """
 
     def __init__(
         self,

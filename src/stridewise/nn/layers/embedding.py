@@ -13,7 +13,18 @@ from stridewise.tensors.tensor import Tensor
 
 
 class Embedding(Module):
-    """Looks up a vector for each index. The row `padding_idx` starts at zero and is not trained."""
+    """Looks up a learned vector for each index.
+
+    Args:
+        num_embeddings: The number of rows in the table.
+        embedding_dim: The length of each.
+        padding_idx: A row that starts at zero and is not trained.
+        device, dtype: Those of the parameters; the CPU and float32 by default.
+
+    Example:
+        >>> sw.nn.Embedding(100, 8)([[5, 17, 5]]).shape
+        (1, 3, 8)
+    """
 
     def __init__(
         self,

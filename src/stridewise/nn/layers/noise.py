@@ -8,7 +8,16 @@ from stridewise.tensors.tensor import Tensor
 
 
 class Dropout(Module):
-    """Applies `F.dropout` in training, and otherwise does nothing."""
+    """Applies `F.dropout` in training, and otherwise does nothing.
+
+    Args:
+        p: The probability that an element becomes zero. The rest are divided by `1 - p`.
+        inplace: Whether to overwrite the input.
+
+    Example:
+        >>> sw.nn.Dropout(0.5).eval()(sw.ones(3)).tolist()
+        [1.0, 1.0, 1.0]
+    """
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()

@@ -75,13 +75,40 @@ class BatchNorm1d(_BatchNorm):
 
 
 class BatchNorm2d(_BatchNorm):
-    """Applies `F.batch_norm` to (N, C, H, W). A `momentum` of None averages all batches."""
+    """Applies `F.batch_norm` to (N, C, H, W): by running statistics once `eval` is called.
+
+    Args:
+        num_features: The number of channels.
+        eps: What is added to the variance before its root is taken.
+        momentum: Each batch's share in the running statistics. None averages all batches.
+        affine: Whether to learn a scale and a shift for each channel.
+        track_running_stats: If False, each batch's own statistics are always used.
+        device, dtype: Those of the parameters; the CPU and float32 by default.
+
+    Example:
+        >>> norm = sw.nn.BatchNorm2d(2, momentum=0.5)
+        >>> _ = norm(sw.full((4, 2, 3, 3), 6.0))
+        >>> norm.running_mean.tolist()
+        [3.0, 3.0]
+    """
 
     _ranks = (4,)
 
 
 class LayerNorm(Module):
-    """Applies `F.layer_norm` over the last axes, which have `normalized_shape`."""
+    """Applies `F.layer_norm` over the last axes.
+
+    Args:
+        normalized_shape: The sizes of those axes.
+        eps: What is added to the variance before its root is taken.
+        elementwise_affine: Whether to learn a scale and a shift of that shape.
+        bias: False leaves out the shift.
+        device, dtype: Those of the parameters; the CPU and float32 by default.
+
+    Example:
+        >>> sw.nn.LayerNorm(2)([[10.0, 30.0]]).round(3).tolist()
+        [[-1.0, 1.0]]
+    """
 
     def __init__(
         self,

@@ -10,7 +10,19 @@ from stridewise.tensors.tensor import Tensor
 
 
 class MaxPool2d(Module):
-    """Applies `F.max_pool2d`."""
+    """Applies `F.max_pool2d` to (N, C, H, W) or (C, H, W).
+
+    Args:
+        kernel_size: The window's size. This and the next three are a number or (height, width).
+        stride: The step between windows; `kernel_size` by default.
+        padding: How far windows may overhang each side: at most half of `kernel_size`.
+        dilation: The step between a window's elements.
+        ceil_mode: Whether a last window that only partly fits counts.
+
+    Example:
+        >>> sw.nn.MaxPool2d(2)(sw.ones((1, 3, 8, 8))).shape
+        (1, 3, 4, 4)
+    """
 
     def __init__(
         self,

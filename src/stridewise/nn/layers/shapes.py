@@ -31,7 +31,15 @@ class Upsample(Module):
 
 
 class Flatten(Module):
-    """Merges a range of axes in logical order, whatever the layout."""
+    """Merges a range of axes in logical order, whatever the layout.
+
+    Args:
+        start_dim, end_dim: The first and the last axis to merge.
+
+    Example:
+        >>> sw.nn.Flatten()(sw.ones((8, 3, 4, 4))).shape
+        (8, 48)
+    """
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()

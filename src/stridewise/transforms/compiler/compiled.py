@@ -52,6 +52,16 @@ def compile(function: Callable[Parameters, Result]) -> Compiled[Parameters, Resu
     gradients, its other arguments, and the variables that it reads. It may not branch on a tensor's
     values. A call that cannot be replayed exactly, such as one that reads the clock or appends to a
     list, runs eagerly, with one warning that says why. Only `print` happens at tracing alone.
+
+    Args:
+        function: A function, a method or a Module.
+
+    Example:
+        >>> @sw.compile
+        ... def scaled_relu(x, scale):
+        ...     return F.relu(x) * scale
+        >>> scaled_relu(sw.asarray([-1.0, 2.0]), 3).tolist()
+        [0.0, 6.0]
     """
     if not callable(function):
         raise DTypeError(f"compile needs a function or a Module, not a {type(function).__name__}.")

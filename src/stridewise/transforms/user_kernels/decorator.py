@@ -117,6 +117,17 @@ def kernel(function: Callable[..., Any]) -> Kernel:
     from call to call, while other keywords than `shape`, `dtype`, `layout`, `device` and `out` are
     compiled in. The function runs once for each set of dtypes, ranks and options, and again when a
     variable that it reads has changed.
+
+    Args:
+        function: A pure function of `k` and of the kernel's own arguments.
+
+    Example:
+        >>> @sw.kernel
+        ... def difference(k, x):
+        ...     (i,) = k.coordinates
+        ...     return x[i] - x[i - 1]
+        >>> difference(sw.asarray([1, 4, 9])).tolist()
+        [1, 3, 5]
     """
     if not callable(function):
         raise DTypeError(f"kernel: expected a function, not {type(function).__name__}.")
