@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from tests.runtime.children import run_python
 
 V1 = Path(__file__).parent / "saved" / "v1"
 DENSE = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5) / 8
@@ -63,3 +64,8 @@ def test_pickled_results_and_errors():
 def test_every_pickled_class_and_function_is_the_public_one():
     for path, value in unpickle(V1 / "public.pickle")["names"].items():
         assert value is attrgetter(path)(sw)
+
+
+def test_a_pickle_that_names_a_former_module_opens_before_any_import():
+    code = "import pickle; print(pickle.loads(b'cstridewise.report.comparison\\nComparison\\n.'))"
+    assert run_python(code) == "<class 'stridewise.Comparison'>"

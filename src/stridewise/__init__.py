@@ -3,6 +3,7 @@
 The public surface is `__all__`, here and in the subpackages that it names. All else is internal.
 """
 
+import sys as _sys
 from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
@@ -211,6 +212,9 @@ _LATE = {
     "no_compile": "stridewise.transforms.compiler.compiled",
     "kernel": "stridewise.transforms.user_kernels.decorator",
 }
+# Pickles of release 0.1 name these modules, and want from them only names that are here.
+for _part in ("", ".comparison", ".html", ".sheets", ".text"):
+    _sys.modules[f"stridewise.report{_part}"] = _sys.modules[__name__]
 
 
 def __getattr__(name: str) -> _Any:
