@@ -1,7 +1,7 @@
 """`stridewise convert`: the same tensors in another format, dtype or layout."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import BytesIO
@@ -12,97 +12,63 @@ import typer
 
 import stridewise as sw
 from stridewise.cli.columns import byte_size, counted
-from stridewise.cli.inputs import (
-    CommaOption,
-    FormatOption,
-    SkipLinesOption,
-    SpecOption,
-    fetch,
-    open_described,
-    parse_specs,
-    select,
-    shortfall,
+from stridewise.cli.inputs import fetch, open_described, parse_specs, select, shortfall
+from stridewise.cli.losses import (
+    Losses,
+    foreign_metadata,
+    forgotten,
+    measure_change,
+    some_of,
 )
-from stridewise.cli.losses import Change, foreign_metadata, forgotten, measure_change, some_of
+from stridewise.cli.options import CommaOption, FormatOption, SkipLinesOption, SpecOption, option
 from stridewise.cli.terminal import progress, say, warn
 from stridewise.core.blocked import parse_blocked
 from stridewise.core.dtypes import DType, as_dtype, float32, float64, kind
-from stridewise.core.errors import ArgumentError, FormatError, LayoutError, RangeError
+from stridewise.core.errors import ArgumentError, FormatError, LayoutError
 from stridewise.core.layout import Layout, row_major
 from stridewise.core.spec import Spec
 from stridewise.display.escaping import printable
 from stridewise.io import table
 from stridewise.io.formats import plain_text
-from stridewise.io.input_file import Dialect, located, quote
+from stridewise.io.input_file import Dialect, Hints, located, quote
 from stridewise.io.listing import TensorFile
 from stridewise.io.output_file import names_stream
 from stridewise.io.records import Stored
 from stridewise.io.spec_encoding import pack, spec_of, unpack
-from stridewise.io.table import FORMATS, Format
+from stridewise.io.table import WRITABLE_NAMES, Format
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.tensor import Tensor
 
 Tensors: TypeAlias = dict[str, Stored]
 
-_WRITABLE = ", ".join(format.name for format in FORMATS if format.write)
+_NAME = "Keep only this; * and ? are wildcards. May be repeated."
+_DTYPE = "Cast. A float dtype leaves alone any integers that are stored beside floats."
+_LAYOUT = "Give this layout, such as NHWC or NCHW8c, to the tensors of its rank."
+_PHYSICAL = "Write the axes in the layout's order, as a plain shape."
+_TO_SPEC = "How to store a raw TARGET. If SOURCE has a header, --spec means this too."
+_TO_FORMAT = f"Write one of {WRITABLE_NAMES}. By default the extension decides."
+_FORCE = (
+    "Go on though values are out of range, a dump is partial, "
+    "or SOURCE itself would lose some of its contents."
+)
 
 
 def convert(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="The file to read.")],
     target: Annotated[str, typer.Argument(metavar="TARGET", help="The file to write or replace.")],
-    names: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--name", metavar="NAME", help="Keep only this; * and ? are wildcards. May be repeated."
-        ),
-    ] = None,
-    dtype: Annotated[
-        str | None,
-        typer.Option(
-            "--dtype",
-            metavar="DTYPE",
-            help="Cast. A float dtype leaves alone any integers that are stored beside floats.",
-        ),
-    ] = None,
-    layout: Annotated[
-        str | None,
-        typer.Option(
-            "--layout",
-            metavar="LAYOUT",
-            help="Give this layout, such as NHWC or NCHW8c, to the tensors of its rank.",
-        ),
-    ] = None,
-    physical: Annotated[
-        bool,
-        typer.Option("--physical", help="Write the axes in the layout's order, as a plain shape."),
-    ] = False,
-    dense: Annotated[bool, typer.Option("--dense", help="Make sparse tensors dense.")] = False,
+    names: Annotated[list[str] | None, option(_NAME, "NAME", "--name")] = None,
+    dtype: Annotated[str | None, option(_DTYPE, "DTYPE", "--dtype")] = None,
+    layout: Annotated[str | None, option(_LAYOUT, "LAYOUT", "--layout")] = None,
+    physical: Annotated[bool, option(_PHYSICAL, None, "--physical")] = False,
+    dense: Annotated[bool, option("Make sparse tensors dense.", None, "--dense")] = False,
     spec: SpecOption = None,
     format: FormatOption = None,
     skip_lines: SkipLinesOption = None,
     comma: CommaOption = None,
-    to_spec: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="SPEC",
-            help="How to store a raw TARGET. If SOURCE has a header, --spec means this too.",
-        ),
-    ] = None,
-    to_format: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FORMAT", help=f"Write one of {_WRITABLE}. By default the extension decides."
-        ),
-    ] = None,
-    force: Annotated[
-        bool,
-        typer.Option(
-            "--force",
-            help="Go on though values are out of range, a dump is partial, "
-            "or SOURCE itself would lose some of its contents.",
-        ),
-    ] = False,
+    to_spec: Annotated[list[str] | None, option(_TO_SPEC, "SPEC")] = None,
+    to_format: Annotated[str | None, option(_TO_FORMAT, "FORMAT")] = None,
+    force: Annotated[bool, option(_FORCE, None, "--force")] = False,
 ) -> None:
     """Write tensors in another format, dtype or layout.
 
@@ -123,12 +89,12 @@ def convert(
             "a spec for the target needs a raw target, and takes the place of --dtype, --layout "
             "and --physical."
         )
-    losses, dialect = _Losses(force), Dialect(skip_lines, comma)
-    with progress("Reading"), _opened(source, format, spec, dialect, dtype) as file:
+    losses, hints = Losses(force), Hints(parse_specs(spec), dialect=Dialect(skip_lines, comma))
+    with progress("Reading"), _opened(source, format, hints, dtype) as file:
         in_place = os.path.isfile(target) and os.path.samefile(source, target)
         tensors = _read(file, select(file, names), in_place, losses)
     if dense:
-        tensors = _each(tensors, lambda x: x.to_dense() if isinstance(x, SparseTensor) else x)
+        tensors |= {key: x.to_dense() for key, x in tensors.items() if isinstance(x, SparseTensor)}
     _check_fit(tensors, writer)
     if dtype is not None:
         tensors = _cast(tensors, as_dtype(dtype), losses)
@@ -166,43 +132,12 @@ def _readable(
         yield copy
 
 
-class _Losses:
-    """Collects what is lost, and refuses the worst of it unless forced."""
-
-    def __init__(self, force: bool) -> None:
-        self._force = force
-        self._rounded: dict[str, Change] = {}
-        self.notes: list[str] = []
-
-    def grave(self, message: str, error: type[Exception]) -> None:
-        if not self._force:
-            raise error(f"{message}\nNothing was written. Pass --force to convert all the same.")
-        self.notes.append(message)
-
-    def add_change(self, name: str, change: Change, stored: object) -> None:
-        if change.ruined:
-            count = counted(change.ruined, "value")
-            self.grave(
-                f"{stored} cannot hold {count} of {quote(name)}: {change.example}.", RangeError
-            )
-        if change.rounded:
-            self._rounded[name] = change
-
-    def report(self) -> list[str]:
-        if not self._rounded:
-            return self.notes
-        count = counted(sum(change.rounded for change in self._rounded.values()), "value")
-        worst = max(change.worst for change in self._rounded.values())
-        names = some_of(list(self._rounded))
-        return [f"rounded {count} of {names}, by at most {worst:.3g}.", *self.notes]
-
-
 def _writer(target: str, name: str | None) -> Format:
     writer = table.by_extension(target) if name is None else table.by_name(name)
     if writer is None or writer.write is None:
         fault = f"{writer.name} is only read" if writer else "its name shows no format"
         raise ArgumentError(
-            f"cannot write {target!r}: {fault}. Give --to-format one of {_WRITABLE}."
+            f"cannot write {target!r}: {fault}. Give --to-format one of {WRITABLE_NAMES}."
         )
     return writer
 
@@ -215,24 +150,22 @@ def _has_header(path: str, format: str | None) -> bool:
         return False
 
 
-def _opened(
-    path: str, format: str | None, specs: list[str] | None, dialect: Dialect, dtype: str | None
-) -> TensorFile:
+def _opened(path: str, format: str | None, hints: Hints, dtype: str | None) -> TensorFile:
     """Open the source so that a cast to float64 gets all the digits of a text."""
     wants_digits = dtype is not None and as_dtype(dtype) == float64
-    file = open_described(path, format, specs, dialect)
-    if specs or not wants_digits or not _is_plain_text(file):
+    file = open_described(path, format, hints)
+    if not hints.is_empty or not wants_digits or not _is_plain_text(file):
         return file
     with file:
         is_narrowed = file.describe(file.choose(None)).dtype == float32
-    return TensorFile(path, format, dtype=float64 if is_narrowed else None, dialect=dialect)
+    return TensorFile(path, format, hints._replace(dtype=float64 if is_narrowed else None))
 
 
 def _is_plain_text(file: TensorFile) -> bool:
     return table.by_name(file.format).scan is plain_text.scan
 
 
-def _read(file: TensorFile, names: list[str], in_place: bool, losses: _Losses) -> Tensors:
+def _read(file: TensorFile, names: list[str], in_place: bool, losses: Losses) -> Tensors:
     left_out = sorted({*file.names} - {*names})
     if left_out and in_place:
         losses.grave(f"the source itself loses {some_of(left_out)}.", ArgumentError)
@@ -262,10 +195,6 @@ def _holds_more(file: TensorFile, tensors: Tensors) -> bool:
     return again.getvalue() != file.bytes.tobytes()
 
 
-def _each(tensors: Tensors, change: Callable[[Stored], Stored]) -> Tensors:
-    return {name: change(x) for name, x in tensors.items()}
-
-
 def _check_fit(tensors: Tensors, writer: Format) -> None:
     """Refuse before the work is done, and in the words of the command line."""
     if len(tensors) > 1 and not writer.holds_many:
@@ -280,7 +209,7 @@ def _check_fit(tensors: Tensors, writer: Format) -> None:
         )
 
 
-def _cast(tensors: Tensors, dtype: DType, losses: _Losses) -> Tensors:
+def _cast(tensors: Tensors, dtype: DType, losses: Losses) -> Tensors:
     # A model's indices, masks and counters must survive its weights being narrowed.
     only_floats = kind(dtype) == "f" and any(kind(x.dtype) == "f" for x in tensors.values())
     kept = [name for name, x in tensors.items() if only_floats and kind(x.dtype) in "biu"]
@@ -327,7 +256,7 @@ def _arrange(
     return arranged, specs if writer.is_headerless else None
 
 
-def _quantise(tensors: Tensors, texts: list[str], losses: _Losses) -> dict[str, Spec]:
+def _quantise(tensors: Tensors, texts: list[str], losses: Losses) -> dict[str, Spec]:
     """Return each tensor's spec with its sizes known, having measured what storing it so loses."""
     given = parse_specs(texts)
     by_name = dict.fromkeys(tensors, given) if isinstance(given, Spec) else given

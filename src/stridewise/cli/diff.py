@@ -3,13 +3,13 @@
 import json
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import stridewise as sw
 from stridewise.cli.columns import say_table
-from stridewise.cli.inputs import CommaOption, SkipLinesOption
+from stridewise.cli.options import CommaOption, SkipLinesOption, option
 from stridewise.cli.terminal import progress, say, warn
 from stridewise.comparison.diff import rendering
 from stridewise.comparison.diff.dumps import Dump
@@ -18,59 +18,53 @@ from stridewise.comparison.diff.run import Outcome, compare_dumps
 from stridewise.comparison.diff.storage import Storage
 from stridewise.comparison.diff.verdicts import Rules, read_values
 from stridewise.comparison.noise import PRECISIONS
-from stridewise.comparison.tolerance import given_tolerance
+from stridewise.comparison.tolerance import Tolerance, given_tolerance
 from stridewise.core.errors import ArgumentError
 from stridewise.core.spec import Spec
 from stridewise.io.input_file import Dialect
 
 
-def _option(help: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
-
-
 def diff(
     reference: Annotated[Path, typer.Argument(help="A file or a folder of the right tensors.")],
     other: Annotated[Path, typer.Argument(help="A file or a folder to check against them.")],
-    dtype: Annotated[str | None, _option("Of headerless files, such as float16.", "NAME")] = None,
+    dtype: Annotated[str | None, option("Of headerless files, such as float16.", "NAME")] = None,
     layout: Annotated[
         str | None,
-        _option(
+        option(
             "How OTHER's elements lie, such as NHWC or NCHW8c, even where a file declares a shape. "
             "'any' takes whichever fits.",
             "NAME",
         ),
     ] = None,
-    byte_order: Annotated[str | None, _option("Of headerless files.", "little|big")] = None,
-    scale: Annotated[float | None, _option("An integer q means (q - Z) * S.", "S")] = None,
-    zero_point: Annotated[float | None, _option("See --scale.", "Z")] = None,
-    offset: Annotated[int | None, _option("Skip so much of headerless files.", "BYTES")] = None,
-    row_pitch: Annotated[int | None, _option("From one padded row to the next.", "BYTES")] = None,
+    byte_order: Annotated[str | None, option("Of headerless files.", "little|big")] = None,
+    scale: Annotated[float | None, option("An integer q means (q - Z) * S.", "S")] = None,
+    zero_point: Annotated[float | None, option("See --scale.", "Z")] = None,
+    offset: Annotated[int | None, option("Skip so much of headerless files.", "BYTES")] = None,
+    row_pitch: Annotated[int | None, option("From one padded row to the next.", "BYTES")] = None,
     reference_spec: Annotated[
-        str | None, _option('Of a headerless REFERENCE, such as "1x3x8x8 float32".', "SPEC")
+        str | None, option('Of a headerless REFERENCE, such as "1x3x8x8 float32".', "SPEC")
     ] = None,
     skip_lines: SkipLinesOption = None,
     comma: CommaOption = None,
     manifest: Annotated[
-        Path | None, _option("Take pairs and readings from this JSON, before any option.", "FILE")
+        Path | None, option("Take pairs and readings from this JSON, before any option.", "FILE")
     ] = None,
     write_to: Annotated[
-        Path | None, _option("Save all that was assumed, to be edited.", "FILE", "--write-manifest")
+        Path | None, option("Save all that was assumed, to be edited.", "FILE", "--write-manifest")
     ] = None,
     precision: Annotated[
-        str | None, _option(f"Expect the noise of {', '.join(PRECISIONS)}.", "NAME")
+        str | None, option(f"Expect the noise of {', '.join(PRECISIONS)}.", "NAME")
     ] = None,
-    min_sqnr: Annotated[float | None, _option("Expect no more noise than this.", "DB")] = None,
-    rtol: Annotated[
-        float | None, _option("Judge each element, by A + R * |expected|.", "R")
-    ] = None,
-    atol: Annotated[float | None, _option("See --rtol.", "A")] = None,
-    exact: Annotated[bool, _option("Allow no difference at all.", None, "--exact")] = False,
+    min_sqnr: Annotated[float | None, option("Expect no more noise than this.", "DB")] = None,
+    rtol: Annotated[float | None, option("Judge each element, by A + R * |expected|.", "R")] = None,
+    atol: Annotated[float | None, option("See --rtol.", "A")] = None,
+    exact: Annotated[bool, option("Allow no difference at all.", None, "--exact")] = False,
     allow_missing: Annotated[
-        bool, _option("Let references go unpaired, as fused layers do.", None, "--allow-missing")
+        bool, option("Let references go unpaired, as fused layers do.", None, "--allow-missing")
     ] = False,
-    list_all: Annotated[bool, _option("List every tensor.", None, "--all", "-a")] = False,
-    as_json: Annotated[bool, _option("Print the results as JSON.", None, "--json")] = False,
-    plot: Annotated[Path | None, _option("Draw the first bad tensor's errors.", "PNG")] = None,
+    list_all: Annotated[bool, option("List every tensor.", None, "--all", "-a")] = False,
+    as_json: Annotated[bool, option("Print the results as JSON.", None, "--json")] = False,
+    plot: Annotated[Path | None, option("Draw the first bad tensor's errors.", "PNG")] = None,
 ) -> None:
     """Find the first tensor that differs from its reference, and say why.
 
@@ -82,10 +76,10 @@ def diff(
     """
     storage = Storage(dtype, layout, byte_order, scale, zero_point, offset, row_pitch)
     given = Manifest(storage) if manifest is None else read_manifest(manifest, storage)
-    rules = _rules(precision, min_sqnr, rtol, atol, exact)
+    rules = _rules(precision, min_sqnr, given_tolerance(rtol, atol, exact=exact))
     spec = None if reference_spec is None else Spec.parse(reference_spec)
     dialect = Dialect(skip_lines, comma)
-    with Dump(reference, spec, dialect) as expected, Dump(other, None, dialect) as actual:
+    with Dump(reference, dialect, spec) as expected, Dump(other, dialect) as actual:
         with progress("Comparing", len(expected.entries)) as advance:
             outcome = compare_dumps(
                 expected, actual, given, rules, allow_missing=allow_missing, advance=advance
@@ -103,14 +97,7 @@ def diff(
         raise typer.Exit(1)
 
 
-def _rules(
-    precision: str | None,
-    min_sqnr: float | None,
-    rtol: float | None,
-    atol: float | None,
-    exact: bool,
-) -> Rules:
-    tolerance = given_tolerance(rtol, atol, exact=exact)
+def _rules(precision: str | None, min_sqnr: float | None, tolerance: Tolerance | None) -> Rules:
     if sum(rule is not None for rule in (precision, min_sqnr, tolerance)) > 1:
         raise ArgumentError("give only one of --precision, --min-sqnr, --exact and a tolerance.")
     noise = None if precision is None else PRECISIONS.get(precision.removeprefix("u"))

@@ -1,52 +1,17 @@
-"""What `ls`, `show` and `convert` share in reading a file: options, names and tensors."""
+"""What `ls`, `show` and `convert` share in reading a file: specs, names and tensors."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from math import prod
-from typing import Annotated
 
-import typer
-
+from stridewise.cli.options import SPEC_EXAMPLE
 from stridewise.core.errors import ArgumentError, FormatError
 from stridewise.core.spec import Spec
-from stridewise.io.input_file import COMMAS, Dialect
+from stridewise.io.input_file import Hints
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Record, Stored
-from stridewise.io.table import FORMAT_NAMES
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.tensor import Tensor
-
-_EXAMPLE = '"1x224x224x3 NHWC float16"'
-
-FormatOption = Annotated[
-    str | None,
-    typer.Option(
-        "--format",
-        metavar="FORMAT",
-        help=f"Read as one of {FORMAT_NAMES}. By default the content decides, then the extension.",
-    ),
-]
-SpecOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--spec",
-        metavar="SPEC",
-        help=f"What a raw file holds, as in {_EXAMPLE}; one size may be ?. "
-        "For several tensors end to end, repeat it as NAME=SPEC.",
-    ),
-]
-SkipLinesOption = Annotated[
-    int | None,
-    typer.Option(
-        "--skip-lines",
-        metavar="N",
-        help="Pass over the first N lines of plain text. 0 takes a row such as 0,1,2 for values.",
-    ),
-]
-CommaOption = Annotated[
-    str | None,
-    typer.Option("--comma", metavar="|".join(COMMAS), help="What commas mark in plain text."),
-]
 
 
 def parse_specs(texts: Sequence[str] | None) -> Spec | dict[str, Spec] | None:
@@ -66,16 +31,14 @@ def parse_specs(texts: Sequence[str] | None) -> Spec | dict[str, Spec] | None:
     return named
 
 
-def open_described(
-    path: str, format: str | None, specs: Sequence[str] | None, dialect: Dialect
-) -> TensorFile:
+def open_described(path: str, format: str | None, hints: Hints) -> TensorFile:
     """Open a file whose values are needed, so that it must have a header or a spec."""
-    file = TensorFile(path, format, parse_specs(specs), dialect=dialect)
+    file = TensorFile(path, format, hints)
     if file.headerless:
         file.close()
         raise FormatError(
             f"the {file.size:,} bytes of {path!r} have no header that we know. "
-            f"If they are raw values, say what they are, as in --spec {_EXAMPLE}."
+            f"If they are raw values, say what they are, as in --spec {SPEC_EXAMPLE}."
         )
     return file
 

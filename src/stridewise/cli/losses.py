@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stridewise.cli.columns import counted
 from stridewise.core.dtypes import DType, kind
+from stridewise.core.errors import RangeError
 from stridewise.core.layout import row_major
 from stridewise.core.shapes import slabs
-from stridewise.io.input_file import quote, stem
+from stridewise.io.input_file import abridged, quote, stem
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Stored
 from stridewise.tensors.tensor import Tensor
@@ -24,6 +26,40 @@ class Change(NamedTuple):
     worst: float  # the largest error among those
     ruined: int  # how many the new dtype has no value near to
     example: str  # of those
+
+
+class Losses:
+    """Collects what is lost, and refuses the worst of it unless forced."""
+
+    def __init__(self, force: bool) -> None:
+        self._force = force
+        self._rounded: dict[str, Change] = {}
+        self.notes: list[str] = []
+
+    def grave(self, message: str, error: type[Exception]) -> None:
+        """Note a loss that only --force allows."""
+        if not self._force:
+            raise error(f"{message}\nNothing was written. Pass --force to convert all the same.")
+        self.notes.append(message)
+
+    def add_change(self, name: str, change: Change, stored: object) -> None:
+        """Note what storing a tensor as a dtype, or by a spec, does to its values."""
+        if change.ruined:
+            count = counted(change.ruined, "value")
+            self.grave(
+                f"{stored} cannot hold {count} of {quote(name)}: {change.example}.", RangeError
+            )
+        if change.rounded:
+            self._rounded[name] = change
+
+    def report(self) -> list[str]:
+        """Return the warnings."""
+        if not self._rounded:
+            return self.notes
+        count = counted(sum(change.rounded for change in self._rounded.values()), "value")
+        worst = max(change.worst for change in self._rounded.values())
+        names = some_of(list(self._rounded))
+        return [f"rounded {count} of {names}, by at most {worst:.3g}.", *self.notes]
 
 
 def measure_change(before: Tensor, after: Tensor, stored: DType, scale: float | None) -> Change:
@@ -90,5 +126,4 @@ def foreign_metadata(file: TensorFile) -> list[str]:
 
 def some_of(names: Sequence[str]) -> str:
     """Return the first few names, and how many more there are."""
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(map(quote, names[:_MOST_NAMED])) + more
+    return abridged([quote(name) for name in names], _MOST_NAMED)

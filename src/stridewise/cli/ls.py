@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Sequence
 from math import prod
 from typing import Annotated, NamedTuple
@@ -10,25 +9,19 @@ from typing import Annotated, NamedTuple
 import typer
 
 from stridewise.cli.columns import byte_size, counted, say_table
-from stridewise.cli.inputs import (
-    CommaOption,
-    FormatOption,
-    SkipLinesOption,
-    SpecOption,
-    parse_specs,
-    shortfall,
-)
+from stridewise.cli.inputs import parse_specs, shortfall
+from stridewise.cli.options import CommaOption, FormatOption, SkipLinesOption, SpecOption
 from stridewise.cli.terminal import EXPECTED_ERRORS, TROUBLE, complain, progress, say
 from stridewise.core.errors import FormatError
 from stridewise.core.layout import row_major
 from stridewise.core.shapes import Shape
-from stridewise.io.input_file import Dialect, stem
+from stridewise.io.input_file import Dialect, Hints, natural_order, stem
 from stridewise.io.listing import TensorFile
 
-_KEY_BYTES = 8
+_KEY_BYTES = 8  # of the int64 position that a sparse tensor stores with each value
 
 
-class _Entry(NamedTuple):
+class _Row(NamedTuple):
     """A row of the listing. The fields are the keys of `--json`."""
 
     file: str
@@ -57,22 +50,22 @@ def ls(
       stridewise ls dumps/
       stridewise ls frames.raw --spec "?x224x224x3 NHWC uint8"
     """
-    specs, dialect = parse_specs(spec), Dialect(skip_lines, comma)
+    hints = Hints(parse_specs(spec), dialect=Dialect(skip_lines, comma))
     files = [file for path in paths for file in _files_at(path)]
-    entries: list[_Entry] = []
+    rows: list[_Row] = []
     errors: list[BaseException] = []
     with progress("Reading", len(files)) as advance:
         for path in files:
             try:
-                with TensorFile(path, format, specs, dialect=dialect) as file:
-                    _list(file, entries, errors)
+                with TensorFile(path, format, hints) as file:
+                    _list(file, rows, errors)
             except EXPECTED_ERRORS as error:  # one bad file must not hide the others
                 errors.append(error)
             advance()
     if as_json:
-        say(json.dumps({"tensors": [entry._asdict() for entry in entries]}, indent=2))
-    elif entries or not errors:
-        _say_entries(entries, with_files=files != paths or len(files) > 1)
+        say(json.dumps({"tensors": [row._asdict() for row in rows]}, indent=2))
+    elif rows or not errors:
+        _say_rows(rows, with_files=files != paths or len(files) > 1)
     for failure in errors:
         complain(failure)
     if errors:
@@ -82,56 +75,52 @@ def ls(
 def _files_at(path: str) -> list[str]:
     if not os.path.isdir(path):
         return [path]
-    names = sorted((name for name in os.listdir(path) if name[0] != "."), key=_natural_order)
+    names = sorted((name for name in os.listdir(path) if name[0] != "."), key=natural_order)
     return list(filter(os.path.isfile, (os.path.join(path, name) for name in names)))
 
 
-def _natural_order(name: str) -> list[str | int]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split("([0-9]+)", name))]
-
-
-def _list(file: TensorFile, entries: list[_Entry], errors: list[BaseException]) -> None:
+def _list(file: TensorFile, rows: list[_Row], errors: list[BaseException]) -> None:
     if file.headerless:
         name = stem(file.path)
-        entries.append(_Entry(file.path, file.format, name, file.size, note="needs --spec"))
+        rows.append(_Row(file.path, file.format, name, file.size, note="needs --spec"))
     for name in file.names:
         try:
-            entries.append(_describe(file, name))
+            rows.append(_describe(file, name))
         except FormatError as error:
             errors.append(error)
 
 
-def _describe(file: TensorFile, name: str) -> _Entry:
+def _describe(file: TensorFile, name: str) -> _Row:
     record = file.describe(name)
     count = next(n for n in (record.held, record.nnz, prod(record.shape)) if n is not None)
     is_sparse = record.nnz is not None
     telling = len(record.shape) == 4 or str(record.layout) != str(row_major(len(record.shape)))
-    return _Entry(
-        file.path,
-        file.format,
-        name,
-        count * (record.itemsize + _KEY_BYTES * is_sparse),
-        record.dtype_name,
-        record.shape,
-        str(record.layout) if record.layout is not None and telling else None,
-        shortfall(record) or (f"sparse: {record.nnz:,} stored" if is_sparse else None),
+    return _Row(
+        file=file.path,
+        format=file.format,
+        name=name,
+        bytes=count * (record.itemsize + _KEY_BYTES * is_sparse),
+        dtype=record.dtype_name,
+        shape=record.shape,
+        layout=str(record.layout) if record.layout is not None and telling else None,
+        note=shortfall(record) or (f"sparse: {record.nnz:,} stored" if is_sparse else None),
     )
 
 
-def _say_entries(entries: Sequence[_Entry], *, with_files: bool) -> None:
+def _say_rows(rows: Sequence[_Row], *, with_files: bool) -> None:
     columns = {
-        "file": [entry.file if with_files else "" for entry in entries],
-        "name": [entry.name for entry in entries],
-        "dtype": [entry.dtype or "?" for entry in entries],
-        "shape": ["?" if entry.shape is None else str(entry.shape) for entry in entries],
-        "layout": [entry.layout or "" for entry in entries],
-        "size": [byte_size(entry.bytes) for entry in entries],
-        "note": [entry.note or "" for entry in entries],
+        "file": [row.file if with_files else "" for row in rows],
+        "name": [row.name for row in rows],
+        "dtype": [row.dtype or "?" for row in rows],
+        "shape": ["?" if row.shape is None else str(row.shape) for row in rows],
+        "layout": [row.layout or "" for row in rows],
+        "size": [byte_size(row.bytes) for row in rows],
+        "note": [row.note or "" for row in rows],
     }
     columns = {title: cells for title, cells in columns.items() if any(cells)}
-    total = f"{counted(len(entries), 'tensor')}, {byte_size(sum(e.bytes for e in entries))}"
-    if entries:
-        rows = [list(columns), *zip(*columns.values(), strict=True)]
-        say_table(rows, right=[list(columns).index("size")])
-        total += f" ({', '.join(dict.fromkeys(entry.format for entry in entries))})"
+    total = f"{counted(len(rows), 'tensor')}, {byte_size(sum(row.bytes for row in rows))}"
+    if rows:
+        lines = [list(columns), *zip(*columns.values(), strict=True)]
+        say_table(lines, right=[list(columns).index("size")])
+        total += f" ({', '.join(dict.fromkeys(row.format for row in rows))})"
     say(total)

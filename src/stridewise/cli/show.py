@@ -4,16 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from stridewise.cli.inputs import (
-    CommaOption,
-    FormatOption,
-    SkipLinesOption,
-    SpecOption,
-    fetch,
-    open_described,
-    select,
-    shortfall,
-)
+from stridewise.cli.inputs import fetch, open_described, parse_specs, select, shortfall
+from stridewise.cli.options import CommaOption, FormatOption, SkipLinesOption, SpecOption, option
 from stridewise.cli.terminal import can_write, progress, say, warn
 from stridewise.core.errors import ArgumentError
 from stridewise.display.escaping import printable
@@ -21,7 +13,7 @@ from stridewise.display.grids import EDGE_ITEMS, PRECISION, THRESHOLD
 from stridewise.display.sheets import plot_channels
 from stridewise.display.summary import BARS
 from stridewise.display.text import Style, to_text
-from stridewise.io.input_file import Dialect
+from stridewise.io.input_file import Dialect, Hints
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Stored
 
@@ -36,11 +28,10 @@ def show(
     ] = None,
     style: Annotated[
         Style | None,
-        typer.Option(help="By default, a summary of each tensor, and the channels of a lone one."),
+        option("By default, a summary of each tensor, and the channels of a lone one."),
     ] = None,
     index: Annotated[
-        str | None,
-        typer.Option(metavar="INDEX", help='Show a part, by logical axes: "0, 3, :8, -4:".'),
+        str | None, option('Show a part, by logical axes: "0, 3, :8, -4:".', "INDEX")
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Leave no value out.")] = False,
     edge_items: Annotated[
@@ -49,9 +40,7 @@ def show(
     precision: Annotated[
         int, typer.Option(min=0, metavar="N", help="Digits after the point.")
     ] = PRECISION,
-    plot: Annotated[
-        str | None, typer.Option(metavar="PNG", help="Also draw the channels into this picture.")
-    ] = None,
+    plot: Annotated[str | None, option("Also draw the channels into this picture.", "PNG")] = None,
     spec: SpecOption = None,
     format: FormatOption = None,
     skip_lines: SkipLinesOption = None,
@@ -71,7 +60,8 @@ def show(
         "threshold": None if everything else THRESHOLD,
         "edge_items": edge_items,
     }
-    with open_described(path, format, spec, Dialect(skip_lines, comma)) as file:
+    hints = Hints(parse_specs(spec), dialect=Dialect(skip_lines, comma))
+    with open_described(path, format, hints) as file:
         chosen = select(file, names)
         if plot is not None and len(chosen) > 1:
             raise ArgumentError(f"--plot draws one tensor, not {len(chosen)}. Name it.")

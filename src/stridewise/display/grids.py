@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ _AXIS_NAMES = {
     "N": "batch", "C": "channel", "D": "depth", "G": "group", "O": "output", "I": "input",
 }  # fmt: skip
 _FIXED_POINT_RANGE = (1e-2, 1e6)  # of the largest value shown
-_MOST_DIGITS = 1074  # the decimals of the smallest float64
+_MAX_DIGITS = 1074  # the decimals of the smallest float64
 
 
 class Row(NamedTuple):
@@ -39,23 +40,21 @@ class Grid(NamedTuple):
     rows: Sequence[Row] = ()
 
 
-class Options(NamedTuple):
+@dataclass(frozen=True)
+class Options:
     """How many digits and values to show. See `to_text`."""
 
     precision: int
     threshold: int | None
     edge_items: int
 
-
-def checked_options(precision: int, threshold: int | None, edge_items: int) -> Options:
-    """Return the user's options, or say which makes no sense."""
-    if not 0 <= as_integer(precision, "precision") <= _MOST_DIGITS:
-        raise ArgumentError(f"precision must be from 0 to {_MOST_DIGITS}, not {precision}.")
-    if threshold is not None and as_integer(threshold, "threshold") < 0:
-        raise ArgumentError(f"threshold must be None or at least 0, not {threshold}.")
-    if as_integer(edge_items, "edge_items") < 1:
-        raise ArgumentError(f"edge_items must be at least 1, not {edge_items}.")
-    return Options(precision, threshold, edge_items)
+    def __post_init__(self) -> None:
+        if not 0 <= as_integer(self.precision, "precision") <= _MAX_DIGITS:
+            raise ArgumentError(f"precision must be from 0 to {_MAX_DIGITS}, not {self.precision}.")
+        if self.threshold is not None and as_integer(self.threshold, "threshold") < 0:
+            raise ArgumentError(f"threshold must be None or at least 0, not {self.threshold}.")
+        if as_integer(self.edge_items, "edge_items") < 1:
+            raise ArgumentError(f"edge_items must be at least 1, not {self.edge_items}.")
 
 
 def grids_of(x: Tensor | SparseTensor, options: Options, *, by_pixel: bool) -> list[Grid]:

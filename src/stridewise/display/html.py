@@ -5,14 +5,7 @@ from html import escape
 from typing import Literal
 
 from stridewise.core.errors import ArgumentError
-from stridewise.display.grids import (
-    EDGE_ITEMS,
-    PRECISION,
-    THRESHOLD,
-    Grid,
-    checked_options,
-    grids_of,
-)
+from stridewise.display.grids import EDGE_ITEMS, PRECISION, THRESHOLD, Grid, Options, grids_of
 from stridewise.display.summary import as_printable, heading, statistics
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.coercion import TensorLike
@@ -40,7 +33,7 @@ def to_html(
     """
     if style not in ("channels", "pixels"):
         raise ArgumentError(f"style must be channels or pixels, not {style!r}.")
-    options = checked_options(precision, threshold, edge_items)
+    options = Options(precision, threshold, edge_items)
     x = as_printable(x)
     parts = [f"<div><b>{escape(heading(x))}</b></div>"]
     if (x.nnz if isinstance(x, SparseTensor) else x.size) <= _MOST_SUMMARISED:

@@ -12,7 +12,7 @@ import numpy as np
 from stridewise.core.casting import silence
 from stridewise.core.dtypes import NDArray, kind
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
-from stridewise.core.shapes import as_integer
+from stridewise.core.shapes import Shape, as_integer
 from stridewise.core.strides import ceil_div
 from stridewise.display.summary import as_printable, heading
 from stridewise.io.output_file import writing
@@ -30,12 +30,19 @@ _TILED_PIXELS = 700  # of those, the fewest that tiles get; a spot under a pixel
 _BAND = 1 << 20  # elements read at a time
 _NOT_FINITE = "#00e5ff"  # a colour in neither map
 _PAPER = "#dde3ec"  # likewise, so that a fault on a border stands out
-_LONGEST_TITLE = 110
+_LONGEST_TITLE = 110  # characters, which fit across a sheet
 
 
 class _Tile(NamedTuple):
     place: tuple[int, ...]
     picture: NDArray
+
+
+class _Look(NamedTuple):
+    title: str
+    chosen: str  # which planes a sheet has, if not all
+    colours: str  # a colour map of matplotlib's
+    floor: float | None = None  # the value at the foot of the scale; by default the lowest
 
 
 def plot_channels(
@@ -49,7 +56,7 @@ def plot_channels(
     x = _as_dense(x, "plot_channels")
     count = _tile_count(x, max_channels)
     tiles = list(itertools.islice(_tiles([x], _as_real, _block_means, count), count))
-    return _draw(tiles, x, heading(x), "first", "gray", path)
+    return _draw(tiles, x.shape, _Look(heading(x), chosen="first", colours="gray"), path)
 
 
 def plot_errors(
@@ -72,8 +79,8 @@ def plot_errors(
         key=lambda tile: np.nan_to_num(tile.picture.max(), nan=np.inf),
     )
     worst.sort(key=lambda tile: tile.place)
-    title = f"absolute error of {heading(actual)}"
-    return _draw(worst, actual, title, "worst", "Reds", path, floor=0.0)
+    look = _Look(f"absolute error of {heading(actual)}", chosen="worst", colours="Reds", floor=0.0)
+    return _draw(worst, actual.shape, look, path)
 
 
 def _as_dense(data: TensorLike, caller: str) -> Tensor:
@@ -142,15 +149,7 @@ def _across(count: int) -> int:
     return count if count <= 4 else math.ceil(math.sqrt(count))
 
 
-def _draw(
-    tiles: Sequence[_Tile],
-    x: Tensor,
-    title: str,
-    chosen: str,
-    colours: str,
-    path: Path | None,
-    floor: float | None = None,
-) -> "Figure":
+def _draw(tiles: Sequence[_Tile], shape: Shape, look: _Look, path: Path | None) -> "Figure":
     """Lay the tiles out on one pair of axes, which is many times quicker than a pair for each."""
     try:
         from matplotlib import colormaps
@@ -162,7 +161,7 @@ def _draw(
             'pip install ".[plot]".'
         ) from error
 
-    height, width = (1, 1, *x.shape)[-2:]
+    height, width = (1, 1, *shape)[-2:]
     tall = min(max(height / width, 0.25), 2.0)  # a tile is 1 wide; a sliver is stretched
     across = _across(len(tiles))
     down = ceil_div(len(tiles), across)
@@ -173,8 +172,8 @@ def _draw(
         (inches, 0.85 * inches * high / wide + 0.8), layout="constrained", facecolor=_PAPER
     )
     axes = figure.add_subplot()
-    scale = Normalize(*_finite_range(tiles, floor))
-    colormap = colormaps[colours].with_extremes(bad=_NOT_FINITE)
+    scale = Normalize(*_finite_range(tiles, look.floor))
+    colormap = colormaps[look.colours].with_extremes(bad=_NOT_FINITE)
     for number, tile in enumerate(tiles):
         left, top = number % across * (1 + gap / 3), number // across * (tall + gap) + gap
         extent = (left, left + 1, top + tall, top)
@@ -183,10 +182,10 @@ def _draw(
     axes.set(xlim=(0, wide), ylim=(high, 0))
     axes.set_axis_off()
     figure.colorbar(image, ax=axes, fraction=0.03)
-    if len(title) > _LONGEST_TITLE:
+    if len(title := look.title) > _LONGEST_TITLE:
         title = f"{title[: _LONGEST_TITLE // 2]}...{title[-_LONGEST_TITLE // 2 :]}"
-    if len(tiles) < (planes := math.prod(x.shape[:-2])):
-        title += f"\nthe {chosen} {len(tiles)} of {planes:,} planes"
+    if len(tiles) < (planes := math.prod(shape[:-2])):
+        title += f"\nthe {look.chosen} {len(tiles)} of {planes:,} planes"
     figure.suptitle(title, fontsize=10, parse_math=False, usetex=False)
     if path is not None:
         _save(figure, os.fspath(path))

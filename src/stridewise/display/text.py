@@ -5,15 +5,7 @@ from typing import Literal, TypeAlias, get_args
 
 from stridewise.core.errors import ArgumentError
 from stridewise.display.gocudnn import gocudnn_text
-from stridewise.display.grids import (
-    EDGE_ITEMS,
-    GAP,
-    PRECISION,
-    THRESHOLD,
-    Grid,
-    checked_options,
-    grids_of,
-)
+from stridewise.display.grids import EDGE_ITEMS, GAP, PRECISION, THRESHOLD, Grid, Options, grids_of
 from stridewise.display.summary import as_printable, heading, statistics
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.coercion import TensorLike
@@ -46,7 +38,7 @@ def to_text(
     """
     if style not in get_args(Style):
         raise ArgumentError(f"style must be one of {', '.join(get_args(Style))}, not {style!r}.")
-    options = checked_options(precision, threshold, edge_items)
+    options = Options(precision, threshold, edge_items)
     x = as_printable(x)
     if style == "gocudnn":
         return gocudnn_text(x)

@@ -1,7 +1,8 @@
 """`InputFile`: a file that is being loaded, and how to speak of what is wrong with it."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,7 @@ from stridewise.core.errors import ArgumentError, Error, FormatError
 from stridewise.core.shapes import as_integer
 from stridewise.core.spec import Spec
 
-_LONGEST_QUOTE = 200
+_LONGEST_QUOTE = 200  # characters
 COMMAS = ("decimal", "thousands", "columns")
 
 
@@ -60,6 +61,9 @@ class Hints(NamedTuple):
         return self.dtype if self.lone_spec is None else self.lone_spec.dtype
 
 
+NO_HINTS = Hints()
+
+
 class InputFile:
     """An open file that can seek."""
 
@@ -95,10 +99,20 @@ def stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
+def natural_order(name: str) -> list[str | int]:
+    """Return a key under which "layer2" comes before "layer10"."""
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split("([0-9]+)", name))]
+
+
 def quote(value: object) -> str:
     """Return something found in a file as one short line with no control characters."""
     text = repr(value)
     return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 3]}..."
+
+
+def abridged(names: Sequence[str], most: int) -> str:
+    """Return the first few names, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def encoded_name(name: str) -> bytes:

@@ -3,15 +3,15 @@
 import os
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from math import prod
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
 from stridewise.core.dtypes import DTypeLike, NDArray, as_dtype
 from stridewise.core.errors import ArgumentError, DTypeError, FormatError, ShapeError
 from stridewise.core.spec import Spec, SpecLike, as_spec
 from stridewise.io import table
-from stridewise.io.input_file import Dialect, Hints, InputFile, located, quote
+from stridewise.io.input_file import NO_HINTS, Dialect, Hints, InputFile, abridged, located, quote
 from stridewise.io.records import Catalog, Record, Stored
 from stridewise.io.spec_encoding import interpreted
 from stridewise.io.table import Format, PathLike
@@ -75,21 +75,14 @@ class Contents:
                 raise FormatError(str(error)) from None
 
 
-class TensorFile(Contents):
+class TensorFile(Contents, AbstractContextManager["TensorFile"]):
     """An open file, to be used in a `with` block. A damaged one raises `FormatError`.
 
     One that has no header, and no spec to explain it, is `headerless`: it has `bytes` but no names.
     """
 
-    def __init__(
-        self,
-        path: PathLike,
-        format: str | None = None,
-        spec: Specs = None,
-        dtype: DTypeLike | None = None,
-        dialect: Dialect | None = None,
-    ) -> None:
-        self.path, hints = table.as_path(path), as_hints(spec, dtype, dialect or Dialect())
+    def __init__(self, path: PathLike, format: str | None = None, hints: Hints = NO_HINTS) -> None:
+        self.path = table.as_path(path)
         named = None if format is None else table.by_name(format)
         mode = os.stat(self.path).st_mode
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # `open` has the usual error for folders
@@ -117,9 +110,6 @@ class TensorFile(Contents):
         """Close the file. Tensors that were fetched stay valid."""
         self._file.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *error: object) -> None:
         self.close()
 
@@ -142,11 +132,9 @@ def as_hints(spec: Specs, dtype: DTypeLike | None, dialect: Dialect) -> Hints:
     return Hints(as_specs(spec), None if dtype is None else as_dtype(dtype), dialect)
 
 
-@contextmanager
-def loading_errors(source: InputFile, format: Format) -> Iterator[None]:
+def loading_errors(source: InputFile, format: Format) -> AbstractContextManager[None]:
     """Put the path and the format on any `FormatError`."""
-    with located(f"cannot load {source.path!r} as {format.name}"):
-        yield
+    return located(f"cannot load {source.path!r} as {format.name}")
 
 
 def _read_only(tensor: Tensor) -> Tensor:
@@ -170,9 +158,7 @@ def _explain_partial(record: Record) -> str:
 def _explain_choice(path: str, name: object, names: list[str]) -> str:
     if not names:
         return f"{path!r} holds no tensors."
-    listed = ", ".join(map(quote, names[:_MOST_NAMES_LISTED]))
-    if len(names) > _MOST_NAMES_LISTED:
-        listed += f" and {len(names) - _MOST_NAMES_LISTED} more"
+    listed = abridged([quote(name) for name in names], _MOST_NAMES_LISTED)
     if name is None:
         return f"{path!r} holds {len(names)} tensors: {listed}. Name one, or use sw.load_all."
     import difflib  # needed only for this message

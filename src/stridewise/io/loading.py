@@ -11,7 +11,7 @@ from stridewise.core.spec import SpecLike
 from stridewise.io import table
 from stridewise.io.input_file import Dialect, Hints, InputFile, quote, stem
 from stridewise.io.listing import Contents, Specs, TensorFile, as_hints, loading_errors
-from stridewise.io.records import Catalog, Stored
+from stridewise.io.records import Stored
 from stridewise.io.streams import FullReads
 from stridewise.io.table import Format, PathLike
 from stridewise.tensors.tensor import Tensor
@@ -49,11 +49,11 @@ def load(
     """
     if out is not None and not isinstance(out, Tensor):
         raise DTypeError(f"out must be a Tensor, not {type(out).__name__}.")
-    dialect = Dialect(skip_lines, comma)
+    hints = as_hints(spec, dtype, Dialect(skip_lines, comma))
     if not table.is_stream(path):
-        with _opened(path, format, spec, dtype, dialect, out) as file:
+        with _opened(path, format, hints, out) as file:
             return _deliver(file.fetch(file.choose(name), mmap=mmap, partial=partial), out)
-    with _borrowed(path, mmap, as_hints(spec, dtype, dialect)) as (source, start):
+    with _borrowed(path, mmap, hints) as (source, start):
         chosen = _format_of(source, start, format)
         if chosen.is_headerless and out is not None and source.hints.is_empty:
             source.hints = Hints(out.spec)
@@ -78,31 +78,24 @@ def load_all(
 
     `spec` may be a dict by name; in a file with no header, those tensors lie end to end.
     """
-    dialect = Dialect(skip_lines, comma)
+    hints = as_hints(spec, dtype, Dialect(skip_lines, comma))
     if not table.is_stream(path):
-        with _opened(path, format, spec, dtype, dialect) as file:
+        with _opened(path, format, hints) as file:
             return {name: file.fetch(name, mmap=mmap, partial=partial) for name in file.names}
-    with _borrowed(path, mmap, as_hints(spec, dtype, dialect)) as (source, start):
+    with _borrowed(path, mmap, hints) as (source, start):
         contents = _whole(source, start, _format_of(source, start, format))
         tensors = {name: contents.fetch(name, partial=partial) for name in contents.names}
     source.at(source.size)
     return tensors
 
 
-def _opened(
-    path: Any,
-    format: str | None,
-    spec: Specs,
-    dtype: DTypeLike | None,
-    dialect: Dialect,
-    out: Tensor | None = None,
-) -> TensorFile:
-    file = TensorFile(path, format, spec, dtype, dialect)
+def _opened(path: Any, format: str | None, hints: Hints, out: Tensor | None = None) -> TensorFile:
+    file = TensorFile(path, format, hints)
     if not file.headerless:
         return file
     with file:
         if out is not None:
-            return TensorFile(path, file.format, out.spec)
+            return TensorFile(path, file.format, Hints(out.spec))
         raise FormatError(
             f"cannot load {file.path!r}: its {file.size} bytes, which start with "
             f"{file.bytes[:8].tobytes()!r}, have no header that we know. If they are raw values, "
@@ -121,10 +114,7 @@ def _borrowed(stream: Any, mmap: bool, hints: Hints) -> Iterator[tuple[InputFile
         raise ArgumentError("mmap=True needs a path, not an open file.")
     start = stream.tell()
     try:
-        yield (
-            InputFile(table.stream_name(stream), cast("IO[bytes]", FullReads(stream)), hints),
-            start,
-        )
+        yield InputFile(table.stream_name(stream), cast(IO[bytes], FullReads(stream)), hints), start
     finally:
         stream.seek(start)
 
@@ -159,8 +149,7 @@ def _next_record(
     if step is None:
         return _whole(source, start, format), source.size
     label = next(given for given in (name, step.label, stem(source.path)) if given is not None)
-    catalog: Catalog = {label: step.describe}
-    return Contents(source, format, catalog), step.end
+    return Contents(source, format, {label: step.describe}), step.end
 
 
 def _deliver(tensor: Stored, out: Tensor | None) -> Stored:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from stridewise.core.dtypes import EXTENDED_NAMES, DType, NDArray, as_dtype
@@ -83,11 +82,7 @@ def walk(step_at: Stepper, source: InputFile) -> Catalog:
 def array_record(array: NDArray, *, shaped: bool = True) -> Record:
     """Describe values that had to be read to learn their shape."""
     dtype = checked_dtype(array.dtype)
-    return Record(dtype, array.shape, partial(_copy, array), shaped=shaped)
-
-
-def _copy(array: NDArray, mmap: bool) -> Tensor:
-    return copy_array(array)
+    return Record(dtype, array.shape, lambda mmap: copy_array(array), shaped=shaped)
 
 
 def is_count(value: object) -> bool:

@@ -13,7 +13,7 @@ from stridewise.io.listing import Specs, as_specs
 from stridewise.io.output_file import check_at_start, writing
 from stridewise.io.records import Stored
 from stridewise.io.streams import write_all
-from stridewise.io.table import Format, PathLike
+from stridewise.io.table import WRITABLE_NAMES, Format, PathLike
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.conversion import relabel
@@ -45,9 +45,8 @@ def save(
     name = table.as_path(path) if stream is None else table.stream_name(stream)
     chosen = table.by_extension(name) if format is None else table.by_name(format)
     if chosen is None or chosen.write is None:
-        writable = ", ".join(format.name for format in table.FORMATS if format.write)
         fault = f"{chosen.name} is only read" if chosen else "its name shows no format"
-        raise ArgumentError(f"cannot save {name!r}: {fault}. Give format= one of {writable}.")
+        raise ArgumentError(f"cannot save {name!r}: {fault}. Give format= one of {WRITABLE_NAMES}.")
     tensors = _named_tensors(tensor_or_dict, stem(name))
     specs = _specs_by_name(spec, tensors)
     options = _options(chosen, spec=specs, start=start, count=count, megdnn_dtype=megdnn_dtype)

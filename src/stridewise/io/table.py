@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 from stridewise.core.errors import ArgumentError, DTypeError
@@ -23,20 +24,20 @@ from stridewise.io.formats import (
     safetensors,
 )
 from stridewise.io.input_file import InputFile
-from stridewise.io.records import Catalog, Stepper, walk
+from stridewise.io.records import Catalog, Stepper
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_HEAD_BYTES = 4096
+_HEAD_BYTES = 4096  # enough for any signature, or for a title and some numbers
 
 
 class Format(NamedTuple):
     """What `load` and `save` need of a format. Its errors give the cause; they add the path."""
 
     name: str
-    extensions: tuple[str, ...]
-    recognises: Callable[[bytes], bool] | None
     scan: Callable[[InputFile], Catalog]
+    extensions: tuple[str, ...] = ()
+    recognises: Callable[[bytes], bool] | None = None
     write: Callable[..., None] | None = None  # takes a stream, tensors by name, and `options`
     step: Stepper | None = None  # if records can follow each other in a stream
     options: tuple[str, ...] = ()  # the keywords of `save` that it heeds
@@ -55,64 +56,33 @@ class Format(NamedTuple):
         return self.step is not None or self.is_text
 
 
-RAW = Format("raw", (".raw", ".bin"), None, raw.scan, raw.write, raw.step, ("spec",))
-_TEXT = Format(
-    "text",
-    (".txt",),
-    plain_text.recognises,
-    plain_text.scan,
-    plain_text.write,
-    options=("spec",),
-    holds_many=False,
-    is_text=True,
-)
+def _row(name: str, module: ModuleType, *extensions: str, **fields: Any) -> Format:
+    """Return a format with whichever of its functions the module defines."""
+    fields = {key: getattr(module, key, None) for key in ("recognises", "write", "step")} | fields
+    return Format(name, module.scan, extensions, **fields)
+
+
+RAW = _row("raw", raw, ".raw", ".bin", options=("spec",))
+_text_row = partial(_row, options=("spec",), holds_many=False, is_text=True)
 
 # Content is tried in this order, so formats with a true signature come first.
 FORMATS = (
-    Format("npy", (".npy",), npy.recognises, npy.scan, npy.write, npy.step, holds_many=False),
-    Format("torch", (".pt", ".pth"), pytorch.recognises, pytorch.scan),
-    Format("npz", (".npz",), npz.recognises, npz.scan, npz.write),
-    Format(
-        "safetensors",
-        (".safetensors",),
-        safetensors.recognises,
-        safetensors.scan,
-        safetensors.write,
-        holds_sparse=True,
-    ),
-    Format("image", images.EXTENSIONS, images.recognises, images.scan),
-    Format(
-        "niutensor",
-        (),
-        niutensor.recognises,
-        niutensor.scan,
-        niutensor.write,
-        niutensor.step,
-        options=("start", "count"),
-        holds_sparse=True,
-        is_text=True,
-    ),
-    Format(
-        "megdnn",
-        (),
-        megdnn.recognises,
-        partial(walk, megdnn.step),
-        megdnn.write,
-        megdnn.step,
-        options=("megdnn_dtype",),
-    ),
-    Format("iodump", (), iodump.recognises, iodump.scan),
-    Format("onnx", (".pb",), onnx_tensor.recognises, onnx_tensor.scan),
-    _TEXT,
-    _TEXT._replace(
-        name="csv", extensions=(".csv",), write=partial(plain_text.write, delimiter=",")
-    ),
-    _TEXT._replace(
-        name="tsv", extensions=(".tsv",), write=partial(plain_text.write, delimiter="\t")
-    ),
+    _row("npy", npy, ".npy", holds_many=False),
+    _row("torch", pytorch, ".pt", ".pth"),
+    _row("npz", npz, ".npz"),
+    _row("safetensors", safetensors, ".safetensors", holds_sparse=True),
+    _row("image", images, *images.EXTENSIONS),
+    _row("niutensor", niutensor, options=("start", "count"), holds_sparse=True, is_text=True),
+    _row("megdnn", megdnn, options=("megdnn_dtype",)),
+    _row("iodump", iodump),
+    _row("onnx", onnx_tensor, ".pb"),
+    _text_row("text", plain_text, ".txt"),
+    _text_row("csv", plain_text, ".csv", write=partial(plain_text.write, delimiter=",")),
+    _text_row("tsv", plain_text, ".tsv", write=partial(plain_text.write, delimiter="\t")),
     RAW,
-    Format("nntrainer", (), None, nntrainer.scan, nntrainer.write, raw.step, ("spec",)),
+    _row("nntrainer", nntrainer, step=raw.step, options=("spec",)),
 )
+WRITABLE_NAMES = ", ".join(format.name for format in FORMATS if format.write)
 FORMAT_NAMES = ", ".join(format.name for format in FORMATS)
 
 
@@ -126,9 +96,8 @@ def as_path(path: Any) -> str:
 
 def is_stream(given: object) -> bool:
     """Whether the user gave an open file in place of a path."""
-    return not isinstance(given, os.PathLike) and (
-        hasattr(given, "read") or hasattr(given, "write")
-    )
+    is_open = hasattr(given, "read") or hasattr(given, "write")
+    return is_open and not isinstance(given, os.PathLike)
 
 
 def stream_name(stream: object) -> str:

@@ -4,9 +4,9 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from stridewise.comparison.comparands import Comparand, as_comparand
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import FormatError
 from stridewise.core.spec import Spec
-from stridewise.io.input_file import Dialect
+from stridewise.io.input_file import Dialect, Hints, natural_order
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Record
 from stridewise.io.table import by_extension
@@ -22,6 +22,7 @@ from stridewise.io.table import by_extension
 _NEVER_TENSORS = (".html", ".ini", ".json", ".log", ".md", ".py", ".sh", ".toml", ".yaml", ".yml")
 _KEYED_FORMATS = ("npz", "safetensors", "niutensor", "torch")
 _GENERATED_KEY = re.compile(r"arr_0|tensor")
+_DUMP_EXTENSIONS = (".dat", ".data", ".dump", ".out", ".tensor")
 
 
 @dataclass(eq=False)
@@ -37,6 +38,12 @@ class Entry:
     file_size: int = 0
     aliases: tuple[str, ...] = ()  # other names by which it may be paired
 
+    @property
+    def described(self) -> Record:
+        """The record of an entry that must have one, as a reference does."""
+        assert self.record is not None
+        return self.record
+
     def values(self) -> Comparand:
         """Return the values of a file that has a header, mapped where the format allows."""
         assert self.key is not None
@@ -49,12 +56,10 @@ class Entry:
         return self.dump.opened(self.path).bytes if self.file_size else np.empty(0, np.uint8)
 
 
-class Dump:
+class Dump(AbstractContextManager["Dump"]):
     """A file or a folder of tensors, for a `with` block. `spec` explains its headerless files."""
 
-    def __init__(
-        self, path: Path, spec: Spec | None = None, dialect: Dialect | None = None
-    ) -> None:
+    def __init__(self, path: Path, dialect: Dialect, spec: Spec | None = None) -> None:
         self.path, self.is_folder, self._spec, self._dialect = path, path.is_dir(), spec, dialect
         self.unread: dict[Path, FormatError] = {}  # text that may be notes rather than damage
         self._open: TensorFile | None = None
@@ -85,15 +90,12 @@ class Dump:
             self._open.close()
             self._open = None
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *error: object) -> None:
         self.close()
 
     def _opened_anew(self, path: Path) -> TensorFile:
         try:
-            file = TensorFile(path, dialect=self._dialect)
+            file = TensorFile(path, hints=Hints(dialect=self._dialect))
         except FormatError:
             if path.suffix.lower() != ".raw":
                 raise
@@ -101,7 +103,7 @@ class Dump:
         if not file.headerless or self._spec is None:
             return file
         file.close()
-        return TensorFile(path, "raw", self._spec)
+        return TensorFile(path, "raw", Hints(self._spec))
 
     def _entries_of(self, path: Path) -> Iterator[Entry]:
         stem, place = self._stem(path), self._place(path)
@@ -129,9 +131,7 @@ class Dump:
 
     def _stem(self, path: Path) -> str:
         """Return a file's name less any extension: "layer1.0.conv1" has none."""
-        known = by_extension(path.name) or re.fullmatch(
-            r"\.(dat|data|dump|out|tensor)", path.suffix
-        )
+        known = by_extension(path.name) or path.suffix in _DUMP_EXTENSIONS
         return self._place(path).removesuffix(path.suffix if known else "")
 
 
@@ -148,5 +148,4 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 def _natural(path: Path) -> tuple[list[str | int], Path]:
     """Return a key under which "layer2" comes before "layer10", and "fc" before "fc.bias"."""
-    parts = re.split(r"([0-9]+)", path.with_suffix("").as_posix().lower())
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path
+    return natural_order(path.with_suffix("").as_posix().lower()), path

@@ -67,10 +67,9 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
         entry = {"skip": True} if name in manifest.skipped else entry
         lines.append(f"    {json.dumps(name)}: {json.dumps(entry)}")
     tensors = ",\n".join(lines)
+    text = f'{{\n  "version": {VERSION},\n  "tensors": {{\n{tensors}\n  }}\n}}\n'
     with writing(str(path)) as stream:
-        stream.write(
-            f'{{\n  "version": {VERSION},\n  "tensors": {{\n{tensors}\n  }}\n}}\n'.encode()
-        )
+        stream.write(text.encode())
 
 
 def _entries(document: Any) -> dict[str, Any]:

@@ -58,9 +58,8 @@ def pair_up(references: list[Entry], others: list[Entry], manifest: Manifest) ->
     pairs, guesses = {}, []
     for reference, (other, by) in named.items():
         storage = manifest.storage_of(reference.name)
-        if not is_free(other, _shape(reference), storage):
-            pairs[reference] = Pair(reference, other, by, None, storage)
-        elif found := scorer.guesses([reference], other, by):
+        free = is_free(other, reference.described.shape, storage)
+        if free and (found := scorer.guesses([reference], other, by)):
             guesses += found
         elif other.record is None:
             raise FormatError(_explain_size(reference, other, storage))
@@ -135,7 +134,10 @@ class _Scorer:
 
         def scored(distort: bool) -> Iterator[_Guess]:
             for reference in references:
-                storage, shape = self._manifest.storage_of(reference.name), _shape(reference)
+                storage, shape = (
+                    self._manifest.storage_of(reference.name),
+                    reference.described.shape,
+                )
                 if not (specs := readings(other, reference, storage)):
                     continue
                 if not prod(shape) or _is_sparse(reference) or _is_sparse(other):
@@ -158,8 +160,7 @@ class _Scorer:
 
 
 def _are_codes(specs: Sequence[Spec], reference: Entry) -> NDArray:
-    assert reference.record is not None
-    is_real = kind(reference.record.dtype) == "f"
+    is_real = kind(reference.described.dtype) == "f"
     return np.array([is_real and kind(spec.dtype) in "iu" and spec.itemsize <= 2 for spec in specs])
 
 
@@ -212,7 +213,11 @@ def _choose(guesses: list[_Guess]) -> dict[Entry, Pair]:
         best = int(scores.argmax())
         by = guess.by or ("value" if guess.likeness.convincing[best] else "size")
         record, spec = guess.other.record, guess.specs[best]
-        fits = habits.admits(spec) if record is None else record.shape == _shape(guess.reference)
+        fits = (
+            habits.admits(spec)
+            if record is None
+            else record.shape == guess.reference.described.shape
+        )
         if by != "size" or fits:
             ranked.append((by == "size", -scores[best], by, spec, guess))
     pairs: dict[Entry, Pair] = {}
@@ -220,15 +225,10 @@ def _choose(guesses: list[_Guess]) -> dict[Entry, Pair]:
     for *_, by, spec, guess in sorted(ranked, key=lambda rank: rank[:2]):
         reference, other = guess.reference, guess.other
         if reference not in pairs and other not in taken:
-            free = is_free(other, _shape(reference), guess.storage)
+            free = is_free(other, reference.described.shape, guess.storage)
             pairs[reference] = Pair(reference, other, by, spec if free else None, guess.storage)
             taken.add(other)
     return pairs
-
-
-def _shape(reference: Entry) -> Shape:
-    assert reference.record is not None
-    return reference.record.shape
 
 
 def _is_sparse(entry: Entry) -> bool:
@@ -236,7 +236,7 @@ def _is_sparse(entry: Entry) -> bool:
 
 
 def _explain_size(reference: Entry, other: Entry, storage: Storage) -> str:
-    shape, given = _shape(reference), storage.given()
+    shape, given = reference.described.shape, storage.given()
     said = f" with {', '.join(f'{key} {value}' for key, value in given.items())}" if given else ""
     return (
         f"{str(other.path)!r} has {other.file_size} bytes, which do not hold the {prod(shape)} "

@@ -11,6 +11,7 @@ from stridewise.comparison.diff.run import Outcome, storage_used
 from stridewise.comparison.diff.verdicts import Verdict
 from stridewise.core.layout import row_major
 from stridewise.display.escaping import printable
+from stridewise.io.input_file import abridged
 
 FIRST_BAD = "FIRST BAD  "
 _MOST_LISTED = 8
@@ -64,10 +65,8 @@ def _is_fitted(verdict: Verdict) -> bool:
 
 def _first_bad(verdict: Verdict, before: Verdict | None) -> Iterator[str]:
     pair, comparison = verdict.pair, verdict.comparison
-    heading, indent = (
-        f"{FIRST_BAD}{pair.reference.name} <- {pair.other.place}",
-        " " * len(FIRST_BAD),
-    )
+    heading = f"{FIRST_BAD}{pair.reference.name} <- {pair.other.place}"
+    indent = " " * len(FIRST_BAD)
     if comparison.sqnr is None:
         yield f"{heading}   {str(comparison).splitlines()[0]}"
     else:
@@ -115,11 +114,8 @@ def _reading(verdict: Verdict) -> tuple[str, str, str]:
     # Row-major is worth saying only of images, which are so often something else.
     notable = spec is not None and (spec.ndim == 4 or spec.layout != row_major(spec.ndim))
     layout = str(spec.layout) if spec is not None and notable and layout_shows(spec) else ""
-    coding = (
-        ""
-        if quantisation is None
-        else f"with {'fitted' if quantisation.fitted else 'given'} scales"
-    )
+    origin = "fitted" if _is_fitted(verdict) else "given"
+    coding = "" if quantisation is None else f"with {origin} scales"
     return order + verdict.dtype.name, layout, coding
 
 
@@ -133,8 +129,7 @@ def _decibels(sqnr: float | None) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+    return abridged(names, _MOST_LISTED)
 
 
 def table(outcome: Outcome) -> list[list[str]]:

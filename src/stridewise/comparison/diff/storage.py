@@ -81,22 +81,19 @@ def is_free(other: Entry, shape: Shape, storage: Storage) -> bool:
         return len(shape) != 2 or sum(size > 1 for size in record.shape) < 2
     layout = storage.layout_for(shape)
     if layout is not None and record.shape == shape and record.layout is not None:
-        return (
-            bool(parse_blocked(layout)) or record.layout != layout
-        )  # else it is converted already
+        return bool(parse_blocked(layout)) or record.layout != layout  # else it is converted
     return layout is not None or storage.layout == ANY_LAYOUT
 
 
 def readings(other: Entry, reference: Entry, storage: Storage) -> tuple[Spec, ...]:
     """Return the ways in which a file can hold a tensor like the reference, likeliest first."""
-    assert reference.record is not None
-    shape, dtype, record = reference.record.shape, reference.record.dtype, other.record
+    shape, dtype, record = reference.described.shape, reference.described.dtype, other.record
     if record is None:
         return _fitting(shape, dtype, other.file_size, storage)
-    if record.nnz is not None or reference.record.nnz is not None:
+    if record.nnz is not None or reference.described.nnz is not None:
         return (Spec(shape, dtype=record.dtype),) if record.shape == shape else ()
     layout = storage.layout if is_free(other, shape, storage) else None
-    known = Storage(record.dtype.name, layout, "little")
+    known = Storage(dtype=record.dtype.name, layout=layout, byte_order="little")
     return _fitting(shape, dtype, prod(record.shape) * record.dtype.itemsize, known)
 
 

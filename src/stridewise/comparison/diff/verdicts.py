@@ -99,8 +99,7 @@ def read_values(verdict: Verdict) -> tuple[NDArray, NDArray]:
 
 
 def _actual(pair: Pair) -> Comparand:
-    assert pair.reference.record is not None
-    shape = pair.reference.record.shape
+    shape = pair.reference.described.shape
     if pair.spec is not None:
         return decode(pair.other.bytes(), pair.spec).numpy().reshape(shape)
     actual = pair.other.values()

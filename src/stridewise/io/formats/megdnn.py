@@ -14,7 +14,7 @@ from stridewise.core.shapes import Shape
 from stridewise.core.strides import ceil_div
 from stridewise.io.elements import Elements, logical_array, write_elements
 from stridewise.io.input_file import InputFile, check_room, located, quote
-from stridewise.io.records import Record, Step, checked_shape
+from stridewise.io.records import Catalog, Record, Step, checked_shape, walk
 from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.tensor import Tensor
 
@@ -80,6 +80,11 @@ def recognises(head: bytes) -> bool:
     """Whether a file that starts so is MegDNN's."""
     start = _START.match(head)
     return bool(start and (start[1].decode() in _BY_NAME or start[1].startswith(b"Quantized")))
+
+
+def scan(source: InputFile) -> Catalog:
+    """Return the records, which are numbered."""
+    return walk(step, source)
 
 
 def step(source: InputFile, start: int) -> Step | None:

@@ -14,18 +14,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from stridewise.core.dtypes import (
-    DType,
-    NDArray,
-    float16,
-    float32,
-    float64,
-    int8,
-    int32,
-    int64,
-    kind,
-    uint16,
-)
+from stridewise.core.dtypes import DType, NDArray, float16, float32, float64, int8, int32, kind
 from stridewise.core.errors import ArgumentError, FormatError
 from stridewise.core.shapes import Shape, as_integer
 from stridewise.io.elements import logical_array
@@ -68,7 +57,7 @@ class _Body(NamedTuple):
         return self.source.at(self.start).read(self.end - self.start)
 
     def numbers(self, text: bytes, dtype: DType) -> NDArray:
-        spelled = uint16 if dtype == float16 else dtype
+        spelled = np.dtype(np.uint16) if dtype == float16 else dtype
         numbers = text.decode("ascii", "replace")
         try:
             return numerals.read_numbers(numbers, spelled, 1).view(dtype)
@@ -204,7 +193,7 @@ def _sparse(body: _Body, text: bytes, dtype: DType, shape: Shape) -> Record:
 
     def fetch(mmap: bool) -> Stored:
         listed = body.text()[first:]
-        keys = body.numbers(re.sub(rb"\[|\]\S+", b"", listed), int64)
+        keys = body.numbers(re.sub(rb"\[|\]\S+", b"", listed), np.dtype(np.int64))
         values = body.numbers(re.sub(rb"\[[0-9]+\]", b"", listed), dtype)
         return sparse_parts.assemble(adopt_array(keys), adopt_array(values), shape)
 
@@ -221,10 +210,8 @@ def _write_one(stream: IO[bytes], name: str, tensor: Stored, part: slice) -> Non
     if part.start > values.size:
         raise ArgumentError(f"start is {part.start}, but {quote(name)} has {values.size} values.")
     type_name = _NAMES[values.dtype]
-    pattern, columns = (
-        _TYPES[type_name][1],
-        [values.view(uint16) if type_name == "X_FLOAT16" else values],
-    )
+    pattern = _TYPES[type_name][1]
+    columns = [values.view(np.uint16) if type_name == "X_FLOAT16" else values]
     millionths, opening, closing = 10**6, "", "\n"
     if not isinstance(tensor, Tensor):
         # NiuTensor sets room aside by this fraction, and takes 1 to mean dense.

@@ -78,7 +78,16 @@ def _locate(
     layout = Layout(range(len(shape))[::-1]) if fortran else None
     first = None if offset is None else offset + start
     reopen = partial(open_at, start)
-    elements = Elements(source, dtype, shape, first, layout, layout, not found.isnative, reopen)
+    elements = Elements(
+        source,
+        dtype,
+        shape,
+        first,
+        stored=layout,
+        layout=layout,
+        swapped=not found.isnative,
+        open=reopen,
+    )
     return elements, start + prod(shape) * dtype.itemsize
 
 

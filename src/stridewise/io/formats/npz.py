@@ -49,10 +49,8 @@ def checked_archive(source: InputFile) -> ZipFile:
     # Members that overlap could make a small file fill any amount of memory.
     check_room("the members", sum(member.compress_size for member in members), source.size)
     for member in members:
-        if (
-            member.file_size
-            > _GREATEST_EXPANSION.get(member.compress_type, inf) * member.compress_size
-        ):
+        expansion = _GREATEST_EXPANSION.get(member.compress_type, inf)
+        if member.file_size > expansion * member.compress_size:
             raise FormatError(
                 f"{quote(member.filename)} claims {member.file_size} bytes, more than its "
                 f"{member.compress_size} can hold."

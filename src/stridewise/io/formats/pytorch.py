@@ -16,9 +16,7 @@ from stridewise.ops.importing import from_dlpack
 from stridewise.sparse import coo
 
 _ARCHIVE = re.compile(rb"PK\x03\x04.{26}[^/\0]*/data\.pkl", re.DOTALL)
-_LEGACY = (
-    b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"  # a pickle of its magic number
-)
+_LEGACY = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"  # its magic number, pickled
 _MOST_ITEMS = 1_000_000  # a pickle can refer to one list many times over, or to itself
 _MOST_LEVELS = 32
 

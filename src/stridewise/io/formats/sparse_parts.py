@@ -35,11 +35,8 @@ def split(stored: Mapping[str, Stored]) -> tuple[dict[str, Tensor], dict[str, Sh
 def join(catalog: Catalog, shapes: dict[str, Any]) -> Catalog:
     """Return the catalog with each pair of parts as one record, in the place of its keys."""
     # Other tools drop and rename tensors and keep the metadata. What is left loads as it is.
-    whole = [
-        name
-        for name in shapes
-        if name not in catalog and all(part in catalog for part in _part_names(name))
-    ]
+    whole = [name for name in shapes if name not in catalog]
+    whole = [name for name in whole if all(part in catalog for part in _part_names(name))]
     owners = {part: name for name in whole for part in _part_names(name)}
     joined: Catalog = {}
     for part, describe in catalog.items():

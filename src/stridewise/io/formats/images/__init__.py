@@ -5,7 +5,6 @@ from functools import partial
 
 from stridewise.core.layout import Layout
 from stridewise.io.formats.images import netpbm, pillow, tiff
-from stridewise.io.formats.images.picture import Picture
 from stridewise.io.input_file import InputFile, stem
 from stridewise.io.records import Catalog, Record, checked_dtype
 from stridewise.ops.importing import from_physical
@@ -37,9 +36,9 @@ def _describe(source: InputFile) -> Record:
     reader = tiff if magic in tiff.MAGIC else netpbm if magic in netpbm.MAGIC else pillow
     picture = reader.describe(source)
     shape = (picture.channels, picture.height, picture.width)
-    return Record(checked_dtype(picture.dtype), shape, partial(_fetch, picture), _LAYOUT)
 
+    def fetch(mmap: bool) -> Tensor:
+        samples = picture.read().reshape(picture.height, picture.width, picture.channels)
+        return from_physical(copy_array(samples.astype(picture.dtype, copy=False)), _LAYOUT)
 
-def _fetch(picture: Picture, mmap: bool) -> Tensor:
-    samples = picture.read().reshape(picture.height, picture.width, picture.channels)
-    return from_physical(copy_array(samples.astype(picture.dtype, copy=False)), _LAYOUT)
+    return Record(checked_dtype(picture.dtype), shape, fetch, _LAYOUT)

@@ -57,10 +57,8 @@ def _only_page(source: InputFile) -> Iterator[Any]:
         page = file.pages.first
         check_frames(len(file.pages) * page.imagedepth + len(page.subifds or ()))
         check_frames(max(file.series[0].size // max(page.size, 1), 1))  # ImageJ lists only one
-        check_pixels(
-            max(page.imagelength * page.imagewidth, page.tilelength * page.tilewidth),
-            page.samplesperpixel,
-        )
+        pixels = max(page.imagelength * page.imagewidth, page.tilelength * page.tilewidth)
+        check_pixels(pixels, page.samplesperpixel)
         if page.dtype is None or isinstance(page.bitspersample, tuple):
             raise FormatError(f"we do not read TIFF samples of {page.bitspersample} bits.")
         # tifffile passes over a page that it cannot find, and fills a missing strip with zeros.
