@@ -8,6 +8,9 @@ from stridewise.comparison.samples import mean_square, scattered, widen
 from stridewise.core.dtypes import NDArray
 
 _LETTERS = {1: "W", 2: "HW", 3: "CHW", 4: "NCHW", 5: "NCDHW"}
+_FEWEST_FOR_TEXTURE = 512  # elements; the roughness of fewer is chance
+_SAMPLE = 2048  # elements whose neighbours are looked at
+_SMOOTHER = 0.75  # of the last axis's roughness: axes that stay under it hold pixels
 
 
 class Axes(NamedTuple):
@@ -48,13 +51,14 @@ def _has_channels_last(x: NDArray, usual: int) -> bool:
     if last == 3 or (last in (1, 4) and first > 4 and second > 4):
         return True
     # Neighbouring pixels are alike, and neighbouring channels are not.
-    if x.size < 512:
+    if x.size < _FEWEST_FOR_TEXTURE:
         return False
-    return max(_roughness(x, usual), _roughness(x, usual + 1)) < 0.75 * _roughness(x, x.ndim - 1)
+    along_pixels = max(_roughness(x, usual), _roughness(x, usual + 1))
+    return along_pixels < _SMOOTHER * _roughness(x, x.ndim - 1)
 
 
 def _roughness(x: NDArray, axis: int) -> float:
-    at = list(scattered(x.shape, 2048))
+    at = list(scattered(x.shape, _SAMPLE))
     here = widen(x[tuple(at)])
     at[axis] = np.abs(at[axis] - 1) % x.shape[axis]
     steps = np.abs(here - widen(x[tuple(at)]))

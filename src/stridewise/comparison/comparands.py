@@ -13,7 +13,7 @@ from stridewise.tensors.coercion import as_tensor
 
 Comparand: TypeAlias = NDArray | SparseTensor  # sparse only if too large to make dense
 
-_LARGEST_MADE_DENSE = 1 << 22
+_LARGEST_MADE_DENSE = 1 << 22  # elements; only dense tensors get causes, but they take memory
 
 
 def as_comparand(value: Any) -> Comparand:

@@ -15,6 +15,9 @@ from stridewise.comparison.tolerance import default_tolerance, given_tolerance
 from stridewise.core.shapes import Shape
 from stridewise.sparse.tensor import SparseTensor
 
+_CONSTANT = 1e-7  # of the RMS: a spread that the sums' own rounding can give
+_UNDETERMINED = "the expected values are constant, so the order of the axes cannot be determined"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
@@ -126,7 +129,7 @@ def conclude(
         some = "all" if ok else f"{measures.mismatches:,} of"
         verdict = f"{some} {size:,} elements are {'' if ok else 'not '}{standard}"
     hints = tuple(finding.detail for finding in findings)
-    constant = 0 < measures.finite == size and measures.deviation <= 1e-7 * measures.rms
+    constant = 0 < measures.finite == size and measures.deviation <= _CONSTANT * measures.rms
     if constant and sum(length > 1 for length in shape) > 1:
         hints += (_UNDETERMINED,)
     worst = measures.worst_values or (None, None)
@@ -154,9 +157,6 @@ def worst_element(comparison: Comparison) -> str:
     shown = [str(value) if isinstance(value, int) else f"{value:.6g}" for value in values]
     actual, expected = map(str, values) if shown[0] == shown[1] else shown
     return f"worst at {comparison.worst_index}: {actual}, expected {expected}"
-
-
-_UNDETERMINED = "the expected values are constant, so the order of the axes cannot be determined"
 
 
 def _misshapen(actual: Shape, expected: Shape, findings: tuple[Finding, ...]) -> Comparison:

@@ -12,6 +12,7 @@ from stridewise.core.dtypes import NDArray
 
 # Consecutive parts of the actual and the expected tensor, in row-major order.
 Parts: TypeAlias = Iterable[tuple[NDArray, NDArray]]
+_TINY, _HUGE = 1e-280, 1e280  # sums of products between these are safe within float64's range
 
 
 class Measures:
@@ -118,7 +119,7 @@ class Measures:
         total, total_wanted = math.hypot(self._actual, length), math.hypot(self._expected, wanted)
         if total and total_wanted:
             self._cosine *= (self._actual / total) * (self._expected / total_wanted)
-            if 1e-280 < length * wanted < 1e280:
+            if _TINY < length * wanted < _HUGE:
                 self._cosine += _dot(actual, expected) / total / total_wanted
             elif length and wanted:
                 self._cosine += _dot(actual / total, expected / total_wanted)
@@ -132,6 +133,11 @@ def decibels(signal: float, noise: float) -> float:
     return 20 * (math.log10(signal) - math.log10(noise))
 
 
+def amplitude(sqnr: float) -> float:
+    """Return the noise, as a share of the signal, that so many decibels stand for."""
+    return 10 ** (-sqnr / 20)
+
+
 def _dot(x: NDArray, y: NDArray) -> float:
     # `np.dot` would wake the BLAS's threads.
     return float(np.einsum("i,i", x, y.conj() if y.dtype.kind == "c" else y).real)
@@ -139,7 +145,7 @@ def _dot(x: NDArray, y: NDArray) -> float:
 
 def _norm(x: NDArray) -> float:
     squares = _dot(x, x)
-    if 1e-280 < squares < math.inf:
+    if _TINY < squares < math.inf:
         return math.sqrt(squares)
     peak = float(np.abs(x).max())
     return peak * math.sqrt(_dot(x / peak, x / peak)) if 0 < peak < math.inf else peak

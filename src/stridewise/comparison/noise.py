@@ -6,9 +6,17 @@ from typing import Protocol
 
 import numpy as np
 
-from stridewise.comparison.measures import Measures
+from stridewise.comparison.measures import Measures, amplitude
 from stridewise.comparison.tolerance import Tolerance
 from stridewise.core.dtypes import DType, NDArray, as_dtype, kind, real_dtype
+
+_SPIKE = 12  # times the RMS error, which the tail of healthy noise does not reach
+_SPIKE_AT_PEAK = 4  # times the relative error, at the peak: large values round by more
+_BLURRED = 0.7  # of the spread: an error with half the variance hides the variation
+_ROUNDINGS, _HARMLESS_ROUNDINGS = 4, 1.5  # errors of storing: a few layers' worth; little over one
+_CLEAR_OF_FLOOR, _FAINT = 15, 40  # dB above the floor, and in all, for a pattern to be no fault
+_FEWEST_LEVELS = 8  # distinct values; fewer lie on some grid by chance
+_OFF_GRID = 0.01  # of a step, as dequantising in floats may leave
 
 
 class Standard(Protocol):
@@ -53,23 +61,21 @@ class Noise:
 
     def accepts(self, measures: Measures) -> bool:
         """Whether the errors are quiet, with no spike: a few hardly move the SQNR of many."""
-        share = max(10 ** (-self.floor / 20), 4 * 10 ** (-max(measures.sqnr, 0) / 20))
-        spike = max(share * measures.peak, 12 * measures.rms_error)
+        share = max(amplitude(self.floor), _SPIKE_AT_PEAK * amplitude(max(measures.sqnr, 0)))
+        spike = max(share * measures.peak, _SPIKE * measures.rms_error)
         return self.is_quiet(measures) and measures.max_error <= spike
 
     def is_quiet(self, measures: Measures) -> bool:
         """Whether the errors are small on the whole, and leave the variation recognisable."""
-        return (
-            not measures.nonfinite_mismatches
-            and measures.sqnr >= self.floor
-            # A large mean lifts the SQNR of values that have nothing else in common.
-            and measures.rms_error <= max(0.7 * measures.deviation, 4 * self.rounding(measures))
-        )
+        # A large mean lifts the SQNR of values that have nothing else in common.
+        most = max(_BLURRED * measures.deviation, _ROUNDINGS * self.rounding(measures))
+        is_small = measures.sqnr >= self.floor and measures.rms_error <= most
+        return is_small and not measures.nonfinite_mismatches
 
     def harmless(self, measures: Measures) -> float:
         """Return an error so small that, even if it has a pattern, it is no fault."""
-        clear_of_floor = 10 ** (-max(self.floor + 15, 40) / 20) * measures.rms
-        return max(clear_of_floor, 1.5 * self.rounding(measures))
+        clear_of_floor = amplitude(max(self.floor + _CLEAR_OF_FLOOR, _FAINT)) * measures.rms
+        return max(clear_of_floor, _HARMLESS_ROUNDINGS * self.rounding(measures))
 
     def __str__(self) -> str:
         return f"within {self.name} noise"
@@ -79,13 +85,13 @@ class Noise:
 PRECISIONS = {
     noise.name: noise
     for noise in (
-        Noise("float64", 180, 5e-17),
-        Noise("float32", 80, 2.6e-8),
-        Noise("float16", 38, 2.1e-4),
-        Noise("int16", 38),
-        Noise("bfloat16", 20, 1.7e-3),
-        Noise("float8", 6, 5e-2),
-        Noise("int8", 6),
+        Noise("float64", floor=180, relative=5e-17),
+        Noise("float32", floor=80, relative=2.6e-8),
+        Noise("float16", floor=38, relative=2.1e-4),
+        Noise("int16", floor=38),
+        Noise("bfloat16", floor=20, relative=1.7e-3),
+        Noise("float8", floor=6, relative=5e-2),
+        Noise("int8", floor=6),
     )
 }
 
@@ -107,7 +113,7 @@ def hidden_noise(actual: NDArray, expected: NDArray) -> Noise | None:
     The arguments are samples. Where the reference is as coarse, the values are simply round.
     """
     levels, wanted = (np.unique(x[np.isfinite(x)]) for x in (actual, expected))
-    if levels.size < 8:
+    if levels.size < _FEWEST_LEVELS:
         return None
     for name in ("bfloat16", "float16"):
         if _fits(levels, name):
@@ -129,6 +135,5 @@ def _step(levels: NDArray) -> float:
     span = levels[-1] - levels[0]
     steps = np.round(span / np.diff(levels).min())
     codes = (levels - levels[0]) / span * steps
-    return (
-        float(span / steps) if steps < 256 and np.abs(codes - codes.round()).max() < 0.01 else 0.0
-    )
+    is_grid = steps < 256 and np.abs(codes - codes.round()).max() < _OFF_GRID
+    return float(span / steps) if is_grid else 0.0

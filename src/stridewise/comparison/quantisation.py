@@ -7,6 +7,8 @@ import numpy as np
 from stridewise.core.dtypes import NDArray
 
 _FEWEST_TO_FIT = 4  # a scale and a zero point fit any two values, and most threes
+_WILD = 8  # times the median miss, beyond which a code would drag the fit
+_NEARLY_WHOLE = 0.2  # codes from a whole zero point, which is what devices mostly use
 
 
 class Quantisation(NamedTuple):
@@ -34,9 +36,9 @@ def fit_quantisation(
     scale, zero = _line(codes[kept], expected[kept], zero_point)
     for _ in range(2):  # take in the saturated codes that agree, and leave out wild ones
         misses = np.abs(codes - zero - expected / scale)
-        kept = misses <= 1 + 8 * np.median(misses[kept])
+        kept = misses <= 1 + _WILD * np.median(misses[kept])
         scale, zero = _line(codes[kept], expected[kept], zero_point)
-    if zero_point is None and abs(zero - round(zero)) < 0.2:  # devices mostly use whole ones
+    if zero_point is None and abs(zero - round(zero)) < _NEARLY_WHOLE:
         scale, zero = _line(codes[kept], expected[kept], round(zero))
     return Quantisation(float(f"{scale:.6g}"), round(zero, 3), fitted=True)
 

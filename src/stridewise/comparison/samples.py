@@ -10,6 +10,7 @@ from stridewise.core.dtypes import NDArray
 from stridewise.core.shapes import Shape
 
 Index: TypeAlias = tuple[Any, ...]
+FEW = 32  # elements; among fewer, something fits roughly by chance
 
 
 @lru_cache(maxsize=16)

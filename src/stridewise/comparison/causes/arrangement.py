@@ -5,13 +5,14 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from stridewise.comparison.causes.trial import Trial
+from stridewise.comparison.causes.trial import GLANCE, Trial
 from stridewise.comparison.samples import scattered, widen
 from stridewise.core.dtypes import NDArray
 from stridewise.core.layout import inverse
 from stridewise.core.shapes import Shape
 
 _LARGEST_COPY = 1 << 24  # elements; the few rearrangements that no view can make stop here
+_MOST_PERMUTED = 5  # axes; six have 720 orders
 
 
 def byte_orders(trial: Trial) -> Iterator[Trial]:
@@ -20,8 +21,8 @@ def byte_orders(trial: Trial) -> Iterator[Trial]:
         return
     detail = "the bytes of each element are swapped: check the byte order"
     swapped = trial.undoing("byte_order", detail, swapped=True)
-    at = scattered(trial.actual.shape, 1024)
-    wanted = _magnitudes(trial.expected[scattered(trial.expected.shape, 1024)])
+    at = scattered(trial.actual.shape, GLANCE)
+    wanted = _magnitudes(trial.expected[scattered(trial.expected.shape, GLANCE)])
     before, after = (np.abs(_magnitudes(t.stored(at)) - wanted).sum() for t in (trial, swapped))
     if after < before or trial.quantisation is not None:
         yield swapped
@@ -39,7 +40,7 @@ def axis_orders(shape: Shape) -> list[tuple[int, ...]]:
     batch, rest = axes[:lead], axes[lead:]
     orders = [axes, batch + rest[1:] + rest[:1], batch + rest[-1:] + rest[:-1]]
     orders += [axes[:-2] + axes[:-3:-1], axes[::-1]]
-    if len(shape) <= 5:
+    if len(shape) <= _MOST_PERMUTED:
         orders += permutations(axes)
     distinct: dict[tuple[int, ...], tuple[int, ...]] = {}
     for order in orders:

@@ -8,12 +8,18 @@ from stridewise.comparison.noise import Noise, Standard
 from stridewise.core.dtypes import NDArray
 from stridewise.core.shapes import slabs
 
-_WIDEST = 8
-_LONGEST_AXIS = 1 << 20
+_WIDEST = 8  # lines; what reaches further in is no longer a border
+_LONGEST_AXIS = 1 << 20  # lines, each of which has its sums in memory
 # In squared error, over the median line's: of a line's middle, and of all of it. Whole lines of a
 # healthy ResNet-18 stay under 3.
 _RAISED, _UNEVEN = 4.0, 3.0
 _TOWERING = 8.0  # an outermost line over every other
+_CLEAR, _WORSE = 2, 3.0  # the least gap that counts: as a ratio of squares, and the same in dB
+_NEGLIGIBLE = 0.1  # of the whole error and of the signal: an interior so good is not at fault
+_THIN = 8  # a border that hides in noise takes at most one line in so many
+_WRONG = 2  # times the interior's RMS error, which rounding seldom exceeds
+_FEWEST_WRONG, _LEAST_SHARING = 3, 1.2  # elements, counted and weighed: more than one wild value
+_DOUBLED, _CHANCE = 0.7, 4  # logs of a ratio of squares: twice, and what luck adds to one element
 
 
 def border(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
@@ -33,21 +39,20 @@ def border(trial: Trial, measures: Measures, standard: Standard) -> Finding | No
     if not lines:
         return None
     inside = Measures(trial.within(tuple(interior)).parts(forgiving=True), standard.tolerance)
-    negligible = inside.rms_error < 0.1 * min(measures.rms_error, inside.deviation)
+    negligible = inside.rms_error < _NEGLIGIBLE * min(measures.rms_error, inside.deviation)
     if not (standard.accepts(inside) or negligible):
         return None
     if isinstance(standard, Noise) and standard.accepts(measures):
         # Noise, too, is uneven: where a picture has detail near an edge and none in its middle.
-        thin = all(max(ends) <= max(shape[axis] // 8, 1) for axis, ends in widths.items())
+        thin = all(max(ends) <= max(shape[axis] // _THIN, 1) for axis, ends in widths.items())
         wholes = [_profile(trial, axis, [])[0] for axis in widths]
         plain = thin and any(whole.max() > _UNEVEN * np.median(whole) for whole in wholes)
         plain |= any(whole.max() > _TOWERING * whole[1:-1].max() for whole in wholes)
         lines = [line for line in lines if plain and _is_more_than_noise(line, inside, standard)]
     if not any(_is_wrong_all_along(line, inside) for line in lines):
         return None
-    return Finding(
-        "border", f"only the border differs ({_sides(trial, widths)}): check the padding"
-    )
+    sides = _sides(trial, widths)
+    return Finding("border", f"only the border differs ({sides}): check the padding")
 
 
 def _sides(trial: Trial, widths: dict[int, tuple[int, int]]) -> str:
@@ -88,8 +93,8 @@ def _raised_ends(errors: NDArray, energies: NDArray) -> tuple[int, int]:
     reach = _reach(len(errors))
     inner = slice(reach, -reach)
     # Rounding errors grow with the values, which are often large at an edge.
-    louder = np.nan_to_num(energies / np.median(energies[inner]), nan=1, posinf=1).clip(1, 2)
-    bar = max(_RAISED * np.median(errors[inner]), 2 * errors[inner].max())
+    louder = np.nan_to_num(energies / np.median(energies[inner]), nan=1, posinf=1).clip(1, _CLEAR)
+    bar = max(_RAISED * np.median(errors[inner]), _CLEAR * errors[inner].max())
     raised = errors > bar * louder
     first, last = (np.flatnonzero(end[:reach]) for end in (raised, raised[::-1]))
     return (int(first[-1]) + 1 if raised[0] else 0, int(last[-1]) + 1 if raised[-1] else 0)
@@ -98,11 +103,11 @@ def _raised_ends(errors: NDArray, energies: NDArray) -> tuple[int, int]:
 def _is_more_than_noise(line: Trial, inside: Measures, noise: Noise) -> bool:
     """Whether most of a line is worse than the interior, and than rounding can make it."""
     edge = Measures(line.parts(forgiving=True))
-    if not inside.rms or edge.sqnr > inside.sqnr - 3 or edge.rms_error < noise.harmless(edge):
+    if not inside.rms or edge.sqnr > inside.sqnr - _WORSE or edge.rms_error < noise.harmless(edge):
         return False
     along = max(line.axes.spatial, key=lambda axis: line.expected.shape[axis])
     errors = _profile(line, along, [])[0]
-    return bool(np.median(errors) * errors.size / edge.count > 2 * inside.rms_error**2)
+    return bool(np.median(errors) * errors.size / edge.count > _CLEAR * inside.rms_error**2)
 
 
 def _is_wrong_all_along(line: Trial, inside: Measures) -> bool:
@@ -110,5 +115,6 @@ def _is_wrong_all_along(line: Trial, inside: Measures) -> bool:
     squares = np.square(np.subtract(*line.sample))
     sharing = squares.sum() ** 2 / np.square(squares).sum()
     raised = np.log(squares.mean() / np.square(inside.rms_error))
-    wrong = np.count_nonzero(squares > np.square(2 * inside.rms_error))
-    return bool(wrong >= 3 and sharing > 1.2 and raised > 0.7 + 4 / np.sqrt(sharing))
+    wrong = np.count_nonzero(squares > np.square(_WRONG * inside.rms_error))
+    is_shared = wrong >= _FEWEST_WRONG and sharing > _LEAST_SHARING
+    return bool(is_shared and raised > _DOUBLED + _CHANCE / np.sqrt(sharing))

@@ -10,6 +10,11 @@ from stridewise.core.dtypes import NDArray
 from stridewise.core.shapes import slabs
 
 _ADVICE = "look for an overflow, or a division by zero"
+_UNRELATED = 0.2  # of a value's size plus the spread: an error that no rounding makes
+_MOST_UNRELATED = 0.25  # of the elements; beyond it, the overflow follows from another fault
+_NEAR_OVERFLOW = 10  # times the expected peak: such a value is part of the overflow
+_FAR = 5  # times the other codes' RMS error, which noise does not reach
+_SATURATED_PER_STUCK = 3  # codes; where more are rightly at the top, it is plain saturation
 
 
 def nonfinite(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
@@ -18,9 +23,9 @@ def nonfinite(trial: Trial, measures: Measures, standard: Standard) -> Finding |
         return None
     actual, expected = trial.reals(trial.sampled)
     # Beside an infinity there are usually values that only just stayed finite.
-    unrelated = np.abs(actual - expected) > 0.2 * (np.abs(expected) + measures.deviation)
-    unrelated &= np.abs(actual) < 10 * measures.peak
-    if unrelated.mean() > 0.25:
+    unrelated = np.abs(actual - expected) > _UNRELATED * (np.abs(expected) + measures.deviation)
+    unrelated &= np.abs(actual) < _NEAR_OVERFLOW * measures.peak
+    if unrelated.mean() > _MOST_UNRELATED:
         return None
     return count_nonfinite(measures)
 
@@ -39,7 +44,7 @@ def stuck_codes(trial: Trial, measures: Measures, standard: Standard) -> Finding
     actual, expected = trial.reals(trial.sampled)
     errors = (actual - expected)[(trial.stored(trial.sampled) != highest) & np.isfinite(expected)]
     top = (highest - trial.quantisation.zero_point) * trial.quantisation.scale
-    far = max((top - trial.sample[1].mean()) / 2, 5 * np.sqrt(mean_square(errors)))
+    far = max((top - trial.sample[1].mean()) / 2, _FAR * np.sqrt(mean_square(errors)))
     if measures.max_error <= far or not errors.size:
         return None
     saturated = stuck = 0
@@ -53,7 +58,7 @@ def stuck_codes(trial: Trial, measures: Measures, standard: Standard) -> Finding
         return np.where(at_top & (actual > expected), expected, actual), expected
 
     rest = Measures(map(mended, slabs(trial.expected.shape)), standard.tolerance)
-    fewest = max(2 if standard.accepts(measures) else 1, saturated / 3)
+    fewest = max(2 if standard.accepts(measures) else 1, saturated / _SATURATED_PER_STUCK)
     if stuck < fewest or not standard.accepts(rest):
         return None
     counted = f"{stuck:,} of {measures.count:,}"

@@ -13,7 +13,15 @@ from stridewise.comparison.samples import mean_square, widen
 from stridewise.core.dtypes import NDArray
 
 _COLOURS = 4  # the most channels that an image has
-_FEWEST_IN_A_CHANNEL = 12
+_FEWEST_IN_A_CHANNEL = 12  # elements, or a line fits by chance
+# In units of `Trial.cost`: the more numbers a fit may choose, the more it must explain.
+_FACTOR_COST, _LINE_COST, _LINES_COST, _EXCHANGED_COST = 1.1, 1.15, 2, 0.5
+_UNCHANGED = 0.02  # of a factor of 1, and of the spread: as near as a fit through noise comes
+_CONSTANT = 1e-24  # of the squared mean: a variance that is only float64's rounding
+_BENT = 0.1  # the share of the squared error that a parabola must explain
+_CHANCE = 8  # over the number of elements: the share that it may explain by luck
+_MOST_SATURATED = 0.9  # of the codes; beyond it, too few are left to show that they match
+_RELIEF = 4  # times by which forgiving the saturated codes must cut the RMS error
 
 
 def scales(trial: Trial) -> Iterator[Trial]:
@@ -32,13 +40,13 @@ def scales(trial: Trial) -> Iterator[Trial]:
         return
     factor = (actual * expected).sum() / np.square(expected).sum()
     if factor and not trial.is_fitted:
-        yield _undone(trial, f"scaled by {factor:.4g}", 1.1, factor, 0.0)
+        yield _undone(trial, f"scaled by {factor:.4g}", _FACTOR_COST, factor, 0.0)
     if not ((expected.min() < expected) & (expected < expected.max())).any():
         return
     (factor,), (offset,) = _lines(actual, expected, np.zeros(actual.size, int), 1)
     if actual.size > 3 and factor and (factor < 0 or not trial.is_fitted):
         scaled = "" if f"{factor:.4g}" == "1" else f"scaled by {factor:.4g} and "
-        yield _undone(trial, f"{scaled}offset by {offset:.4g}", 1.15, factor, offset)
+        yield _undone(trial, f"{scaled}offset by {offset:.4g}", _LINE_COST, factor, offset)
     if (axis := trial.axes.channel) is not None:
         yield from _by_channel(trial, axis, actual, expected, trial.sampled[axis][usable])
 
@@ -56,16 +64,16 @@ def _by_channel(
         f"each channel has its own scale ({factors.min():.4g} to {factors.max():.4g}) and offset"
     )
     along = (count,) + (1,) * (trial.expected.ndim - 1 - axis)
-    undone = _undone(trial, detail, 2, factors.reshape(along), offsets.reshape(along))
+    undone = _undone(trial, detail, _LINES_COST, factors.reshape(along), offsets.reshape(along))
     # Exchanging red and blue before normalising gives each the other's mean and deviation.
     exchanged = 2 < count <= _COLOURS and any(f.cause == "channel_order" for f in trial.findings)
     if exchanged and (trial.is_fitted or _keeps_green(factors, offsets, expected)):
-        undone = replace(undone, findings=trial.findings, cost=trial.cost + 0.5)
+        undone = replace(undone, findings=trial.findings, cost=trial.cost + _EXCHANGED_COST)
     yield undone
 
 
 def _keeps_green(factors: NDArray, offsets: NDArray, expected: NDArray) -> bool:
-    return bool(abs(factors[1] - 1) < 0.02 and abs(offsets[1]) < 0.02 * expected.std())
+    return bool(abs(factors[1] - 1) < _UNCHANGED and abs(offsets[1]) < _UNCHANGED * expected.std())
 
 
 def _lines(
@@ -77,7 +85,7 @@ def _lines(
     varying = expected - wanted_mean[groups]
     variance = np.bincount(groups, varying**2, count)
     covariance = np.bincount(groups, varying * (actual - mean[groups]), count)
-    factors = np.where(variance > 1e-24 * sizes * wanted_mean**2, covariance / variance, 1.0)
+    factors = np.where(variance > _CONSTANT * sizes * wanted_mean**2, covariance / variance, 1.0)
     return factors, mean - factors * wanted_mean
 
 
@@ -113,7 +121,7 @@ def is_curved(undone: Trial) -> bool:
     factors, offsets = _lines(bend, expected, groups, groups.max() + 1)
     bend -= factors[groups] * expected + offsets[groups]
     shared = np.square((errors * bend).mean()) / mean_square(errors) / mean_square(bend)
-    return bool(shared > 0.1 + 8 / errors.size)
+    return bool(shared > _BENT + _CHANCE / errors.size)
 
 
 def saturation(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
@@ -122,12 +130,7 @@ def saturation(trial: Trial, measures: Measures, standard: Standard) -> Finding 
         return None
     share = float((trial.stored(trial.sampled) == trial.limits[1]).mean())
     forgiven = Measures(trial.parts(forgiving=True), standard.tolerance)
-    if (
-        0 < share < 0.9
-        and standard.accepts(forgiven)
-        and forgiven.rms_error < measures.rms_error / 4
-    ):
-        return Finding(
-            "scale", f"{share:.1%} of the values saturate: check the quantisation's scale"
-        )
-    return None
+    is_relieved = standard.accepts(forgiven) and forgiven.rms_error < measures.rms_error / _RELIEF
+    if not (is_relieved and 0 < share < _MOST_SATURATED):
+        return None
+    return Finding("scale", f"{share:.1%} of the values saturate: check the quantisation's scale")

@@ -13,10 +13,10 @@ from stridewise.comparison.causes.border import border
 from stridewise.comparison.causes.nonfinite import count_nonfinite, nonfinite, stuck_codes
 from stridewise.comparison.causes.scale import is_by_many_channels, is_curved, saturation, scales
 from stridewise.comparison.causes.shift import half_shift, whole_shifts
-from stridewise.comparison.causes.trial import Finding, Trial
+from stridewise.comparison.causes.trial import UNRELATED, Finding, Trial
 from stridewise.comparison.measures import Measures
 from stridewise.comparison.noise import Noise, Standard, float_noise
-from stridewise.comparison.samples import mean_square
+from stridewise.comparison.samples import FEW, mean_square
 
 # Faults that can be undone, and may come together. Each step is offered the trials so far, of
 # which only the best few go on where a number is given.
@@ -34,6 +34,15 @@ SIGNS: tuple[Callable[[Trial, Measures, Standard], Finding | None], ...] = (
     saturation,
     border,
 )
+
+# The share of the RMS error that a cause may leave: less, the less else speaks for it.
+_LEFT_IF_PASSING, _LEFT_OF_NOISE, _LEFT_IF_FAILING, _LEFT_AMONG_FEW = 0.5, 0.3, 0.1, 0.01
+_WORTH_A_SEARCH = 2  # times the harmless error; under it, only a border is looked for
+_ROUNDINGS = 4  # added to each trial's error, so that none wins by fitting mere rounding
+_COST_IN_RANKING = 1.1  # times the unlikeness for each unit of cost, so that the simpler wins a tie
+_RELATED = 0.25  # unlikeness; beside a plain trial so good, unrelated ones are dropped
+_UNITS_IN_A_VALUE = 100  # errors far under the median value over this all count as none
+_STRAIGHT = 1e-3  # of the spread: a line that leaves so little is not tested for a bend
 
 
 def explain(
@@ -57,7 +66,7 @@ def explain_in_noise(
 ) -> tuple[Finding, ...]:
     """Return any causes that hide in a difference which is small enough to pass for noise."""
     harmless = noise.harmless(measures)
-    if measures.rms_error > 2 * harmless:
+    if measures.rms_error > _WORTH_A_SEARCH * harmless:
         return explain(trial, measures, noise, rearranging=rearranging)
     finding = border(trial, measures, noise) if measures.max_error > harmless else None
     return () if finding is None else (finding,)
@@ -79,29 +88,28 @@ def _best_trial(trial: Trial, rearranging: bool) -> Trial | None:
     trials = [trial]
     if rearranging:
         trials += byte_orders(trial)
-        trials += [moved for source in trials for moved in layouts(source)]
+        trials += [moved for base in trials for moved in layouts(base)]
     trials = [candidate for candidate in trials if candidate.is_aligned]
     for undo, kept in UNDOINGS:
-        trials += [undone for source in trials for undone in undo(source)]
+        trials += [undone for base in trials for undone in undo(base)]
         if kept is not None:
             trials = _likeliest(trials, kept)
     noises = filter(None, (float_noise(x.dtype) for x in (trial.actual, trial.expected)))
-    rounding = 4 * max((noise.relative for noise in noises), default=1e-16)
+    rounding = _ROUNDINGS * max((noise.relative for noise in noises), default=1e-16)
 
     def weight(candidate: Trial) -> float:
         expected = candidate.sample[1]
         error = candidate.error + rounding * np.sqrt(mean_square(expected)) + 1e-300
-        return (
-            float(np.nan_to_num(error * 2**candidate.cost, nan=np.inf)) if expected.size else np.inf
-        )
+        weighted = float(np.nan_to_num(error * 2**candidate.cost, nan=np.inf))
+        return weighted if expected.size else np.inf
 
     return min(trials, key=weight, default=None)
 
 
 def _likeliest(trials: list[Trial], count: int) -> list[Trial]:
     """Return the first trial, so that the plainest explanation can still win, and a few others."""
-    others = sorted(trials[1:], key=lambda trial: (trial.unlikeness + 1e-9) * 1.1**trial.cost)
-    hopeless = 0.5 if trials and trials[0].unlikeness < 0.25 else 1.0
+    others = sorted(trials[1:], key=lambda t: (t.unlikeness + 1e-9) * _COST_IN_RANKING**t.cost)
+    hopeless = UNRELATED if trials and trials[0].unlikeness < _RELATED else 1.0
     return trials[:1] + [trial for trial in others[:count] if trial.unlikeness <= hopeless]
 
 
@@ -110,7 +118,7 @@ def _helps_most_elements(undone: Trial, trial: Trial) -> bool:
     if not trial.is_aligned or undone.sample[0].size > trial.sample[0].size:
         return True
     sizes = np.abs(trial.sample[1])
-    unit = np.median(sizes[sizes > 0]) / 100 if sizes.any() else 1.0
+    unit = np.median(sizes[sizes > 0]) / _UNITS_IN_A_VALUE if sizes.any() else 1.0
     before, after = (
         np.log1p(np.abs(np.subtract(*t.sample)) / unit).mean() for t in (trial, undone)
     )
@@ -127,12 +135,12 @@ def _explains(undone: Trial, before: Measures | None, after: Measures, standard:
         remaining = left / before.rms_error if before.rms_error else 1.0
     if before is not None and standard.accepts(before):
         # Rounded weights give each channel of a healthy layer a small scale and offset of its own.
-        return remaining < 0.3 and not is_by_many_channels(undone)
+        return remaining < _LEFT_OF_NOISE and not is_by_many_channels(undone)
     # Among few elements, something fits roughly by chance.
-    few = after.count < 32
+    few = after.count < FEW
     if standard.accepts(after) and (standard.tolerance is not None or not few):
-        return remaining < 0.5
-    if undone.gain is not None and left > 1e-3 * after.deviation and is_curved(undone):
+        return remaining < _LEFT_IF_PASSING
+    if undone.gain is not None and left > _STRAIGHT * after.deviation and is_curved(undone):
         return False
-    share = 0.01 if few else 0.1
+    share = _LEFT_AMONG_FEW if few else _LEFT_IF_FAILING
     return remaining < share and left <= share * (after.deviation or after.rms)

@@ -5,17 +5,27 @@ from itertools import product
 
 import numpy as np
 
-from stridewise.comparison.causes.trial import Finding, Trial
+from stridewise.comparison.causes.trial import UNRELATED, Finding, Trial
 from stridewise.comparison.measures import Measures
 from stridewise.comparison.noise import Standard
 from stridewise.core.dtypes import NDArray
 
 _WINDOW = 1 << 16  # elements that are looked at, from the middle
+_SIZE_PER_STEP = 3  # pixels of an axis for each one of a shift, so that most of it overlaps
+_SMALLEST_OVERLAP = 4  # elements; fewer agree by chance
+_GAIN = 2  # times by which a shift must cut the RMS error of the same region
+_COST = 1.2  # in units of `Trial.cost`; over a flip's, since there are more shifts to choose from
+_PEAKS = 3  # of the correlation, since a pattern that repeats has several
+_PIXELS_PER_WEIGHT = 8  # of a fitted filter; with fewer, it fits noise
+_NEIGHBOURS_GAIN = 0.06  # of the squared error, that neighbours must remove besides the pixel's own
+_MOST_LEFT, _ROUNDING = 0.9, 1e-6  # of the energy: a filter that predicts nothing; a gain of noise
+_NEAREST, _FURTHEST = 0.3, 0.65  # pixels from a filter's centre, which pass for half of one
+_NET_WEIGHT = 0.5  # of the weights' magnitudes; under it, a filter finds edges and moves nothing
 
 
 def whole_shifts(trial: Trial) -> Iterator[Trial]:
     """Yield the overlap under the best shift, if the same region is clearly worse without it."""
-    axes = _moving_axes(trial, 3)
+    axes = _moving_axes(trial, shortest=_SIZE_PER_STEP)
     if not axes:
         return
     near = product(range(-2, 3) if len(axes) < 3 else range(-1, 2), repeat=len(axes))
@@ -23,30 +33,31 @@ def whole_shifts(trial: Trial) -> Iterator[Trial]:
     candidates = {
         steps
         for steps in (*near, *_peaks(trial, axes))
-        if any(steps) and all(3 * abs(n) <= size for n, size in zip(steps, sizes, strict=True))
+        if any(steps) and (_SIZE_PER_STEP * np.abs(steps) <= sizes).all()
     }
     shortest_first = sorted(candidates, key=lambda steps: (np.abs(steps).sum(), steps))
     overlaps = [_overlap(trial, axes, steps) for steps in shortest_first]
     moved, region = min(overlaps, key=lambda overlap: round(overlap[0].unlikeness, 9))
     unmoved = trial.within(region)
-    if moved.expected.size < 4 or moved.unlikeness > 0.5:
+    if moved.expected.size < _SMALLEST_OVERLAP or moved.unlikeness > UNRELATED:
         return
-    if moved.unlikeness < unmoved.unlikeness / 4 - 1e-9 or moved.error < unmoved.error / 2:
+    is_more_alike = moved.unlikeness < unmoved.unlikeness / _GAIN**2 - 1e-9
+    if is_more_alike or moved.error < unmoved.error / _GAIN:
         yield moved
 
 
 def _overlap(
     trial: Trial, axes: Sequence[int], steps: Sequence[int]
 ) -> tuple[Trial, tuple[slice, ...]]:
-    source, target = [slice(None)] * trial.actual.ndim, [slice(None)] * trial.actual.ndim
+    before, after = [slice(None)] * trial.actual.ndim, [slice(None)] * trial.actual.ndim
     for axis, step in zip(axes, steps, strict=True):
         size = trial.actual.shape[axis]
-        source[axis] = slice(max(-step, 0), size - max(step, 0))
-        target[axis] = slice(max(step, 0), size - max(-step, 0))
+        before[axis] = slice(max(-step, 0), size - max(step, 0))
+        after[axis] = slice(max(step, 0), size - max(-step, 0))
     moves = [f"{n:+} in {trial.axes.name(axis)}" for axis, n in zip(axes, steps, strict=True) if n]
     detail = f"shifted by {' and '.join(moves)}: check the padding, or the origin of a crop"
-    actual, expected = trial.actual[tuple(target)], trial.expected[tuple(source)]
-    return trial.undoing("shift", detail, 1.2, actual=actual, expected=expected), tuple(target)
+    actual, expected = trial.actual[tuple(after)], trial.expected[tuple(before)]
+    return trial.undoing("shift", detail, _COST, actual=actual, expected=expected), tuple(after)
 
 
 def _peaks(trial: Trial, axes: Sequence[int]) -> Iterator[tuple[int, ...]]:
@@ -55,7 +66,7 @@ def _peaks(trial: Trial, axes: Sequence[int]) -> Iterator[tuple[int, ...]]:
     sizes, inner = actual.shape[1:], tuple(range(1, actual.ndim))
     cross = (np.fft.rfftn(actual, axes=inner) * np.fft.rfftn(expected, axes=inner).conj()).sum(0)
     agreement = np.fft.irfftn(cross / (np.abs(cross) + 1e-300), sizes, range(len(sizes)))
-    for peak in np.argsort(-np.abs(agreement), axis=None)[:3]:
+    for peak in np.argsort(-np.abs(agreement), axis=None)[:_PEAKS]:
         at = np.unravel_index(peak, sizes)
         yield tuple(int((i + n // 2) % n - n // 2) for i, n in zip(at, sizes, strict=True))
 
@@ -66,31 +77,32 @@ def half_shift(trial: Trial, measures: Measures, standard: Standard) -> Finding 
     Such a shift cannot be undone, since those places were never computed. But each actual pixel
     is then predicted by the expected ones on one side of it, as well as by its own.
     """
-    axes = _moving_axes(trial, 4)
+    axes = _moving_axes(trial, shortest=4)
     if not axes:
         return None
     actual, expected = _planes(trial, axes)
     offsets = np.array(list(product((-1, 0, 1), repeat=len(axes))))
-    target = _inside(actual, [0] * len(axes))
-    if target.size < 8 * len(offsets):
+    pixels = _inside(actual, [0] * len(axes))
+    if pixels.size < _PIXELS_PER_WEIGHT * len(offsets):
         return None
     neighbours = np.stack([_inside(expected, offset) for offset in offsets])
-    gram, shared = np.einsum("ik,jk", neighbours, neighbours), np.einsum("ik,k", neighbours, target)
-    energy, middle = float(np.einsum("k,k", target, target)), len(offsets) // 2
+    gram, shared = np.einsum("ik,jk", neighbours, neighbours), np.einsum("ik,k", neighbours, pixels)
+    energy, middle = float(np.einsum("k,k", pixels, pixels)), len(offsets) // 2
     if not (np.isfinite(gram).all() and 0 < energy < np.inf and gram[middle, middle]):
         return None
     weights = np.linalg.lstsq(gram, shared)[0]
     left = energy - float(weights @ shared)
     left_in_place = energy - shared[middle] ** 2 / gram[middle, middle]
-    # Chance alone removes one part in `target.size` for each weight.
-    needed = max(0.06, 8 * len(offsets) / target.size)
-    if left > 0.9 * energy or left_in_place - left < max(needed * left_in_place, 1e-6 * energy):
+    # Chance alone removes one part in `pixels.size` for each weight.
+    needed = max(_NEIGHBOURS_GAIN, _PIXELS_PER_WEIGHT * len(offsets) / pixels.size)
+    gained = left_in_place - left
+    if left > _MOST_LEFT * energy or gained < max(needed * left_in_place, _ROUNDING * energy):
         return None
     # An interpolating filter has negative lobes, which are small, and say little of the place.
     lobe = weights.clip(0)
     centre = np.abs(lobe @ offsets / lobe.sum())
-    moved = [axis for axis, distance in zip(axes, centre, strict=True) if distance > 0.3]
-    if not moved or centre.max() > 0.65 or weights.sum() < 0.5 * np.abs(weights).sum():
+    moved = [axis for axis, distance in zip(axes, centre, strict=True) if distance > _NEAREST]
+    if not moved or centre.max() > _FURTHEST or weights.sum() < _NET_WEIGHT * np.abs(weights).sum():
         return None
     return Finding(
         "shift",

@@ -15,7 +15,9 @@ from stridewise.comparison.samples import Index, mean_square, scattered, widen
 from stridewise.core.dtypes import NDArray, bits_dtype
 from stridewise.core.shapes import slabs
 
-_GLANCE, _SAMPLE = 1 << 10, 1 << 15
+GLANCE = 1 << 10  # elements, enough to rank many trials
+_SAMPLE = 1 << 15  # elements, enough to fit and to judge by
+UNRELATED = 0.5  # the `unlikeness` above which more of the variance is chance than not
 
 
 class Finding(NamedTuple):
@@ -125,7 +127,7 @@ class Trial:
     @cached_property
     def unlikeness(self) -> float:
         """The share of the variance that no scale and offset accounts for, in a few elements."""
-        actual, expected = _finite(*self.reals(scattered(self.expected.shape, _GLANCE)))
+        actual, expected = _finite(*self.reals(scattered(self.expected.shape, GLANCE)))
         if actual.size < 2:
             return 1.0
         actual, expected = actual - actual.mean(), expected - expected.mean()

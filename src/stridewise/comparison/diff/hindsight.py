@@ -3,15 +3,34 @@
 from dataclasses import replace
 from math import log
 from statistics import median
+from typing import NamedTuple
 
 from stridewise.comparison.diff.verdicts import Rules, Verdict, judge
-from stridewise.comparison.measures import decibels
+from stridewise.comparison.measures import amplitude, decibels
 from stridewise.comparison.noise import Noise
 from stridewise.comparison.quantisation import Quantisation
 
-_STEEP_FALL, _RECOVERED = 12.0, 25.0  # dB
+
+class _Quorum(NamedTuple):
+    """How many tensors it takes to show the fill that calibration gave to all."""
+
+    fewest: int
+    share: float  # of them, that must agree
+
+
+# The less a tensor is under suspicion, the more of those before it must speak against it.
+_WHOLE_RUN = _Quorum(fewest=6, share=0.75)
+_BEFORE_FAILURE = _Quorum(fewest=2, share=0.85)
+_BEFORE_HARM = _Quorum(fewest=6, share=0.85)
+_BEFORE_NO_HARM = _Quorum(fewest=10, share=0.85)
+
+_STEEP_FALL = 12.0  # dB, or four times the noise: more than one healthy layer adds
+_WORSE = 4.0  # dB under all earlier tensors, which is more than they wander
+_RECOVERED, _NEARLY = 25.0, 3.0  # dB: a level at which a fault's wake has ended, and a margin on it
 _NEAR = 4  # tensors, within which a fault is expected to do its harm
-_SAME_FILL, _OTHER_FILL = 0.06, 0.18  # as logarithms of a ratio
+_SAME_FILL, _OTHER_FILL = 0.06, 0.18  # logs of a ratio: within calibration's scatter; thrice that
+_SAME_SCALE = 0.02  # the log of a ratio, as near as a fit comes to the true scale
+_EXTREMES_MOVE, _SIGNAL_SHRINKS = 3, 1.5  # times the relative noise, by which it changes a fill
 _LOCAL = (("border",), ("nonfinite",))
 _FIXED_RANGES = (1, 2, 6, 255)  # of sigmoid and softmax, tanh, ReLU6 and pixels
 
@@ -46,17 +65,16 @@ def _rescaled(verdicts: list[Verdict], index: int, fails: bool, rules: Rules) ->
         return None
     earlier, later = verdicts[:index], verdicts[index + 1 :]
     harms = fails or _worsens(verdicts, index)
-    usual = _usual(earlier + later, 6, 0.75) or _usual(
-        earlier, 2 if fails else 6 if harms else 10, 0.85
-    )
+    quorum = _BEFORE_FAILURE if fails else _BEFORE_HARM if harms else _BEFORE_NO_HARM
+    usual = _usual_fill(earlier + later, _WHOLE_RUN) or _usual_fill(earlier, quorum)
     if usual is None:
         return None
     factor, (scale, zero_point, _) = verdict.fill.share / usual, verdict.quantisation
     # Noise shrinks the signal of deep layers, and moves the extremes from which a device may find
     # its own ranges. It adds little to a spread.
-    noise = 10 ** (-(verdict.comparison.sqnr or 0) / 20)
-    scatter = 3 * noise if verdict.fill.is_touched else 1.5 * noise if factor < 1 else noise**2
-    if abs(log(factor)) < max(_OTHER_FILL, scatter):
+    noise = amplitude(verdict.comparison.sqnr or 0)
+    gain = _EXTREMES_MOVE if verdict.fill.is_touched else _SIGNAL_SHRINKS if factor < 1 else noise
+    if abs(log(factor)) < max(_OTHER_FILL, gain * noise):
         return None
     if factor < 1 and not harms and _is_inherited(scale, earlier):
         return None
@@ -74,14 +92,14 @@ def _rescaled(verdicts: list[Verdict], index: int, fails: bool, rules: Rules) ->
     return replace(again, comparison=found, quantisation=quantisation)
 
 
-def _usual(verdicts: list[Verdict], fewest: int, share: float) -> float | None:
-    """Return the fill on which at least this share of the tensors agree, if they do."""
+def _usual_fill(verdicts: list[Verdict], quorum: _Quorum) -> float | None:
+    """Return the fill on which enough of the tensors agree, if they do."""
     fills = [verdict.fill.share for verdict in verdicts if verdict.fill is not None]
-    if len(fills) < fewest:
+    if len(fills) < quorum.fewest:
         return None
     middle = median(fills)
     agreeing = sum(abs(log(fill / middle)) < _SAME_FILL for fill in fills)
-    return middle if agreeing >= share * len(fills) else None
+    return middle if agreeing >= quorum.share * len(fills) else None
 
 
 def _worsens(verdicts: list[Verdict], index: int) -> bool:
@@ -90,14 +108,14 @@ def _worsens(verdicts: list[Verdict], index: int) -> bool:
         min((verdict.comparison.sqnr or 0 for verdict in some), default=0)
         for some in (verdicts[:index], verdicts[index : index + _NEAR])
     )
-    return after < before - 4
+    return after < before - _WORSE
 
 
 def _is_inherited(scale: float, earlier: list[Verdict]) -> bool:
     """Whether a scale is one that an operation fixes, or that pooling takes from its input."""
     usual = [size / 255 for size in _FIXED_RANGES]
     usual += [verdict.quantisation.scale for verdict in earlier[-1:] if verdict.quantisation]
-    return any(abs(log(scale / abs(other))) < 0.02 for other in usual)
+    return any(abs(log(scale / abs(other))) < _SAME_SCALE for other in usual)
 
 
 def _fallen(verdicts: list[Verdict], index: int, end: int) -> Verdict | None:
@@ -129,6 +147,6 @@ def _without_inherited_causes(verdicts: list[Verdict]) -> list[Verdict]:
             verdict = replace(verdict, comparison=replace(found, causes=(), hints=()))
         revised.append(verdict)
         sqnr = found.sqnr or 0
-        in_wake = not found or (in_wake and sqnr < level - 3)
+        in_wake = not found or (in_wake and sqnr < level - _NEARLY)
         level = level if in_wake else min(sqnr, _RECOVERED)
     return revised

@@ -14,15 +14,23 @@ from typing import NamedTuple
 import numpy as np
 
 from stridewise.comparison.axes import guess_axes
-from stridewise.comparison.samples import scattered, widen
+from stridewise.comparison.samples import FEW, scattered, widen
 from stridewise.core.blocked import parse_blocked
 from stridewise.core.dtypes import NDArray, bits_dtype, kind
 from stridewise.core.layout import Layout
 from stridewise.core.shapes import Shape
 from stridewise.core.spec import Spec
 
-_ELEMENTS = 1024
+_ELEMENTS = 1024  # sampled from each tensor; chance then correlates two by about 0.03
 _DISTORTION = 0.1  # what a resemblance loses for needing a flip, a shift or a change of sign
+_CODES = 0.05  # what it loses as integer codes, whose magnitude is no evidence
+_PER_OCTAVE, _MOST_FOR_OCTAVES = 0.03, 0.45  # and as floats of the wrong magnitude
+_UNKNOWN_OCTAVES = 3  # how wrong a magnitude counts where either side is all zeros
+_AGREEMENT = 0.25  # the weight of equal values beside correlated ones, since a scale may be wrong
+_LEAST_CONVINCING, _DEVIATIONS = 0.25, 5  # a resemblance beyond chance: as z, and in its deviations
+_NEARLY_EQUAL = 0.999  # a correlation; the most for a distortion, so that a plain match beats it
+_FULL_WEIGHT = 8  # elements beyond the first two, from which a correlation counts in full
+_OUTLIER, _PERCENTILE = 8, 98  # values are clipped at so many times this one, lest a few decide
 
 
 class Samples(NamedTuple):
@@ -43,7 +51,8 @@ class Samples(NamedTuple):
         count = values.shape[1]
         middle = np.partition(values, count // 2, axis=1)[:, [count // 2]]
         centred = np.where(known, values - middle, 0)
-        reach = 8 * np.partition(np.abs(centred), count * 49 // 50, axis=1)[:, [count * 49 // 50]]
+        high = count * _PERCENTILE // 100
+        reach = _OUTLIER * np.partition(np.abs(centred), high, axis=1)[:, [high]]
         centred = np.where(reach > 0, centred.clip(-reach, reach), centred)
         centred -= known * (centred.sum(1, keepdims=True) / known.sum(1, keepdims=True).clip(1))
         units = centred / np.sqrt(np.square(centred).sum(1, keepdims=True)).clip(1e-150)
@@ -92,20 +101,21 @@ def likeness(portrait: Portrait, readings: Samples, are_codes: NDArray, distort:
     plain, count = portrait.plain, readings.units.shape[1]
     correlation = np.einsum("ik,k", readings.units, plain.units[0])
     z = _fisher(correlation)
-    if distort and count >= 32:
+    if distort and count >= FEW:
         distorted = np.einsum("ik,jk", readings.units.astype(np.float32), portrait.distorted).max(1)
-        z = np.maximum(z, _fisher(distorted.astype(float).clip(max=0.999)) - _DISTORTION)
+        z = np.maximum(z, _fisher(distorted.astype(float).clip(max=_NEARLY_EQUAL)) - _DISTORTION)
     z = np.maximum(z, np.where(are_codes, 0, _fisher(-correlation) / 2 - _DISTORTION))
-    z *= min(max(count - 2, 0) / 8, 1)  # any two values are correlated
+    z *= min(max(count - 2, 0) / _FULL_WEIGHT, 1)  # any two values are correlated
 
     energy = readings.squares + plain.squares
     overlap = 2 * np.einsum("ik,k", readings.values, plain.values[0])
     agreement = np.where(are_codes, 0, np.where(energy > 0, overlap / energy, 1)).clip(0)
-    octaves = np.nan_to_num(np.abs(readings.sizes - plain.sizes), nan=3)
-    scores = z + _fisher(agreement) / 4 - np.where(are_codes, 0.05, (0.03 * octaves).clip(max=0.45))
-    says_little = count < 32 or not plain.units.any()
-    convincing = (z > max(0.25, 5 / sqrt(count))) | (says_little & (agreement > 0.999))
-    return Likeness(scores, convincing)
+    octaves = np.nan_to_num(np.abs(readings.sizes - plain.sizes), nan=_UNKNOWN_OCTAVES)
+    doubt = np.where(are_codes, _CODES, (_PER_OCTAVE * octaves).clip(max=_MOST_FOR_OCTAVES))
+    scores = z + _AGREEMENT * _fisher(agreement) - doubt
+    says_little = count < FEW or not plain.units.any()
+    beyond_chance = z > max(_LEAST_CONVINCING, _DEVIATIONS / sqrt(count))
+    return Likeness(scores, beyond_chance | (says_little & (agreement > _NEARLY_EQUAL)))
 
 
 def _fisher(correlation: NDArray) -> NDArray:

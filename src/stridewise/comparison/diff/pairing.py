@@ -26,6 +26,10 @@ from stridewise.core.shapes import Shape
 from stridewise.core.spec import Spec
 
 _CLEAR = 3.0  # a score that takes a correlation of about 0.99
+_FAIR = 1.0  # a score, of about 0.76: enough for a file to show a habit
+_FEWEST_FOR_A_HABIT = 3  # files; with fewer, any dtype may be paired by size
+_HABIT, _DTYPE_WEIGHT = 0.3, 2  # the score for the layout that all files have; a dtype's, over that
+_RARE, _UNLIKELIER = 0.25, 0.02  # scores lost by 16-bit codes, and by later readings in a tie
 
 
 class Pair(NamedTuple):
@@ -172,7 +176,7 @@ class _Habits:
         for guess in guesses:
             best = int(guess.likeness.scores.argmax())
             score = guess.likeness.scores[best]
-            if guess.likeness.convincing[best] and score > clearest.get(guess.other, (1.0,))[0]:
+            if guess.likeness.convincing[best] and score > clearest.get(guess.other, (_FAIR,))[0]:
                 clearest[guess.other] = score, guess.specs[best]
         specs = [spec for _, spec in clearest.values()]
         self._dtypes = Counter((spec.dtype, spec.byte_order) for spec in specs)
@@ -181,18 +185,20 @@ class _Habits:
 
     def bonus(self, specs: tuple[Spec, ...]) -> NDArray:
         if id(specs) not in self._bonuses:
-            shares = [2 * self.share(s) + _share(self._layouts, str(s.layout)) for s in specs]
+            layouts = np.array([_share(self._layouts, str(spec.layout)) for spec in specs])
+            shares = _DTYPE_WEIGHT * np.array([self.share(spec) for spec in specs]) + layouts
             # The bits of floats, read as 16-bit codes, follow their values rather well.
             rare = [spec.dtype.name in ("int16", "uint16") for spec in specs]
             later = np.arange(len(specs)) / len(specs)
-            self._bonuses[id(specs)] = 0.3 * np.array(shares) - 0.25 * np.array(rare) - later / 50
+            bonus = _HABIT * shares - _RARE * np.array(rare)
+            self._bonuses[id(specs)] = bonus - _UNLIKELIER * later
         return self._bonuses[id(specs)]
 
     def share(self, spec: Spec) -> float:
         return _share(self._dtypes, (spec.dtype, spec.byte_order))
 
     def admits(self, spec: Spec) -> bool:
-        return self._dtypes.total() < 3 or self.share(spec) > 0
+        return self._dtypes.total() < _FEWEST_FOR_A_HABIT or self.share(spec) > 0
 
 
 def _share(counts: Counter[Any], key: object) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stridewise.comparison.causes.search import explain, explain_in_noise
-from stridewise.comparison.causes.trial import Trial
+from stridewise.comparison.causes.trial import UNRELATED, Trial
 from stridewise.comparison.comparands import Comparand
 from stridewise.comparison.compare import Comparison, compare_misshapen, compare_sparse, conclude
 from stridewise.comparison.diff.pairing import Pair
@@ -30,6 +30,13 @@ from stridewise.io.formats.raw import decode
 from stridewise.sparse.tensor import SparseTensor
 
 _OTHER_SIGN = {"uint8": "int8", "int8": "uint8", "uint16": "int16", "int16": "uint16"}
+_MOSTLY_EQUAL = 0.9  # of the nonzero integers, which a scale would have changed
+_HOPELESS = 4  # times the sample's squared error: the other sign is not worth reading in full
+_BETTER = 0.99  # of the squared error, so that a tie keeps the first sign
+_SAMPLE = 4096  # elements, enough to show the 256 levels of a hidden quantisation
+_FEWEST_TO_FILL = 64  # elements; the extremes of fewer say little of a range
+_SHORTEST_SIDE = 16  # codes from the zero point to an end; over fewer, a fill is too coarse
+_TOUCHING = 2  # codes at an end of the range; more mean that it clips
 
 
 @dataclass(frozen=True)
@@ -137,7 +144,7 @@ def _trial(actual: NDArray, expected: NDArray, storage: Storage) -> Trial:
 def _are_plain(codes: NDArray, wanted: NDArray) -> bool:
     """Whether integers stand for themselves, as pixels and labels do."""
     equal = (codes == wanted)[(codes != 0) | (wanted != 0)]
-    return bool((wanted == wanted.round()).all() and equal.sum() >= 0.9 * equal.size)
+    return bool((wanted == wanted.round()).all() and equal.sum() >= _MOSTLY_EQUAL * equal.size)
 
 
 def _settle_sign(pair: Pair, trial: Trial) -> tuple[Pair, Trial]:
@@ -150,17 +157,15 @@ def _settle_sign(pair: Pair, trial: Trial) -> tuple[Pair, Trial]:
     rival = _trial(trial.actual.view(dtype), trial.expected, pair.storage)
     theirs, ours = (_misfit(candidate, trial.sampled) for candidate in (rival, trial))
     # Under a fault that moves values about, the errors of both are chance.
-    if rival.quantisation is None or theirs > 4 * ours or rival.unlikeness > 0.5:
+    if rival.quantisation is None or theirs > _HOPELESS * ours or rival.unlikeness > UNRELATED:
         return pair, trial
     theirs, ours = (
         sum(_misfit(candidate, index) for index in slabs(trial.expected.shape))
         for candidate in (rival, trial)
     )
-    return (
-        (pair._replace(spec=spec.replace(dtype=dtype)), rival)
-        if theirs < 0.99 * ours
-        else (pair, trial)
-    )
+    if theirs < _BETTER * ours:
+        return pair._replace(spec=spec.replace(dtype=dtype)), rival
+    return pair, trial
 
 
 def _misfit(trial: Trial, index: Index) -> float:
@@ -177,7 +182,7 @@ def _noise(trial: Trial) -> Noise | None:
     noise = _coarsest(trial.actual.dtype, trial.expected.dtype)
     if noise is None or trial.actual.itemsize < 4 or not trial.actual.size * trial.expected.size:
         return noise
-    samples = (widen(x[scattered(x.shape, 4096)]).real for x in (trial.actual, trial.expected))
+    samples = (widen(x[scattered(x.shape, _SAMPLE)]).real for x in (trial.actual, trial.expected))
     return _lowest(noise, hidden_noise(*samples))
 
 
@@ -210,13 +215,13 @@ def _only_clips(trial: Trial, measures: Measures, standard: Standard) -> bool:
 
 
 def _fill(trial: Trial) -> Fill | None:
-    if trial.quantisation is None or not trial.is_fitted or trial.expected.size < 64:
+    if trial.quantisation is None or not trial.is_fitted or trial.expected.size < _FEWEST_TO_FILL:
         return None
     scale, zero_point, _ = trial.quantisation
     share, end = max(
         (float(extreme(trial.expected.real)) / scale / (code - zero_point), code)
         for extreme, code in zip((np.min, np.max), trial.limits, strict=True)
-        if abs(code - zero_point) > 16
+        if abs(code - zero_point) > _SHORTEST_SIDE
     )
     at_end = sum(np.count_nonzero(trial.actual[part] == end) for part in slabs(trial.actual.shape))
-    return Fill(share, 0 < int(at_end) <= 2) if 0 < share < np.inf else None
+    return Fill(share, 0 < int(at_end) <= _TOUCHING) if 0 < share < np.inf else None

@@ -15,6 +15,7 @@ from stridewise.io.input_file import quote
 
 _BLOCK = re.compile(r"\S.{0,65536}\S*", re.DOTALL)  # little enough to search word by word
 _C_SUFFIX = re.compile(r"(?<![\w.])((?:\d*\.\d*|\d+(?=e))(?:e[-+]?\d+)?)f\b", re.IGNORECASE)
+_WHOLE_DIGIT = 0.49  # an error from which a digit before the point can change
 _EXACT_INTEGERS = 2.0**53  # beyond this, float64 skips some
 
 _load = partial(np.loadtxt, comments=None, ndmin=1)
@@ -96,7 +97,7 @@ def _narrowed(wide: NDArray) -> NDArray:
     """Return float32, unless that would change a written digit before the point, or underflow."""
     narrow = wide.astype(float32)
     errors = np.abs(wide - narrow)
-    grave = errors > np.minimum(np.abs(wide) * np.finfo(float32).eps, 0.49)
+    grave = errors > np.minimum(np.abs(wide) * np.finfo(float32).eps, _WHOLE_DIGIT)
     # The digits of 1.2345679e+10 end above the place that rounding changes, so they are kept.
     digits = wide[grave] / 10 ** np.floor(np.log10(errors[grave]) + 1.000001)
     kept = np.isfinite(errors[grave]) & np.isclose(digits, np.rint(digits), rtol=1e-14, atol=0)

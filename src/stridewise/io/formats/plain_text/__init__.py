@@ -20,6 +20,7 @@ from stridewise.io.spec_encoding import interpreted, pack, spec_of, without_byte
 from stridewise.tensors.tensor import Tensor
 
 _NOTE = "# stridewise.v1 "  # and a spec: for a shape or dtype that rows of numbers do not show
+_LONGEST_NOTE = 1000  # characters, more than any shape takes
 _VALUES_PER_WRITE = 1 << 16
 _IS_NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?f?|nan|inf(?:inity)?)", re.I)
 _FIRST_VALUES = re.compile(
@@ -104,7 +105,7 @@ def _describe(source: InputFile) -> Record:
 def _noted_spec(text: str) -> Spec | None:
     if not text.startswith(_NOTE):
         return None
-    note = text[len(_NOTE) : 1000].partition("\n")[0]
+    note = text[len(_NOTE) : _LONGEST_NOTE].partition("\n")[0]
     try:
         spec = Spec.parse(note)
         return Spec(spec.shape, dtype=spec.dtype)
