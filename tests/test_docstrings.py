@@ -17,7 +17,7 @@ MET_FIRST = {
         zeros asarray from_physical from_dlpack empty ones full arange linspace reshape permute_dims
         flatten broadcast_to concat stack split where take clip add exp log matmul einsum sum mean
         max argmax sort top_k grad value_and_grad no_grad custom_gradient compile kernel Layout
-        Tensor
+        Tensor load load_all save compare to_text to_html plot_channels plot_errors
     """,
     "sw.Tensor": "to astype physical reshape transpose copy_from backward detach item numpy",
     "sw.nn": """
@@ -31,6 +31,7 @@ MET_FIRST = {
     "sw.optim": "SGD AdamW",
     "sw.random": "Generator seed uniform normal integers permutation",
     "sw.sparse": "coo",
+    "sw.testing": "assert_close",
 }
 
 

@@ -69,12 +69,24 @@ def compare(
 ) -> Comparison:
     """Compare two tensors or arrays of one shape, and name the causes of a difference.
 
-    An element matches within `atol + rtol * |expected|`; if `symmetric`, within `atol` or `rtol`
-    of the larger magnitude. Give one, and the other is 0. Give neither, and they suit the coarser
-    dtype, with integers equal. NaN matches NaN. Layouts, devices and dtypes may differ.
+    An element matches within `atol + rtol * |expected|`, and NaN matches NaN. A cause is named only
+    if undoing it explains the difference: "layout", "channel_order", "scale", "byte_order",
+    "shift", "flip", "border" or "nonfinite". It is still a failure.
 
-    A cause is named only if undoing it explains the difference: "layout", "channel_order",
-    "scale", "byte_order", "shift", "flip", "border" or "nonfinite". It is still a failure.
+    Args:
+        actual: A tensor, dense or sparse, or anything that `asarray` takes.
+        expected: The right values, in the same shape. Layouts, devices and dtypes may differ.
+        rtol: The error allowed as a share of `|expected|`; 0 if only `atol` is given.
+        atol: The error allowed besides; 0 if only `rtol` is given. With neither, they suit the
+            coarser dtype, and integers must be equal.
+        symmetric: Allow `atol`, or `rtol` of the larger magnitude, in place of their sum.
+        exact: Allow no difference at all.
+
+    Example:
+        >>> image = np.random.default_rng(0).random((1, 3, 8, 8))
+        >>> result = sw.compare(image[:, ::-1], image)
+        >>> bool(result), result.causes
+        (False, ('channel_order',))
     """
     actual, expected = as_comparands(actual, expected)
     tolerance = given_tolerance(rtol, atol, exact=exact, symmetric=symmetric)

@@ -29,7 +29,19 @@ def to_html(
 ) -> str:
     """Return a summary and tables of values as HTML that needs no script or style sheet.
 
-    The options are those of `to_text`. The statistics are left out above 2 ** 24 elements.
+    The statistics are left out above 2 ** 24 elements.
+
+    Args:
+        x: A tensor, dense or sparse, or anything that `asarray` takes.
+        style: "channels" (a table for each batch item and channel), or "pixels" (a row for each
+            pixel, with its channels across).
+        precision: The digits after the point.
+        threshold: A tensor of more elements is abridged. With None, everything is shown.
+        edge_items: The most that an abridged tensor shows from each end of each axis.
+
+    Example:
+        >>> sw.to_html(sw.zeros((1, 3, 2, 2))).count("</table>")
+        3
     """
     if style not in ("channels", "pixels"):
         raise ArgumentError(f"style must be channels or pixels, not {style!r}.")

@@ -48,10 +48,20 @@ class _Look(NamedTuple):
 def plot_channels(
     x: TensorLike, /, path: Path | None = None, *, max_channels: int = 64
 ) -> "Figure":
-    """Draw each plane of the last two axes, on one scale, and save the sheet if given a path.
+    """Draw each plane of the last two axes, on one scale, and return matplotlib's figure.
 
-    It draws the first `max_channels` planes, counting through the batch: index `x` to choose
-    others. NaN and infinities are cyan, and complex numbers show their magnitude.
+    NaN and infinities are cyan, and complex numbers show their magnitude.
+
+    Args:
+        x: A dense tensor, or anything that `asarray` takes.
+        path: Where to save the sheet, if anywhere. Its extension gives the format, such as PNG.
+        max_channels: How many planes to draw, counting from the first through the batch. Index `x`
+            to choose others.
+
+    Example:
+        >>> figure = sw.plot_channels(sw.ones((1, 8, 16, 16)), "sheet.png", max_channels=4)
+        >>> len(figure.axes[0].images)
+        4
     """
     x = _as_dense(x, "plot_channels")
     count = _tile_count(x, max_channels)
@@ -66,6 +76,19 @@ def plot_errors(
 
     Where a plane is shrunk to fit, each spot shows the largest error in it. A NaN or an infinity
     that the other side lacks is cyan.
+
+    Args:
+        actual: A dense tensor, or anything that `asarray` takes.
+        expected: The right values, in the same shape.
+        path: Where to save the sheet, if anywhere. Its extension gives the format, such as PNG.
+        max_channels: How many planes to draw.
+
+    Example:
+        >>> actual, expected = sw.zeros((1, 8, 16, 16)), sw.zeros((1, 8, 16, 16))
+        >>> actual[0, 5, 0] = 1
+        >>> figure = sw.plot_errors(actual, expected, "errors.png", max_channels=1)
+        >>> figure.axes[0].texts[0].get_text()  # the batch item and the channel
+        '0, 5'
     """
     actual, expected = _as_dense(actual, "plot_errors"), _as_dense(expected, "plot_errors")
     if actual.shape != expected.shape:

@@ -28,13 +28,21 @@ def to_text(
 ) -> str:
     """Return a tensor of any dtype, on any device, as text.
 
-    The styles are "channels" (a table for each batch item and channel), "pixels" (a row for each
-    pixel, with its channels across), "summary" (one line of statistics) and "gocudnn" (exactly
-    what that library prints, which the other options do not change).
+    Args:
+        x: A tensor, dense or sparse, or anything that `asarray` takes.
+        style: "channels" (a table for each batch item and channel), "pixels" (a row for each pixel,
+            with its channels across), "summary" (one line of statistics) or "gocudnn" (exactly
+            what that library prints, which the other options do not change).
+        precision: The digits after the point, or the significant digits in a summary.
+        threshold: A tensor of more elements is abridged. With None, everything is shown.
+        edge_items: The most that an abridged tensor shows from each end of each axis.
 
-    `precision` is the digits after the point, or the significant digits in a summary. A tensor of
-    more than `threshold` elements shows at most `edge_items` from each end of each axis; with
-    `threshold=None` everything is shown.
+    Example:
+        >>> print(sw.to_text(sw.asarray([[0.5, 1.0], [1.5, 2.0]]), precision=1))
+        float32 (2, 2)
+               0    1
+        0 |  0.5  1.0
+        1 |  1.5  2.0
     """
     if style not in get_args(Style):
         raise ArgumentError(f"style must be one of {', '.join(get_args(Style))}, not {style!r}.")

@@ -34,18 +34,33 @@ def load(
     skip_lines: int | None = None,
     comma: str | None = None,
 ) -> Any:
-    """Return one tensor from a file, sparse if it was saved so. `name` picks it among several.
+    """Return one tensor from a file, sparse if it was saved so.
 
-    Unless `format` is given, the content decides it, and then the extension. `spec` or `dtype` says
-    what a raw file or plain text holds. With `mmap`, the tensor is read-only, and a view of the
-    file where that is possible. `out` receives the values, and must have their shape and dtype;
-    for a raw file it can stand in for the spec. `partial` accepts a dump that lacks some values.
-    Where plain text leaves doubt, an error asks for `skip_lines`, the lines to pass over at its
-    top, or for `comma`: "decimal", "thousands" or "columns".
-    Loading never runs code, and damage raises `FormatError`.
+    Loading never runs code, and damage raises `FormatError`. From an open binary file, the next
+    record is read, and its label must be `name` if both exist. The end raises `EOFError`, and any
+    failure leaves the position as it was.
 
-    From an open binary file, the next record is read, and its label must be `name` if both exist.
-    The end raises `EOFError`, and any failure leaves the position as it was.
+    Args:
+        path: A path, or a binary file that is open and can seek.
+        name: Which tensor, if the file holds several.
+        spec: What a raw file or plain text holds, such as "1x224x224x3 NHWC float16".
+        format: "npy", "npz", "safetensors", "torch", "onnx", "image", "text", "csv", "tsv", "raw",
+            "niutensor", "megdnn", "iodump" or "nntrainer". By default the content decides, and then
+            the extension.
+        mmap: Return a read-only tensor, which is a view of the file where that is possible.
+        dtype: The type of the elements of a raw file or of plain text, in place of `spec`.
+        out: Receives the values, and must have their shape and dtype. For a raw file it can stand
+            in for the spec.
+        partial: Accept a dump that lacks some values, and return those that it has.
+        skip_lines: How many lines to pass over at the top of plain text.
+        comma: What commas mark in plain text: "decimal", "thousands" or "columns". An error asks
+            for this, or for `skip_lines`, where the text leaves doubt.
+
+    Example:
+        >>> np.arange(6, dtype=np.uint8).tofile("pixels.raw")
+        >>> x = sw.load("pixels.raw", spec="1x1x2x3 NHWC uint8")
+        >>> x.shape, x[0, :, 0, 1].tolist()
+        ((1, 3, 1, 2), [3, 4, 5])
     """
     if out is not None and not isinstance(out, Tensor):
         raise DTypeError(f"out must be a Tensor, not {type(out).__name__}.")
@@ -74,9 +89,23 @@ def load_all(
     skip_lines: int | None = None,
     comma: str | None = None,
 ) -> dict[str, Any]:
-    """Return every tensor in a file by name, in the file's order. The options are `load`'s.
+    """Return every tensor in a file by name, in the file's order.
 
-    `spec` may be a dict by name; in a file with no header, those tensors lie end to end.
+    Args:
+        path: A path, or a binary file that is open at its start and can seek.
+        spec: What a raw file or plain text holds. It may be a dict by name; in a file with no
+            header, those tensors lie end to end.
+        format: One of those of `load`. By default the content decides, and then the extension.
+        mmap: Return read-only tensors, which are views of the file where that is possible.
+        dtype: The type of the elements of a raw file or of plain text, in place of `spec`.
+        partial: Accept dumps that lack some values, and return those that they have.
+        skip_lines: How many lines to pass over at the top of plain text.
+        comma: What commas mark in plain text: "decimal", "thousands" or "columns".
+
+    Example:
+        >>> np.savez("layer.npz", weight=np.ones((2, 3)), bias=np.zeros(2))
+        >>> {name: x.shape for name, x in sw.load_all("layer.npz").items()}
+        {'weight': (2, 3), 'bias': (2,)}
     """
     hints = as_hints(spec, dtype, Dialect(skip_lines, comma))
     if not table.is_stream(path):

@@ -33,13 +33,26 @@ def save(
 ) -> None:
     """Write a tensor, or a dict of them. A file is replaced whole or not at all.
 
-    The extension decides the format unless `format` is given. A lone tensor is stored under its
-    name, or else the file's. Elements go in logical row-major order, except in raw and NNTrainer
-    files: those follow `spec`, or else the tensor's own layout. An open file, a pipe or
-    a path such as /dev/stdout is added to.
+    Elements go in logical row-major order, except in raw and NNTrainer files: those follow `spec`,
+    or else the tensor's own layout.
 
-    `start` and `count` write part of a NiuTensor dump. `megdnn_dtype` names a type of MegDNN's that
-    no dtype implies, such as "IntB4".
+    Args:
+        path: A path or an open file. An open file, a pipe or a path such as /dev/stdout is added
+            to.
+        tensor_or_dict: A tensor or an array, or a dict of them by name. A lone tensor is stored
+            under its name, or else the file's.
+        format: "npy", "npz", "safetensors", "text", "csv", "tsv", "raw", "niutensor", "megdnn" or
+            "nntrainer". By default the extension decides.
+        spec: How to store the elements in a file with no header, such as "1x8x8x3 NHWC float16".
+            It may be a dict by name.
+        start: The first value to write to a NiuTensor dump.
+        count: How many values to write to a NiuTensor dump; by default all that are left.
+        megdnn_dtype: A type of MegDNN's that no dtype implies, such as "IntB4".
+
+    Example:
+        >>> sw.save("layer.safetensors", {"weight": sw.ones((2, 3)), "bias": sw.zeros(2)})
+        >>> sw.load("layer.safetensors", "bias").tolist()
+        [0.0, 0.0]
     """
     stream: Any = path if table.is_stream(path) else None
     name = table.as_path(path) if stream is None else table.stream_name(stream)
