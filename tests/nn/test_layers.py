@@ -45,7 +45,8 @@ CASES = [
 
 
 def test_every_layer_has_a_case():
-    layers = {name for name in nn.__all__ if ".layers." in repr(getattr(nn, name))}
+    forwards = {name: getattr(getattr(nn, name), "forward", None) for name in nn.__all__}
+    layers = {name for name, f in forwards.items() if f and ".layers." in f.__module__}
     assert layers - {name for name, *_ in CASES} == {"CrossEntropyLoss", "MSELoss"}  # test_losses
 
 
