@@ -25,6 +25,7 @@ INTRODUCTION = f"""\
 Every public name, with its docstring; `{COMMAND}` writes this page. All else is internal.
 `sw` is `stridewise`, `F` is `sw.nn.functional` and `np` is `numpy`.
 A `pool` of `...` is [the one that the thread has entered](devices.md#pools).
+Classes show their public module, so `inspect.getsource` finds their methods but not a whole class.
 """
 
 
