@@ -144,9 +144,8 @@ class Generator:
         if broadcast_shapes(form.shape, *shapes) != form.shape:
             raise ShapeError(f"loc and scale of shapes {shapes} do not fit size {form.shape}.")
         values = self._draw(standard_normal, form, dtypes.arithmetic_dtype(form.dtype))
-        return _hand_over(
-            values if not shapes and (loc, scale) == (0, 1) else values * scale + loc, form, out
-        )
+        is_standard = not shapes and (loc, scale) == (0, 1)
+        return _hand_over(values if is_standard else values * scale + loc, form, out)
 
     def integers(
         self,
@@ -269,9 +268,8 @@ def _bounds_within(low: float, high: float, dtype: DType) -> tuple[float, float]
     def find() -> tuple[float, float]:
         least, greatest, far = cast_array(np.array([low, high, np.inf], np.float64), dtype)
         least = least if float(least) >= low else np.nextafter(least, far)
-        return float(least), float(
-            greatest if float(greatest) < high else np.nextafter(greatest, -far)
-        )
+        greatest = greatest if float(greatest) < high else np.nextafter(greatest, -far)
+        return float(least), float(greatest)
 
     return silence.copy().run(find)
 

@@ -292,9 +292,8 @@ def linspace(
     _check_numbers("linspace", start, stop)
     _check_room(num)
     dtype = result_type(0.0, start, stop) if dtype is None else as_dtype(dtype)
-    return _adopt(
-        silence.copy().run(lambda: np.linspace(start, stop, num, endpoint)), dtype, device, pool
-    )
+    numbers = silence.copy().run(lambda: np.linspace(start, stop, num, endpoint))
+    return _adopt(numbers, dtype, device, pool)
 
 
 def eye(
@@ -308,9 +307,8 @@ def eye(
     pool: PoolLike = ...,
 ) -> Tensor:
     """Return a matrix with ones on diagonal `k`, counted upwards, and zeros elsewhere."""
-    matrix = zeros(
-        (n_rows, n_rows if n_cols is None else n_cols), dtype=dtype, device=device, pool=pool
-    )
+    shape = (n_rows, n_rows if n_cols is None else n_cols)
+    matrix = zeros(shape, dtype=dtype, device=device, pool=pool)
     k = min(max(as_integer(k, "k"), -matrix.shape[0]), matrix.shape[1])
     rows = np.arange(max(-k, 0), min(matrix.shape[0], matrix.shape[1] - k))
     matrix[rows, rows + k] = 1
@@ -337,17 +335,15 @@ def _adopt(values: NDArray, dtype: DType, device: DeviceLike | None, pool: PoolL
 def tril(x: TensorLike, /, k: int = 0) -> Tensor:
     """Return matrices with zeros above diagonal `k`, which is counted upwards."""
     x = as_tensor(x)
-    return where(_diagonals(x) <= as_integer(k, "k"), x, zeros((), dtype=x.dtype)).to(
-        layout=x.layout
-    )
+    kept = _diagonals(x) <= as_integer(k, "k")
+    return where(kept, x, zeros((), dtype=x.dtype)).to(layout=x.layout)
 
 
 def triu(x: TensorLike, /, k: int = 0) -> Tensor:
     """Return matrices with zeros below diagonal `k`, which is counted upwards."""
     x = as_tensor(x)
-    return where(_diagonals(x) >= as_integer(k, "k"), x, zeros((), dtype=x.dtype)).to(
-        layout=x.layout
-    )
+    kept = _diagonals(x) >= as_integer(k, "k")
+    return where(kept, x, zeros((), dtype=x.dtype)).to(layout=x.layout)
 
 
 def _diagonals(x: Tensor) -> Tensor:

@@ -93,14 +93,8 @@ def finfo(type: Tensor | DTypeLike, /) -> FloatInfo:
     if dtypes.kind(dtype) != "f":
         raise DTypeError(f"finfo is for floating-point dtypes, not {dtype}. See iinfo.")
     info = dtypes.float_limits(dtype)
-    return FloatInfo(
-        info.bits,
-        float(info.eps),
-        float(info.max),
-        float(info.min),
-        float(info.smallest_normal),
-        dtype,
-    )
+    eps, most, least, tiny = map(float, (info.eps, info.max, info.min, info.smallest_normal))
+    return FloatInfo(info.bits, eps, most, least, tiny, dtype)
 
 
 def iinfo(type: Tensor | DTypeLike, /) -> IntegerInfo:

@@ -92,10 +92,8 @@ def _parse(subscripts: str, tensors: Sequence[Tensor]) -> tuple[list[_Term], lis
     counts = Counter(label for term in terms for label in term.labels)
     ellipsis = sorted(label for label in counts if isinstance(label, int))
     if not arrow:
-        return terms, [
-            *ellipsis,
-            *sorted(x for x in counts if isinstance(x, str) and counts[x] == 1),
-        ]
+        used_once = sorted(x for x in counts if isinstance(x, str) and counts[x] == 1)
+        return terms, [*ellipsis, *used_once]
     before, dots, after = wanted
     output: list[Label] = [*before, *ellipsis, *after]
     if len(set(output)) < len(output) or not set(output) <= set(counts) or (ellipsis and not dots):

@@ -111,9 +111,8 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     """
     if isinstance(x, Tensor):
         return asarray(x[...], device=device, copy=copy)
-    array = dlpack.import_memory(
-        x, to_cpu=device is not None and as_device(device) == "cpu", copy=copy
-    )
+    to_cpu = device is not None and as_device(device) == "cpu"
+    array = dlpack.import_memory(x, to_cpu=to_cpu, copy=copy)
     return asarray(array, device=device, copy=copy)
 
 

@@ -98,9 +98,8 @@ def tile(x: TensorLike, repetitions: ShapeLike, /) -> Tensor:
     x, counts = as_tensor(x), as_shape(repetitions)
     x = expand_dims(x, range(len(counts) - x.ndim))
     pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape, strict=True))
-    copies = broadcast_to(
-        expand_dims(x, range(0, 2 * x.ndim, 2)), [n for pair in pairs for n in pair]
-    )
+    spaced = expand_dims(x, range(0, 2 * x.ndim, 2))
+    copies = broadcast_to(spaced, [n for pair in pairs for n in pair])
     return reshape(copies, [count * size for count, size in pairs], copy=True).to(layout=x.layout)
 
 
@@ -131,6 +130,5 @@ def meshgrid(*arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy") -> tuple
         reshape(x, [-1 if i == axis else 1 for i in range(len(axes))])
         for x, axis in zip(as_tensors(*arrays), axes, strict=True)
     )
-    return tuple(
-        grid.to(layout=row_major(grid.ndim), copy=True) for grid in broadcast_arrays(*lines)
-    )
+    grids = broadcast_arrays(*lines)
+    return tuple(grid.to(layout=row_major(grid.ndim), copy=True) for grid in grids)

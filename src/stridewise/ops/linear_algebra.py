@@ -36,9 +36,8 @@ def matmul(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> T
         raise ShapeError(
             f"matmul needs an axis in each operand, not shapes {a.shape} and {b.shape}."
         )
-    product = apply(
-        products.matmul, a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
-    )
+    matrices = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    product = apply(products.matmul, *matrices)
     row, column = (0 if x.ndim == 1 else slice(None) for x in (a, b))
     return deliver(product[..., row, column], out, "matmul")
 

@@ -62,9 +62,8 @@ def flatten(
         raise AxisError(
             f"start_axis {start_axis} comes after end_axis {end_axis} in shape {shape}."
         )
-    return reshape(
-        x, (*shape[:first], prod(shape[first : last + 1]), *shape[last + 1 :]), copy=copy
-    )
+    merged = prod(shape[first : last + 1])
+    return reshape(x, (*shape[:first], merged, *shape[last + 1 :]), copy=copy)
 
 
 def permute_dims(x: TensorLike, /, axes: ShapeLike) -> Tensor:

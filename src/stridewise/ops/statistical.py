@@ -127,9 +127,8 @@ def var(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the variance, dividing by the count less `correction`, which NumPy calls `ddof`."""
-    return _reduce_as(
-        dtype, reductions.Variance, x, axis, keepdims, out, _correction(correction, ddof)
-    )
+    correction = _correction(correction, ddof)
+    return _reduce_as(dtype, reductions.Variance, x, axis, keepdims, out, correction)
 
 
 def std(
@@ -144,9 +143,8 @@ def std(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the square root of `var`."""
-    return _reduce_as(
-        dtype, reductions.Deviation, x, axis, keepdims, out, _correction(correction, ddof)
-    )
+    correction = _correction(correction, ddof)
+    return _reduce_as(dtype, reductions.Deviation, x, axis, keepdims, out, correction)
 
 
 def _correction(correction: float, ddof: float) -> float:

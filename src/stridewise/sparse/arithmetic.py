@@ -53,9 +53,8 @@ def _divide(a: Any, b: Any) -> Entries:
 def _beside(x: Entries, other: Any) -> Any:
     """Return the elements of an operand, which broadcasts to `x`, at the entries of `x`."""
     if isinstance(other, Entries):
-        return other.at(
-            x.pattern.keys if other.shape == x.shape else x.pattern.keys_in(other.shape)
-        )
+        keys = x.pattern.keys if other.shape == x.shape else x.pattern.keys_in(other.shape)
+        return other.at(keys)
     return sampled(other, x.pattern) if isinstance(other, Tensor) and other.ndim else other
 
 

@@ -31,9 +31,8 @@ class Storage(NamedTuple):
             return self
         keys = np.concatenate([pattern.keys, np.fromiter(self.inserted, np.int64)])
         with lasting():
-            new = sw.asarray(
-                np.array([*self.inserted.values()], values.dtype), device=values.device
-            )
+            inserted = np.array([*self.inserted.values()], values.dtype)
+            new = sw.asarray(inserted, device=values.device)
             return Storage(summed(pattern.shape, keys, sw.concat([values, new])), {})
 
     def read(self, key: int) -> Tensor:
@@ -59,9 +58,8 @@ class Storage(NamedTuple):
         pattern, values = self.entries
         source = sw.broadcast_to(as_tensor(value, values.dtype), keys.shape).reshape(-1)
         places = pattern.find(keys.ravel())
-        stored, absent = (
-            np.flatnonzero(x) for x in (places < len(pattern), places == len(pattern))
-        )
+        stored = np.flatnonzero(places < len(pattern))
+        absent = np.flatnonzero(places == len(pattern))
         if len(absent):
             self._insert(keys.ravel()[absent].tolist(), sw.take(source, absent, 0))
         if len(stored):

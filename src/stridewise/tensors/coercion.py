@@ -138,9 +138,8 @@ def _from_python(value: Any, dtype: DType | None) -> NDArray:
             raise ShapeError(f"cannot make a tensor of sequences nested over {MAX_RANK} deep.")
     holds_arrays = hasattr(first, "dtype") and (first is value or not scalar_kind(first))
     try:
-        array = np.array(
-            _with_arrays_for_tensors(value) if isinstance(first, making.Tensor) else value
-        )
+        holds_tensors = isinstance(first, making.Tensor)
+        array = np.array(_with_arrays_for_tensors(value) if holds_tensors else value)
         if not holds_arrays and array.dtype.kind in "iufO":
             array = _keep_integers_exact(value, array, dtype)
     except OverflowError:
@@ -172,11 +171,9 @@ def _keep_integers_exact(value: Any, array: NDArray, dtype: DType | None) -> NDA
         goal = dtypes.int64 if dtype is None else dtype
         if kind(goal) in "iu":
             return np.array([int(item) for item in items.flat], goal).reshape(items.shape)
-    return (
-        array
-        if array.dtype.kind != "O"
-        else items.astype(complex if complex in map(type, items.flat) else float)
-    )
+    if array.dtype.kind != "O":
+        return array
+    return items.astype(complex if complex in map(type, items.flat) else float)
 
 
 def _with_arrays_for_tensors(value: Any) -> Any:

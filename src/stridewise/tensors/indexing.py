@@ -127,11 +127,8 @@ def _with_indices_first(view: Tensor, indices: dict[int, Tensor], parts: list[An
     before = min(indices) if places[-1] - places[0] + 1 == len(places) else 0
     others = range(gathered, gathered + len(rest))
     result_axes = (*others[:before], *range(gathered), *others[before:])
-    return _Selection(
-        apply(Permute((*indices, *rest)), view),
-        [*(index.to(view.device) for index in indices.values())],
-        result_axes,
-    )
+    moved = [index.to(view.device) for index in indices.values()]
+    return _Selection(apply(Permute((*indices, *rest)), view), moved, result_axes)
 
 
 def _classify(part: Any) -> Any:

@@ -17,9 +17,8 @@ def to_physical(x: sw.Tensor, layout: LayoutLike | None) -> sw.Tensor:
     """Return a dense row-major tensor whose axes are those of `x` in the layout's order."""
     if blocked := parse_blocked(layout):
         return _pack(x, blocked, str(layout))
-    return _dense(
-        apply(Permute(as_layout(x.layout if layout is None else layout, x.shape).order), x)
-    )
+    order = as_layout(x.layout if layout is None else layout, x.shape).order
+    return _dense(apply(Permute(order), x))
 
 
 def from_physical(memory: sw.Tensor, layout: LayoutLike, channels: int | None) -> sw.Tensor:
@@ -49,12 +48,8 @@ def _pack(x: sw.Tensor, blocked: BlockedLayout, name: str) -> sw.Tensor:
     batch, channels, height, width = x.shape
     blocks = ceil_div(channels, blocked.lanes)
     if channels % blocked.lanes:
-        padded = sw.zeros(
-            (batch, blocks * blocked.lanes, height, width),
-            dtype=x.dtype,
-            device=x.device,
-            layout=x.layout,
-        )
+        shape = (batch, blocks * blocked.lanes, height, width)
+        padded = sw.zeros(shape, dtype=x.dtype, device=x.device, layout=x.layout)
         padded[:, :channels] = x
         x = padded
     split = x.reshape((batch, blocks, blocked.lanes, height, width))

@@ -47,9 +47,8 @@ def silu(input: TensorLike, inplace: bool = False) -> Tensor:
 def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
     """Weigh each element by the normal distribution function, or by its "tanh" approximation."""
     check_choice("gelu: approximate", approximate, ("none", "tanh"))
-    return apply(
-        activations.gelu if approximate == "none" else activations.tanh_gelu, as_tensor(input)
-    )
+    primitive = activations.gelu if approximate == "none" else activations.tanh_gelu
+    return apply(primitive, as_tensor(input))
 
 
 def hardtanh(

@@ -40,17 +40,12 @@ def conv2d(
     """
     x, weight, *biases = present(input, weight, bias)
     _check_weight(weight, groups, "conv2d")
-    sizes, strides, dilations = (
-        weight.shape[2:],
-        as_pair(stride, "stride"),
-        as_pair(dilation, "dilation"),
-    )
-    rows, columns = map(
-        Window, sizes, strides, _paddings(padding, sizes, strides, dilations), dilations
-    )
-    return apply_to_images(
-        Conv2d(rows, columns, int(groups), settings.winograd), x, weight, *biases
-    )
+    sizes = weight.shape[2:]
+    strides, dilations = as_pair(stride, "stride"), as_pair(dilation, "dilation")
+    paddings = _paddings(padding, sizes, strides, dilations)
+    rows, columns = map(Window, sizes, strides, paddings, dilations)
+    convolution = Conv2d(rows, columns, int(groups), settings.winograd)
+    return apply_to_images(convolution, x, weight, *biases)
 
 
 def _paddings(

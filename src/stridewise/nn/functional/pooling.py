@@ -50,9 +50,8 @@ def avg_pool2d(
     if divisor_override is not None and as_integer(divisor_override, "divisor_override") == 0:
         raise ArgumentError("avg_pool2d: divisor_override must not be 0.")
     rows, columns = _windows(kernel_size, stride, padding, 1, ceil_mode)
-    return apply_to_images(
-        AveragePool(rows, columns, bool(count_include_pad), divisor_override), input
-    )
+    pooling = AveragePool(rows, columns, bool(count_include_pad), divisor_override)
+    return apply_to_images(pooling, input)
 
 
 def adaptive_avg_pool2d(input: TensorLike, output_size: int | Sequence[int | None]) -> Tensor:

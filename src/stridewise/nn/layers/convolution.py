@@ -41,17 +41,12 @@ class _Convolution(Module):
         self.kernel_size = _per_axis(kernel_size, "kernel_size", self._rank)
         self.stride = _per_axis(stride, "stride", self._rank)
         self.dilation = _per_axis(dilation, "dilation", self._rank)
-        self.padding = (
-            padding
-            if isinstance(padding, str)
-            else _per_axis(padding, "padding", self._rank, least=0)
-        )
         if isinstance(padding, str):
-            check_choice(
-                f"padding by name, with stride {stride},",
-                padding,
-                ("valid", "same") if max(self.stride) == 1 else ("valid",),
-            )
+            names = ("valid", "same") if max(self.stride) == 1 else ("valid",)
+            check_choice(f"padding by name, with stride {stride},", padding, names)
+            self.padding: tuple[int, ...] | str = padding
+        else:
+            self.padding = _per_axis(padding, "padding", self._rank, least=0)
         check_choice("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
         self.padding_mode = padding_mode
         shape = (out_channels, in_channels // groups, *self.kernel_size)

@@ -41,9 +41,8 @@ def propagate(
             shares = shares_of(node, total, wanted)
         except Error as error:
             if node.origin:
-                error.args = (
-                    f"{error}\nThis is in the gradient of {node.name}, at {node.origin}.",
-                )
+                place = f"This is in the gradient of {node.name}, at {node.origin}."
+                error.args = (f"{error}\n{place}",)
             raise
         for parent, share, is_wanted in zip(node.parents, shares, wanted, strict=False):
             if parent is None or share is None or not is_wanted:

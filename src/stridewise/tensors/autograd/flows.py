@@ -95,9 +95,8 @@ def _branches(node: Node, flow: Flow, wanted: Sequence[bool]) -> list[Flow | Non
         if wanted[position]:
             condition = node.restore(0).to(dtype=bool_)
             chosen = condition if position == 1 else ~condition
-            shares[position] = Flow(
-                flow.values, chosen if flow.live is None else flow.live & chosen
-            )
+            live = chosen if flow.live is None else flow.live & chosen
+            shares[position] = Flow(flow.values, live)
     return shares
 
 
@@ -128,11 +127,8 @@ def _fitted(grad: sw.Tensor, form: Form) -> sw.Tensor:
         grad = grad.sum(_repeated_axes(grad, form), keepdims=True)[(0,) * (grad.ndim - form.ndim)]
     if grad.dtype.kind == "c" and form.dtype.kind != "c":
         grad = sw.real(grad)
-    grad = (
-        grad
-        if (grad.dtype, grad.device) == (form.dtype, form.device)
-        else grad.to(form.device, dtype=form.dtype)
-    )
+    if (grad.dtype, grad.device) != (form.dtype, form.device):
+        grad = grad.to(form.device, dtype=form.dtype)
     # Views find no order among axes of size 1; where that is all that differs, the tensor's holds.
     if (
         1 in form.shape

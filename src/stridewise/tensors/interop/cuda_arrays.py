@@ -49,18 +49,14 @@ def from_interface(producer: Any) -> Tensor:
     interface = producer.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise DTypeError("a tensor cannot hold a masked array's mask.")
-    (address, read_only), shape, dtype = (
-        interface["data"],
-        tuple(interface["shape"]),
-        as_dtype(interface["typestr"]),
-    )
+    address, read_only = interface["data"]
+    shape, dtype = tuple(interface["shape"]), as_dtype(interface["typestr"])
     if dtype.str != interface["typestr"] and dtype.itemsize > 1:
         raise SharingError(f"cannot share {interface['typestr']}, which has another byte order.")
     device = as_cuda_device("cuda:0", "__cuda_array_interface__")
     if address:
-        device = as_cuda_device(
-            f"cuda:{device.index_of_address(address)}", "__cuda_array_interface__"
-        )
+        index = device.index_of_address(address)
+        device = as_cuda_device(f"cuda:{index}", "__cuda_array_interface__")
     if interface.get("stream") is not None:
         device.follow(as_stream(interface["stream"]))
     strides = interface.get("strides") or [dtype.itemsize * step for step in dense_strides(shape)]
@@ -83,19 +79,12 @@ def borrow(
             f"{dtype} at {address:#x} with strides {byte_strides} is not aligned, as a GPU needs."
         )
     strides = tuple(stride // dtype.itemsize for stride in byte_strides)
-    form = make_form(
-        device,
-        dtype,
-        shape,
-        strides,
-        infer_layout(strides),
-        writable and not overlaps_itself(shape, strides),
-    )
+    writable = writable and not overlaps_itself(shape, strides)
+    form = make_form(device, dtype, shape, strides, infer_layout(strides), writable)
     if form.size == 0:
         return introduce(form, device.allocate(0))
-    buffer = DeviceBuffer(
-        address + form.span.low_byte, form.span.nbytes, None, _Loan(device, owner)
-    )
+    loan = _Loan(device, owner)
+    buffer = DeviceBuffer(address + form.span.low_byte, form.span.nbytes, None, loan)
     buffer.imported = True
     return introduce(form, buffer, -form.span.low_byte)
 

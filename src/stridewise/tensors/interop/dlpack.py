@@ -109,9 +109,8 @@ def export_capsule(
         stream = LEGACY_STREAM if stream is None else as_stream(stream)
         cuda.lead(stream)
 
-    array = array_over(x).view(
-        dtypes.bits_dtype(x.dtype) if dtypes.is_extended(x.dtype) else x.dtype
-    )
+    crossing = dtypes.bits_dtype(x.dtype) if dtypes.is_extended(x.dtype) else x.dtype
+    array = array_over(x).view(crossing)
     # An axis of size 1 may still have a negative stride.
     forwards: Any = (*(slice(None, None, -1 if step < 0 else 1) for step in x.strides), ...)
     try:

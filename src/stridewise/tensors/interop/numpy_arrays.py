@@ -45,9 +45,8 @@ def share_array(array: NDArray) -> Tensor:
 
 def copy_array(array: NDArray) -> Tensor:
     """Return a tensor with memory of its own, and the values and layout of any supported array."""
-    tensor = allocate(
-        dense_form(CPU, as_dtype(array.dtype), array.shape, infer_layout(array.strides))
-    )
+    layout = infer_layout(array.strides)
+    tensor = allocate(dense_form(CPU, as_dtype(array.dtype), array.shape, layout))
     tensor._array[...] = array
     return tensor
 

@@ -192,12 +192,8 @@ def _like(make: Function, a: sw.Tensor, dtype: Any, order: str, shape: Any) -> A
     if order not in ("K", "C"):
         return NotImplemented
     shape = a.shape if shape is None else as_shape(shape)
-    return make(
-        shape,
-        dtype=a.dtype if dtype is None else dtype,
-        device=a.device,
-        layout=a.layout if order == "K" and len(shape) == a.ndim else None,
-    )
+    layout = a.layout if order == "K" and len(shape) == a.ndim else None
+    return make(shape, dtype=a.dtype if dtype is None else dtype, device=a.device, layout=layout)
 
 
 def _empty_like(
