@@ -1,10 +1,15 @@
 """Winograd's bound: no result errs by more than 1e-4 of the sum of its own terms' magnitudes."""
 
+from functools import wraps
+
 import numpy as np
 import pytest
 
 import stridewise as sw
 import stridewise.nn.functional as F
+from stridewise.ir.values import F32, constant
+from stridewise.kernels.winograd import forward
+from stridewise.kernels.winograd.doubts import Doubts
 from tests.kernels import oracles
 from tests.kernels.hard_operands import FILTERS, IMAGES
 from tests.support import dense, wide
@@ -67,12 +72,15 @@ def test_an_outlier_has_no_effect_outside_its_windows(rng, passes):
 
 
 def random_case(rng, images, filters):
-    channels, outputs = rng.choice([16, 23, 64, 70, 150, 256], 2)
-    batch, (height, width) = rng.integers(1, 4), rng.integers(1, 15, 2)
+    # Either the result or the input's gradient has long sums.
+    channels, outputs = rng.permutation([32, rng.choice([32, 61, 128, 253])])
+    batch, (height, width) = rng.integers(1, 4), rng.integers(1, 11, 2)
     gradients = rng.choice(list(IMAGES))
     x = IMAGES[images](rng, (batch, channels, height, width))
     grad = IMAGES[gradients](rng, (batch, outputs, height, width))
     weight = FILTERS[filters](rng, (outputs, channels, 3, 3))
+    if outputs > channels:
+        weight = FILTERS[filters](rng, (channels, outputs, 3, 3)).swapaxes(0, 1)
     if rng.random() < 0.3:  # scales that the weight makes up for
         scales = np.exp2(rng.uniform(-15, 15, (channels, 1, 1)))
         x, weight = x * scales, weight / scales
@@ -91,3 +99,18 @@ def test_the_bound_holds_where_squares_underflow_or_overflow(rng, side, scale):
     weight = rng.standard_normal((32, 32, 3, 3), np.float32)
     assert max(worst_shares(x * scale, weight, grad)) <= TOLERANCE
     assert max(worst_shares(x, weight * scale, grad)) <= TOLERANCE
+
+
+def test_ordinary_operands_are_not_summed_directly(rng, side, monkeypatch):
+    """The bound would also hold if all were, but slowly. Whole weights show that the mark works."""
+
+    def mark(doubts, height):
+        doubts.square[0, 0, 0] = constant(np.nan, F32)
+
+    monkeypatch.setattr(Doubts, "_sum_directly", mark)
+    generator = forward.winograd  # under another name, so that its code is generated anew
+    monkeypatch.setattr(forward, "winograd", wraps(generator)(lambda *a, **o: generator(*a, **o)))
+    x = dense(np.maximum(rng.standard_normal((2, 96, 13, 11), np.float32), 0), "NHWC")
+    weight = rng.standard_normal((32, 96, 3, 3), np.float32)
+    assert sw.isfinite(F.conv2d(x, dense(weight), padding=1)).all()
+    assert sw.isnan(F.conv2d(x, dense(np.round(weight)), padding=1)).any()

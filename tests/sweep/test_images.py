@@ -17,6 +17,7 @@ from stridewise.kernels import (
     images,
     planar_pool,
     pool,
+    zero_skipping,
 )
 from stridewise.kernels.winograd import costs, matrices
 from tests.kernels import oracles
@@ -79,7 +80,7 @@ def test_winograd(rng, dtype, side, monkeypatch):
 
     monkeypatch.setattr(conv, "choose_side", choose_ours)
     monkeypatch.setattr(costs, "_LEAST_GAIN", 0)
-    least, most, block = costs._LEAST_CHANNELS, costs._MOST_CHANNELS, costs._BLOCK_COLUMNS
+    least, most, block = costs._LEAST_CHANNELS, costs._MOST_CHANNELS, costs.BLOCK_COLUMNS
     sizes = [(least - 1, least), (least, 2 * block + 1), (most, block), (most + 1, least)]
     for (channels, outputs), width in product(sizes, around(5 * side)):
         shapes = (2, channels, 2 * side + 1, width), (outputs, channels, 3, 3)
@@ -90,6 +91,25 @@ def test_winograd(rng, dtype, side, monkeypatch):
         )
         assert (np.abs(result.numpy() - expected) <= 1e-4 * scale).all()
     assert any(chosen) and not all(chosen)
+
+
+@pytest.mark.sweep(FLOATS)
+def test_gradients_that_skip_zeros(rng, dtype, monkeypatch):
+    monkeypatch.setattr(conv, "choose_side", lambda *arguments: None)  # fewer kernels to compile
+    least, widest = zero_skipping._LEAST_CHANNELS, zero_skipping._WIDEST_BLOCK
+    groups = zero_skipping._LISTED_CHANNELS, zero_skipping._PACKED_CHANNELS
+    cases = [((1, n, 3, 4), m) for n in around(least, *groups) for m in (least, groups[1] + 1)]
+    cases += [((3, least, 45, width - 2), least) for width in around(widest, 3 * widest)]
+    for (shape, outputs), sparser in product(cases, range(2)):
+        shapes = shape, (shape[0], outputs, *shape[2:])
+        x, grad = operands = [whole_numbers(rng, shape, dtype) for shape in shapes]
+        operands[1 - sparser][operands[1 - sparser] == 0] = 1
+        operands[sparser][..., 0, 0] = 0
+        weight = sw.zeros((outputs, shape[1], 3, 3), dtype=dtype)
+        weight.requires_grad = True
+        F.conv2d(dense(x, "NHWC"), weight, padding=1).backward(dense(grad, "NHWC"))
+        _, expected = oracles.conv2d_gradients(wide(grad), wide(x), np.zeros(weight.shape), 1, 1)
+        assert_exact(weight.grad, lambda _, expected=expected: expected, grad)
 
 
 def check_pooling(rng, dtype, shape, layout, *window):

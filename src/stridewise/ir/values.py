@@ -150,11 +150,6 @@ def multiply_add(a: Value, b: ValueLike, c: ValueLike) -> Value:
     return operation("fmuladd", a, b, c) if a.type.kind == "f" else a * b + c
 
 
-def any_lane(mask: Value) -> Value:
-    """Return whether a condition holds in some lane."""
-    return mask if mask.lanes == 1 else Value("any", BOOL, (mask,))
-
-
 def library_call(name: str, *operands: Value) -> Value:
     """Call the C maths library's function `name` on each lane in turn."""
     return operation("library", *operands, detail=name)

@@ -89,8 +89,11 @@ class Instructions:
                 return self._shuffle(result, [self._pack(result, operands)], [0] * result.lanes)
             case "shuffle":
                 return self._shuffle(source, operands, value.detail)
-            case "any":
-                return self._any(source, operands[0])
+            case "lane_bits":
+                return self._define(f"zext {self._bits(source, operands[0])} to i64")
+            case "lowest_bit":
+                self.declarations["declare i64 @llvm.cttz.i64(i64, i1)"] = None
+                return self._define(f"call i64 @llvm.cttz.i64({typed[0]}, i1 true)")
             case "library":
                 return self._library(value.detail, result, operands)
             case "patch":
@@ -136,14 +139,15 @@ class Instructions:
         ]
         return results[0] if type.lanes == 1 else self._pack(type, results)
 
-    def _any(self, type: Type, mask: str) -> str:
-        as_integer = self._define(f"bitcast {type_text(type)} {mask} to i{type.lanes}")
-        return self._define(f"icmp ne i{type.lanes} {as_integer}, 0")
+    def _bits(self, type: Type, mask: str) -> str:
+        """Return a mask as an integer with a bit for each lane, after that integer's type."""
+        bits = f"i{type.lanes}"
+        return f"{bits} {self._define(f'bitcast {type_text(type)} {mask} to {bits}')}"
 
     def _patch(self, value: Value, usual: str, where: str, operand: str) -> str:
         text, mask = type_text(value.type), type_text(value.args[1].type)
         before, rare, after = (self._fresh_name() for _ in range(3))
-        needed = self._any(value.args[1].type, where)
+        needed = self._define(f"icmp ne {self._bits(value.args[1].type, where)}, 0")
         self._lines += [f"br label {before}", f"{before[1:]}:"]
         self._lines += [f"br i1 {needed}, label {rare}, label {after}", f"{rare[1:]}:"]
         called = self._library(value.detail, value.type, [operand])

@@ -1,5 +1,7 @@
 """Whether Winograd's convolution pays, with which tiles, and in what blocks."""
 
+from typing import NamedTuple
+
 from stridewise.core.dtypes import DType, float32
 from stridewise.core.shapes import Shape
 from stridewise.core.strides import ceil_div
@@ -8,7 +10,7 @@ from stridewise.ir.arrays import WORKSPACE_BYTES
 from stridewise.ir.target import Target
 from stridewise.kernels.microkernel import Tile
 from stridewise.kernels.winograd.matrices import SIDES, WINDOW
-from stridewise.kernels.winograd.squares import STAGGER
+from stridewise.kernels.winograd.squares import BLOCK_COLUMNS, CHAIN, most_columns, square_size
 
 # Costs are in multiply-adds.
 _TRANSFORM_COST = 14  # of one channel in one place of a square
@@ -17,7 +19,6 @@ _LEAST_GAIN = 1.25  # less is not worth the rounding
 _LEAST_CHANNELS, _MOST_CHANNELS = 16, 2048  # beyond which one tile of rows outgrows the workspace
 
 _CACHED_FLOATS = 96 << 10  # what stays in a second-level cache beside the weights passing through
-_BLOCK_COLUMNS = 64
 _ENOUGH_TASKS = 8
 
 
@@ -50,19 +51,27 @@ def choose_side(
     return best if cost(best) * _LEAST_GAIN <= direct else None
 
 
-def forward_blocks(
-    tile: Tile, places: int, tiles: int, channels: int, outputs: int
-) -> tuple[int, int, int]:
-    """Return a task's tiles and columns, and how many of those columns it finishes at a time."""
-    columns = _even_block(outputs, _BLOCK_COLUMNS, tile.columns)
-    floats = places * (channels + columns) + 2 * STAGGER
+class Blocks(NamedTuple):
+    """How the results are cut up."""
+
+    tiles: int  # of a task
+    task_columns: int
+    columns: int  # that a task finishes at a time
+
+
+def forward_blocks(tile: Tile, side: int, tiles: int, channels: int, outputs: int) -> Blocks:
+    """Return blocks that stay in cache, and leave threads enough to share."""
+    columns = _even_block(outputs, BLOCK_COLUMNS, tile.columns)
+    floats = ceil_div(channels, CHAIN) * square_size(side, CHAIN) + square_size(
+        side, most_columns(tile)
+    )
     # Weights that no cache holds are worth reading for more tiles at once.
     wanted = max(_CACHED_FLOATS // floats, min(channels * outputs // 1024, 64), 12)
     most = WORKSPACE_BYTES // 4 // floats // tile.rows * tile.rows
     count = min(_even_block(tiles, wanted, tile.rows), most, tiles)
-    # Tasks that share tiles each transform them, so columns are shared out only for want of tasks.
+    # Shared tiles take a trip through memory, so columns are shared out only for want of tasks.
     sharers = ceil_div(_ENOUGH_TASKS, ceil_div(tiles, count))
-    return count, ceil_div(ceil_div(outputs, columns), sharers) * columns, columns
+    return Blocks(count, ceil_div(ceil_div(outputs, columns), sharers) * columns, columns)
 
 
 def _even_block(extent: int, most: int, unit: int) -> int:

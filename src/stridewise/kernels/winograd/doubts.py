@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from operator import add, or_
+from operator import or_, sub
 
 from stridewise.core.dtypes import float32
 from stridewise.ir.arrays import Array, local_array
+from stridewise.ir.bits import each_bit, lane_bits
 from stridewise.ir.builder import Builder
 from stridewise.ir.values import (
+    BOOL,
     F32,
     I64,
-    U32,
     Value,
-    any_lane,
     constant,
     greater,
     lesser,
+    multiply_add,
     select,
 )
 from stridewise.kernels.microkernel import Sums, Tile
@@ -42,46 +43,39 @@ class Doubts:
     def settle(self, extent: Sequence[Value]) -> None:
         """Emit what leaves each result within the rows and columns of `extent` trustworthy."""
         k, side, (height, width) = self.k, self.side, extent
-        least, thresholds = trust.extra_places(self.square, side)
-        margins = [a - b for a, b in zip(self._load(least), self._load(thresholds), strict=True)]
-        with k.when(_any_falls_short(margins)):
-            doubtful, gains = constant(0, I64), local_array(k, float32, side * side)
-            for bit, gain in enumerate(trust.result_gains(side)):
-                gains[bit] = constant(gain, F32)
-                doubtful |= _any_falls_short(self._margins(*divmod(bit, side), gain)).to(I64) << bit
-            one, first_column = constant(1, I64), sum(1 << row * side for row in range(side))
-            existing = ((one << width) - 1) * first_column & (one << height * side) - 1
+        least, thresholds = ([*self._load(line)] for line in trust.extra_places(self.square, side))
+        gains = local_array(k, float32, side)
 
-            remaining = k.variable(doubtful & existing)
-            with k.forever():
-                bits = remaining.value
-                k.leave_if(bits.equals(0))
-                at = _lowest_bit(bits)
-                k.leave_if(self._terms_fall_short(at // side, at % side, gains[at]))
-                remaining.value = bits & bits - 1
-            with k.when(remaining.value.differs(0)):
+        def needs_and_margins(i: Value, j: Value) -> tuple[list[Value], list[Value]]:
+            """Return the S that a pixel's results need, and how far what is known exceeds it."""
+            gain, results = gains[i] * gains[j], map(abs, self._load(self.square.at(i, j)))
+            needs = [threshold * gain for threshold in thresholds]
+            return needs, [*map(sub, map(greater, least, results), needs)]
+
+        with k.when(_any_falls_short([*map(sub, least, thresholds)])):
+            for i, gain in enumerate(trust.result_gains(side)):
+                gains[i] = constant(gain, F32)
+            doubtful = k.variable(0)  # listed first, as a branch for each would often be missed
+            with k.loop(height) as row, k.loop(width) as column:
+                _, margins = needs_and_margins(row, column)
+                doubtful.value |= _any_falls_short(margins).to(I64) << row * side + column
+
+            fails = k.variable(0, BOOL)
+            with each_bit(k, doubtful.value) as bit:
+                at = bit // side, bit % side
+                pairs = zip(*needs_and_margins(*at), strict=True)
+                needs = [select(margin >= 0, 0, need) for need, margin in pairs]
+                fails.value = self._terms_fall_short(*at, needs)
+                k.leave_if(fails.value)
+            with k.when(fails.value):
                 self._sum_directly(height)
 
     def _load(self, line: Array) -> Iterator[Value]:
         return (line.load(i * self.tile.lanes, self.tile.lanes) for i in range(self.tile.vectors))
 
-    def _margins(self, i: Value | int, j: Value | int, gain: Value | float) -> list[Value]:
-        """Return how far what is known of a pixel's S exceeds its thresholds."""
-        lines = self.square.at(i, j), *trust.extra_places(self.square, self.side)
-        return [
-            greater(least, abs(result)) - threshold * gain
-            for result, least, threshold in zip(*map(self._load, lines), strict=True)
-        ]
-
-    def _terms_fall_short(self, i: Value, j: Value, gain: Value) -> Value:
-        """Add up the terms of a pixel's doubtful results, but only until they are enough."""
-        k, (_, thresholds) = self.k, trust.extra_places(self.square, self.side)
-        margins = [
-            k.variable(select(margin >= 0, 0, threshold * -gain))
-            for margin, threshold in zip(
-                self._margins(i, j, gain), self._load(thresholds), strict=True
-            )
-        ]
+    def _terms_fall_short(self, i: Value, j: Value, needs: Sequence[Value]) -> Value:
+        """Add up the magnitudes of a pixel's terms, but only until they meet its needs."""
+        k, margins = self.k, [self.k.variable(-need) for need in needs]
 
         def any_falls_short() -> Value:
             return _any_falls_short([margin.value for margin in margins])
@@ -94,12 +88,15 @@ class Doubts:
             with k.loop(weights.shape[0] - (_TERMS_AT_ONCE - 1), step=_TERMS_AT_ONCE) as first:
                 own, rows = line.starting_at(first), weights.starting_at(first)
                 rows = rows.with_strides(self.tile.columns, 1)
-                terms = [
-                    [abs(weight * own[channel]) for weight in self._load(rows.at(channel))]
-                    for channel in range(_TERMS_AT_ONCE)
-                ]
-                for margin, column in zip(margins, zip(*terms, strict=True), strict=True):
-                    margin.value += reduce(add, column)
+                sums = [constant(0, F32)] * len(margins)
+                for channel in range(_TERMS_AT_ONCE):
+                    pixel, pairs = (
+                        abs(own[channel]),
+                        zip(self._load(rows.at(channel)), sums, strict=True),
+                    )
+                    sums = [multiply_add(abs(weight), pixel, total) for weight, total in pairs]
+                for margin, total in zip(margins, sums, strict=True):
+                    margin.value += total
                 k.leave_if(~any_falls_short())
             k.leave_if(~any_falls_short())
             across.value, down.value = (x + 1) % WINDOW, (y + (x + 1) // WINDOW) % WINDOW
@@ -123,9 +120,4 @@ class Doubts:
 
 def _any_falls_short(margins: Sequence[Value]) -> Value:
     """Return whether some `S - threshold` is negative, or NaN, as an overflow makes it."""
-    return any_lane(reduce(or_, (~(margin >= 0) for margin in margins)))
-
-
-def _lowest_bit(bits: Value) -> Value:
-    """Return the position of the lowest bit that is set: the exponent of that bit as a float."""
-    return ((bits & -bits).to(F32).reinterpret(U32) >> 23).to(I64) - 127
+    return lane_bits(reduce(or_, (~(margin >= 0) for margin in margins))).differs(0)

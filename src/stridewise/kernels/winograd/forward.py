@@ -1,11 +1,12 @@
 """The convolution itself. A task takes a block of tiles through all three stages, in cache."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stridewise.core.dtypes import float32
+from stridewise.core.strides import ceil_div
 from stridewise.ir.arrays import Array, workspace
 from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.values import Value, as_index, lesser, select
@@ -17,14 +18,17 @@ from stridewise.kernels.plan import Operand, Plan
 from stridewise.kernels.winograd import trust
 from stridewise.kernels.winograd.costs import forward_blocks, tile_count
 from stridewise.kernels.winograd.doubts import Doubts
-from stridewise.kernels.winograd.matrices import WINDOW, transforms
+from stridewise.kernels.winograd.matrices import SIDES, transforms
 from stridewise.kernels.winograd.squares import (
+    CHAIN,
+    EXTRA_PLACES,
     Images,
     Tiling,
+    most_columns,
+    square_size,
     squares,
     transform,
 )
-from stridewise.kernels.winograd.trust import CHAIN
 from stridewise.kernels.winograd.weights import Weights, pack_weights
 
 
@@ -34,6 +38,7 @@ def winograd(
     pixels: Array,
     bounds: Sequence[Value],
     zeros: Array,
+    shared: Array,
     panels: Array,
     filters: Array,
     extras: Sequence[Array],
@@ -43,40 +48,31 @@ def winograd(
     *,
     side: int,
     tile: Tile,
-    channel_lanes: int,
     epilogue: Function,
 ) -> None:
-    """Emit `out` (N, OH, OW, O) from the two parts of `Weights`."""
-    columns = out.shape[3]
-    channels, span, matrices = pixels.shape[3], side + WINDOW - 1, transforms(side)
-    images, tiling = Images(pixels, bounds, zeros), Tiling(out, side)
-    inputs = squares(workspace(k, float32), span, channels)
-    results = squares(inputs.at(block_tiles), span, block_columns)
+    """Emit `out` (N, OH, OW, O) from the two parts of `Weights`.
+
+    A task that has all the columns transforms its own pixels. The others find theirs in `shared`.
+    """
+    columns, channels, matrices = out.shape[3], pixels.shape[3], transforms(side)
+    images, tiling = Images(pixels, bounds, zeros), Tiling(out.shape, side)
+    results = squares(workspace(k, float32), side, most_columns(tile))
+    is_alone = task_columns >= columns
 
     grid = block_count(columns, task_columns), block_count(tiling.count, block_tiles)
     with k.parallel(*grid) as (task_column, block):
         first, count = block_range(block, block_tiles, tiling.count)
-        with k.loop(count) as t:
-            corner, square = tiling.corner(first + t), inputs.at(t)
-            source = images.square(corner)
-            transform(k, matrices.pixels, source, square, channels)
-            trust.measure_pixels(
-                k, source, square, side, tiling.extent(corner), channels, channel_lanes
-            )
+        memory = select(is_alone, results.at(block_tiles).pointer, shared.at(block).pointer)
+        inputs = _by_chain(replace(shared, pointer=memory), side, block_tiles)
+        with k.when(is_alone), k.loop(count) as t:
+            _transform_tile(k, inputs.starting_at(0, t), images, tiling, first + t, side)
 
         start, length = block_range(task_column, task_columns, columns)
         with k.loop(start + length, start=start, step=block_columns) as left:
             outputs = lesser(start + length - left, block_columns)
             padded = block_count(outputs, tile.columns) * tile.columns  # by filters of zeros
-            _multiply_places(
-                k,
-                results,
-                inputs,
-                panels.starting_at(0, left // tile.columns),
-                count,
-                outputs,
-                tile,
-            )
+            own_panels = panels.starting_at(0, left // tile.columns)
+            _multiply_places(k, results, inputs, own_panels, count, outputs, side, tile)
 
             with k.loop(count) as t:
                 corner, square = tiling.corner(first + t), results.at(t)
@@ -91,7 +87,51 @@ def winograd(
                     for column, lanes in k.strips(outputs, tile.lanes):
                         at = (n, y + i, x + j, left + column)
                         loaded = [extra.load(at, lanes) for extra in extras]
+                        for array in (out, *extras) if lanes > 1 else ():
+                            array.prefetch((n, y + i, x + j + side, left + column))  # the next tile
                         out.store(at, epilogue(square.load((i, j, column), lanes), *loaded))
+
+
+def transform_pixels(
+    k: Builder,
+    out: Array,
+    pixels: Array,
+    bounds: Sequence[Value],
+    zeros: Array,
+    result_shape: Sequence[Value],
+    block_tiles: Value,
+    *,
+    side: int,
+) -> None:
+    """Emit the squares of each block of tiles, once for all the tasks that share it."""
+    images, tiling = Images(pixels, bounds, zeros), Tiling(result_shape, side)
+    with k.parallel(tiling.count) as (t,):
+        inputs = _by_chain(out.at(t // block_tiles), side, block_tiles)
+        _transform_tile(k, inputs.starting_at(0, t % block_tiles), images, tiling, t, side)
+
+
+def _by_chain(memory: Array, side: int, tiles: Value) -> Array:
+    """Return a block's transformed pixels as (chain, tile, row, column, channel)."""
+    strides = squares(memory, side, CHAIN).strides
+    return memory.with_strides(tiles * strides[0], *strides)
+
+
+def _transform_tile(
+    k: Builder, inputs: Array, images: Images, tiling: Tiling, tile: Value, side: int
+) -> None:
+    """Emit one tile's transformed and measured pixels, as the first tile of `inputs`."""
+    corner, channels = tiling.corner(tile), images.pixels.shape[3]
+    with k.loop(block_count(channels, CHAIN)) as chain:
+        start, width = block_range(chain, CHAIN, channels)
+        source, measures = images.square(corner, start), trust.PixelMeasures(k, side)
+
+        def watch(column: Value, channel: Value, pixels: Sequence[Value]) -> None:
+            measures.watch(column, channel, pixels)
+            for row in range(len(pixels)):  # of the next tile
+                source(row, column).advanced(side * images.pixels.strides[2]).prefetch(channel)
+
+        transform(k, transforms(side).pixels, source, inputs.at(chain, 0), width, watch)
+        measures.store(inputs.at(chain, 0), tiling.extent(corner), width)
 
 
 def _multiply_places(
@@ -101,28 +141,35 @@ def _multiply_places(
     panels: Array,
     tiles: Value,
     outputs: Value,
+    side: int,
     tile: Tile,
 ) -> None:
-    """Emit `results[:, place] = inputs[:, place] @ panels[place]` for each place of a square."""
+    """Emit `results[:, place] = inputs[:, :, place] @ panels[place]` for each place of a square."""
     places, _, channels, _ = panels.shape
-    inputs, results = (x.with_strides(x.strides[0], *x.strides[2:]) for x in (inputs, results))
+    inputs, results = (x.with_strides(*x.strides[:-3], *x.strides[-2:]) for x in (inputs, results))
+    panels = panels.with_strides(*panels.strides[:2], tile.columns, 1)
     # Each tile of rows fetches its share of the next panel.
     share = block_count(as_index(tile.columns), block_count(tiles, tile.rows))
     with k.loop(places) as place, k.loop(outputs, step=tile.columns) as column:
         panel, wraps = column // tile.columns, column + tile.columns >= outputs
         following = panels.at(select(wraps, place + 1, place), select(wraps, 0, panel + 1))
-        with k.loop(channels, step=CHAIN) as start:
+        chains = block_count(channels, CHAIN)
+        if side == min(SIDES):
+            # Small tiles round little, so one chain of the bound on S is nearly always enough.
+            chains = select(place.equals(places - EXTRA_PLACES), 1, chains)
+        with k.loop(chains) as chain:
+            start, depth = block_range(chain, CHAIN, channels)
+            upcoming = following.starting_at(start).with_strides(share)
             for t, rows in k.strips(tiles, *range(tile.rows, 1, -2)):
-                sums = Sums(k, float32, tile._replace(rows=rows))
-                ahead = start * tile.columns + t // tile.rows * CHAIN * share
+                sums, lines = Sums(k, float32, tile._replace(rows=rows)), inputs.at(chain, t, place)
                 sums.add_products(
-                    [inputs.at(t + row, place).starting_at(start) for row in range(rows)],
+                    [lines.advanced(row * inputs.strides[1]) for row in range(rows)],
                     panels.at(place, panel).starting_at(start),
-                    lesser(channels - start, CHAIN),
-                    following.advanced(ahead).with_strides(share),
+                    depth,
+                    upcoming.starting_at(t // tile.rows * depth),
                 )
                 block = results.starting_at(t, place, column).with_strides(results.strides[0], 1)
-                sums.store(block, start.equals(0))
+                sums.store(block, chain.equals(0))
 
 
 @dataclass(frozen=True)
@@ -140,19 +187,30 @@ class Winograd(WithEpilogue):
         return self.source.pixels, *self.weights, *self.epilogue.extras
 
     def lower(self, plan: Plan) -> None:
-        """Add the one launch."""
+        """Add the launch, after one that transforms the pixels if several tasks need the same."""
         (places, _, channels, _), outputs = self.weights.transformed.shape, self.out.shape[3]
         tiles = tile_count(self.out.shape, self.side)
+        blocks = forward_blocks(self.tile, self.side, tiles, channels, outputs)
+        zeros = plan.table(np.zeros(channels), float32)
+        images, shared = (
+            (self.source.pixels, self.source.bounds, zeros),
+            zeros.split(0, 1, channels),
+        )
+        if blocks.task_columns < outputs:
+            size = blocks.tiles * ceil_div(channels, CHAIN) * square_size(self.side, CHAIN)
+            shared = plan.temporary(float32, (ceil_div(tiles, blocks.tiles), size))
+            plan.launch(
+                transform_pixels,
+                *(shared, *images, self.out.shape, blocks.tiles),
+                work=shared.size,
+                side=self.side,
+            )
         plan.launch(
             winograd,
-            *(self.out, self.source.pixels, self.source.bounds),
-            plan.table(np.zeros(channels), float32),
-            *(*self.weights, self.epilogue.extras),
-            *forward_blocks(self.tile, places, tiles, channels, outputs),
+            *(self.out, *images, shared, *self.weights, self.epilogue.extras, *blocks),
             work=tiles * places * channels * outputs // 8,
             side=self.side,
             tile=self.tile,
-            channel_lanes=min(plan.target.lanes(float32), 1 << channels.bit_length() - 1),
             epilogue=self.epilogue.function,
         )
 

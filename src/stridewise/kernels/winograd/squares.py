@@ -7,16 +7,23 @@ from operator import add
 from typing import TypeAlias
 
 from stridewise.core.dtypes import float32
+from stridewise.core.strides import ceil_div
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count, unravel
 from stridewise.ir.values import Value, ValueLike, lesser, multiply_add, select
-from stridewise.kernels.winograd.matrices import Matrix
+from stridewise.kernels.microkernel import Tile
+from stridewise.kernels.winograd.matrices import WINDOW, Matrix
 
 Lines: TypeAlias = Callable[[ValueLike, ValueLike], Array]
+Watcher: TypeAlias = Callable[[Value, Value, Sequence[Value]], None]
 
 # Floats after each square, so that the same place in several falls into different cache sets.
 STAGGER = 16
 EXTRA_PLACES = 2  # lines after a square's last row, for what `trust` measures
+# Channels that are transformed and summed apart. Their square stays in the first-level cache, its
+# strides are constants, and a short chain of additions rounds less.
+CHAIN = 64
+BLOCK_COLUMNS = 64  # results that are finished at a time, likewise
 
 
 @dataclass(frozen=True)
@@ -43,8 +50,8 @@ class Images:
 class Tiling:
     """The tiles that cover results (N, H, W, C), in row-major order."""
 
-    def __init__(self, results: Array, side: int) -> None:
-        batch, height, width, _ = results.shape
+    def __init__(self, results: Sequence[Value], side: int) -> None:
+        batch, height, width, _ = results
         self._side, self._grid = side, (batch, block_count(height, side), block_count(width, side))
         self._size = height, width
         self.count = batch * self._grid[1] * self._grid[2]
@@ -61,33 +68,46 @@ class Tiling:
         ]
 
 
-def squares(memory: Array, side: int, width: Value) -> Array:
+def most_columns(tile: Tile) -> int:
+    """Return the width of a square of results, in whole panels."""
+    return ceil_div(BLOCK_COLUMNS, tile.columns) * tile.columns
+
+
+def square_size(side: int, width: int) -> int:
+    """Return how many floats a tile's square takes."""
+    return ((side + WINDOW - 1) ** 2 + EXTRA_PLACES) * width + STAGGER
+
+
+def squares(memory: Array, side: int, width: int) -> Array:
     """Return scratch memory as (tile, row, column, channel)."""
-    return memory.with_strides(
-        (side * side + EXTRA_PLACES) * width + STAGGER, side * width, width, 1
-    )
+    return memory.with_strides(square_size(side, width), (side + WINDOW - 1) * width, width, 1)
 
 
-def transform(k: Builder, matrix: Matrix, source: Lines, square: Array, width: Value) -> None:
-    """Emit `square = matrix @ source @ matrix.T`, which may overwrite its source."""
-    outputs, inputs = range(len(matrix)), range(len(matrix[0]))
-    with k.loop(len(inputs)) as j:
-        _multiply(
-            k, matrix, [source(i, j) for i in inputs], [square.at(i, j) for i in outputs], width
-        )
-    with k.loop(len(outputs)) as i:
-        _multiply(
-            k, matrix, [square.at(i, j) for j in inputs], [square.at(i, j) for j in outputs], width
-        )
-
-
-def _multiply(
-    k: Builder, matrix: Matrix, sources: Sequence[Array], goals: Sequence[Array], width: Value
+def transform(
+    k: Builder,
+    matrix: Matrix,
+    source: Lines,
+    square: Array,
+    width: Value,
+    watch: Watcher | None = None,
 ) -> None:
-    for channel, lanes in k.strips(width, k.target.lanes(float32)):
-        values = [source.load(channel, lanes) for source in sources]
-        for row, goal in zip(matrix, goals, strict=True):
-            goal.store(channel, _combination(row, values))
+    """Emit `square = matrix @ source @ matrix.T`, which may overwrite its source.
+
+    `watch(column, channel, values)` is shown each column of the source as it is read.
+    """
+    inputs, lanes = range(len(matrix[0])), k.target.lanes(float32)
+    with k.loop(len(inputs)) as j:
+        for channel, count in k.strips(width, lanes):
+            values = [source(i, j).load(channel, count) for i in inputs]
+            for i, factors in enumerate(matrix):
+                square.at(i, j).store(channel, _combination(factors, values))
+            if watch:
+                watch(j, channel, values)
+    with k.loop(len(matrix)) as row:
+        for channel, count in k.strips(width, lanes):
+            values = [square.at(row, j).load(channel, count) for j in inputs]
+            for column, factors in enumerate(matrix):
+                square.at(row, column).store(channel, _combination(factors, values))
 
 
 def _combination(factors: Sequence[float], values: Sequence[Value]) -> Value:

@@ -11,7 +11,8 @@ the error two parts:
 - Where terms have one sign they may be equal, and then all round the same way. That error grows
   with M, whose energy is measured too.
 
-A result's *threshold* is the S whose `TOLERANCE` is `_DEVIATIONS` standard deviations of both.
+A result's *threshold* is the S whose `TOLERANCE` is `_DEVIATIONS` standard deviations of the
+greater part.
 
 S is at least the result's own magnitude. It is also at least `sum(least tap * least window)` over
 the channels, where a window is the sum of its pixels' magnitudes: a second extra place. A result
@@ -27,7 +28,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from stridewise.core.dtypes import float32
-from stridewise.ir.arrays import Array
+from stridewise.ir.arrays import Array, local_array
 from stridewise.ir.builder import Builder
 from stridewise.ir.values import (
     F32,
@@ -40,7 +41,7 @@ from stridewise.ir.values import (
     select,
 )
 from stridewise.kernels.winograd.matrices import TAPS, WINDOW, transforms
-from stridewise.kernels.winograd.squares import Lines
+from stridewise.kernels.winograd.squares import CHAIN
 
 Factors: TypeAlias = tuple[float, ...]  # one for each row of a square, and so for each column
 
@@ -48,7 +49,6 @@ TOLERANCE = 1e-4
 # The margin if every inequality were tight at once. Energy and peak usually add a factor of four.
 _DEVIATIONS = 4
 _ROUNDING = 0.43 * 2.0**-24  # the standard deviation of float32's relative rounding error
-CHAIN = 64  # channels that are summed apart, since a shorter chain of additions rounds less
 TRANSFORM_ROUNDINGS = 24  # about four in each of the three transforms' two passes
 # n equal terms round alike by at most 0.37 n * 2**-24 of their sum, and typically by a third of it.
 _ALIKE_DEVIATION = 0.25  # of n roundings
@@ -76,8 +76,8 @@ def _gains(side: int) -> _Gains:
 
 
 def result_gains(side: int) -> list[float]:
-    """Return the share of a tile's threshold that each of its results needs, in row-major order."""
-    return [(down * across) ** 0.5 for down, across in product(_gains(side).results, repeat=2)]
+    """Return the share of a tile's threshold that each row or column of results needs."""
+    return [gain**0.5 for gain in _gains(side).results]
 
 
 def extra_places(square: Array, side: int) -> tuple[Array, Array]:
@@ -91,7 +91,7 @@ def measure_windows(k: Builder, windows: Array, square: Array, side: int, width:
     for at, lanes in k.strips(width, k.target.lanes(float32)):
         least.store(at, reduce(lesser, (abs(windows.load((*tap, at), lanes)) for tap in TAPS)))
         amplitudes = [
-            reduce(greater, (abs(square.load((*place, at), lanes)) for place in places))
+            reduce(greater, (abs(square.at(*place).load(at, lanes)) for place in places))
             * (_RAISED / norm) ** 0.5
             for norm, places in _by_factor(_gains(side).windows).items()
         ]
@@ -99,27 +99,32 @@ def measure_windows(k: Builder, windows: Array, square: Array, side: int, width:
         peaks.store(at, multiply_add(peak, peak, _floor(peak) * _RAISED))
 
 
-def measure_pixels(
-    k: Builder,
-    pixels: Lines,
-    square: Array,
-    side: int,
-    extent: Sequence[Value],
-    width: Value,
-    lanes: int,
-) -> None:
-    """Emit each channel's energy, and its least window among the `extent` of results that exist."""
-    (least, energies), span = extra_places(square, side), range(side + WINDOW - 1)
-    rows, columns = (
-        [select(length > i, constant(0, F32), np.inf) for i in range(side)] for length in extent
-    )
-    with k.loop(width, step=lanes) as start:
-        at = lesser(start, width - lanes)  # the last vector steps back to fit
-        across = [_threes([abs(pixels(i, j).load(at, lanes)) for j in span]) for i in span]
-        windows = [_threes(column) for column in zip(*across, strict=True)]
-        least.store(at, _least([_least(column, rows) for column in windows], columns))
-        everything = reduce(add, (windows[j][i] for i, j in product((0, -1), repeat=2)))
-        energies.store(at, _energy(square, _gains(side).pixels, at, lanes) + _floor(everything))
+class PixelMeasures:
+    """The least window and the energy of each channel in a square of pixels."""
+
+    def __init__(self, k: Builder, side: int) -> None:
+        self._k, self._side = k, side
+        self._threes = local_array(k, float32, side, side + WINDOW - 1, CHAIN)
+
+    def watch(self, column: Value, channel: Value, pixels: Sequence[Value]) -> None:
+        """Keep each row of results' share of a column: the sum of three pixels' magnitudes."""
+        for row, total in enumerate(_threes([abs(pixel) for pixel in pixels])):
+            self._threes.at(row, column).store(channel, total)
+
+    def store(self, square: Array, extent: Sequence[Value], width: Value) -> None:
+        """Emit the transformed square's extra places, for the `extent` of results that exist."""
+        k, side, (least, energies) = self._k, self._side, extra_places(square, self._side)
+        rows, columns = (
+            [select(length > i, constant(0, F32), np.inf) for i in range(side)] for length in extent
+        )
+        for at, lanes in k.strips(width, k.target.lanes(float32)):
+            windows = [
+                _threes([self._threes.at(i, j).load(at, lanes) for j in range(side + WINDOW - 1)])
+                for i in range(side)
+            ]
+            least.store(at, _least([_least(row, columns) for row in windows], rows))
+            everything = reduce(add, (windows[i][j] for i, j in product((0, -1), repeat=2)))
+            energies.store(at, _energy(square, _gains(side).pixels, at, lanes) + _floor(everything))
 
 
 def _threes(values: Sequence[Value]) -> list[Value]:
@@ -140,7 +145,7 @@ def _energy(square: Array, factors: Factors, at: Value, lanes: int) -> Value:
     """Return the sum of each place's square, times the factors of its row and its column."""
     total = constant(0, F32)
     for factor, places in _by_factor(factors).items():
-        squares = sum_of_squares([square.load((*place, at), lanes) for place in places])
+        squares = sum_of_squares([square.at(*place).load(at, lanes) for place in places])
         total = multiply_add(squares, factor, total)
     return total
 
@@ -177,6 +182,7 @@ def set_thresholds(
     with k.loop(width, step=lanes) as at:
         of_terms = thresholds.load(at, lanes)  # the peaks have their filter's roundings in them
         of_sums = _energy(square, _gains(side).sums, at, lanes) + _floor(of_terms)
-        variance = multiply_add(of_sums, alike_roundings(channels) * _RAISED, of_terms)
+        of_sums *= alike_roundings(channels) * _RAISED
+        variance = of_terms + of_sums - lesser(of_terms, of_sums)  # the greater, or either's NaN
         scale = _DEVIATIONS * _ROUNDING / TOLERANCE / _RAISED**0.5
         thresholds.store(at, operation("sqrt", variance) * scale)

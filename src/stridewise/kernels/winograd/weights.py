@@ -17,8 +17,8 @@ from stridewise.kernels.microkernel import Tile
 from stridewise.kernels.plan import Operand, Plan
 from stridewise.kernels.winograd import trust
 from stridewise.kernels.winograd.matrices import TAPS, WINDOW, transforms
-from stridewise.kernels.winograd.squares import EXTRA_PLACES, STAGGER, transform
-from stridewise.kernels.winograd.trust import CHAIN, sum_of_squares
+from stridewise.kernels.winograd.squares import CHAIN, EXTRA_PLACES, STAGGER, transform
+from stridewise.kernels.winograd.trust import sum_of_squares
 
 _WEIGHTS_AT_ONCE = 128
 _ALIKE = 2.0**-9  # terms this close round alike beside the largest sum that could be trusted
