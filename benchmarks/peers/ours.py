@@ -12,12 +12,13 @@ from stridewise.backends.cpu.device import CPU
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
 from stridewise.ir.values import Value, multiply_add
-from stridewise.kernels.plan import Plan
 
 # isort: split
 # `data` has put the examples on the path.
 import gpt2 as gpt2_example
 import resnet as resnet_example
+
+from stridewise.plans.plan import Plan
 
 Call = Callable[[], sw.Tensor]
 use_threads = sw.set_num_threads

@@ -29,7 +29,7 @@ from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.modes import Event, announce
 from stridewise.tensors.primitives.random import Draw, raw_bits, standard_normal, unit_uniform
 from stridewise.tensors.tensor import Tensor
-from stridewise.transforms.compiler import turns
+from stridewise.transforms.compiler import write_locks
 
 __all__ = ["Generator", "default_generator", "integers", "normal", "permutation", "seed", "uniform"]
 
@@ -202,7 +202,7 @@ class Generator:
 
     def _draw(self, distribution: Callable[..., Any], form: Form, dtype: DType) -> Tensor:
         key, counter = self.state
-        with turns.writing([self.state._buffer]):  # as compiled draws on other threads do
+        with write_locks.writing([self.state._buffer]):  # as compiled draws on other threads do
             start = counter.copy()
             counter += form.size
         return apply(Draw(distribution, form.fresh(dtype=dtype)), key, start)

@@ -10,7 +10,7 @@ from stridewise.backends.buffer import Buffer
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.cpu.program import CpuProgram
 from stridewise.backends.derivation import Derivation
-from stridewise.kernels.plan import Derived, Plan, Table
+from stridewise.plans.plan import Derived, Plan, Table
 from stridewise.tensors.calls import forget_calls
 from stridewise.transforms.compiler.executable import Executable
 from tests.checked.instrument import LOCAL, WORKSPACE, CheckedKernel
@@ -57,13 +57,13 @@ class CheckedProgram:
             self._launch(launch, [*buffers, *made], [*offsets, *[0] * len(made)])
 
     def _launch(self, launch, buffers, offsets):
-        faults, slots = [], [launch.arguments[i] for i in launch.pointers]
+        faults, slots = [], launch.slots
         report = _Report(lambda *facts: faults.append(facts))
         arguments = [*launch.arguments, ctypes.cast(report, ctypes.c_void_p).value]
         for slot in slots:
             arguments += buffers[slot].address, buffers[slot].nbytes
         alone = Plan(self._plan.target, len(buffers))
-        alone.launches = [launch._replace(kernel=CheckedKernel(launch.kernel), arguments=arguments)]
+        alone.work = [launch._replace(kernel=CheckedKernel(launch.kernel), arguments=arguments)]
         CpuProgram(alone, CPU).run(buffers, offsets)
         if faults:
             number, nbytes, offset, width, writes = faults[0]
@@ -86,7 +86,7 @@ def _maker_of(memory):
 
 def _runner_with_arena_in_parts(executable, launches):
     """Make each temporary of a compiled call a buffer of its own, at its place in the arena."""
-    graph, plan, _, arena = executable._schedule
+    graph, plan, _, arena = executable._agenda
     memory, apart = [*graph.memory, *plan.memory], copy.copy(executable)
     # Negative indices reach the parts, which go after a run's other buffers.
     indices = enumerate(arena.offsets, -len(arena.offsets))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from stridewise.ir.arrays import WORKSPACE_BYTES
 from stridewise.ir.builder import Statement
 from stridewise.ir.values import I64, POINTER, Type, Value, as_index, greater, select
-from stridewise.kernels.plan import KernelSpec
+from stridewise.plans.launches import KernelSpec
 
 WORKSPACE, LOCAL = -1, -2  # other memory is numbered by its place among the kernel's pointers
 

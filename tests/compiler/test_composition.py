@@ -3,7 +3,7 @@
 import numpy as np
 
 import stridewise as sw
-from stridewise.kernels.plan import Operand
+from stridewise.plans.operands import Operand
 from stridewise.transforms.compiler.composition import compose
 from tests.support import pick, place
 

@@ -1,8 +1,8 @@
 import pytest
 
 from stridewise.backends.cpu.device import CPU
-from stridewise.kernels import conv
-from stridewise.kernels.winograd.matrices import SIDES
+from stridewise.kernels.cpu.winograd import forward
+from stridewise.kernels.cpu.winograd.matrices import SIDES
 from tests.support import GuardedAllocator
 
 
@@ -19,5 +19,5 @@ def guard_bytes():
 @pytest.fixture(params=SIDES, ids="F({0}x{0})".format)
 def side(request, kernels, monkeypatch):
     """Winograd's tiles of one size for every convolution, however small."""
-    monkeypatch.setattr(conv, "choose_side", lambda *arguments: request.param)
+    monkeypatch.setattr(forward, "choose_side", lambda *arguments: request.param)
     return request.param

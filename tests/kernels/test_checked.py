@@ -8,9 +8,11 @@ from stridewise.backends.buffer import Buffer
 from stridewise.backends.cpu.device import CPU
 from stridewise.ir.arrays import LINE_BYTES, WORKSPACE_BYTES, Array, local_array, workspace
 from stridewise.ir.values import I64, POINTER, U8, Value, constant, select
-from stridewise.kernels import blocking, contraction
-from stridewise.kernels.elementwise import plan_copy
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.kernels.cpu import blocking, contraction
+from stridewise.kernels.lowering import lower
+from stridewise.plans.maps import plan_copy
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from tests.checked import Overrun, checked_build
 from tests.support import assert_same, dense, random_values
 
@@ -57,7 +59,7 @@ def run(generator, inputs, index, **options):
     memory[:] = 0
     plan.launch(generator, OUT, *inputs(plan), index, work=1 << 30, **options)
     try:
-        CPU.load(plan).run([Buffer(memory[WORDS:-WORDS]), Buffer(np.arange(WORDS))], [0, 0])
+        CPU.load(lower(plan)).run([Buffer(memory[WORDS:-WORDS]), Buffer(np.arange(WORDS))], [0, 0])
     finally:
         assert not memory[:WORDS].any() and not memory[-WORDS:].any()
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.kernels import streaming
+from stridewise.kernels.cpu import streaming
 from tests.support import assert_same, dense, random_values
 
 
 @pytest.fixture(autouse=True)
 def streams_everything(kernels, monkeypatch):
     asked = []
-    monkeypatch.setattr(streaming, "pays", lambda out, inputs: asked.append(out) or True)
+    monkeypatch.setattr(streaming, "pays", lambda target, out, inputs: asked.append(out) or True)
     yield
     assert asked
 

@@ -8,8 +8,8 @@ import pytest
 import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise.ir.values import F32, constant
-from stridewise.kernels.winograd import forward
-from stridewise.kernels.winograd.doubts import Doubts
+from stridewise.kernels.cpu.winograd import forward
+from stridewise.kernels.cpu.winograd.doubts import Doubts
 from tests.kernels import oracles
 from tests.kernels.hard_operands import FILTERS, IMAGES
 from tests.support import dense, wide

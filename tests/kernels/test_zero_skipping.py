@@ -5,7 +5,7 @@ import pytest
 
 import stridewise as sw
 import stridewise.nn.functional as F
-from stridewise.kernels import zero_skipping
+from stridewise.kernels.cpu import zero_skipping
 from tests.kernels import oracles
 from tests.support import assert_same, dense, wide
 

@@ -10,8 +10,10 @@ import stridewise as sw
 from stridewise.backends.cpu.compiler import Compiler, translate
 from stridewise.backends.cpu.render import render_kernel
 from stridewise.backends.cpu.targets import make_target, named_target
-from stridewise.kernels.elementwise import plan_copy
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.kernels.lowering import lower
+from stridewise.plans.maps import plan_copy
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from tests.runtime.children import run_python
 
 X86 = "x86_64-unknown-linux-gnu"
@@ -22,7 +24,7 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86
 def cast_kernel(target):
     plan = Plan(target, argument_count=2)
     plan_copy(plan, Operand(0, sw.float32, (999,), (1,)), Operand(1, sw.int32, (999,), (1,)))
-    return plan.launches[0].kernel
+    return lower(plan).launches[0].kernel
 
 
 def assembly(target):

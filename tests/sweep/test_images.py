@@ -8,18 +8,17 @@ import pytest
 
 import stridewise as sw
 import stridewise.nn.functional as F
-from stridewise.kernels import (
+from stridewise.backends.cpu.device import CPU
+from stridewise.kernels import convolution, convolution_gradients, images
+from stridewise.kernels.cpu import (
     blocking,
     contraction,
-    conv,
-    conv_gradients,
     depthwise,
-    images,
     planar_pool,
     pool,
     zero_skipping,
 )
-from stridewise.kernels.winograd import costs, matrices
+from stridewise.kernels.cpu.winograd import costs, forward, matrices
 from tests.kernels import oracles
 from tests.support import FLOATS, dense, random_values, wide
 from tests.sweep.values import around, assert_exact, lanes, whole_numbers
@@ -41,19 +40,19 @@ def check_convolution(rng, dtype, image_shape, weight_shape, layout="NHWC", **op
 
 @pytest.mark.sweep(FLOATS)
 def test_padding_by_masks_and_by_a_copy(rng, dtype):
-    least, outputs = conv._LEAST_MASKED_RUN, conv._LEAST_MASKED_RUN
-    borders, deep = images._LEAST_CHANNELS_FOR_BORDERS, contraction._DEPTH_BLOCK
+    least, outputs = convolution._LEAST_MASKED_RUN, convolution._LEAST_MASKED_RUN
+    borders, deep = images._LEAST_CHANNELS_FOR_BORDERS, contraction._cached_depth(CPU.target)
     for channels in [borders - 1, borders, least - 1, least, deep, deep + 1]:
         shapes = (1, channels, 7, 9), (outputs, channels, 3, 2)
         check_convolution(rng, dtype, *shapes, padding=2, dilation=2)
-    for taps in (conv._MASK_BITS, conv._MASK_BITS + 1):
+    for taps in (convolution._MASK_BITS, convolution._MASK_BITS + 1):
         check_convolution(rng, dtype, (1, least, 3, taps), (outputs, least, 1, taps), padding=1)
 
 
 @pytest.mark.sweep(FLOATS)
 def test_strides_groups_and_parts_of_a_batch(rng, dtype):
-    outputs = 2 * conv._LEAST_MASKED_RUN
-    for batch in around(conv_gradients._MOST_PARTS):
+    outputs = 2 * convolution._LEAST_MASKED_RUN
+    for batch in around(convolution_gradients._MOST_PARTS):
         shapes = (batch, outputs, 5, 6), (outputs, outputs // 2, 3, 3)
         check_convolution(rng, dtype, *shapes, stride=2, padding=1, groups=2)
     for width in around(blocking.MOST_ROWS):
@@ -72,13 +71,13 @@ def test_depthwise(rng, dtype):
 @pytest.mark.sweep([sw.float32])
 @pytest.mark.parametrize("side", matrices.SIDES)
 def test_winograd(rng, dtype, side, monkeypatch):
-    choose_side, chosen = conv.choose_side, []
+    choose_side, chosen = forward.choose_side, []
 
     def choose_ours(*arguments):
         chosen.append(choose_side(*arguments))
         return chosen[-1] and side
 
-    monkeypatch.setattr(conv, "choose_side", choose_ours)
+    monkeypatch.setattr(forward, "choose_side", choose_ours)
     monkeypatch.setattr(costs, "_LEAST_GAIN", 0)
     least, most, block = costs._LEAST_CHANNELS, costs._MOST_CHANNELS, costs.BLOCK_COLUMNS
     sizes = [(least - 1, least), (least, 2 * block + 1), (most, block), (most + 1, least)]

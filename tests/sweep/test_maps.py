@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+from stridewise.backends.cpu.device import CPU
 from stridewise.ir.fission import STRIP
-from stridewise.kernels import elementwise, relayout, streaming
-from stridewise.transforms.user_kernels import schedule as user_schedule
+from stridewise.kernels.cpu import elementwise, relayout, streaming, tabulate
+from stridewise.kernels.maps import FEW_CHANNELS
 from tests.support import (
     FLOATS,
     REAL_DTYPES,
@@ -25,7 +26,7 @@ from tests.sweep.values import around, assert_exact, lanes, whole_numbers
 @pytest.fixture(params=[False, True], ids=["cached", "streamed"])
 def either_store(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr(streaming, "pays", lambda out, inputs: True)
+        monkeypatch.setattr(streaming, "pays", lambda target, out, inputs: True)
 
 
 @pytest.mark.sweep(REAL_DTYPES)
@@ -39,7 +40,7 @@ def test_rows_of_any_length(rng, dtype, either_store):
 
 @pytest.mark.sweep(REAL_DTYPES)
 def test_operands_in_opposite_layouts(rng, dtype, either_store):
-    side, few = elementwise._TRANSPOSED_SIDE, elementwise._FEW_CHANNELS
+    side, few = elementwise._TRANSPOSED_SIDE, FEW_CHANNELS
     long = around(side, elementwise._INTERLEAVED_PIXELS, elementwise._BLOCK // (few + 1))
     for shape in product([few - 1, *around(few + 1, relayout.tile_side(dtype), side)[1:]], long):
         a, b = whole_numbers(rng, (2, *shape), dtype)
@@ -50,9 +51,9 @@ def test_operands_in_opposite_layouts(rng, dtype, either_store):
 @pytest.mark.sweep(UNSIGNED)  # a copy moves bits, whatever they mean
 def test_copies_between_layouts(rng, dtype, either_store):
     widest, side = elementwise._NARROW_BYTES // dtype.itemsize, relayout.tile_side(dtype)
-    for narrow in around(elementwise._FEW_CHANNELS, side, widest):
+    for narrow in around(FEW_CHANNELS, side, widest):
         pixel_bytes = max(narrow, elementwise._TRANSPOSED_SIDE // 4) * dtype.itemsize
-        blocks = elementwise._STREAMED_BYTES, elementwise._REORDERED_BYTES
+        blocks = CPU.target.caches.second // 4, CPU.target.caches.second // 2
         for length in around(side, *(nbytes // pixel_bytes for nbytes in blocks)):
             values = random_values(rng, (narrow, length), dtype)
             for source, goal in [("HW", "WH"), ("WH", "HW")]:
@@ -61,7 +62,7 @@ def test_copies_between_layouts(rng, dtype, either_store):
 
 @pytest.mark.sweep([sw.uint8])
 def test_the_least_result_that_is_streamed(rng, dtype):
-    side = int((streaming._LEAST_TRAFFIC / 2) ** 0.5)
+    side = int((CPU.target.caches.last / 2) ** 0.5)
     values = random_values(rng, (side + 1, side), dtype)
     for part in (values[2:], values):
         assert np.array_equal(~dense(part), ~part)
@@ -100,7 +101,7 @@ def neighbours_in_numpy(x):
 
 @pytest.mark.sweep(REAL_DTYPES[1:])
 def test_a_users_kernel_that_reads_past_every_edge(rng, dtype):
-    block = user_schedule._BLOCK // user_schedule._LOOP_TURNS
-    for columns in around(user_schedule._FEW_CHANNELS + 1, lanes(sw.float32), block):
+    block = tabulate._BLOCK // tabulate._LOOP_TURNS
+    for columns in around(FEW_CHANNELS + 1, lanes(sw.float32), block):
         values = whole_numbers(rng, (lanes(sw.float32) + 1, columns), dtype)
         assert_exact(neighbours(dense(values), 2), neighbours_in_numpy, values)

@@ -9,8 +9,10 @@ import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise.backends.cpu.device import CPU
 from stridewise.core.dtypes import arithmetic_dtype
-from stridewise.kernels import blocking, contraction, sparse
-from stridewise.kernels.microkernel import choose_tile
+from stridewise.kernels.cpu import blocking, contraction, sparse
+from stridewise.kernels.cpu.microkernel import choose_tile
+from stridewise.kernels.products import FEW_ROWS
+from stridewise.kernels.sparse import _RUN
 from tests.kernels import oracles
 from tests.support import FLOATS, INTEGERS, dense
 from tests.sweep.values import around, assert_exact, lanes, whole_numbers
@@ -29,7 +31,7 @@ def factors(rng, dtype, rows, depth, columns):
 @pytest.mark.sweep(NUMBERS)
 def test_results_of_any_shape(rng, dtype):
     tile, most = widest_tile(dtype), blocking.MOST_ROWS
-    heights = [1, contraction.FEW_ROWS, contraction.FEW_ROWS + 1, *around(most), 2 * most + 1]
+    heights = [1, FEW_ROWS, FEW_ROWS + 1, *around(most), 2 * most + 1]
     widths = around(
         tile.columns,
         contraction._LONGEST_UNPACKED_ROW,
@@ -44,7 +46,7 @@ def test_results_of_any_shape(rng, dtype):
 
 @pytest.mark.sweep(NUMBERS)
 def test_depths_of_one_block_and_of_many(rng, dtype):
-    tile, block = widest_tile(dtype), contraction._DEPTH_BLOCK
+    tile, block = widest_tile(dtype), contraction._cached_depth(CPU.target)
     shapes = [
         (rows, depth, panels * tile.columns - 1)
         for rows, panels in [(tile.rows, 1), (blocking.MOST_ROWS + 1, 4)]
@@ -60,10 +62,15 @@ def test_depths_of_one_block_and_of_many(rng, dtype):
 
 @pytest.mark.sweep(NUMBERS)
 def test_full_blocks_of_batches_and_transposed_factors(rng, dtype):
-    tile, few = widest_tile(dtype), contraction.FEW_ROWS
+    tile, few = widest_tile(dtype), FEW_ROWS
     # With so many tasks, no block is made smaller for the threads' sake.
     shape = (contraction._ENOUGH_TASKS, blocking.MOST_ROWS // tile.rows * tile.rows, 3)
-    most_columns = blocking.SUMS_BYTES // arithmetic_dtype(dtype).itemsize // blocking.MOST_ROWS
+    most_columns = (
+        CPU.target.caches.second
+        // contraction._SUMS_SHARE
+        // arithmetic_dtype(dtype).itemsize
+        // blocking.MOST_ROWS
+    )
     a = whole_numbers(rng, shape, dtype)
     b = whole_numbers(rng, (len(a), 3, most_columns), dtype)
     assert_exact(dense(a) @ dense(b), np.matmul, a, b)
@@ -87,8 +94,8 @@ def test_kept_weights_and_a_fused_epilogue(rng, dtype):
 
 @pytest.mark.sweep(FLOATS)
 def test_sparse_products_and_the_gradient_of_their_values(rng, dtype):
-    widths = [1, *around(lanes(dtype), sparse._VECTORS * lanes(dtype), sparse._RUN)]
-    for columns, depth in zip(widths, cycle(around(sparse._RUN, 2 * sparse._PIECE))):
+    widths = [1, *around(lanes(dtype), sparse._VECTORS * lanes(dtype), _RUN)]
+    for columns, depth in zip(widths, cycle(around(_RUN, 2 * sparse._TASK))):
         a, b = factors(rng, dtype, 7, depth, columns)
         a[0], a[3], a[-1] = 1, 0, 0  # a full row, and empty ones
         matrix = sw.sparse.from_dense(a)

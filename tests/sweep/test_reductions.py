@@ -11,7 +11,7 @@ import stridewise.nn.functional as F
 from stridewise.backends.cpu.device import CPU
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.ir.arrays import WORKSPACE_BYTES
-from stridewise.kernels import reduce, softmax
+from stridewise.kernels.cpu import reduce, softmax
 from stridewise.tensors.primitives import normalization
 from tests.kernels import oracles
 from tests.kernels.test_reductions import check

@@ -1,7 +1,7 @@
 import pytest
 
 from stridewise.backends.cpu.device import CPU
-from stridewise.kernels.plan import KernelSpec
+from stridewise.plans.launches import KernelSpec
 from stridewise.transforms.user_kernels.primitive import UserKernel
 from tests.kernels.conftest import guard_bytes  # noqa: F401
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.backends.device import Device
-from stridewise.kernels.plan import Derived, Table
+from stridewise.plans.plan import Derived
 
 
 class Derivation:
@@ -16,10 +16,7 @@ class Derivation:
         self._sources, self._nbytes, self._device = derived.sources, derived.nbytes, device
         self._recipe = device.load(derived.recipe)
         # Equal recipes share their results, whatever plans they came from. A set keeps its hash.
-        tables = [
-            memory.values.tobytes() for memory in derived.recipe.memory if isinstance(memory, Table)
-        ]
-        self._key = frozenset(enumerate([*derived.recipe.launches, *tables]))
+        self._key = frozenset(enumerate(derived.key()))
 
     def derive(self, buffers: Sequence[Buffer], offsets: Sequence[int]) -> Buffer:
         """Return it for a run's arguments."""

@@ -9,7 +9,7 @@ from stridewise.backends.choices import all_choices, chosen
 from stridewise.backends.pool import Block, CachingPool
 from stridewise.core.dtypes import NDArray
 from stridewise.ir.target import Target
-from stridewise.kernels.plan import Plan
+from stridewise.plans.plan import Plan
 
 
 class Program(Protocol):

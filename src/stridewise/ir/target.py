@@ -5,6 +5,14 @@ from typing import NamedTuple
 from stridewise.core.dtypes import DType, arithmetic_dtype
 
 
+class Caches(NamedTuple):
+    """The bytes of data that a core can count on at each level. Most processors have no less."""
+
+    first: int = 32 << 10
+    second: int = 512 << 10
+    last: int = 32 << 20
+
+
 class Target(NamedTuple):
     """A processor: LLVM's names for it, and the figures from which schedules are derived."""
 
@@ -16,6 +24,7 @@ class Target(NamedTuple):
     converts_float16: bool
     group_size: int = 0  # the work-items in a GPU's work-group; 0 for a CPU
     has_float64: bool = True
+    caches: Caches = Caches()
 
     @property
     def is_gpu(self) -> bool:

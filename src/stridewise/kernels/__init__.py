@@ -1,1 +1,1 @@
-"""Kernel generators, one family to a file, each with the planner that launches it."""
+"""How to compute: schedules, and the table in `lowering.py` that picks one for each operation."""

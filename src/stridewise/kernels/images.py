@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from stridewise.core.dtypes import DType
 from stridewise.core.windows import Padding
-from stridewise.kernels.elementwise import plan_copy, plan_zero
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.plans.maps import plan_copy, plan_zero
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 
-_TO_NHWC = (0, 2, 3, 1)
 _LEAST_CHANNELS_FOR_BORDERS = 8  # narrower side borders fill no vector, so one sweep zeroes all
 
 
@@ -38,7 +38,13 @@ class Padded(NamedTuple):
         return Padded(self.pixels.sliced(1, top, height).sliced(2, left, width), tuple(real))
 
 
-def _channels_are_adjacent(x: Operand) -> bool:
+def channels_last(x: Operand) -> Operand:
+    """Return (N, C, H, W) as (N, H, W, C), on the same memory."""
+    return x.arranged("n c y x -> n y x c")
+
+
+def channels_are_adjacent(x: Operand) -> bool:
+    """Whether (N, C, H, W) needs no copy to be read in vectors of channels."""
     return x.shape[1] == 1 or x.strides[1] == 1
 
 
@@ -47,8 +53,8 @@ def read_channels_last(
 ) -> Operand:
     """Return (N, H, W, C) with adjacent channels and a border of zeros: `x`, or else a copy."""
     (top, bottom), (left, right) = padding
-    pixels = x.permuted(*_TO_NHWC)
-    if x.dtype == dtype and _channels_are_adjacent(x) and not (top or bottom or left or right):
+    pixels = channels_last(x)
+    if x.dtype == dtype and channels_are_adjacent(x) and not (top or bottom or left or right):
         return pixels
     batch, height, width, channels = pixels.shape
     padded = plan.temporary(dtype, (batch, top + height + bottom, left + width + right, channels))
@@ -66,9 +72,9 @@ def read_channels_last(
 @contextmanager
 def write_channels_last(plan: Plan, out: Operand, dtype: DType | None = None) -> Iterator[Operand]:
     """Yield (N, H, W, C) memory with adjacent channels, whose contents end up in `out`."""
-    pixels = out.permuted(*_TO_NHWC)
+    pixels = channels_last(out)
     dtype = out.dtype if dtype is None else dtype
-    if _channels_are_adjacent(out) and dtype == out.dtype:
+    if channels_are_adjacent(out) and dtype == out.dtype:
         yield pixels
     else:
         staged = plan.temporary(dtype, pixels.shape)

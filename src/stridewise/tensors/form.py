@@ -10,7 +10,7 @@ from stridewise.core.errors import ShapeError
 from stridewise.core.layout import Layout
 from stridewise.core.shapes import MAX_RANK, Shape
 from stridewise.core.strides import Strides, dense_strides, span
-from stridewise.kernels.plan import Operand
+from stridewise.plans.operands import Operand
 
 
 class Form:

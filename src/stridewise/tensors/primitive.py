@@ -13,7 +13,8 @@ from stridewise.backends.device import Program
 from stridewise.core.casting import cast_array
 from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, float32, float64
 from stridewise.ir.casts import has_kernels
-from stridewise.kernels.plan import Plan
+from stridewise.kernels.lowering import lower, rows_for
+from stridewise.plans.plan import Operation, Plan
 from stridewise.tensors.form import Form
 
 Rule: TypeAlias = Callable[..., Any]
@@ -61,6 +62,11 @@ def parameter_names(function: Callable[..., Any]) -> tuple[list[str], bool]:
     return names, bool(code.co_flags & inspect.CO_VARARGS)
 
 
+def has_schedule(kind: type[Operation], result: Form) -> bool:
+    """Whether the device of a result has a kernel for some kind of operation."""
+    return bool(rows_for(kind, result.device.is_gpu))
+
+
 class View(Primitive):
     """A primitive whose result shows the memory of its one input."""
 
@@ -81,14 +87,14 @@ class Computation(Primitive):
         """Compute the result from NumPy arrays of the `operand_dtypes`; it is cast afterwards."""
 
     def plan(self, *args: Any, **kwargs: Any) -> None:
-        """Add the launches to a plan, given that plan and the result's and inputs' operands."""
+        """Add operations to a plan, given that plan and the result's and inputs' operands."""
         raise NotImplementedError(f"{self.name} has no kernel.")
 
     def load(self, out: Form, inputs: Sequence[Form]) -> Program:
         """Return the plan for these forms, loaded on the result's device."""
         plan = Plan(out.device.target, argument_count=1 + len(inputs))
         self.plan(plan, *(form.operand(slot) for slot, form in enumerate((out, *inputs))))
-        return out.device.load(plan)
+        return out.device.load(lower(plan))
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
         """Whether `plan` can handle these forms, none of which is empty."""

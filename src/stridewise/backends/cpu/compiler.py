@@ -14,7 +14,7 @@ from stridewise.core.interrupts import uninterrupted
 from stridewise.core.locks import fork_safe, held_from_exit
 from stridewise.ir.builder import Builder
 from stridewise.ir.target import Target
-from stridewise.kernels.plan import KernelSpec
+from stridewise.plans.launches import KernelSpec
 
 # Vectors, unrolling and hoisting are explicit in the IR, so few passes are left to run.
 _PASSES = ("sroa", "instruction_combine", "simplify_cfg", "loop_rotate", "simplify_cfg")

@@ -10,7 +10,7 @@ from stridewise.backends.device import Device
 from stridewise.backends.pool import Block, request_from_host
 from stridewise.core.dtypes import NDArray
 from stridewise.ir.target import Target
-from stridewise.kernels.plan import Plan
+from stridewise.plans.plan import Plan
 
 POOLED_BYTES = 16 << 10  # below this, malloc is quick and touches no fresh page
 CACHED_BYTES = 512 << 20

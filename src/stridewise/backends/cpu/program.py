@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from stridewise.backends.buffer import Buffer, address_of
 from stridewise.backends.cpu.threads import caller
 from stridewise.backends.derivation import Derivations
-from stridewise.kernels.plan import Derived, Plan, Table, Temporary
+from stridewise.plans.plan import Derived, Plan, Table, Temporary
 
 if TYPE_CHECKING:
     from stridewise.backends.cpu.device import CpuDevice

@@ -10,7 +10,8 @@ from stridewise.backends.device import Device
 from stridewise.backends.gpu.program import GpuProgram
 from stridewise.backends.gpu.render import Source, render
 from stridewise.ir.target import Target
-from stridewise.kernels.plan import KernelSpec, Plan
+from stridewise.plans.launches import KernelSpec
+from stridewise.plans.plan import Plan
 
 
 def gpu_target(family: str, name: str, group_size: int, has_float64: bool = True) -> Target:

@@ -11,7 +11,8 @@ from stridewise.backends.buffer import Buffer
 from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.backends.derivation import Derivation
 from stridewise.core.strides import ceil_div
-from stridewise.kernels.plan import Check, Derived, Launch, Plan, Table, Temporary
+from stridewise.plans.launches import Launch
+from stridewise.plans.plan import Check, Derived, Plan, Table, Temporary
 
 if TYPE_CHECKING:
     from stridewise.backends.gpu.device import GpuDevice
@@ -24,7 +25,7 @@ class GpuProgram:
     """Queues the launches in order. Memory may be freed at once: its next user queues later."""
 
     def __init__(self, plan: Plan, device: GpuDevice) -> None:
-        self._device, self._plan = device, plan
+        self._device, self._plan, self._launches = device, plan, plan.launches
         self._kernels = [device.kernel(launch.kernel) for launch in plan.launches]
         self._derivations = {
             m: Derivation(m, device) for m in plan.memory if isinstance(m, Derived)
@@ -49,7 +50,7 @@ class GpuProgram:
                 checks[len(slots)] = memory
                 slots.append(self._uploaded(np.zeros(2, np.int64)))
 
-        for launch, (kernel, taken) in zip(self._plan.launches, self._kernels, strict=True):
+        for launch, (kernel, taken) in zip(self._launches, self._kernels, strict=True):
             words: list[Any] = list(launch.arguments)
             for i in launch.pointers:
                 words[i], words[i + 1] = slots[words[i]], words[i + 1] + starts[words[i]]
@@ -61,7 +62,7 @@ class GpuProgram:
     def _raise_any_failure(
         self, launch: Launch, slots: Sequence[Buffer], checks: dict[int, Check]
     ) -> None:
-        for slot in checks.keys() & {launch.arguments[i] for i in launch.pointers}:
+        for slot in checks.keys() & launch.slots:
             failed, value = self._device.download(slots[slot], 0, _CHECK_BYTES).view(np.int64)
             if failed:
                 raise checks[slot].error(int(value))

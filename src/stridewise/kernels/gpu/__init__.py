@@ -1,1 +1,23 @@
-"""Schedules for GPUs. The arithmetic and the planners are those of the folder above."""
+"""Schedules for GPUs: work-items, work-groups and shared memory."""
+
+from stridewise.kernels.gpu import (
+    contraction,
+    elementwise,
+    indexing,
+    reduce,
+    scan,
+    softmax,
+    sparse,
+    windows,
+)
+
+__all__ = [
+    "contraction",
+    "elementwise",
+    "indexing",
+    "reduce",
+    "scan",
+    "softmax",
+    "sparse",
+    "windows",
+]

@@ -1,6 +1,6 @@
 """Matrix products and implicit-GEMM convolutions on a GPU, in shared and register tiles."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from math import isqrt, prod
 
@@ -10,21 +10,23 @@ from stridewise.core.strides import ceil_div
 from stridewise.ir.arrays import Array, shared_array
 from stridewise.ir.builder import Builder, block_count, unravel
 from stridewise.ir.casts import value_type
-from stridewise.ir.target import Target
 from stridewise.ir.values import Value, constant, lesser, multiply_add
-from stridewise.kernels.epilogue import Epilogue
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.kernels.products import PanelProduct, Tile, plan_in_panels
+from stridewise.plans.maps import Function
+from stridewise.plans.plan import Plan
+from stridewise.plans.products import Contraction
 
 _SLAB = 8  # of the depth, in shared memory at a time
 _LONGEST_CHAIN = 4096  # beyond it, sums are taken in two levels to bound their rounding
 _ENOUGH_GROUPS = 256
 
 
-def choose_side(target: Target, rows: int, columns: int, depth: int) -> int:
-    """Return the side of a work-group's square of the result: 8 by 8 to a work-item, or 4 by 4."""
-    large = 8 * isqrt(target.group_size)
+def choose_panels(plan: Plan, op: Contraction) -> None:
+    """Rewrite it for a work-group's square of the result: 8 by 8 to a work-item, or 4 by 4."""
+    (rows, columns, depth), large = op.sizes, 8 * isqrt(plan.target.group_size)
     fills = min(rows, columns) >= large and rows * columns >= _ENOUGH_GROUPS * large**2
-    return large if fills and depth <= _LONGEST_CHAIN else large // 2
+    side = large if fills and depth <= _LONGEST_CHAIN else large // 2
+    plan_in_panels(plan, op, Tile(side, side, 1))
 
 
 def contraction(
@@ -39,7 +41,7 @@ def contraction(
     side: int,
     is_deep: bool,
     depth_is_contiguous: bool,
-    epilogue: Callable[..., Value],
+    epilogue: Function,
 ) -> None:
     """Emit `out` (*batch, *rows, column) from `a` (*batch, *rows) and `panels`.
 
@@ -106,15 +108,9 @@ def contraction(
                     out[place] = epilogue(total.value, *(extra[place] for extra in extras))
 
 
-def launch_contraction(
-    plan: Plan,
-    out: Operand,
-    a: Operand,
-    panels: Operand,
-    masks: Sequence[Operand],
-    epilogue: Epilogue,
-) -> None:
-    """Launch the contraction of `a` (*batch, *rows, *depth) with panels a side wide."""
+def launch_product(plan: Plan, op: PanelProduct) -> None:
+    """Launch it."""
+    out, a, panels, masks, epilogue = op.out, op.a, op.panels, op.masks, op.epilogue
     rank, inner, side = len(panels.shape) - 3, len(out.shape) - 1, panels.shape[-1]
     axes = zip(a.shape[inner:], a.strides[inner:], strict=True)
     offsets = np.ravel(sum(np.ix_(*(np.arange(size) * stride for size, stride in axes))))

@@ -1,21 +1,22 @@
 """Elementwise work on a GPU: coalesced along the columns, or transposed through tiles."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from stridewise.core.strides import ceil_div
 from stridewise.ir.arrays import Array, shared_array
 from stridewise.ir.builder import Builder, block_count
-from stridewise.ir.values import Value, lesser
-from stridewise.kernels.plan import POSITIONS, Operand, Plan
+from stridewise.ir.values import lesser
+from stridewise.kernels.maps import in_rows_and_columns
+from stridewise.plans.maps import ElementRule, Function, Map, Tabulate, Tabulated
+from stridewise.plans.operands import POSITIONS
+from stridewise.plans.plan import Plan
 
 _LANES = 4
 _SIDE = 32
 _MOST_TILES = 3  # 25 KB of float64, within the least shared memory that OpenCL promises
 
 
-def map_rows(
-    k: Builder, out: Array, inputs: Sequence[Array], *, function: Callable[..., Value]
-) -> None:
+def map_rows(k: Builder, out: Array, inputs: Sequence[Array], *, function: Function) -> None:
     """Emit `out = function(*inputs)`, a vector to each work-item."""
     *outer, columns = out.shape
     with k.parallel(*outer, block_count(columns, _LANES)) as (*at, strip):
@@ -32,7 +33,7 @@ def map_tiles(
     out: Array,
     inputs: Sequence[Array],
     *,
-    function: Callable[..., Value],
+    function: Function,
     tiled: tuple[int, ...],
 ) -> None:
     """Emit the same where some inputs run down the rows: those turn in shared memory."""
@@ -61,8 +62,9 @@ def map_tiles(
         k.barrier()
 
 
-def launch_map(plan: Plan, operands: Sequence[Operand], function: Callable[..., Value]) -> None:
-    """Launch a map of operands that have their rows and columns last, the result first."""
+def launch_map(plan: Plan, operation: Map) -> None:
+    """Launch it in tiles if some inputs run down the rows."""
+    operands, function, _ = in_rows_and_columns(operation)
     out, *inputs = operands
     *_, rows, columns = out.shape
     tiled = [
@@ -80,10 +82,17 @@ def launch_map(plan: Plan, operands: Sequence[Operand], function: Callable[..., 
     # Each axis costs a work-item a division, so the leading ones of size 1 go.
     first = next((axis for axis, size in enumerate(out.shape) if size > 1), len(out.shape) - 1)
     out, *inputs = (x.permuted(*range(first, len(x.shape))) for x in operands)
-    plan.launch(
-        map_rows,
-        out,
-        inputs,
-        work=out.size // columns * ceil_div(columns, _LANES),
-        function=function,
-    )
+    work = out.size // columns * ceil_div(columns, _LANES)
+    plan.launch(map_rows, out, inputs, work=work, function=function)
+
+
+def user_kernel(k: Builder, given: Tabulated, *, element: ElementRule) -> None:
+    """Emit a function of coordinates, an element to a work-item."""
+    with k.parallel(*given.out.shape) as at:
+        given.out[at] = element(k, given, at, 1, 0)
+
+
+def launch_tabulate(plan: Plan, op: Tabulate) -> None:
+    """Launch it."""
+    given = Tabulated(op.out, op.tensors, op.scalars)
+    plan.launch(user_kernel, given, work=op.out.size, element=op.element)

@@ -1,6 +1,5 @@
 """Reductions on a GPU: a tree within each work-group, or one work-item to each result."""
 
-from collections.abc import Sequence
 from math import prod
 
 from stridewise.core.strides import ceil_div
@@ -9,43 +8,31 @@ from stridewise.ir.arrays import Array, shared_array
 from stridewise.ir.builder import Builder, block_range, unravel
 from stridewise.ir.target import Target
 from stridewise.ir.values import Value
-from stridewise.kernels.stages import Stage, position_of
+from stridewise.kernels.reductions import Cut, Pass, Reduced, launch_passes, position_of
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
+from stridewise.plans.reductions import Reduce
 
 _ENOUGH_ITEMS = 1 << 18
 _SHORTEST_CHAIN, _LONGEST_CHAIN = 32, 256  # elements to a work-item; the longer bounds rounding
 
 
-def piece_length(target: Target, results: int, count: int, across: bool) -> int:
-    """Return how many of `count` elements one work-item (`across`) or one work-group reduces."""
-    chain = min(max(ceil_div(results * count, _ENOUGH_ITEMS), _SHORTEST_CHAIN), _LONGEST_CHAIN)
-    return min(count, chain if across else chain * target.group_size)
-
-
-def reduce_by_group(
-    k: Builder,
-    outs: Sequence[Array],
-    inputs: Sequence[Array],
-    centres: Sequence[Array],
-    position_strides: Sequence[Value],
-    piece_length: Value,
-    counts: Array,
-    *,
-    stage: Stage,
-) -> None:
+def reduce_by_group(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> None:
     """Emit a reduction of (*kept, *reduced) into (pieces, *kept), coalesced on the last axis."""
+    outs, inputs, centres, position_strides, piece_length, counts = given
     pieces, *kept = outs[0].shape
     reduced, size = inputs[0].shape[len(kept) :], k.target.group_size
-    trees = [shared_array(k, dtype, size) for dtype in stage.reducer.state_dtypes]
+    trees = [shared_array(k, dtype, size) for dtype in this.reducer.state_dtypes]
     with k.groups(*kept, pieces) as ((*at, piece), item):
         first, count = block_range(piece, piece_length, prod(reduced[1:], start=reduced[0]))
         total, centre = (
-            Accumulator(k, stage.reducer.empty(), stage.reducer.merge, [1]),
+            Accumulator(k, this.reducer.empty(), this.reducer.merge, [1]),
             [x[at] for x in centres],
         )
         with k.loop(first + count, start=first + item, step=size) as i:
             where = unravel(i, reduced)
             total.add(
-                *stage.lift(
+                *this.lift(
                     [x[(*at, *where)] for x in inputs], position_of(where, position_strides), centre
                 )
             )
@@ -55,32 +42,37 @@ def reduce_by_group(
             k.barrier()
             with k.when(item < half):
                 pair = ([tree[i] for tree in trees] for i in (item, item + half))
-                for tree, part in zip(trees, stage.reducer.merge(*pair), strict=True):
+                for tree, part in zip(trees, this.reducer.merge(*pair), strict=True):
                     tree[item] = part
         with k.when(item.equals(0)):
-            stage.write(outs, (piece, *at), [tree[0] for tree in trees], counts)
+            this.write(outs, (piece, *at), [tree[0] for tree in trees], counts)
         k.barrier()
 
 
-def reduce_by_item(
-    k: Builder,
-    outs: Sequence[Array],
-    inputs: Sequence[Array],
-    centres: Sequence[Array],
-    position_strides: Sequence[Value],
-    piece_length: Value,
-    counts: Array,
-    *,
-    stage: Stage,
-) -> None:
+def reduce_by_item(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> None:
     """Emit a reduction of (*kept, *reduced, columns), coalesced along the columns."""
+    outs, inputs, centres, position_strides, piece_length, counts = given
     reduced = inputs[0].shape[len(outs[0].shape) - 2 : -1]
     with k.parallel(*outs[0].shape) as (piece, *at, column):
         first, count = block_range(piece, piece_length, prod(reduced[1:], start=reduced[0]))
-        total = Accumulator(k, stage.reducer.empty(), stage.reducer.merge, [1])
+        total = Accumulator(k, this.reducer.empty(), this.reducer.merge, [1])
         centre = [x[(*at, column)] for x in centres]
         with k.loop(first + count, start=first) as i:
             where = unravel(i, reduced)
             loaded = [x[(*at, *where, column)] for x in inputs]
-            total.add(*stage.lift(loaded, position_of(where, position_strides), centre))
-        stage.write(outs, (piece, *at, column), total.total(), counts)
+            total.add(*this.lift(loaded, position_of(where, position_strides), centre))
+        this.write(outs, (piece, *at, column), total.total(), counts)
+
+
+def launch_reduce(plan: Plan, op: Reduce) -> None:
+    """Launch its passes."""
+    launch_passes(plan, op, _cut)
+
+
+def _cut(target: Target, this: Pass, out: Operand, count: int, across: bool) -> Cut:
+    across = across or count < target.group_size // 4
+    items = 1 if across else target.group_size  # to a piece
+    chain = min(max(ceil_div(out.size * count, _ENOUGH_ITEMS), _SHORTEST_CHAIN), _LONGEST_CHAIN)
+    length = min(count, chain * items)
+    generator = reduce_by_item if across else reduce_by_group
+    return Cut(generator, across, length, work=ceil_div(count, length) * out.size * items)

@@ -3,27 +3,27 @@
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.ir import maths
 from stridewise.ir.values import Value, select
-from stridewise.kernels import reducers
-from stridewise.kernels.elementwise import Casting, identity, plan_elementwise
-from stridewise.kernels.plan import Operand, Plan
-from stridewise.kernels.reduce import plan_reduce
+from stridewise.plans import reducers
+from stridewise.plans.maps import Casting, identity, plan_map
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
+from stridewise.plans.reductions import Softmax, plan_reduce
 
 
-def plan_softmax(plan: Plan, out: Operand, x: Operand, axis: int, logarithm: bool) -> None:
-    """Plan the softmax of `x` along `axis`, or its logarithm."""
-    real = arithmetic_dtype(out.dtype)
+def spell_out(plan: Plan, op: Softmax) -> None:
+    """Rewrite it as those."""
+    x, axis, real = op.x, op.axis, arithmetic_dtype(op.out.dtype)
 
     def reduced(reducer: reducers.Reducer, function: Casting, *inputs: Operand) -> Operand:
         result = plan.temporary(real, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
-        kept = result.permuted(*(i for i in range(len(x.shape)) if i != axis))
-        plan_reduce(plan, reducer, kept, inputs, [axis], function)
+        plan_reduce(plan, reducer, result.without([axis]), inputs, [axis], function)
         return result
 
     peak = reduced(reducers.Extreme(real, largest=True), Casting(identity, (real,)), x)
-    terms = (_weight_below_peak, _is_peak) if logarithm else (_weight,)
+    terms = (_weight_below_peak, _is_peak) if op.logarithm else (_weight,)
     sums = [reduced(reducers.Sum(real), Casting(term, (real, real)), x, peak) for term in terms]
-    finish = _log_probability if logarithm else _probability
-    plan_elementwise(plan, finish, out, [x, peak, *sums], [real] * (2 + len(sums)))
+    finish = _log_probability if op.logarithm else _probability
+    plan_map(plan, finish, op.out, [x, peak, *sums], [real] * (2 + len(sums)))
 
 
 def _weight(x: Value, peak: Value) -> Value:

@@ -1,14 +1,22 @@
 """Depthwise convolution and pooling on a GPU: one work-item to a result, coalesced by channel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
+from stridewise.core.dtypes import int64
+from stridewise.core.layout import Layout
 from stridewise.core.windows import Reach
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
 from stridewise.ir.casts import value_type
-from stridewise.ir.values import Value, multiply_add, select
-from stridewise.kernels.reaches import PoolWindow
-from stridewise.kernels.reducers import Reducer
+from stridewise.ir.target import Target
+from stridewise.ir.values import multiply_add, select
+from stridewise.kernels.convolution import Depthwise
+from stridewise.kernels.pooling import PoolWindow, arguments
+from stridewise.plans.maps import Function
+from stridewise.plans.plan import Plan
+from stridewise.plans.reducers import PositionOfExtreme, Reducer, widened_for
+from stridewise.plans.windows import Pool, Unpool
 
 
 def depthwise(
@@ -18,9 +26,9 @@ def depthwise(
     weights: Array,
     extras: Sequence[Array],
     *,
-    epilogue: Callable[..., Value],
+    epilogue: Function,
 ) -> None:
-    """Emit `out` (N, OH, OW, M, G) from (N, OH, OW, KH, KW, G) and (M, KH, KW, G)."""
+    """Emit a `Depthwise` whose taps are all in memory."""
     with k.parallel(*out.shape) as at:
         n, y, x, m, group = at
         total = k.variable(0, value_type(patches.dtype))
@@ -71,7 +79,38 @@ def unpool(
         out[n, i, j, channel] = total.value
 
 
-def covering(reaches: Sequence[Reach], length: int) -> list[tuple[int, int]]:
+def launch_depthwise(plan: Plan, op: Depthwise) -> None:
+    """Launch it."""
+    operands = op.out, op.patches, op.weights, op.epilogue.extras
+    plan.launch(depthwise, *operands, work=op.out.size, epilogue=op.epilogue.function)
+
+
+def launch_pool(plan: Plan, op: Pool) -> None:
+    """Launch it."""
+    reducer = widened_for(op.reducer, plan.target)
+    plan.launch(pool, *arguments(plan, op), work=op.out.size, reducer=reducer)
+
+
+def needs_maxima(op: Unpool, target: Target) -> bool:
+    """Whether it has the input of max pooling, where the kernel takes positions."""
+    return op.x is not None and op.x.dtype != int64
+
+
+def find_maxima(plan: Plan, op: Unpool) -> None:
+    """Rewrite it on the positions."""
+    assert op.x is not None
+    maxima = plan.temporary(int64, op.grad.shape, Layout("NHWC").order)
+    plan.add(Pool(maxima, op.x, PositionOfExtreme(op.x.dtype, largest=True), op.rows, op.columns))
+    plan.add(replace(op, x=maxima))
+
+
+def launch_unpool(plan: Plan, op: Unpool) -> None:
+    """Launch it."""
+    covers = [*map(plan.table, map(_covering, (op.rows, op.columns), op.out.shape[2:]))]
+    plan.launch(unpool, *arguments(plan, op), covers, work=op.out.size)
+
+
+def _covering(reaches: Sequence[Reach], length: int) -> list[tuple[int, int]]:
     """Return, for each position on an axis, the range of the windows that may cover it."""
     ranges = [(0, 0)] * length
     for index, reach in enumerate(reaches):

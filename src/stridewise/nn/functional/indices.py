@@ -8,15 +8,16 @@ from stridewise.core import dtypes
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from stridewise.core.shapes import as_integer
-from stridewise.kernels.gpu.gather import plan_checked
-from stridewise.kernels.plan import Operand, Plan
 from stridewise.ops.creation import arange
 from stridewise.ops.indexing import take
 from stridewise.ops.searching import where
+from stridewise.plans import indexing
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitive import Computation, has_schedule
 from stridewise.tensors.tensor import Tensor
 
 
@@ -51,12 +52,12 @@ class CheckIndices(Computation):
         )
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        """Only a GPU's kernels can fail."""
-        return result.device.is_gpu and self.count > 0
+        """Whether the device's kernels can fail, and some index is in range."""
+        return has_schedule(indexing.CheckIndices, result) and self.count > 0
 
     def plan(self, plan: Plan, out: Operand, indices: Operand) -> None:
-        """Add the launch that checks."""
-        plan_checked(plan, out, indices, self.count, self._error, wraps=False, ignored=self.ignored)
+        """Add the check."""
+        plan.add(indexing.CheckIndices(out, indices, self.count, self._error, False, self.ignored))
 
     def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
         """Check before the cast, which would wrap the largest unsigned values."""

@@ -1,9 +1,8 @@
 """Normalisation layers."""
 
-from math import inf
 from typing import Any
 
-from stridewise.core.dtypes import float32
+from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.promotion import floating
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_integer, as_shape
@@ -15,7 +14,7 @@ from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.modes import set_recording
 from stridewise.tensors.primitives.formulas import Formula
-from stridewise.tensors.primitives.normalization import BatchNorm, Normalize, NormalizeRows
+from stridewise.tensors.primitives.normalization import BatchNorm, Normalize, moments
 from stridewise.tensors.tensor import Tensor
 
 
@@ -71,7 +70,9 @@ def _batch_norm_in_training(
         bias=bias,
     )
     aligned = (1, channels, *(1,) * (x.ndim - 2))
-    result, mean, deviation = _normalize(x, (0, *range(2, x.ndim)), weight, bias, aligned, eps)
+    axes = (0, *range(2, x.ndim))
+    mean, scale, deviation = moments(x, axes, eps)
+    result = _normalize(x, axes, weight, bias, aligned, eps, mean, scale)
     count = x.size // channels
     with set_recording(False):
         for running, current in [
@@ -103,14 +104,7 @@ def layer_norm(
     if outer < 0 or x.shape[outer:] != shape:
         raise ShapeError(f"layer_norm: input of shape {x.shape} does not end in {shape}.")
     _check_shapes("layer_norm", shape, weight=weight, bias=bias)
-    parameters = [
-        broadcast_to(as_tensor(default, float32), shape) if given is None else as_tensor(given)
-        for given, default in [(weight, 1), (bias, 0)]
-    ]
-    if NormalizeRows.suits(x, *parameters):
-        rows, lines = x.reshape(-1, parameters[0].size), (p.ravel() for p in parameters)
-        return apply(NormalizeRows(float(eps)), rows, *lines).reshape(x.shape)
-    return _normalize(x, tuple(range(outer, x.ndim)), weight, bias, (1,) * outer + shape, eps)[0]
+    return _normalize(x, tuple(range(outer, x.ndim)), weight, bias, (1,) * outer + shape, eps)
 
 
 def group_norm(
@@ -128,7 +122,8 @@ def group_norm(
     _check_shapes("group_norm", x.shape[1:2], weight=weight, bias=bias)
     grouped = x.reshape((len(x), groups, x.shape[1] // groups, *x.shape[2:]))
     aligned = (1, *grouped.shape[1:3], *(1,) * (x.ndim - 2))
-    result, _, _ = _normalize(grouped, tuple(range(2, grouped.ndim)), weight, bias, aligned, eps)
+    axes = tuple(range(2, grouped.ndim))
+    result = _normalize(grouped, axes, weight, bias, aligned, eps, *moments(grouped, axes, eps)[:2])
     return result.reshape(x.shape).to(layout=x.layout)
 
 
@@ -157,22 +152,14 @@ def _normalize(
     bias: TensorLike | None,
     aligned: Shape,
     eps: float,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return `x` normalised, its mean and its deviation. `aligned` is a parameter's shape."""
-    with set_recording(False):
-        wide = widened(x)
-        mean, deviation = wide.mean(axes, keepdims=True), wide.std(axes, keepdims=True)
-        scale = _inverse_deviation(deviation, eps)
+    *known: Tensor,
+) -> Tensor:
+    """Return `x` normalised. `aligned` is a parameter's shape."""
+    real = arithmetic_dtype(floating(x.dtype))
     parameters = [
-        broadcast_to(as_tensor(default, mean.dtype).to(x.device), aligned)
+        broadcast_to(as_tensor(default, real).to(x.device), aligned)
         if given is None
         else as_tensor(given).reshape(aligned)
         for given, default in [(weight, 1), (bias, 0)]
     ]
-    return apply(Normalize(axes, float(eps)), x, mean, scale, *parameters), mean, deviation
-
-
-@Formula
-def _inverse_deviation(m: Any, deviation: Any, eps: Any) -> Any:
-    variance = deviation * deviation
-    return 1 / m.where(variance < inf, m.sqrt(variance + eps), deviation)
+    return apply(Normalize(axes, float(eps)), x, *parameters, *known)

@@ -13,9 +13,9 @@ from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ShapeError
 from stridewise.core.promotion import floating, promote
 from stridewise.core.windows import Window
-from stridewise.kernels.conv import plan_conv2d
-from stridewise.kernels.conv_gradients import plan_input_gradient, plan_weight_gradient
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
+from stridewise.plans.windows import Convolution, Convolving, InputGradient, WeightGradient
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients
@@ -32,9 +32,9 @@ class _Convolution(Computation):
     winograd: bool  # whether kernels may use it
 
     @property
-    def options(self) -> tuple[Window, Window, int, bool]:
+    def options(self) -> Convolving:
         """What a convolution shares with its gradients."""
-        return self.rows, self.columns, self.groups, self.winograd
+        return Convolving(self.rows, self.columns, self.groups, self.winograd)
 
     def patches(self, x: NDArray) -> NDArray:
         """Return (N, groups, OH, OW, depth): each window's elements, in a weight's order."""
@@ -95,7 +95,7 @@ class Conv2d(_Convolution):
     def plan(
         self, plan: Plan, out: Operand, x: Operand, weight: Operand, bias: Operand | None = None
     ) -> None:
-        plan_conv2d(plan, out, x, weight, bias, *self.options)
+        plan.add(Convolution(out, x, weight, bias, self.options))
 
     def work(self, result: Form, *inputs: Form) -> int:
         return result.size * prod(inputs[1].shape[1:]) // _MULTIPLY_ADDS_PER_WORK
@@ -142,7 +142,7 @@ class ConvTranspose2d(_Convolution):
         return padded[:, :, rows.padding[0] :, columns.padding[0] :][:, :, :height, :width]
 
     def plan(self, plan: Plan, out: Operand, x: Operand, weight: Operand) -> None:
-        plan_input_gradient(plan, out, x, weight, *self.options)
+        plan.add(InputGradient(out, x, weight, self.options))
 
     def work(self, result: Form, *inputs: Form) -> int:
         return inputs[0].size * prod(inputs[1].shape[1:]) // _MULTIPLY_ADDS_PER_WORK
@@ -172,7 +172,7 @@ class ConvWeightGradient(_Convolution):
         )
 
     def plan(self, plan: Plan, out: Operand, x: Operand, y: Operand) -> None:
-        plan_weight_gradient(plan, out, x, y, self.rows, self.columns, self.groups)
+        plan.add(WeightGradient(out, x, y, self.options))
 
     def work(self, result: Form, *inputs: Form) -> int:
         return inputs[1].size * prod(result.shape[1:]) // _MULTIPLY_ADDS_PER_WORK

@@ -7,8 +7,9 @@ from typing import Any
 from stridewise.core.casting import cast_array, check_castable
 from stridewise.core.dtypes import NDArray
 from stridewise.core.strides import broadcast_strides
-from stridewise.kernels.elementwise import plan_copy
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.plans.maps import plan_copy
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients, Routing
 

@@ -8,11 +8,12 @@ import numpy as np
 from stridewise.core.dtypes import NDArray, uint8
 from stridewise.core.errors import DivisionError
 from stridewise.ir.values import Value
-from stridewise.kernels.elementwise import plan_copy, plan_elementwise
-from stridewise.kernels.gpu.gather import plan_checked
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.plans.indexing import CheckIndices
+from stridewise.plans.maps import plan_copy, plan_map
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitive import Computation, has_schedule
 
 
 def division_by_zero(operation: str) -> DivisionError:
@@ -50,13 +51,13 @@ class CheckDivisors(Computation):
         return lambda divisors, out: np.copyto(out, self.reference(divisors))
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        return result.device.is_gpu  # only a GPU's kernels can fail
+        return has_schedule(CheckIndices, result)
 
     def plan(self, plan: Plan, out: Operand, divisors: Operand) -> None:
         zeros, unused = (plan.temporary(uint8, divisors.shape) for _ in range(2))
-        plan_elementwise(plan, _is_zero, zeros, [divisors], [divisors.dtype], 1)
+        plan_map(plan, _is_zero, zeros, [divisors], [divisors.dtype], 1)
         # Taken as an index into one element, a flag that is set is out of range.
-        plan_checked(plan, unused, zeros, 1, self._error, wraps=False)
+        plan.add(CheckIndices(unused, zeros, 1, self._error, wraps=False))
         plan_copy(plan, out, divisors)
 
     def _error(self, flag: int) -> DivisionError:

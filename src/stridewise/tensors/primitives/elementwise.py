@@ -9,8 +9,9 @@ import numpy as np
 
 from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
 from stridewise.core.shapes import broadcast_shapes
-from stridewise.kernels.elementwise import Function, plan_elementwise
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.plans.maps import Function, plan_map
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients, Routing, Rule
 from stridewise.tensors.primitives.signatures import DTypeRule, Signature
@@ -42,7 +43,7 @@ class Elementwise(Computation):
 
     def plan(self, plan: Plan, out: Operand, *inputs: Operand) -> None:
         signature = self.rule([x.dtype for x in inputs])
-        plan_elementwise(plan, self.on_values, out, inputs, signature.operands, self.cost)
+        plan_map(plan, self.on_values, out, inputs, signature.operands, self.cost)
 
     def input_names(self) -> Sequence[str]:
         return "x", "y", "z"

@@ -21,10 +21,11 @@ from stridewise.core.promotion import floating
 from stridewise.ir import arithmetic, maths
 from stridewise.ir.casts import cast, value_type
 from stridewise.ir.values import select
-from stridewise.kernels import reducers
-from stridewise.kernels.elementwise import Casting
-from stridewise.kernels.plan import Operand, Plan
-from stridewise.kernels.reduce import plan_reduce
+from stridewise.plans import reducers
+from stridewise.plans.maps import Casting
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
+from stridewise.plans.reductions import plan_reduce
 from stridewise.tensors.autograd import tape
 from stridewise.tensors.coercion import as_tensor, operand_number
 from stridewise.tensors.dispatch import apply, deliver
@@ -107,8 +108,9 @@ class FormulaSum(Computation):
 
     def plan(self, plan: Plan, out: Operand, *inputs: Operand) -> None:
         function = Casting(self.terms.on_values, (out.dtype,) * len(inputs))
-        kept = out.permuted(*(axis for axis in range(len(out.shape)) if axis not in self.axes))
-        plan_reduce(plan, reducers.Sum(out.dtype), kept, inputs, self.axes, function)
+        plan_reduce(
+            plan, reducers.Sum(out.dtype), out.without(self.axes), inputs, self.axes, function
+        )
 
 
 @Formula

@@ -16,11 +16,12 @@ from stridewise.core.errors import BoundsError
 from stridewise.core.layout import Layout, drop_axes, insert_axes
 from stridewise.core.shapes import Shape, broadcast_shapes
 from stridewise.core.strides import broadcast_strides
-from stridewise.kernels.gpu.gather import plan_gather, plan_scatter
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.plans import indexing
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, Gradients, Routing
+from stridewise.tensors.primitive import Computation, Gradients, Routing, has_schedule
 
 
 def _gathered_shape(x: Form, indices: Sequence[Form]) -> Shape:
@@ -66,10 +67,10 @@ class Gather(Computation):
         return lambda *arrays, out: out.__setitem__(..., self.reference(*arrays))
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        return result.device.is_gpu and result.dtype.itemsize <= 8
+        return has_schedule(indexing.Gather, result) and result.dtype.itemsize <= 8
 
     def plan(self, plan: Plan, out: Operand, x: Operand, *indices: Operand) -> None:
-        plan_gather(plan, out, x, indices)
+        plan.add(indexing.Gather(out, x, indices))
 
     def gradients(self, x: Form, *indices: Form) -> Gradients:
         return [lambda grad, *indices: apply(ScatterAdd(), _blank(x, grad.dtype), grad, *indices)]
@@ -94,12 +95,12 @@ class Scatter(Computation):
         out[positions] = values
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        return result.device.is_gpu and super().has_kernel(result, *inputs)
+        return has_schedule(indexing.Scatter, result) and super().has_kernel(result, *inputs)
 
     def plan(
         self, plan: Plan, out: Operand, x: Operand, values: Operand, *indices: Operand
     ) -> None:
-        plan_scatter(plan, out, x, values, indices, adds=isinstance(self, ScatterAdd))
+        plan.add(indexing.Scatter(out, x, values, indices, adds=isinstance(self, ScatterAdd)))
 
     def works_in_place(self, index: int) -> bool:
         return index == 0

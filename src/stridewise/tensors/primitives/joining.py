@@ -9,8 +9,9 @@ import numpy as np
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ShapeError
 from stridewise.core.promotion import promote
-from stridewise.kernels.elementwise import plan_copy
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.plans.maps import plan_copy
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients, Routing, Rule
 

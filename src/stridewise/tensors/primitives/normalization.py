@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
 
 import stridewise as sw
-from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, float32, float64
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, float64
 from stridewise.core.errors import ShapeError
-from stridewise.core.layout import row_major
 from stridewise.core.promotion import floating
 from stridewise.ir.arithmetic import sqrt
 from stridewise.ir.values import Value, multiply_add
-from stridewise.kernels.elementwise import plan_elementwise
-from stridewise.kernels.layer_norm import plan_layer_norm
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.kernels.normalization import normalized
+from stridewise.plans import reductions
+from stridewise.plans.maps import plan_map
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.autograd import tape
 from stridewise.tensors.form import Form
+from stridewise.tensors.modes import set_recording
 from stridewise.tensors.primitive import Computation, Gradients
 from stridewise.tensors.primitives.formulas import Formula, product
 from stridewise.tensors.primitives.signatures import common_dtype
-
-_SHORTEST_ROW = 16  # the lanes of the widest vectors
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,10 @@ class BatchNorm(Computation):
         )
 
         def fill_scale(plan: Plan, scale: Operand, *sources: Operand) -> None:
-            plan_elementwise(
-                plan, _scale, scale, [*sources, plan.table(self.eps, real)], [real] * 3
-            )
+            plan_map(plan, _scale, scale, [*sources, plan.table(self.eps, real)], [real] * 3)
 
         scale = plan.derived(real, shape, fill_scale, variance, weight)
-        plan_elementwise(plan, _standardize, out, [x, mean, scale, bias], [real] * 4)
+        plan_map(plan, _standardize, out, [x, mean, scale, bias], [real] * 4)
 
     def gradients(self, *forms: Form) -> Gradients:
         others = (0, *range(2, forms[0].ndim))
@@ -103,7 +101,7 @@ def _standardize(x: Value, mean: Value, scale: Value, shift: Value) -> Value:
 
 @Formula
 def _normalized(m: Any, x: Any, mean: Any, scale: Any, weight: Any, bias: Any) -> Any:
-    return (x - mean) * scale * weight + bias
+    return normalized(x, mean, scale, weight, bias)
 
 
 @Formula
@@ -120,40 +118,52 @@ def _input_gradient(
 
 @dataclass(frozen=True)
 class Normalize(Computation):
-    """`(x - mean) * scale * weight + bias`, where all inputs have the rank of `x` and broadcast.
+    """`x` by its own mean and variance over `axes`, times a weight plus a bias of the same rank.
 
-    `mean` and `scale` must be the unrecorded mean and 1 / sqrt(variance + eps) of `x` over `axes`.
-    The gradient of `x` includes its paths through them, in three passes where the tape would take
-    a dozen.
+    A caller that has the `moments` may pass the mean and the scale too. Either way the gradient of
+    `x` includes its paths through them, in three passes where the tape would take a dozen.
     """
 
     name = "normalize"
     axes: tuple[int, ...]
     eps: float
 
-    def result(self, x: Form, mean: Form, scale: Form, weight: Form, bias: Form) -> Form:
-        return _normalized.primitive.result(x, mean, scale, weight, bias)
+    def result(self, x: Form, weight: Form, bias: Form, *known: Form) -> Form:
+        return _normalized.primitive.result(x, *known, weight, bias)
 
     def works_in_place(self, index: int) -> bool:
         return index == 0
 
-    def reference(self, *arrays: NDArray) -> Any:
-        return _normalized.primitive.reference(*arrays)
+    def operand_dtypes(self, result: Form, *inputs: Form) -> list[DType]:
+        return [result.dtype if inputs[3:] else float64] * len(inputs)
 
-    def plan(self, plan: Plan, out: Operand, *inputs: Operand) -> None:
-        _normalized.primitive.plan(plan, out, *inputs)
+    def reference(self, x: NDArray, weight: NDArray, bias: NDArray, *known: NDArray) -> Any:
+        if not known:
+            variance = x.var(self.axes, keepdims=True)
+            known = x.mean(self.axes, keepdims=True), 1 / np.sqrt(variance + self.eps)
+        return _normalized.primitive.reference(x, *known, weight, bias)
+
+    def plan(
+        self, plan: Plan, out: Operand, x: Operand, weight: Operand, bias: Operand, *known: Operand
+    ) -> None:
+        if known:
+            _normalized.primitive.plan(plan, out, x, *known, weight, bias)
+        else:
+            plan.add(reductions.Normalize(out, x, weight, bias, self.axes, self.eps))
 
     def gradients(self, *forms: Form) -> Gradients:
         count = prod(forms[0].shape[axis] for axis in self.axes)
-        shared = tuple(axis for axis, size in enumerate(forms[3].shape) if size == 1)
+        shared = tuple(axis for axis, size in enumerate(forms[1].shape) if size == 1)
 
         def rule(
-            grad: sw.Tensor, x: sw.Tensor, mean: sw.Tensor, scale: sw.Tensor, weight: sw.Tensor
+            grad: sw.Tensor, x: sw.Tensor, weight: sw.Tensor, *known: sw.Tensor
         ) -> list[sw.Tensor | None]:
             if tape.is_recorded(x):
                 wide = x.to(dtype=arithmetic_dtype(x.dtype))
                 mean = wide.mean(self.axes, keepdims=True)
                 scale = 1 / sw.sqrt(wide.var(self.axes, keepdims=True) + self.eps)
+            else:
+                mean, scale = known or moments(x, self.axes, self.eps)[:2]
             of_weight = _correlation.sum(grad, x, mean, scale, 1, axes=shared)
             of_bias = product.sum(grad, 1, axes=shared)
             if shared == self.axes:  # as in batch norm, where the same sums serve twice
@@ -162,42 +172,20 @@ class Normalize(Computation):
                 drift = product.sum(grad, weight, axes=self.axes)
                 slope = _correlation.sum(grad, x, mean, scale, weight, axes=self.axes)
             of_x = _input_gradient(x, grad, mean, scale, weight, drift / count, slope / count)
-            return [of_x, None, None, of_weight, of_bias]
+            return [of_x, of_weight, of_bias, *[None] * len(known)]
 
         return rule
 
 
-@dataclass(frozen=True)
-class NormalizeRows(Computation):
-    """Layer normalisation of (rows, length) in one kernel, which keeps nothing for a gradient."""
+def moments(x: sw.Tensor, axes: tuple[int, ...], eps: float) -> tuple[sw.Tensor, ...]:
+    """Return the mean, 1 / sqrt(variance + eps) and the deviation, unrecorded, with `axes` kept."""
+    with set_recording(False):
+        wide = x.to(dtype=arithmetic_dtype(floating(x.dtype)))
+        mean, deviation = wide.mean(axes, keepdims=True), wide.std(axes, keepdims=True)
+        return mean, _inverse_deviation(deviation, eps), deviation
 
-    name = "layer_norm"
-    eps: float
 
-    @staticmethod
-    def suits(x: sw.Tensor, *parameters: sw.Tensor) -> bool:
-        """Whether the kernel is for these operands, of which the parameters have a row's shape."""
-        return (
-            all(arithmetic_dtype(t.dtype) == float32 and t.itemsize > 1 for t in (x, *parameters))
-            and not (x.device.is_gpu or tape.is_recorded(x, *parameters))
-            and x.is_dense
-            and x.layout == row_major(x.ndim)
-            and parameters[0].size >= _SHORTEST_ROW
-        )
-
-    def result(self, x: Form, weight: Form, bias: Form) -> Form:
-        return x.fresh()
-
-    def operand_dtypes(self, result: Form, *inputs: Form) -> list[DType]:
-        return [float64] * len(inputs)
-
-    def reference(self, x: NDArray, weight: NDArray, bias: NDArray) -> Any:
-        deviations = x - x.mean(1, keepdims=True)
-        variances = np.square(deviations).mean(1, keepdims=True)
-        return deviations / np.sqrt(variances + self.eps) * weight + bias
-
-    def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        return not result.device.is_gpu
-
-    def plan(self, plan: Plan, out: Operand, x: Operand, weight: Operand, bias: Operand) -> None:
-        plan_layer_norm(plan, out, x, weight, bias, self.eps)
+@Formula
+def _inverse_deviation(m: Any, deviation: Any, eps: Any) -> Any:
+    variance = deviation * deviation
+    return 1 / m.where(variance < inf, m.sqrt(variance + eps), deviation)

@@ -14,9 +14,9 @@ from stridewise.core.dtypes import DType, NDArray
 from stridewise.core.errors import ShapeError
 from stridewise.core.promotion import floating
 from stridewise.core.windows import Reach, Window, adaptive_reaches
-from stridewise.kernels import reducers
-from stridewise.kernels.plan import Operand, Plan
-from stridewise.kernels.pool import plan_pool, plan_unpool
+from stridewise.plans import reducers, windows
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients
@@ -57,7 +57,7 @@ class Pool(Computation):
         return x
 
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
-        plan_pool(plan, self.reducer(x.dtype), out, x, *self.reaches(*x.shape[2:]))
+        plan.add(windows.Pool(out, x, self.reducer(x.dtype), *self.reaches(*x.shape[2:])))
 
     def work(self, result: Form, *inputs: Form) -> float:
         return 8 * super().work(result, *inputs)  # the reference loops in Python
@@ -172,7 +172,7 @@ class MaxUnpool(Computation):
         return total
 
     def plan(self, plan: Plan, out: Operand, y: Operand, x: Operand) -> None:
-        plan_unpool(plan, out, y, x, *self.pool.reaches(*x.shape[2:]))
+        plan.add(windows.Unpool(out, y, x, *self.pool.reaches(*x.shape[2:])))
 
     def work(self, result: Form, *inputs: Form) -> int:
         return 32 * result.size  # the reference loops in Python
@@ -207,7 +207,7 @@ class AverageUnpool(Computation):
         return y
 
     def plan(self, plan: Plan, out: Operand, y: Operand) -> None:
-        plan_unpool(plan, out, y, None, *self.pool.reaches(*out.shape[2:]))
+        plan.add(windows.Unpool(out, y, None, *self.pool.reaches(*out.shape[2:])))
 
     def work(self, result: Form, *inputs: Form) -> int:
         return 8 * result.size

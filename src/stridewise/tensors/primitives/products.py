@@ -15,8 +15,9 @@ from stridewise.core.errors import ShapeError
 from stridewise.core.layout import row_major
 from stridewise.core.promotion import promote
 from stridewise.core.shapes import broadcast_shapes
-from stridewise.kernels.matmul import plan_matmul
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
+from stridewise.plans.products import MatrixProduct
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients
 
@@ -54,7 +55,8 @@ class MatMul(_Product):
         return np.matmul if is_plain else super().numpy_function(result, *inputs)
 
     def plan(self, plan: Plan, out: Operand, a: Operand, b: Operand) -> None:
-        plan_matmul(plan, out, a, b, None, b_is_weight=plan.keeps_packed_operands)
+        sums = arithmetic_dtype(out.dtype)
+        plan.add(MatrixProduct(out, a, b, None, sums, b_is_weight=plan.keeps_packed_operands))
 
     def gradients(self, a: Form, b: Form) -> Gradients:
         if b.ndim == 2:  # summing over the batch is then part of the product
@@ -86,7 +88,8 @@ class Linear(_Product):
     def plan(
         self, plan: Plan, out: Operand, x: Operand, weight: Operand, bias: Operand | None = None
     ) -> None:
-        plan_matmul(plan, out, x, weight.permuted(1, 0), bias, b_is_weight=True)
+        b, sums = weight.arranged("out in -> in out"), arithmetic_dtype(out.dtype)
+        plan.add(MatrixProduct(out, x, b, bias, sums, b_is_weight=True))
 
     def gradients(self, *inputs: Form) -> Gradients:
         return [

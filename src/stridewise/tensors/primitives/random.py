@@ -9,8 +9,9 @@ import numpy as np
 
 from stridewise.core.dtypes import DType, NDArray, float32, uint32, uint64
 from stridewise.ir.values import Value
-from stridewise.kernels.elementwise import plan_elementwise
-from stridewise.kernels.plan import Operand, Plan, positions
+from stridewise.plans.maps import plan_map
+from stridewise.plans.operands import Operand, positions
+from stridewise.plans.plan import Plan
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation
 from stridewise.tensors.primitives.formulas import ARRAYS, VALUES
@@ -90,7 +91,7 @@ class Draw(Computation):
             _Sampler(self.distribution, out.dtype),
             [positions(out.shape), key, counter],
         )
-        plan_elementwise(plan, sampler, out, inputs, [uint64] * 3, _COST)
+        plan_map(plan, sampler, out, inputs, [uint64] * 3, _COST)
 
     def work(self, result: Form, *inputs: Form) -> int:
         return result.size * _COST

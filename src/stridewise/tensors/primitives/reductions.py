@@ -16,9 +16,10 @@ from stridewise.core.dtypes import DType, NDArray, kind
 from stridewise.core.errors import ShapeError
 from stridewise.core.layout import drop_axes
 from stridewise.core.promotion import floating
-from stridewise.kernels import reducers
-from stridewise.kernels.plan import Operand, Plan
-from stridewise.kernels.reduce import plan_reduce
+from stridewise.plans import reducers
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
+from stridewise.plans.reductions import plan_reduce
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients, Routing
@@ -81,8 +82,7 @@ class Reduction(Computation):
         return apply(Relabel(x.layout, x.layout.axes), sw.broadcast_to(self.kept(reduced), x.shape))
 
     def _without_kept_ones(self, out: Operand) -> Operand:
-        dropped = self.axes if self.keepdims else ()
-        return out.permuted(*(axis for axis in range(len(out.shape)) if axis not in dropped))
+        return out.without(self.axes if self.keepdims else ())
 
 
 class Sum(Reduction):

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 import stridewise as sw
-from stridewise.core import dtypes
-from stridewise.core.dtypes import NDArray, kind
-from stridewise.kernels.gpu.scan import plan_scan
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.core.dtypes import NDArray
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
+from stridewise.plans.reductions import Scan
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, Gradients
+from stridewise.tensors.primitive import Computation, Gradients, has_schedule
 from stridewise.tensors.primitives.reductions import WIDE, Sum
 
 
@@ -32,12 +32,10 @@ class RunningSum(Computation):
         return (np.cumprod if self.multiplies else np.cumsum)(x, self.axis, WIDE[x.dtype.kind])
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        return result.device.is_gpu and super().has_kernel(result, *inputs)
+        return has_schedule(Scan, result) and super().has_kernel(result, *inputs)
 
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
-        wide = np.dtype(WIDE[kind(x.dtype)])
-        wide = dtypes.float32 if wide.kind == "f" and not plan.target.has_float64 else wide
-        plan_scan(plan, out, x, self.axis, wide, self.multiplies)
+        plan.add(Scan(out, x, self.axis, self.multiplies))
 
     def gradients(self, x: Form) -> Gradients:
         return [lambda grad: self._sums_from_the_end(grad)]

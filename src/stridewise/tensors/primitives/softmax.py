@@ -7,8 +7,9 @@ import numpy as np
 
 from stridewise.core.dtypes import NDArray
 from stridewise.core.promotion import floating
-from stridewise.kernels.plan import Operand, Plan
-from stridewise.kernels.softmax import plan_softmax
+from stridewise.plans import reductions
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients
 from stridewise.tensors.primitives.formulas import Formula, product
@@ -36,7 +37,7 @@ class Softmax(Computation):
         return shifted - np.log1p(others + ((shifted == 0).sum(self.axis, keepdims=True) - 1))
 
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
-        plan_softmax(plan, out, x, self.axis, self.logarithm)
+        plan.add(reductions.Softmax(out, x, self.axis, self.logarithm))
 
     def gradients(self, x: Form) -> Gradients:
         axes = (self.axis,)

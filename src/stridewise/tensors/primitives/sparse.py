@@ -1,6 +1,6 @@
 """Products with a sparse matrix. The gradients of each are made of these same two.
 
-`index` is the three arrays that `kernels.sparse` describes, and is trusted. A call that is recorded
+`index` is the three arrays that `SparseProduct` describes, and is trusted. A call that is recorded
 for gradients must be given the three of the transposed matrix after them.
 """
 
@@ -16,8 +16,9 @@ import stridewise as sw
 from stridewise.core.dtypes import DType, NDArray, kind
 from stridewise.core.layout import row_major
 from stridewise.core.promotion import promote
-from stridewise.kernels.plan import Operand, Plan
-from stridewise.kernels.sparse import plan_sampled_matmul, plan_sparse_matmul
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
+from stridewise.plans.products import SampledProduct, SparseProduct
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients
@@ -59,7 +60,7 @@ class SparseMatMul(_IndexedProduct):
     def plan(
         self, plan: Plan, out: Operand, values: Operand, dense: Operand, *index: Operand
     ) -> None:
-        plan_sparse_matmul(plan, out, values, dense, index[:3])
+        plan.add(SparseProduct(out, values, dense, index[:3]))
 
     def gradients(self, *inputs: Form) -> Gradients:
         return [
@@ -86,7 +87,7 @@ class SampledMatMul(_IndexedProduct):
         return samples
 
     def plan(self, plan: Plan, out: Operand, a: Operand, b: Operand, *index: Operand) -> None:
-        plan_sampled_matmul(plan, out, a, b, index[:3])
+        plan.add(SampledProduct(out, a, b, index[:3]))
 
     def gradients(self, *inputs: Form) -> Gradients:
         return [

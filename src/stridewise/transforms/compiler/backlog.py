@@ -17,7 +17,7 @@ from stridewise.tensors.form import Form
 from stridewise.tensors.making import wrap
 from stridewise.tensors.tensor import Tensor
 from stridewise.tensors.traced import TracedBuffer
-from stridewise.transforms.compiler import turns
+from stridewise.transforms.compiler import write_locks
 
 _View = tuple[Form, Buffer, int]  # and no tensor, which could come to show other memory
 
@@ -39,7 +39,7 @@ class Backlog:
     def catch_up(self, as_read: Mapping[Buffer, Buffer]) -> None:
         """Compute it all. `as_read` has copies of memory that NumPy may have changed since."""
         as_read = {buffer: copy for buffer, copy in as_read.items() if buffer not in self._written}
-        with turns.taking(self._written):
+        with write_locks.taking(self._written):
             while self._calls:  # each temporary is freed after its last use
                 call, views = self._calls.popleft()
                 out, *inputs = (wrap(form, as_read.get(b, b), offset) for form, b, offset in views)

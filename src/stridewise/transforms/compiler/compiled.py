@@ -177,7 +177,7 @@ class Compiled(Generic[Parameters, Result]):
                 print(f"runs eagerly: {entry.reason}")
                 return
             self._entries = [(key, entry), *self._entries[: _ENTRIES_KEPT - 1]]
-        print(explain(entry.schedule))
+        print(explain(entry.agenda))
 
 
 def _difference(nearest: Trace | Refusal | None) -> str:

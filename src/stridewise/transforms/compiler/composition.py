@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stridewise.core.strides import merge_axes
-from stridewise.kernels.plan import Operand
+from stridewise.plans.operands import Operand
 
 
 def compose(view: Operand, whole: Operand, others: Sequence[Operand]) -> list[Operand] | None:
@@ -12,7 +12,7 @@ def compose(view: Operand, whole: Operand, others: Sequence[Operand]) -> list[Op
     `view` lies in the memory of `whole`. The answer is None where strides cannot express it, as
     when `view` merges axes that one of the others keeps apart.
     """
-    order = sorted(range(len(whole.shape)), key=lambda axis: -whole.strides[axis])
+    order = whole.order
     sizes, (steps, *other_steps) = merge_axes(
         whole.permuted(*order).shape, *(x.permuted(*order).strides for x in (whole, *others))
     )

@@ -11,24 +11,25 @@ from stridewise.backends.buffer import Buffer
 from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.backends.device import Device
 from stridewise.core.casting import silence
-from stridewise.kernels.plan import Derived, Launch, Plan
+from stridewise.plans.launches import Launch
+from stridewise.plans.plan import Derived, Plan
 from stridewise.tensors.devices import copy_on
 from stridewise.transforms.compiler.graph import Role, Step
-from stridewise.transforms.compiler.pipeline import Schedule
+from stridewise.transforms.compiler.pipeline import Agenda
 
 _Runner = Callable[[Sequence[Buffer], Sequence[int]], None]
 
 
 class Executable:
-    """A schedule with its kernels loaded.
+    """An agenda with its kernels loaded.
 
     A run lists its buffers as the arguments, the results, the arena, and then the constants.
     """
 
-    def __init__(self, schedule: Schedule, device: Device) -> None:
-        graph, self._schedule, self._device = schedule.graph, schedule, device
+    def __init__(self, agenda: Agenda, device: Device) -> None:
+        graph, self._agenda, self._device = agenda.graph, agenda, device
         arguments = [slot for slot, m in enumerate(graph.memory) if m.role is Role.ARGUMENT]
-        touched = {slot for task in schedule.tasks for slot in self._with_sources(task.slots)}
+        touched = {slot for task in agenda.tasks for slot in self._with_sources(task.slots)}
         constants = {
             s: m.constant for s, m in enumerate(graph.memory) if m.constant and s in touched
         }
@@ -41,12 +42,12 @@ class Executable:
         # For each slot, which of a run's buffers holds it, and how far in.
         arena = len(arguments) + len(graph.results)
         self._places = {slot: (i, 0) for i, slot in enumerate([*arguments, *graph.results])}
-        self._places |= {slot: (arena, offset) for slot, offset in schedule.arena.offsets.items()}
+        self._places |= {slot: (arena, offset) for slot, offset in agenda.arena.offsets.items()}
         self._places |= {slot: (i, 0) for i, slot in enumerate(constants, arena + 1)}
         self._own_offsets = [0] * (len(graph.results) + 1 + len(constants))
 
         self._runners: list[_Runner] = []
-        for _, group in itertools.groupby((task.work for task in schedule.tasks), type):
+        for _, group in itertools.groupby((task.work for task in agenda.tasks), type):
             works = list(group)
             if launches := [work for work in works if isinstance(work, Launch)]:
                 self._runners.append(self._native(launches))
@@ -59,7 +60,7 @@ class Executable:
             arena = self._idle_arenas.pop()
         except IndexError:
             with choosing(DEFAULT_POOLS):  # it is kept, and no tensor that the user made
-                arena = self._device.allocate(self._schedule.arena.nbytes)
+                arena = self._device.allocate(self._agenda.arena.nbytes)
         buffers, offsets = (
             [*arguments, *results, arena, *self._constants],
             [*offsets, *self._own_offsets],
@@ -71,7 +72,7 @@ class Executable:
 
     def _with_sources(self, slots: Sequence[int]) -> list[int]:
         """Return the slots, and those from which any of them is derived."""
-        plan, found = self._schedule.plan, list(slots)
+        plan, found = self._agenda.plan, list(slots)
         for slot in slots:
             memory = (
                 plan.memory[slot - plan.argument_count] if slot >= plan.argument_count else None
@@ -81,10 +82,8 @@ class Executable:
 
     def _native(self, launches: Sequence[Launch]) -> _Runner:
         """Return a runner for a plan of these launches that has only the slots they touch."""
-        whole, places = self._schedule.plan, self._places
-        touched = dict.fromkeys(
-            self._with_sources([x.arguments[i] for x in launches for i in x.pointers])
-        )
+        whole, places = self._agenda.plan, self._places
+        touched = dict.fromkeys(self._with_sources([slot for x in launches for slot in x.slots]))
         indices = list(dict.fromkeys(places[slot][0] for slot in touched if slot in places))
         numbers = {index: number for number, index in enumerate(indices)}
         moved = {
@@ -100,12 +99,7 @@ class Executable:
                 )
             moved[slot] = len(indices) + len(plan.memory), 0
             plan.memory.append(memory)
-        for launch in launches:
-            words = list(launch.arguments)
-            for i in launch.pointers:
-                words[i], offset = moved[words[i]]
-                words[i + 1] += offset
-            plan.launches.append(launch._replace(arguments=tuple(words)))
+        plan.work = [launch.moved(moved) for launch in launches]
         program = self._device.load(plan)
         return lambda buffers, offsets: program.run(
             [buffers[i] for i in indices], [offsets[i] for i in indices]

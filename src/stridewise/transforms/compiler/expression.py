@@ -8,7 +8,7 @@ from stridewise.ir.casts import from_storage, to_storage
 from stridewise.ir.division import without_divider
 from stridewise.ir.target import Target
 from stridewise.ir.values import Value
-from stridewise.kernels.elementwise import Function
+from stridewise.plans.maps import Function
 
 
 class Term(NamedTuple):

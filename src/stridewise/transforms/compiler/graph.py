@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from stridewise.backends.buffer import Buffer
-from stridewise.kernels.plan import Operand
+from stridewise.plans.operands import Operand
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation
 
@@ -40,6 +40,11 @@ class Step:
     forms: Sequence[Form]
 
     @property
+    def writes(self) -> Sequence[Operand]:
+        """Its one result."""
+        return [self.out]
+
+    @property
     def has_kernel(self) -> bool:
         """Whether generated code can do it; if not, NumPy does."""
         return all(form.size for form in self.forms) and self.primitive.has_kernel(*self.forms)
@@ -61,7 +66,7 @@ class Graph:
 
 class _Accessing(Protocol):
     @property
-    def out(self) -> Operand: ...
+    def writes(self) -> Sequence[Operand]: ...
 
     @property
     def reads(self) -> Sequence[Operand]: ...
@@ -74,7 +79,8 @@ class Uses:
         self.writers: defaultdict[int, list[int]] = defaultdict(list)
         self.readers: defaultdict[int, list[int]] = defaultdict(list)
         for position, step in enumerate(steps):
-            self.writers[step.out.slot].append(position)
+            for slot in {operand.slot for operand in step.writes}:
+                self.writers[slot].append(position)
             for slot in {operand.slot for operand in step.reads}:
                 self.readers[slot].append(position)
 

@@ -1,10 +1,12 @@
-"""From a traced graph to a schedule of launches."""
+"""From a traced graph to an agenda of launches."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from stridewise.ir.target import Target
-from stridewise.kernels.plan import Launch, Plan
+from stridewise.kernels.lowering import launched
+from stridewise.plans.launches import Launch
+from stridewise.plans.plan import Plan
 from stridewise.transforms.compiler.graph import Graph, Step
 from stridewise.transforms.compiler.passes.arena import Arena, plan_arena
 from stridewise.transforms.compiler.passes.common_code import share_common_code
@@ -24,18 +26,13 @@ class Task(NamedTuple):
 
     @property
     def slots(self) -> list[int]:
-        """The slots that it touches."""
+        """The slots that it touches, with one that it writes first."""
         if isinstance(self.work, Step):
             return [x.slot for x in (self.work.out, *self.work.reads)]
-        return [self.work.arguments[index] for index in self.work.pointers]
-
-    @property
-    def writes(self) -> int:
-        """The slot that it writes."""
-        return self.slots[0]
+        return self.work.slots
 
 
-class Schedule(NamedTuple):
+class Agenda(NamedTuple):
     """Tasks in order. Slots are the graph's, and then those of `plan.memory`."""
 
     graph: Graph
@@ -44,7 +41,7 @@ class Schedule(NamedTuple):
     arena: Arena
 
 
-def schedule(graph: Graph, target: Target) -> Schedule:
+def arrange(graph: Graph, target: Target) -> Agenda:
     """Run every pass."""
     writes_into_values(graph)
     remove_dead_code(graph)
@@ -57,12 +54,8 @@ def schedule(graph: Graph, target: Target) -> Schedule:
     plan, tasks = Plan(target, len(graph.memory)), []
     plan.memory = expansion.memory
     for item in expansion.items:
-        if isinstance(item.work, Step):
-            tasks.append(Task(item.work, item.steps))
-        else:
-            plan.launches = []
-            item.work.lower(plan)
-            tasks += [Task(launch, item.steps) for launch in plan.launches]
+        work = [item.work] if isinstance(item.work, Step) else launched(plan, [item.work])
+        tasks += [Task(x, item.steps) for x in work]
     touched = [task.slots for task in tasks]
     sizes = {
         slot: size
@@ -70,4 +63,4 @@ def schedule(graph: Graph, target: Target) -> Schedule:
         for slot in slots
         if (size := expansion.temporary_bytes(slot)) is not None
     }
-    return Schedule(graph, plan, tasks, plan_arena(touched, sizes))
+    return Agenda(graph, plan, tasks, plan_arena(touched, sizes))

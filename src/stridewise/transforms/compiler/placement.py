@@ -24,7 +24,7 @@ class Placement:
                 "Compile each device's part.",
             )
         self.device = gpus.pop() if gpus else CPU
-        self._reaches: dict[int, tuple[int, int]] = {}  # of the CPU's arguments, by position
+        self._extents: dict[int, tuple[int, int]] = {}  # of the CPU's arguments, by position
         self._written: set[int] = set()
         self._host_results: list[int] = []
         if self.device.is_gpu:
@@ -39,8 +39,8 @@ class Placement:
                     on_gpu.add(x.slot)
                 elif (position := positions.get(x.slot)) is not None:
                     low, high = x.offset + form.span.low_byte, x.offset + form.span.high_byte
-                    known = self._reaches.get(position, (low, high))
-                    self._reaches[position] = min(low, known[0]), max(high, known[1])
+                    known = self._extents.get(position, (low, high))
+                    self._extents[position] = min(low, known[0]), max(high, known[1])
                     self._written.update([position] * (x is step.out))
             step.forms = [form.on(self.device) for form in step.forms]
             if not step.has_kernel:
@@ -54,7 +54,7 @@ class Placement:
         if not self.device.is_gpu:
             return executable.run(buffers, offsets)
         there, starts = list(buffers), list(offsets)
-        for i, (low, high) in self._reaches.items():
+        for i, (low, high) in self._extents.items():
             there[i], starts[i] = (
                 copy_on(self.device, buffers[i], offsets[i] + low, high - low),
                 -low,

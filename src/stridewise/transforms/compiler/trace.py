@@ -13,7 +13,7 @@ from stridewise.core.errors import Error, TraceError
 from stridewise.tensors.autograd import tape
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
-from stridewise.transforms.compiler import effects, pipeline, turns
+from stridewise.transforms.compiler import effects, pipeline, write_locks
 from stridewise.transforms.compiler.arguments import Arguments
 from stridewise.transforms.compiler.attempt import Attempt
 from stridewise.transforms.compiler.executable import Executable
@@ -54,7 +54,7 @@ class Trace:
         }
         captured: list[Any] = [None if i in supplied else x for i, x in enumerate(tracer.inputs)]
         self._guards = Guards(reach, exposed, captured, attempt.positions, kept)
-        self.schedule = pipeline.schedule(tracer.graph, self._placement.device.target)
+        self.agenda = pipeline.arrange(tracer.graph, self._placement.device.target)
         self._executable: Executable | None = None
 
     def _write_outcomes(self, attempt: Attempt) -> set[int]:
@@ -124,14 +124,14 @@ class Trace:
     def replay(self, match: Match) -> Any:
         """Do what the function would, and return its result."""
         if self._executable is None:
-            self._executable = Executable(self.schedule, self._placement.device)
+            self._executable = Executable(self.agenda, self._placement.device)
         self.replays += 1
         inputs = match.inputs
         nodes = self._outcomes.outer_nodes(inputs)
         anchors = [inputs[index] for index in self._anchors]
         buffers, offsets = [x._buffer for x in anchors], [x._offset for x in anchors]
         if self._written:
-            with turns.writing([inputs[index]._buffer for index in self._written]):
+            with write_locks.writing([inputs[index]._buffer for index in self._written]):
                 results = self._placement.run(self._executable, buffers, offsets)
         else:
             results = self._placement.run(self._executable, buffers, offsets)

@@ -14,7 +14,7 @@ import numpy as np
 
 from stridewise.backends.buffer import Buffer
 from stridewise.core.dtypes import NDArray
-from stridewise.kernels.plan import Operand
+from stridewise.plans.operands import Operand
 from stridewise.tensors.autograd import tape
 from stridewise.tensors.autograd.nodes import Node, clock
 from stridewise.tensors.autograd.saved import Saved
@@ -75,7 +75,7 @@ class Tracer(Interceptor):
         self._arrays, self._watch, self._give_up = arrays, watch, give_up
         self._backlog = Backlog()
         self._places: dict[Buffer, _Place] = {}
-        self._reaches: dict[int, tuple[int, int]] = {}  # the bytes of an argument that inputs cover
+        self._extents: dict[int, tuple[int, int]] = {}  # the bytes of an argument that inputs cover
         self._made: WeakValueDictionary[int, Tensor] = WeakValueDictionary()  # by id
         self._filled: set[Buffer] = set()
         self._used: set[Buffer] = set()  # of those that other libraries can reach
@@ -241,8 +241,8 @@ class Tracer(Interceptor):
                 self._as_read[buffer] = Buffer(_bytes_of(buffer).copy())
             self._check_as_read(buffer)
         offset -= origin
-        if slot in self._reaches and form.size:
-            low, high = self._reaches[slot]
+        if slot in self._extents and form.size:
+            low, high = self._extents[slot]
             if offset + form.span.low_byte < low or offset + form.span.high_byte > high:
                 raise Untraceable(
                     "as_strided reaches outside a tensor that it was given", "Pass the whole."
@@ -275,8 +275,8 @@ class Tracer(Interceptor):
         slot, origin = self._places[x._buffer]
         if self.graph.memory[slot].role is Role.ARGUMENT:
             low, high = (x._offset - origin + end for end in (x.span.low_byte, x.span.high_byte))
-            known = self._reaches.get(slot, (low, high))
-            self._reaches[slot] = min(low, known[0]), max(high, known[1])
+            known = self._extents.get(slot, (low, high))
+            self._extents[slot] = min(low, known[0]), max(high, known[1])
         return index
 
     def check_outside_is_unchanged(self) -> None:

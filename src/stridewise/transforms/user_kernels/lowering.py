@@ -3,46 +3,58 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from stridewise.core.dtypes import DType, int64, kind
+from stridewise.core.layout import inverse
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
 from stridewise.ir.casts import cast, from_storage, to_storage, value_type
-from stridewise.ir.values import F32, Value, constant, greater, halves, select
+from stridewise.ir.values import F32, Value, as_index, constant, greater, halves, select
+from stridewise.plans.maps import Tabulated
 from stridewise.tensors.primitives import arithmetic
-from stridewise.transforms.user_kernels.graph import Loop, Node, Op, Program
+from stridewise.transforms.user_kernels.graph import Loop, Node, Op, Program, walk
 from stridewise.transforms.user_kernels.reads import Lanes, read
 
 _LONGEST_STEP = 1 << 31  # so that a run whose ends are in range cannot have wrapped in between
 
 
-class Source(NamedTuple):
-    """A tensor argument. Axis i of `array`, which is None if it is empty, is logical `axes[i]`."""
+@dataclass(frozen=True)
+class ProgramRule:
+    """A program's `ElementRule`, for a result with its axes in `order` and tensors in `axes`."""
 
-    array: Array | None
-    axes: tuple[int, ...]
-    shape: Sequence[Value]
+    program: Program
+    order: tuple[int, ...]
+    axes: tuple[tuple[int, ...], ...]
+
+    @property
+    def cost(self) -> int:
+        """The operations in it, counting those in a loop once."""
+        return sum(node.op in (Op.READ, Op.APPLY) for node in walk(self.program.nodes)) or 1
+
+    @property
+    def has_loops(self) -> bool:
+        """Whether it has loops."""
+        return any(node.op is Op.FOLD for node in self.program.nodes)
+
+    @property
+    def dtypes(self) -> set[DType]:
+        """Those that it computes in."""
+        return {node.dtype for node in walk(self.program.nodes)}
+
+    def __call__(
+        self, k: Builder, given: Tabulated, at: Sequence[Value], lanes: int, axis: int
+    ) -> Value:
+        """Emit the program, and return its result in every lane."""
+        point = [Lanes(i, step=int(lanes > 1 and number == axis)) for number, i in enumerate(at)]
+        lowering = _Lowering(k, self, given, [point[i] for i in inverse(self.order)], lanes)
+        lowering.run(self.program.nodes)
+        return _ready_to_store(
+            k, lowering.value(self.program.result).spread(lanes), given.out.dtype
+        )
 
 
-class Inputs(NamedTuple):
-    """What a program is given at run time. Shapes are logical."""
-
-    shape: Sequence[Value]
-    sources: Sequence[Source]
-    scalars: Sequence[Value]
-
-
-def evaluate(
-    k: Builder, program: Program, inputs: Inputs, coordinates: Sequence[Lanes], lanes: int
-) -> Value:
-    """Emit the program at some logical coordinates, and return its result in every lane."""
-    lowering = _Lowering(k, inputs, coordinates, lanes)
-    lowering.run(program.nodes)
-    return lowering.value(program.result).spread(lanes)
-
-
-def ready_to_store(k: Builder, value: Value, dtype: DType) -> Value:
+def _ready_to_store(k: Builder, value: Value, dtype: DType) -> Value:
     """Return `value`, such that a GPU can cast it to `dtype` without float64."""
     narrow_float = kind(dtype) == "f" and dtype.itemsize == 2
     return value.to(F32) if k.target.is_gpu and narrow_float and value.type.kind != "f" else value
@@ -51,8 +63,10 @@ def ready_to_store(k: Builder, value: Value, dtype: DType) -> Value:
 class _Lowering:
     """The values of nodes. Those that are the same in all lanes stay scalars."""
 
-    def __init__(self, k: Builder, inputs: Inputs, at: Sequence[Lanes], lanes: int) -> None:
-        self._k, self._inputs, self._at, self._lanes = k, inputs, at, lanes
+    def __init__(
+        self, k: Builder, element: ProgramRule, given: Tabulated, at: Sequence[Lanes], lanes: int
+    ) -> None:
+        self._k, self._element, self._given, self._at, self._lanes = k, element, given, at, lanes
         self._known: dict[Node, Lanes] = {}
 
     def value(self, node: Node) -> Value:
@@ -68,23 +82,26 @@ class _Lowering:
                 self._known[node] = self._stepping(node) or Lanes(self._compute(node))
 
     def _compute(self, node: Node) -> Value:
-        inputs, target = self._inputs, self._k.target
+        element, given, target = self._element, self._given, self._k.target
         match node.op:
             case Op.CONSTANT:
                 return constant(node.detail, value_type(node.dtype))
             case Op.SCALAR:
-                return inputs.scalars[int(node.detail)]
+                scalar: Array = given.scalars[node.detail]
+                return scalar[()]
             case Op.SIZE:
                 position, axis = node.detail
-                return (inputs if position is None else inputs.sources[position]).shape[int(axis)]
+                x = given.out if position is None else given.tensors[position]
+                axes = element.order if position is None else element.axes[position]
+                return as_index(x.shape[inverse(axes)[axis]] if isinstance(x, Array) else x[axis])
             case Op.READ:
                 position, clamped = node.detail
-                array, axes, _ = inputs.sources[position]
-                if array is None:
+                array, axes = given.tensors[position], element.axes[position]
+                if not isinstance(array, Array):
                     return constant(0, value_type(node.dtype))
                 return read(array, [self._known[node.args[i]] for i in axes], self._lanes, clamped)
             case Op.CAST:
-                value = ready_to_store(self._k, self.value(node.args[0]), node.dtype)
+                value = _ready_to_store(self._k, self.value(node.args[0]), node.dtype)
                 return from_storage(to_storage(value, node.dtype, target), node.dtype, target)
         values = [self.value(arg) for arg in node.args]
         lanes = max(value.lanes for value in values)

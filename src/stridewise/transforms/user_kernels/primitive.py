@@ -6,11 +6,13 @@ from typing import Any
 
 from stridewise.core.dtypes import NDArray
 from stridewise.core.shapes import Shape
-from stridewise.kernels.plan import Operand, Plan
+from stridewise.plans.maps import Tabulate
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation
 from stridewise.transforms.user_kernels.graph import Program
-from stridewise.transforms.user_kernels.schedule import plan_program
+from stridewise.transforms.user_kernels.lowering import ProgramRule
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,21 @@ class UserKernel(Computation):
         return math.inf
 
     def plan(self, plan: Plan, out: Operand, *inputs: Operand) -> None:
-        """Add the one launch."""
-        rest = iter(inputs)
+        """Add its one operation."""
+        rest, order = iter(inputs), self.form.layout.order
         tensors = [next(rest) if shape is None else shape for shape in self.empty_shapes]
-        plan_program(plan, self.program, out, self.form.layout.order, tensors, list(rest))
+        axes = tuple(_closest_last(x) if isinstance(x, Operand) else () for x in tensors)
+        tensors = [
+            x.permuted(*own) if isinstance(x, Operand) else x
+            for x, own in zip(tensors, axes, strict=True)
+        ]
+        out = out.permuted(*order) if order else out.view((1,), (1,))
+        plan.add(Tabulate(out, tensors, list(rest), ProgramRule(self.program, order, axes)))
+
+
+def _closest_last(x: Operand) -> tuple[int, ...]:
+    """Return the axes with the shortest stride last, since a kernel knows only that stride."""
+    axes = range(len(x.shape))
+    moving = [axis for axis in axes if x.shape[axis] > 1 and x.strides[axis]]
+    closest = min(moving, key=lambda axis: abs(x.strides[axis]), default=len(axes) - 1)
+    return tuple(sorted(axes, key=lambda axis: axis == closest))

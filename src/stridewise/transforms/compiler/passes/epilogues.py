@@ -5,8 +5,7 @@ from itertools import count
 
 from stridewise.ir.casts import has_kernels
 from stridewise.ir.target import Target
-from stridewise.kernels.elementwise import Map
-from stridewise.kernels.epilogue import Epilogue, WithEpilogue
+from stridewise.plans.maps import Epilogue, Map, WithEpilogue
 from stridewise.transforms.compiler.composition import compose
 from stridewise.transforms.compiler.expression import Expression, Term
 from stridewise.transforms.compiler.graph import Uses

@@ -1,4 +1,4 @@
-"""Expansion: each primitive plans as it does eagerly, but into operations that can still be fused.
+"""Expansion: each primitive plans as it does eagerly, and is lowered as far as the first stage.
 
 So the copies that a convolution makes to pad and pack are open to fusion like any other. Weights
 are packed into derived memory, which is kept for as long as they do not change.
@@ -7,19 +7,12 @@ are packed into derived memory, which is kept for as long as they do not change.
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from stridewise.core.dtypes import DType, uint8
+from stridewise.core.dtypes import DType
 from stridewise.core.shapes import Shape
 from stridewise.ir.target import Target
-from stridewise.kernels.plan import (
-    Argument,
-    Derived,
-    Launch,
-    Operand,
-    Operation,
-    Plan,
-    Table,
-    Temporary,
-)
+from stridewise.kernels.lowering import lower, rewritten
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Derived, Operation, Plan, Temporary
 from stridewise.transforms.compiler.graph import Graph, Role, Step
 
 
@@ -31,31 +24,14 @@ class Item:
     steps: list[Step]
 
     @property
-    def out(self) -> Operand:
+    def writes(self) -> Sequence[Operand]:
         """What it writes."""
-        return self.work.out
+        return self.work.writes
 
     @property
     def reads(self) -> Sequence[Operand]:
         """What it reads."""
         return self.work.reads
-
-
-class _Launched(Operation):
-    """A launch that nothing fuses with. Only the slots of its operands are known."""
-
-    def __init__(self, launch: Launch) -> None:
-        self._launch = launch
-        self.out, *self._reads = (
-            Operand(launch.arguments[i], uint8, (), ()) for i in launch.pointers
-        )
-
-    @property
-    def reads(self) -> Sequence[Operand]:
-        return self._reads
-
-    def lower(self, plan: Plan) -> None:
-        plan.launches.append(self._launch)
 
 
 class Expansion(Plan):
@@ -69,22 +45,11 @@ class Expansion(Plan):
         self._written = {step.out.slot for step in graph.steps}
         self._derived: dict[Hashable, Operand] = {}
         for step in graph.steps:
-            self._step = step
+            self.work = []
             if step.has_kernel:
                 step.primitive.plan(self, step.out, *step.reads)
-            else:
-                self.items.append(Item(step, [step]))
-
-    def add(self, operation: Operation) -> None:
-        """Keep an operation for later."""
-        self.items.append(Item(operation, [self._step]))
-
-    def launch(
-        self, generator: Callable[..., None], *arguments: Argument, work: int, **options: Hashable
-    ) -> None:
-        """Keep a launch as an operation."""
-        super().launch(generator, *arguments, work=work, **options)
-        self.add(_Launched(self.launches.pop()))
+            work = rewritten(self, self.work) if step.has_kernel else [step]
+            self.items += [Item(x, [step]) for x in work]
 
     def derived(
         self, dtype: DType, shape: Shape, fill: Callable[..., None], *sources: Operand
@@ -94,8 +59,8 @@ class Expansion(Plan):
         memory = self.memory[operand.slot - self.argument_count]
         if not isinstance(memory, Derived):
             return operand
-        tables = (m.values.tobytes() for m in memory.recipe.memory if isinstance(m, Table))
-        key = (dtype, shape, memory.sources, *memory.recipe.launches, *tables)
+        lower(memory.recipe)
+        key = (dtype, shape, memory.sources, memory.key())
         if self._derived.setdefault(key, operand) is not operand:
             self.memory.pop()
         return self._derived[key]

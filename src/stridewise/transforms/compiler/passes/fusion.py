@@ -7,9 +7,9 @@ from dataclasses import replace
 from stridewise.core.dtypes import DType
 from stridewise.ir.casts import has_kernels
 from stridewise.ir.target import Target
-from stridewise.kernels.elementwise import Casting, Function, Map, identity
-from stridewise.kernels.plan import Operand
-from stridewise.kernels.reduce import Reduce
+from stridewise.plans.maps import Casting, Function, Map, identity
+from stridewise.plans.operands import Operand
+from stridewise.plans.reductions import Reduce
 from stridewise.transforms.compiler.composition import compose
 from stridewise.transforms.compiler.expression import Expression, Term
 from stridewise.transforms.compiler.graph import Uses
@@ -27,7 +27,7 @@ def fuse_elementwise(expansion: Expansion) -> None:
     uses = Uses(items)
     for position in reversed(range(len(items))):
         item = items[position]
-        work, slot = item.work, item.out.slot
+        work, slot = item.work, item.work.out.slot
         if not (
             isinstance(work, (Map, Reduce))
             and has_kernels(*(x.dtype for x in (work.out, *work.reads)))

@@ -1,0 +1,149 @@
+"""Convolution, on any device: padding, and then a contraction over each window, or depthwise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
+from stridewise.core.shapes import Shape
+from stridewise.core.windows import Padding, Window
+from stridewise.ir.target import Target
+from stridewise.kernels.images import Padded, channels_last, read_channels_last, write_channels_last
+from stridewise.plans.maps import WithEpilogue, biased, plan_copy
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Operation, Plan
+from stridewise.plans.products import Contraction
+from stridewise.plans.windows import Convolution, Convolving
+
+_LEAST_MASKED_RUN = 32  # channels; shorter runs do better merged across the taps of a padded copy
+_MASK_BITS = 63
+
+
+@dataclass(frozen=True)
+class Correlation(Operation):
+    """`out` (N, OH, OW, O) from padded images, a weight (G, O / G, C / G, KH, KW) and its bias."""
+
+    source: Padded
+    weight: Operand
+    bias: Operand | None
+    how: Convolving
+
+
+@dataclass(frozen=True)
+class Depthwise(WithEpilogue):
+    """`out` (N, OH, OW, M, G) from `patches` (N, OH, OW, KH, KW, G) and `weights` (M, KH, KW, G).
+
+    `taps` has the range of taps that are in memory, for each row and for each column.
+    """
+
+    patches: Operand
+    weights: Operand
+    taps: Sequence[NDArray]
+
+
+def pad(plan: Plan, op: Convolution, masks_depthwise: bool = False) -> None:
+    """Rewrite it as a `Correlation`."""
+    weight, real = by_group(op.weight, op.how.groups), arithmetic_dtype(op.out.dtype)
+    source = padded_for(plan, op.x, weight, real, op.how.padding, masks_depthwise)
+    with write_channels_last(plan, op.out) as out:
+        bias = by_group(op.bias, op.how.groups) if op.bias else None
+        plan.add(Correlation(out, source, weight, bias, op.how))
+
+
+def by_group(x: Operand, groups: int, axis: int = 0) -> Operand:
+    """Return the view with an axis of channels split into groups."""
+    return x.split(axis, groups, x.shape[axis] // groups)
+
+
+def is_depthwise(weight: Operand) -> bool:
+    """Whether a weight (G, O / G, C / G, KH, KW) fills vectors better across its groups."""
+    groups, outputs, inputs = weight.shape[:3]
+    return inputs == 1 and groups > outputs
+
+
+def padded_for(
+    plan: Plan,
+    x: Operand,
+    weight: Operand,
+    dtype: DType,
+    padding: tuple[Padding, Padding],
+    masks_depthwise: bool = False,
+) -> Padded:
+    """Pad `x` for a weight (G, O / G, C / G, KH, KW): by masks where that spares a copy."""
+    (top, bottom), (left, right) = padding
+    *_, inputs, window_height, window_width = weight.shape
+    maskable = inputs >= _LEAST_MASKED_RUN and window_height * window_width <= _MASK_BITS
+    maskable |= masks_depthwise and is_depthwise(weight)
+    if not (maskable and x.strides[1] == 1 and x.dtype == dtype and top + bottom + left + right):
+        return Padded(read_channels_last(plan, x, dtype, padding))
+    _, _, height, width = x.shape
+    pixels = channels_last(x).sliced(1, -top, height + bottom).sliced(2, -left, width + right)
+    return Padded(pixels, (range(top, top + height), range(left, left + width)))
+
+
+def as_contraction(plan: Plan, op: Correlation) -> None:
+    """Rewrite it with a row for each pixel, and the window's taps and channels as the depth."""
+    (rows, columns, groups, _), (pixels, real) = op.how, op.source
+    contraction = Contraction(
+        out=by_group(op.out, groups, 3).arranged("n y x g o -> g n y x o"),
+        a=patches_of(pixels, op.out, op.how).arranged("n y x i j g c -> g n y x i j c"),
+        b=op.weight.arranged("g o c i j -> g i j c o"),
+        bias=op.bias.arranged("g o -> g n y x o") if op.bias else None,
+        sums=pixels.dtype,
+        batch_rank=1,
+        b_is_weight=True,
+        masks=_masks(plan, op.out.shape[:3], rows, columns, real) if real else (),
+    )
+    plan.add(contraction)
+
+
+def has_depthwise_weight(op: Correlation, target: Target) -> bool:
+    """Whether each result reads one channel."""
+    return is_depthwise(op.weight)
+
+
+def as_depthwise(plan: Plan, op: Correlation) -> None:
+    """Rewrite it with the groups last."""
+    (rows, columns, groups, _), (pixels, real) = op.how, op.source
+    out = by_group(op.out, groups, 3).arranged("n y x g m -> n y x m g")
+    by_tap = op.weight.arranged("g m c i j -> m i j g")
+    weights = plan.derived(pixels.dtype, by_tap.shape, plan_copy, by_tap)
+    inside = real or [range(size) for size in pixels.shape[1:3]]
+    present = map(_present_taps, (rows, columns), out.shape[1:3], inside)
+    taps = [np.stack([x.argmax(1), x.argmax(1) + x.sum(1)], axis=1) for x in present]
+    epilogue = biased(op.bias.arranged("g m -> m g") if op.bias else None, out)
+    patches = patches_of(pixels, op.out, op.how).arranged("n y x i j g c -> n y x i j g")
+    plan.add(Depthwise(out, epilogue, patches, weights, taps))
+
+
+def _masks(
+    plan: Plan, shape: Shape, rows: Window, columns: Window, real: Sequence[range]
+) -> list[Operand]:
+    """Return, for each result row and for each column, a bit for every tap that is in the image."""
+    bits = 1 << np.arange(rows.size * columns.size).reshape(rows.size, columns.size)
+    masks = []
+    for axis, (window, inside) in enumerate(zip((rows, columns), real, strict=True)):
+        present = _present_taps(window, shape[1 + axis], inside)
+        masks.append(plan.table(present @ bits.sum(1 - axis)).view(shape, (0, 1 - axis, axis)))
+    return masks
+
+
+def _present_taps(window: Window, count: int, inside: range) -> NDArray:
+    """Return for each of `count` windows which of its taps are in the image."""
+    taps = np.add.outer(np.arange(count) * window.stride, np.arange(window.size) * window.dilation)
+    present: NDArray = (taps >= inside.start) & (taps < inside.stop)
+    return present
+
+
+def patches_of(pixels: Operand, result: Operand, how: Convolving) -> Operand:
+    """Return padded `pixels` as (N, OH, OW, KH, KW, G, C / G): the window under each result."""
+    (image, row, column, channel), (rows, columns, groups, _) = pixels.strides, how
+    between_windows = row * rows.stride, column * columns.stride
+    between_taps = row * rows.dilation, column * columns.dilation
+    shape = (*result.shape[:3], rows.size, columns.size, pixels.shape[3])
+    return by_group(
+        pixels.view(shape, (image, *between_windows, *between_taps, channel)), groups, 5
+    )

@@ -1,0 +1,29 @@
+"""Schedules for CPUs: vectors, blocks that fit the caches, and tasks for threads."""
+
+from stridewise.kernels.cpu import (
+    contraction,
+    depthwise,
+    elementwise,
+    layer_norm,
+    planar_pool,
+    pool,
+    reduce,
+    softmax,
+    sparse,
+    tabulate,
+    zero_skipping,
+)
+
+__all__ = [
+    "contraction",
+    "depthwise",
+    "elementwise",
+    "layer_norm",
+    "planar_pool",
+    "pool",
+    "reduce",
+    "softmax",
+    "sparse",
+    "tabulate",
+    "zero_skipping",
+]

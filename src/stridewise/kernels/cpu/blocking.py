@@ -1,0 +1,160 @@
+"""The loops around the microkernel, for matrix products and direct convolutions.
+
+They compute `out[batch, row, column] = sum(a[batch, row, depth] * b[batch, depth, column])`, where
+batch, row and depth may each be several axes. `a` is read where it lies, so a convolution needs no
+im2col; `b` comes packed into panels as wide as a tile.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+from typing import Generic, NamedTuple
+
+from stridewise.core import dtypes
+from stridewise.core.dtypes import DType
+from stridewise.ir.arrays import WORKSPACE_BYTES, Array, local_array, workspace
+from stridewise.ir.builder import Builder, block_count, block_range, successor, unravel
+from stridewise.ir.casts import value_type
+from stridewise.ir.values import Value, as_index, lesser, select
+from stridewise.kernels.cpu.microkernel import Sums
+from stridewise.kernels.products import ROW_AXES, Tile
+from stridewise.plans.launches import Memory, Size
+from stridewise.plans.maps import Function
+
+MOST_ROWS = 128
+
+
+class Run(NamedTuple):
+    """The columns of the table of runs: stretches of the depth that are evenly strided in `a`."""
+
+    offset: Value
+    first_depth: Value
+    length: Value
+    tap: Value  # one bit
+
+
+class Factors(NamedTuple, Generic[Memory]):
+    """The memory that the kernel is given."""
+
+    out: Memory
+    a: Memory  # (*batch, *rows, run)
+    panels: Memory  # (*batch, panel, depth, column)
+    extras: Sequence[Memory]  # one that is the same in all rows lacks their axes
+    masks: Sequence[Memory]  # a row is in the padding unless both have a run's tap
+    zeros: Memory | None  # which such a row reads
+    runs: Memory
+
+
+class Block(NamedTuple, Generic[Size]):
+    """What a task sums at a time."""
+
+    runs: Size
+    rows: Size
+    columns: Size
+
+
+def contraction(
+    k: Builder,
+    factors: Factors[Array],
+    most: Block[Value],
+    *,
+    tile: Tile,
+    is_packed: bool,
+    sums_dtype: DType,
+    epilogue: Function,
+) -> None:
+    """Emit the product. A task sums whole tiles in scratch; only its epilogue minds the edges."""
+    (out, a, panels, extras, masks, zeros, runs), runs_per_block = factors, most.runs
+    *batch, columns = out.shape
+    batch, row_shape = batch[:-ROW_AXES], batch[-ROW_AXES:]
+    rows = prod(row_shape[1:], start=row_shape[0])
+    # Whatever a planner asks for, a block fits the tables of rows, and its sums the workspace.
+    most_rows = MOST_ROWS // tile.rows * tile.rows
+    most_panels = WORKSPACE_BYTES // (most_rows * tile.columns * sums_dtype.itemsize)
+    block_rows = lesser(most.rows, most_rows)
+    block_columns = lesser(most.columns, most_panels * tile.columns)
+    grid = (*batch, block_count(columns, block_columns), block_count(rows, block_rows))
+    scratch = workspace(k, sums_dtype).with_strides(block_columns, 1)
+
+    with k.parallel(*grid) as (*at, block_column, block_row):
+        top, height = block_range(block_row, block_rows, rows)
+        left, width = block_range(block_column, block_columns, columns)
+        a, out, panels, *extras = (x.at(*at) for x in (a, out, panels, *extras))
+        table = _RowTable(k, [x for x in (a, out, *extras) if len(x.shape) > 1], masks, top, height)
+        # Each tile of rows fetches its share of the part of `b` that comes next.
+        share = block_count(as_index(tile.columns), block_count(height, tile.rows))
+        share, turn = (share, tile.rows) if is_packed else (as_index(panels.strides[1]), MOST_ROWS)
+
+        with k.loop(runs.shape[0], step=runs_per_block) as first_run:
+            stop_run = lesser(first_run + runs_per_block, runs.shape[0])
+            is_first, is_last = first_run.equals(0), stop_run.equals(runs.shape[0])
+            first_depth = _run(runs, first_run).first_depth
+            next_depth = select(
+                is_last, 0, _run(runs, lesser(stop_run, runs.shape[0] - 1)).first_depth
+            )
+            depth = select(is_last, panels.shape[1], next_depth) - first_depth
+            next_panels = panels.starting_at(
+                select(is_last, block_columns // tile.columns, 0), next_depth
+            )
+
+            with k.loop(height, step=tile.rows) as row:
+                # Rows past the edge repeat the last one, and their sums are never read.
+                tile_rows = [lesser(row + i, height - 1) for i in range(tile.rows)]
+                # Sums that need not wait for another block can all use the same, hot, scratch.
+                block = scratch.starting_at(select(is_first & is_last, 0, row))
+                with k.loop(width, step=tile.columns) as column:
+                    panel, sums = (left + column) // tile.columns, Sums(k, a.dtype, tile)
+                    upcoming = next_panels.at(panel).advanced(row // turn * depth * share)
+                    with k.loop(stop_run, start=first_run) as index:
+                        run = _run(runs, index)
+                        sums.add_products(
+                            [table.run_of(a, i, run, zeros) for i in tile_rows],
+                            panels.at(panel).starting_at(run.first_depth),
+                            run.length,
+                            upcoming.with_strides(share).starting_at(run.first_depth - first_depth),
+                        )
+                    sums.store(block.starting_at(0, column), is_first)
+
+                with k.when(is_last), k.loop(lesser(height - row, tile.rows)) as i:
+                    line, *extra_lines = (table.line(x, row + i) for x in (out, *extras))
+                    for column, lanes in k.strips(width, 2 * tile.lanes, tile.lanes):
+                        loaded = [x.load(left + column, lanes) for x in extra_lines]
+                        total = block.load((i, column), lanes).to(value_type(a.dtype))
+                        line.store(left + column, epilogue(total, *loaded))
+
+
+def _run(runs: Array, index: Value) -> Run:
+    return Run(*(runs[index, field] for field in range(len(Run._fields))))
+
+
+class _RowTable:
+    """Where a block's rows start in each array, found by counting like an odometer."""
+
+    def __init__(
+        self, k: Builder, arrays: Sequence[Array], masks: Sequence[Array], top: Value, height: Value
+    ) -> None:
+        shape = arrays[0].shape[:ROW_AXES]
+        self._offsets = {array: local_array(k, dtypes.int64, MOST_ROWS) for array in arrays}
+        self._taps = local_array(k, dtypes.int64, MOST_ROWS)
+        digits = [k.variable(digit) for digit in unravel(top, shape)]
+        with k.loop(height) as row:
+            at = [digit.value for digit in digits]
+            for array, offsets in self._offsets.items():
+                offsets[row] = array.offset(at)
+            if masks:
+                self._taps[row] = masks[0][at] & masks[1][at]
+            for digit, following in zip(digits, successor(at, shape), strict=True):
+                digit.value = following
+
+    def line(self, array: Array, row: Value) -> Array:
+        """Return one of the block's rows of an array."""
+        start = self._offsets[array][row] if array in self._offsets else 0
+        return array.advanced(start).with_strides(array.strides[-1])
+
+    def run_of(self, a: Array, row: Value, run: Run, zeros: Array | None) -> Array:
+        """Return the elements that one row has in one run."""
+        line = self.line(a, row).advanced(run.offset)
+        if zeros is None:
+            return line
+        inside = (self._taps[row] & run.tap).differs(0)
+        return replace(line, pointer=select(inside, line.pointer, zeros.pointer))

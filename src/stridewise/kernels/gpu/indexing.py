@@ -1,0 +1,172 @@
+"""Gathering and scattering on a GPU, one work-item to an element. Indices are checked first."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from stridewise.core import dtypes
+from stridewise.core.dtypes import DType
+from stridewise.core.errors import BoundsError
+from stridewise.core.shapes import broadcast_shapes
+from stridewise.ir.arrays import Array
+from stridewise.ir.builder import Builder
+from stridewise.ir.target import Target
+from stridewise.ir.values import I64, Value, as_index, greater, select
+from stridewise.plans.indexing import CheckIndices, Gather, Scatter
+from stridewise.plans.maps import copied, plan_copy, plan_zero
+from stridewise.plans.operands import Operand, positions
+from stridewise.plans.plan import Plan
+
+
+def check_indices(
+    k: Builder,
+    out: Array,
+    indices: Array,
+    failure: Array,
+    count: Value,
+    ignored: Value,
+    *,
+    wraps: bool,
+) -> None:
+    """Emit a copy of indices from 0 to below `count`, or `ignored`; any other is a failure."""
+    with k.parallel(*out.shape) as at:
+        index = indices[at].to(I64)
+        out[at] = position = select(index < 0, index + count, index) if wraps else index
+        with k.when(((position < 0) | (position >= count)) & index.differs(ignored)):
+            with k.when(failure.swap(0, as_index(0), as_index(1)).equals(0)):
+                failure[1] = index
+
+
+def launch_check(plan: Plan, op: CheckIndices) -> None:
+    """Launch it. The host waits for the answer."""
+    modulus = 1 << 64 if op.indices.dtype.kind == "u" else 0
+    failure = plan.check(lambda value: op.error(value % modulus if modulus else value))
+    out, indices = (x.broadcast(x.shape or (1,)) for x in (op.out, op.indices))
+    # With nothing to ignore, a number that is in range anyway stands in.
+    given = out, indices, failure, op.count, op.ignored or 0
+    plan.launch(check_indices, *given, work=out.size, wraps=op.wraps and not modulus)
+
+
+def _selected(
+    x: Array, indices: Sequence[Array], strides: Sequence[Value], at: Sequence[Value]
+) -> Array:
+    steps = (index[at] * stride for index, stride in zip(indices, strides, strict=True))
+    return x.advanced(sum(steps, as_index(0)))
+
+
+def gather(
+    k: Builder, out: Array, x: Array, indices: Sequence[Array], strides: Sequence[Value]
+) -> None:
+    """Emit `out = x[indices]`. All have one shape, and `strides` are those of the indexed axes."""
+    with k.parallel(*out.shape) as at:
+        out.as_bits()[at] = _selected(x, indices, strides, at).as_bits()[at]
+
+
+def scatter_add(
+    k: Builder, out: Array, values: Array, indices: Sequence[Array], strides: Sequence[Value]
+) -> None:
+    """Emit `out[indices] += values`, atomically and so in no fixed order."""
+    with k.parallel(*values.shape) as at:
+        value = values[at]
+        _selected(out, indices, strides, at).update(at, lambda total: total + value.to(total.type))
+
+
+def find_last(
+    k: Builder, last: Array, numbers: Array, indices: Sequence[Array], strides: Sequence[Value]
+) -> None:
+    """Emit the search for the last writer of each position."""
+    with k.parallel(*numbers.shape) as at:
+        number = numbers[at]
+        _selected(last, indices, strides, at).update(at, lambda latest: greater(latest, number))
+
+
+def scatter(
+    k: Builder,
+    out: Array,
+    values: Array,
+    last: Array,
+    numbers: Array,
+    indices: Sequence[Array],
+    strides: Sequence[Value],
+    last_strides: Sequence[Value],
+) -> None:
+    """Emit `out[indices] = values`, by the last writer of each position alone."""
+    with k.parallel(*values.shape) as at:
+        with k.when(_selected(last, indices, last_strides, at)[at].equals(numbers[at])):
+            _selected(out, indices, strides, at).as_bits()[at] = values.as_bits()[at]
+
+
+class _Indexing:
+    """Checked indices, and views of everything in the shape (1, *indices, *rest)."""
+
+    def __init__(self, plan: Plan, x: Operand, indices: Sequence[Operand]) -> None:
+        self.count, self.rest = len(indices), x.shape[len(indices) :]
+        self.picked = (1, *broadcast_shapes(*(index.shape for index in indices)))
+        self.shape = (*self.picked, *self.rest)
+        self.positions = [plan.temporary(dtypes.int64, index.shape) for index in indices]
+        for out, index, size in zip(self.positions, indices, x.shape, strict=False):
+            plan.add(CheckIndices(out, index, size, partial(_out_of_bounds, size), wraps=True))
+        self.indices = [self.by_index(index) for index in self.positions]
+
+    def by_index(self, x: Operand) -> Operand:
+        """Return an operand of the indices' shape, repeated over the rest."""
+        return x.view(self.shape, (*x.broadcast(self.picked).strides, *(0,) * len(self.rest)))
+
+    def by_rest(self, x: Operand) -> Operand:
+        """Return the axes of an operand that are not indexed, repeated over the indices."""
+        rest = x.strides[self.count :] or (0,) * len(self.rest)
+        return x.view(self.shape, (*(0,) * len(self.picked), *rest))
+
+
+def _out_of_bounds(size: int, index: int) -> Exception:
+    return BoundsError(f"index {index} is out of bounds for an axis of size {size}.")
+
+
+def launch_gather(plan: Plan, op: Gather) -> None:
+    """Launch it, after its checks."""
+    x, indexing = op.x, _Indexing(plan, op.x, op.indices)
+    out = op.out.broadcast(indexing.shape)
+    order = sorted(range(len(out.shape)), key=lambda axis: -out.strides[axis])
+    out, source, *picks = (
+        a.permuted(*order) for a in (out, indexing.by_rest(x), *indexing.indices)
+    )
+    plan.launch(gather, out, source, picks, x.strides[: indexing.count], work=out.size)
+
+
+def needs_totals(op: Scatter, target: Target) -> bool:
+    """Whether it adds, and not yet in place."""
+    return op.adds and (op.x != op.out or op.x.dtype != _atomic(op.x.dtype))
+
+
+def add_in_totals(plan: Plan, op: Scatter) -> None:
+    """Rewrite it on a copy of `x`."""
+    totals = copied(plan, op.x, _atomic(op.x.dtype))
+    plan.add(replace(op, out=totals, x=totals))
+    plan_copy(plan, op.out, totals)
+
+
+def _atomic(dtype: DType) -> DType:
+    """Atomics are 32 bits wide at least."""
+    return dtypes.arithmetic_dtype(dtype) if dtypes.kind(dtype) == "f" else dtypes.int64
+
+
+def launch_scatter(plan: Plan, op: Scatter) -> None:
+    """Launch it, after its checks."""
+    out, x, indexing, count = op.out, op.x, _Indexing(plan, op.x, op.indices), len(op.indices)
+    values = op.values.broadcast(indexing.shape)
+    if op.adds:
+        given = indexing.by_rest(out), values, indexing.indices, out.strides[:count]
+        plan.launch(scatter_add, *given, work=values.size)
+        return
+    plan_copy(plan, out, x)
+    last, numbers = plan.temporary(dtypes.int64, x.shape[:count]), positions(indexing.picked)
+    plan_zero(plan, last)
+    picks = [index.broadcast(indexing.picked) for index in indexing.positions]
+    anywhere = last.view(indexing.picked, (0,) * len(indexing.picked))
+    plan.launch(find_last, anywhere, numbers, picks, last.strides, work=numbers.size)
+    plan.launch(
+        scatter,
+        *(indexing.by_rest(out), values, indexing.by_rest(last), indexing.by_index(numbers)),
+        *(indexing.indices, out.strides[:count], last.strides),
+        work=values.size,
+    )

@@ -1,0 +1,141 @@
+"""The one table: for an operation and a target, the first schedule that fits.
+
+Lowering has two stages. A *rewrite* turns an operation into others, such as the copies that pad and
+pack, and is applied until every operation has a *launch*. A compiler fuses between the two.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+from stridewise.ir.target import Target
+from stridewise.kernels import convolution, cpu, gpu, normalization, pooling, products, sparse
+from stridewise.kernels import convolution_gradients as gradients
+from stridewise.kernels.convolution import Correlation, Depthwise
+from stridewise.kernels.cpu.winograd import forward as winograd
+from stridewise.kernels.cpu.winograd import weights
+from stridewise.kernels.products import PanelProduct
+from stridewise.plans.indexing import CheckIndices, Gather, Scatter
+from stridewise.plans.launches import Launch
+from stridewise.plans.maps import Map, Tabulate
+from stridewise.plans.plan import Derived, Operation, Plan
+from stridewise.plans.products import Contraction, MatrixProduct, SampledProduct, SparseProduct
+from stridewise.plans.reductions import Moments, Normalize, Reduce, Scan, Softmax
+from stridewise.plans.windows import Convolution, InputGradient, Pool, Unpool, WeightGradient
+
+CPU, GPU, ANY = (False,), (True,), (False, True)  # the values of `is_gpu` that a row is for
+
+
+class Row(NamedTuple):
+    """`schedule(plan, operation)` adds to a plan the work that does an operation."""
+
+    launches: bool
+    kind: type[Operation]
+    devices: tuple[bool, ...]
+    schedule: Callable[[Plan, Any], None]
+    fits: Callable[[Any, Target], bool] = lambda operation, target: True
+
+
+rewrite, launch = partial(Row, False), partial(Row, True)
+
+TABLE = [
+    launch(Map, CPU, cpu.elementwise.launch_map),
+    launch(Map, GPU, gpu.elementwise.launch_map),
+    launch(Tabulate, CPU, cpu.tabulate.launch_tabulate),
+    launch(Tabulate, GPU, gpu.elementwise.launch_tabulate),
+    # Along axes
+    launch(Reduce, CPU, cpu.reduce.launch_reduce),
+    launch(Reduce, GPU, gpu.reduce.launch_reduce),
+    launch(Scan, GPU, gpu.scan.launch_scan),
+    rewrite(Softmax, CPU, cpu.softmax.copy_input, cpu.softmax.needs_copy),
+    launch(Softmax, CPU, cpu.softmax.launch_softmax),
+    rewrite(Softmax, GPU, gpu.softmax.spell_out),
+    launch(Normalize, CPU, cpu.layer_norm.launch_layer_norm, cpu.layer_norm.has_rows),
+    rewrite(Normalize, ANY, normalization.spell_out_normalize),
+    rewrite(Moments, ANY, normalization.spell_out_moments),
+    # Products
+    rewrite(MatrixProduct, ANY, products.as_contraction),
+    rewrite(Contraction, CPU, cpu.contraction.choose_panels),
+    rewrite(Contraction, GPU, gpu.contraction.choose_panels),
+    launch(PanelProduct, CPU, cpu.contraction.launch_product),
+    launch(PanelProduct, GPU, gpu.contraction.launch_product),
+    rewrite(SparseProduct, ANY, sparse.copy_factors, sparse.needs_copies),
+    launch(SampledProduct, CPU, cpu.sparse.launch_sampled),
+    launch(SparseProduct, CPU, cpu.sparse.launch_sparse),
+    launch(SparseProduct, GPU, gpu.sparse.launch_sparse),
+    # Convolution
+    rewrite(Convolution, CPU, partial(convolution.pad, masks_depthwise=True)),
+    rewrite(Convolution, GPU, convolution.pad),
+    rewrite(InputGradient, CPU, partial(gradients.by_phases, masks_depthwise=True)),
+    rewrite(InputGradient, GPU, gradients.by_phases),
+    rewrite(Correlation, CPU, winograd.transform_weight, winograd.pays),
+    rewrite(Correlation, ANY, convolution.as_depthwise, convolution.has_depthwise_weight),
+    rewrite(Correlation, ANY, convolution.as_contraction),
+    launch(weights.Transform, CPU, weights.launch_transform),
+    launch(winograd.Winograd, CPU, winograd.launch_winograd),
+    launch(Depthwise, CPU, cpu.depthwise.launch_depthwise),
+    launch(Depthwise, GPU, gpu.windows.launch_depthwise),
+    rewrite(WeightGradient, CPU, cpu.zero_skipping.count_zeros, cpu.zero_skipping.suits),
+    launch(cpu.zero_skipping.SkippingSums, CPU, cpu.zero_skipping.launch_sums),
+    rewrite(WeightGradient, ANY, gradients.as_reduction, gradients.is_of_depthwise),
+    rewrite(WeightGradient, ANY, gradients.over_pixels),
+    # Pooling
+    launch(Pool, CPU, cpu.planar_pool.launch_pool, cpu.planar_pool.suits),
+    rewrite(Pool, ANY, pooling.copy_images, pooling.needs_copies),
+    launch(Pool, CPU, cpu.pool.launch_pool),
+    launch(Pool, GPU, gpu.windows.launch_pool),
+    launch(Unpool, CPU, cpu.planar_pool.launch_unpool, cpu.planar_pool.suits),
+    rewrite(Unpool, GPU, gpu.windows.find_maxima, gpu.windows.needs_maxima),
+    rewrite(Unpool, ANY, pooling.copy_images, pooling.needs_copies),
+    launch(Unpool, CPU, cpu.pool.launch_unpool),
+    launch(Unpool, GPU, gpu.windows.launch_unpool),
+    # Indexing, which NumPy does on the CPU
+    launch(CheckIndices, GPU, gpu.indexing.launch_check),
+    launch(Gather, GPU, gpu.indexing.launch_gather),
+    rewrite(Scatter, GPU, gpu.indexing.add_in_totals, gpu.indexing.needs_totals),
+    launch(Scatter, GPU, gpu.indexing.launch_scatter),
+]
+
+
+def rows_for(kind: type[Operation], is_gpu: bool) -> list[Row]:
+    """Return the rows that may fit. With none, such a device has no kernel for the operation."""
+    return [row for row in TABLE if issubclass(kind, row.kind) and is_gpu in row.devices]
+
+
+def rewritten(plan: Plan, work: Iterable[Operation | Launch]) -> list[Operation]:
+    """Return operations that do some work, each of which has a launch."""
+    found = list(_apply(plan, work, launches=False))
+    assert not any(isinstance(x, Launch) for x in found), "a rewrite adds only operations"
+    return cast("list[Operation]", found)
+
+
+def launched(plan: Plan, work: Iterable[Operation | Launch]) -> list[Launch]:
+    """Return the launches that do some work."""
+    return cast("list[Launch]", list(_apply(plan, work, launches=True)))
+
+
+def lower(plan: Plan) -> Plan:
+    """Turn all of a plan's work into launches, and that of its recipes too. Return the plan."""
+    plan.work = [*launched(plan, plan.work)]
+    for memory in plan.memory:
+        if isinstance(memory, Derived):
+            lower(memory.recipe)
+    return plan
+
+
+def _apply(
+    plan: Plan, work: Iterable[Operation | Launch], launches: bool
+) -> Iterator[Operation | Launch]:
+    for x in work:
+        rows = rows_for(type(x), plan.target.is_gpu) if isinstance(x, Operation) else []
+        row = next((row for row in rows if row.fits(x, plan.target)), None)
+        if isinstance(x, Operation) and row is None:
+            raise NotImplementedError(f"no schedule fits {type(x).__name__} on {plan.target.cpu}.")
+        if row and (launches or not row.launches):
+            plan.work = []
+            row.schedule(plan, x)
+            yield from _apply(plan, plan.work, launches)
+        else:
+            yield x

@@ -1,0 +1,91 @@
+"""Matrix products as contractions, and the packing of `b` into panels, on any device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from stridewise.core.strides import ceil_div
+from stridewise.plans.maps import WithEpilogue, biased, copied, plan_copy, plan_zero
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
+from stridewise.plans.products import Contraction, MatrixProduct
+
+ROW_AXES = 3  # the most that a contraction's rows may have
+FEW_ROWS = 32  # a wide `b` that so few use is not worth packing
+
+
+class Tile(NamedTuple):
+    """The part of the result that is summed at once: in registers, or by a work-group."""
+
+    rows: int
+    vectors: int
+    lanes: int
+
+    @property
+    def columns(self) -> int:
+        """The width of the tile, and of a panel of `b`."""
+        return self.vectors * self.lanes
+
+
+def as_contraction(plan: Plan, op: MatrixProduct) -> None:
+    """Rewrite it, with `a` in rows of the sums' dtype."""
+    out, a, b, dtype, rank = op.out, op.a, op.b, op.sums, len(op.out.shape)
+    is_transposed = b.dtype == dtype and b.strides[-2] == 1 and not op.b_is_weight
+    if is_transposed and a.shape[-2] <= FEW_ROWS < b.shape[-1] and not op.bias:
+        # Turned round, the large operand is read where it lies, and the small one is packed.
+        out, a, b = (x.permuted(*range(len(x.shape) - 2), -1, -2) for x in (out, b, a))
+    if a.dtype != dtype or (a.shape[-1] > 1 and a.strides[-1] != 1):
+        a = copied(plan, a, dtype)
+    a = a.broadcast((*out.shape[:-1], a.shape[-1]))
+    b = b.broadcast((1,) * (rank - len(b.shape)) + b.shape)
+
+    # Batch axes along which `b` repeats are only more rows, which fill tiles better.
+    repeats = [axis for axis in range(rank - 2) if b.shape[axis] == 1 or b.strides[axis] == 0]
+    rows = [*repeats[1 - ROW_AXES :], rank - 2]
+    batch = [axis for axis in range(rank - 2) if axis not in rows]
+    for axis in repeats:
+        b = b.sliced(axis, 0, 1)
+    out, a = (x.permuted(*batch, *rows, rank - 1) for x in (out, a))
+    b = b.permuted(*batch, rank - 2, rank - 1)
+    plan.add(Contraction(out, a, b, op.bias, dtype, len(batch), op.b_is_weight))
+
+
+@dataclass(frozen=True)
+class PanelProduct(WithEpilogue):
+    """A contraction whose `b` is in `panels` (*batch, panel, depth, column), for one `tile`."""
+
+    a: Operand
+    panels: Operand
+    masks: Sequence[Operand]
+    tile: Tile
+
+
+def plan_in_panels(plan: Plan, op: Contraction, tile: Tile, panels: Operand | None = None) -> None:
+    """Plan it as a `PanelProduct`, packing `b` unless `panels` shows it as it lies."""
+    (_, columns, depth), rank = op.sizes, op.batch_rank
+    packed = (ceil_div(columns, tile.columns), depth, tile.columns)
+    shape, pack = (*op.b.shape[:rank], *packed), partial(pack_panels, batch_rank=rank)
+    if not panels and op.b_is_weight:
+        panels = plan.derived(op.sums, shape, pack, op.b)
+    elif not panels:
+        panels = plan.temporary(op.sums, shape)
+        pack(plan, panels, op.b)
+    panels = panels.broadcast((*op.out.shape[:rank], *packed))
+    plan.add(PanelProduct(op.out, biased(op.bias, op.out), op.a, panels, op.masks, tile))
+
+
+def pack_panels(plan: Plan, panels: Operand, b: Operand, batch_rank: int) -> None:
+    """Plan the copy of `b` into (*batch, panel, depth, column), with zeros past its last column."""
+    last, width = len(b.shape) - 1, panels.shape[-1]
+    # Seen as (*batch, *depth, panel, column), the panels are `b` with its columns split.
+    view = panels.permuted(*range(batch_rank), batch_rank + 1, batch_rank, batch_rank + 2)
+    for axis in range(batch_rank, last - 1):
+        view = view.split(axis, b.shape[axis], view.shape[axis] // b.shape[axis])
+    whole, rest = divmod(b.shape[last], width)
+    plan_copy(plan, view.sliced(last, 0, whole), b.split(last, whole, width))
+    if rest:
+        edge = view.sliced(last, whole, whole + 1)
+        plan_zero(plan, edge)
+        leftover = b.sliced(last, whole * width, b.shape[last]).split(last, 1, rest)
+        plan_copy(plan, edge.sliced(last + 1, 0, rest), leftover)

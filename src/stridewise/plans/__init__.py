@@ -1,0 +1,1 @@
+"""What to compute: operations on operands, and the plans that hold them. No schedule is here."""

@@ -1,0 +1,160 @@
+"""`Plan`: the work and the memory that compute something for one set of shapes.
+
+It starts with operations, and lowering turns those into launches. It is plain data, made once and
+replayed with new pointers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from math import prod
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from stridewise.core import dtypes
+from stridewise.core.dtypes import DType, NDArray
+from stridewise.core.errors import OutOfMemoryError
+from stridewise.core.shapes import Shape
+from stridewise.core.strides import dense_strides
+from stridewise.ir.target import Target
+from stridewise.plans.launches import Argument, Launch
+from stridewise.plans.operands import Operand
+
+
+class Temporary(NamedTuple):
+    """Memory that lasts for one run of the plan."""
+
+    nbytes: int
+
+
+class Table(NamedTuple):
+    """Constants worked out while planning."""
+
+    values: NDArray
+
+
+class Check(NamedTuple):
+    """Two zeroed words. A launch that sets the first has failed, on the value in the second."""
+
+    error: Callable[[int], Exception]
+
+
+class Derived(NamedTuple):
+    """Memory that `recipe` fills from some arguments, and that may be kept until they change."""
+
+    nbytes: int
+    sources: tuple[int, ...]
+    recipe: Plan
+
+    def key(self) -> tuple[Hashable, ...]:
+        """Return what lowered recipes share only if they give the same from the same sources."""
+        tables = (x.values.tobytes() for x in self.recipe.memory if isinstance(x, Table))
+        return *self.recipe.launches, *tables
+
+
+@dataclass(frozen=True)
+class Operation:
+    """What to compute, and not how. It reads every operand in its fields, but for its `results`."""
+
+    results: ClassVar[tuple[str, ...]] = ("out",)
+    out: Operand
+
+    @cached_property
+    def writes(self) -> list[Operand]:
+        """The operands that it writes."""
+        return [*_operands_in([getattr(self, name) for name in self.results])]
+
+    @cached_property
+    def reads(self) -> list[Operand]:
+        """The operands that it reads."""
+        others = [getattr(self, x.name) for x in fields(self) if x.name not in self.results]
+        return [*_operands_in(others)]
+
+
+def _operands_in(value: object) -> Iterator[Operand]:
+    if isinstance(value, Operand):
+        yield value
+    elif isinstance(value, (tuple, list)):
+        for part in value:
+            yield from _operands_in(part)
+
+
+class Plan:
+    """Work in order. Slots number the caller's arguments first, and then `memory`."""
+
+    # Whether any unchanging operand of a product counts as a weight. Eagerly, one that is used once
+    # would then hold its packed copy for nothing.
+    keeps_packed_operands = False
+
+    def __init__(self, target: Target, argument_count: int) -> None:
+        self.target, self.argument_count = target, argument_count
+        self.memory: list[Temporary | Table | Check | Derived] = []
+        self.work: list[Operation | Launch] = []
+
+    @property
+    def launches(self) -> list[Launch]:
+        """All its work, once it has been lowered."""
+        return [x for x in self.work if isinstance(x, Launch)]
+
+    def add(self, operation: Operation) -> None:
+        """Add an operation, unless its result is empty."""
+        if operation.out.size:
+            self.work.append(operation)
+
+    def is_unchanging(self, slot: int) -> bool:
+        """Whether a slot that is read holds an argument which the plan never writes."""
+        return slot < self.argument_count
+
+    def launch(
+        self, generator: Callable[..., None], *arguments: Argument, work: int, **options: Hashable
+    ) -> None:
+        """Add a run of `generator(k, *arguments, **options)`.
+
+        The generator sees each operand as an `Array` and each int as a `Value`, in records too:
+        both may change without a new kernel. Options are compiled in. `work` is the cost, in
+        elements, that decides how many threads take part; on a GPU it is the number of work-items.
+        """
+        self.work.append(Launch.of(generator, arguments, work, options))
+
+    def temporary(self, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Operand:
+        """Return uninitialised dense memory, with its axes in `order` or else row-major."""
+        nbytes = prod(shape) * dtype.itemsize
+        if nbytes >= 1 << 63:  # its strides would not even fit a kernel's arguments
+            raise OutOfMemoryError(f"cannot allocate {nbytes:,} bytes for a copy of shape {shape}.")
+        self.memory.append(Temporary(nbytes))
+        return Operand(self._last_slot, dtype, shape, dense_strides(shape, order))
+
+    def table(self, values: Any, dtype: DType = dtypes.int64) -> Operand:
+        """Return an operand that holds `values`."""
+        array = np.array(values, dtype, order="C")
+        self.memory.append(Table(array))
+        return Operand(self._last_slot, dtype, array.shape, dense_strides(array.shape))
+
+    def check(self, error: Callable[[int], Exception]) -> Operand:
+        """Return the words of a `Check`. Only GPUs have them, and the host waits for the launch."""
+        self.memory.append(Check(error))
+        return Operand(self._last_slot, dtypes.int64, (2,), (1,))
+
+    def derived(
+        self, dtype: DType, shape: Shape, fill: Callable[..., None], *sources: Operand
+    ) -> Operand:
+        """Return memory filled by `fill(plan, memory, *sources)`, as seldom as those allow."""
+        if not all(self.is_unchanging(source.slot) for source in sources):
+            memory = self.temporary(dtype, shape)
+            fill(self, memory, *sources)
+            return memory
+        recipe = Plan(self.target, argument_count=1 + len(sources))
+        memory = Operand(0, dtype, shape, dense_strides(shape))
+        fill(
+            recipe, memory, *(source._replace(slot=slot) for slot, source in enumerate(sources, 1))
+        )
+        slots = tuple(source.slot for source in sources)
+        self.memory.append(Derived(memory.size * dtype.itemsize, slots, recipe))
+        return memory._replace(slot=self._last_slot)
+
+    @property
+    def _last_slot(self) -> int:
+        return self.argument_count + len(self.memory) - 1

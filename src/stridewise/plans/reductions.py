@@ -1,0 +1,75 @@
+"""Operations along axes: reductions, scans, softmax and normalisation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stridewise.core.shapes import broadcast_shapes
+from stridewise.plans.maps import Function, identity
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Operation, Plan
+from stridewise.plans.reducers import Reducer
+
+
+@dataclass(frozen=True)
+class Reduce(Operation):
+    """The reduction of `function(*inputs)` over `axes`, which `out` lacks."""
+
+    inputs: Sequence[Operand]
+    function: Function
+    reducer: Reducer
+    axes: Sequence[int]
+    correction: float
+
+
+def plan_reduce(
+    plan: Plan,
+    reducer: Reducer,
+    out: Operand,
+    inputs: Sequence[Operand],
+    axes: Sequence[int],
+    function: Function = identity,
+    correction: float = 0.0,
+) -> None:
+    """Plan a `Reduce` of inputs that broadcast together. `correction` is a variance's."""
+    shape = broadcast_shapes(*(x.shape for x in inputs))
+    plan.add(Reduce(out, [x.broadcast(shape) for x in inputs], function, reducer, axes, correction))
+
+
+@dataclass(frozen=True)
+class Scan(Operation):
+    """The running sum or product of `x` along an axis, in 64 bits."""
+
+    x: Operand
+    axis: int
+    multiplies: bool
+
+
+@dataclass(frozen=True)
+class Softmax(Operation):
+    """The softmax of `x` along an axis, or its logarithm, into a dense `out`."""
+
+    x: Operand
+    axis: int
+    logarithm: bool
+
+
+@dataclass(frozen=True)
+class Moments(Operation):
+    """The mean of `x` over some axes, and in `scale`, 1 / sqrt(variance + eps). Those axes stay."""
+
+    results = ("out", "scale")
+    scale: Operand
+    x: Operand
+    axes: Sequence[int]
+    eps: float
+
+
+@dataclass(frozen=True)
+class Normalize(Operation):
+    """`(x - mean) * scale * weight + bias`, by the `Moments` of `x`. All have one rank."""
+
+    x: Operand
+    weight: Operand
+    bias: Operand
+    axes: Sequence[int]
+    eps: float
