@@ -47,7 +47,7 @@ def test_a_captured_tensors_value_cannot_be_branched_on_either():
 def test_constants_can_be_read_and_traced_tensors_printed(capsys):
     @sw.compile
     def masked(x):
-        print(x * 2)
+        print(x * 2, f"{x.sum():.3f}")
         return x[sw.asarray([True, False])] * sw.asarray(3.0).item()
 
     assert masked(vector(1, 2)).tolist() == [3]
@@ -75,9 +75,9 @@ def test_an_index_out_of_bounds_is_caught_at_each_call():
 def test_an_escaped_tensor_says_so_wherever_it_is_used(make):
     @sw.compile
     def fails(x):
-        raise ValueError(make(x))
+        raise KeyboardInterrupt(make(x))
 
-    with pytest.raises(ValueError, match="traced") as caught:
+    with pytest.raises(KeyboardInterrupt) as caught:
         fails(vector(1))
     (escaped,), fast = caught.value.args, sw.compile(lambda x: sw.sort(x))
     fast(vector(1))
@@ -94,7 +94,18 @@ def test_an_escaped_tensor_says_so_wherever_it_is_used(make):
         assert line_of(use) in str(caught.value)
 
 
-@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_a_function_that_raises_leaves_what_it_had_done():
+    @sw.compile
+    def step(x):
+        x += 1
+        raise StopIteration(x * 2)
+
+    with pytest.raises(StopIteration) as caught:
+        step(x := vector(1))
+    assert (x.item(), caught.value.value.item()) == (2, 4)
+
+
+@pytest.mark.parametrize("error", [sw.TraceError, KeyboardInterrupt])
 def test_a_failed_trace_leaves_all_state_intact(error):
     w, x, total, history = leaf(3), vector(2), vector(0), []
     pending = (w * x).sum()  # its gradient needs `x` as it is

@@ -244,7 +244,7 @@ def test_only_the_mode_that_draws_runs_eagerly():
     assert ([fast(vector(1)).item() for _ in range(3)], len(runs)) == ([2] * 3, 4)
 
 
-@pytest.mark.parametrize("data", [list(range(20_000)), np.arange(200_000.0)], ids=["list", "array"])
+@pytest.mark.parametrize("data", [[0] * 5000, [0] * 20_000, np.arange(200_000.0)], ids=len)
 def test_what_is_too_large_to_guard_is_read_at_each_call(data):
     fast = sw.compile(lambda x: x * data[-1])
     with pytest.warns(UserWarning, match="`data`.*to guard"):
@@ -302,3 +302,16 @@ def test_another_trace_function_is_put_back():
         assert sys.gettrace() is other
     finally:
         sys.settrace(before)
+
+
+def test_an_error_that_values_decide_can_be_caught():
+    @sw.compile
+    def factor(x):
+        try:
+            with sw.no_grad():
+                return sw.linalg.cholesky(x)
+        except sw.linalg.LinAlgError:
+            return sw.linalg.cholesky(x + 5)
+
+    with pytest.warns(UserWarning, match="may catch an error of cholesky"):
+        assert [factor(sw.full((1, 1), x)).item() for x in (9.0, -1.0, -4.0)] == [3, 2, 1]

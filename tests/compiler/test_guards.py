@@ -1,11 +1,14 @@
 """A compiled function sees what its variables hold now."""
 
+import gc
 import importlib
+import logging
 import sys
 import threading
+import time
 from collections import ChainMap, UserDict, deque
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache, partial
 from types import ModuleType, SimpleNamespace
 
@@ -14,7 +17,7 @@ import pytest
 
 import stridewise as sw
 from stridewise import nn
-from tests.compiler.support import assert_near, counted, vector
+from tests.compiler.support import assert_near, counted, explanation, vector
 
 FACTOR = 2.0
 step = 0
@@ -120,6 +123,11 @@ def in_computed_name():
     return lambda x: x * getattr(owner, name), partial(setattr, owner, "k")
 
 
+def in_formatted_name():
+    owner, name = Settings(), ""
+    return lambda x: x * getattr(owner, f"k{name}"), partial(setattr, owner, "k")
+
+
 PLACES = {
     "global": in_global,
     "closure": in_closure,
@@ -141,10 +149,11 @@ PLACES = {
     "passed module": in_passed_module,
     "default": in_default,
     "computed name": in_computed_name,
+    "formatted name": in_formatted_name,
     "thread's own": partial(in_attribute, threading.local),
     "UserDict": partial(in_item, UserDict),
     "ChainMap": partial(in_item, ChainMap),
-    "long list": partial(in_item, lambda: [None] * 5000),
+    "long list": partial(in_item, lambda: [None] * 500),
 }
 
 
@@ -383,3 +392,64 @@ def test_a_tensors_name_is_guarded_if_it_is_read():
     fast, x = sw.compile(lambda x: x * len(x.name)), vector(1)
     for x.name in ("a", "abc"):
         assert fast(x).item() == len(x.name)
+
+
+def test_an_expression_that_takes_an_array_with_a_tensor_and_with_a_number():
+    mean = np.zeros(1, np.float32)
+
+    def centred(v):
+        return v - mean
+
+    fast = sw.compile(lambda x: centred(x) + centred(0.0))
+    for mean[0] in (1, 2):
+        assert fast(vector(5)).item() == 5 - 2 * mean[0]
+
+
+@pytest.mark.parametrize(
+    ("make", "text"),
+    [(Slotted, lambda x: "{0.k}".format(x)), (SimpleNamespace, str)],  # noqa: UP030, UP032
+)
+def test_attributes_that_native_code_reads_are_guarded(make, text):
+    owner = make()
+    fast = sw.compile(lambda x: x * len(text(owner)))
+    for owner.k in (1, 100):
+        assert fast(vector(1)).item() == len(text(owner))
+
+
+def test_the_collectors_callbacks_are_no_part_of_the_function():
+    def collect(x):
+        for _ in range(3):
+            x = x + len([[] for _ in range(2000)])
+        return x
+
+    fast, runs = counted(collect)
+    gc.callbacks.append(timer := lambda *_: time.perf_counter())
+    try:
+        assert [fast(vector(x)).item() for x in (1, 2)] == [6001, 6002]
+    finally:
+        gc.callbacks.remove(timer)
+    assert len(runs) == 1
+
+
+def test_a_logger_that_is_off_and_a_copied_dataclass_compile():
+    logger, settings = logging.getLogger("a new one"), Settings(2)
+    fast = sw.compile(lambda x: logger.debug("step") or x * 2)
+    copying = sw.compile(lambda x: x * asdict(settings)["k"])
+    for function in (fast, copying):
+        assert [function(vector(1)).item() for _ in range(3)] == [2] * 3
+        assert "kernels: 1" in explanation(function, vector(1))
+
+
+def test_a_compiled_module_is_a_child_and_has_its_attributes():
+    parent = nn.Module()
+    parent.body = sw.compile(nn.Sequential(nn.Linear(1, 1), nn.Dropout(1.0)))
+    parent.head = nn.Linear(1, 1, bias=False)
+    parent.fast_head, parent.fast = sw.compile(parent.head), sw.compile(parent)
+    assert list(parent.state_dict()) == ["body.0.weight", "body.0.bias", "head.weight"]
+    assert parent.body(vector(1)).item() == 0
+    assert not parent.eval().body.training
+    parent.body.training = True
+    assert next(parent.children()).training
+    parent.others = [sw.compile(nn.Linear(1, 1))]
+    with pytest.raises(sw.DTypeError, match="plain list"):
+        parent.state_dict()

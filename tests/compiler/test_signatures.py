@@ -177,3 +177,8 @@ def test_it_keeps_its_name_and_can_be_copied_and_pickled():
 def test_only_callables_compile():
     with pytest.raises(sw.DTypeError, match="not a Tensor"):
         sw.compile(vector(1))
+
+
+def test_an_array_of_names_stays_an_array():
+    fast = sw.compile(lambda batch: batch["x"] * len(batch["names"]))
+    assert fast({"x": np.ones(1), "names": np.array(["a", "b"])}).tolist() == [2]

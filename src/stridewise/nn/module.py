@@ -16,6 +16,7 @@ from stridewise.nn.strays import CONTAINERS, advice, held_in
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.making import take_over
 from stridewise.tensors.tensor import Tensor
+from stridewise.transforms.compiler.compiled import uncompiled
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result", covariant=True)
@@ -123,7 +124,14 @@ class Module:
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def _own(self, wanted: type[_Member]) -> list[tuple[str, _Member]]:
-        return [(name, value) for name, value in vars(self).items() if isinstance(value, wanted)]
+        named = ((name, self._uncompiled(value)) for name, value in vars(self).items())
+        return [(name, value) for name, value in named if isinstance(value, wanted)]
+
+    def _uncompiled(self, value: Any) -> Any:
+        """A compiled module is a child, unless it is only a faster way to call one that is here."""
+        inner = uncompiled(value)
+        is_here = inner is not value and any(inner is x for x in (self, *vars(self).values()))
+        return value if is_here else inner
 
     def _own_buffers(self) -> list[tuple[str, Tensor]]:
         return [(name, x) for name, x in self._own(Tensor) if name in self._buffer_is_saved]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from stridewise.sparse.tensor import SparseTensor
+from stridewise.transforms.compiler.compiled import Compiled, uncompiled
 
 CONTAINERS = (list, tuple, dict, set, frozenset, deque, SparseTensor)
 
@@ -15,9 +16,11 @@ def held_in(value: Any, wanted: tuple[type, ...]) -> Iterator[Any]:
     while pending:
         items = _items(pending.pop())
         # A long list, such as a vocabulary, is passed over at the speed of C.
-        if not any(issubclass(kind, wanted + CONTAINERS) for kind in set(map(type, items))):
+        if not any(
+            issubclass(kind, (*wanted, *CONTAINERS, Compiled)) for kind in set(map(type, items))
+        ):
             continue
-        for item in items:
+        for item in map(uncompiled, items):
             if isinstance(item, wanted):
                 yield item
             elif isinstance(item, CONTAINERS) and id(item) not in seen:

@@ -36,6 +36,15 @@ def describe(x: Tensor) -> str:
     return f"Tensor({values},{gap}{', '.join(facts)})"
 
 
+def formatted(x: Tensor, spec: str) -> str:
+    """Return a single number as Python formats it, and any other tensor as `describe` does."""
+    announce(Event.SHOWN, x)
+    try:
+        return format(x.item(), spec) if spec or not x.ndim else describe(x)
+    except TraceError:
+        return "<traced>"
+
+
 def _values_text(x: Tensor) -> str:
     options = np.get_printoptions()
     if x.size <= options["threshold"]:

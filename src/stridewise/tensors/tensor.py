@@ -604,7 +604,7 @@ class Tensor(NamedSizes):
         return sw.to_html(self)
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec or not self.ndim else repr(self)
+        return printing.formatted(self, spec)
 
 
 making.Tensor = Tensor  # type: ignore[misc]

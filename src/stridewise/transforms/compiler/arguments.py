@@ -14,7 +14,8 @@ from stridewise.transforms import trees
 from stridewise.transforms.state.contents import holders_of
 from stridewise.transforms.state.holders import Holder, Variables, differences
 from stridewise.transforms.state.keys import key_of
-from stridewise.transforms.state.reach import LONGEST_CONTAINER
+
+_LONGEST_OF_VALUES = 256  # more items than this are quicker to guard than to describe
 
 
 class _Borrowed(NamedTuple):
@@ -43,7 +44,7 @@ class Arguments:
             leaves, structure = trees.flatten(given, self._stays_whole)
         else:
             leaves, structure = [*given], None
-        self._leaves = [self._as_tensor(x) if isinstance(x, np.ndarray) else x for x in leaves]
+        self._leaves = [self._as_tensor(x) if _is_numeric(x) else x for x in leaves]
         self.tensors = [x for x in self._leaves if isinstance(x, Tensor)]
         self._structure = structure
 
@@ -123,7 +124,16 @@ class Arguments:
 
 
 def _is_plain(container: Any) -> bool:
-    """Whether a container is short, and holds nothing beside its items."""
+    """Whether a container is short or of tensors, and holds nothing beside its items."""
     if not isinstance(container, (list, tuple, dict)):
         return True
-    return len(container) <= LONGEST_CONTAINER and not getattr(container, "__dict__", None)
+    first = next(iter(container.values() if isinstance(container, dict) else container), None)
+    is_short = len(container) <= _LONGEST_OF_VALUES or isinstance(first, (Tensor, np.ndarray))
+    return is_short and not getattr(container, "__dict__", None)
+
+
+def _is_numeric(value: Any) -> bool:
+    """Whether it is an array that could be a tensor, unlike one of names."""
+    return (
+        isinstance(value, np.ndarray) and value.dtype.kind not in "OSUTMm" and not value.dtype.names
+    )

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from stridewise.core.errors import TraceError
 from stridewise.tensors.modes import intercepting
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
 from stridewise.transforms.compiler.arguments import Arguments
 from stridewise.transforms.compiler.tracing import Tracer
 from stridewise.transforms.state.arrays import Arrays
+from stridewise.transforms.state.environment import Environment, Variable
 from stridewise.transforms.state.obstacles import Untraceable
-from stridewise.transforms.state.reach import Reach, Variable
 from stridewise.transforms.state.watch import Watch
 
 
@@ -25,10 +26,10 @@ class Attempt:
         self.obstacle: Untraceable | None = None
         self.result: Any = None
         self.positions: dict[Variable, int] = {}  # among the tracer's inputs
-        self.arrays, self.reach = Arrays(), Reach(self._take_in)
+        self.arrays, self.environment = Arrays(), Environment(self._take_in)
         self._function = function
-        self._watch = Watch(self.reach, self.give_up)
-        self.tracer = Tracer(arguments.tensors, self.arrays, self._watch, self.give_up)
+        self.watch = Watch(self.environment, self.give_up)
+        self.tracer = Tracer(arguments.tensors, self.arrays, self.watch, self.give_up)
 
     def run(self) -> None:
         """Call the function, and keep its `result`."""
@@ -38,24 +39,30 @@ class Attempt:
                 self._reach_arguments()
             except Untraceable as obstacle:
                 self.give_up(obstacle)
-            self.result = self._watch.run(call) if self._watch.is_on else call()
+            try:
+                self.result = self.watch.run(call) if self.watch.is_on else call()
+            except Exception as error:
+                is_ours = any(isinstance(x, TraceError) for x in (error, error.__context__))
+                if not (is_ours or self.dry or self.obstacle):
+                    self.give_up(Untraceable("it fails"))  # to leave what the eager call would
+                raise
 
     def give_up(self, obstacle: Untraceable) -> None:
         """Go on eagerly."""
-        self.obstacle, self._watch.is_on = obstacle, False
+        self.obstacle, self.watch.is_on = obstacle, False
         if self.dry:
             raise obstacle
         try:
             self.tracer.catch_up()
         except BaseException:  # such as an index out of bounds: some tensors will never have values
-            self.reach.undo()
+            self.environment.undo()
             self.arguments.undo()
             raise
 
     def undo(self) -> None:
         """Leave everything as it was before the call, if nothing has been computed."""
         if self.obstacle is None or self.dry:
-            self.reach.undo()
+            self.environment.undo()
             self.arguments.undo()
             self.tracer.undo()
 
@@ -65,12 +72,12 @@ class Attempt:
 
     def _reach_arguments(self) -> None:
         function, arguments = self._function, self.arguments
-        self.reach.add(function, getattr(function, "__name__", type(function).__name__))
+        self.environment.add(function, getattr(function, "__name__", type(function).__name__))
         for x in arguments.objects:
-            self.reach.add(x, type(x).__name__)
+            self.environment.add(x, type(x).__name__)
         for x in (*arguments.tensors, *arguments.containers.values()):
             for part in (type(x), *trees.labels(x)):
-                self.reach.add(part, type(x).__name__)
+                self.environment.add(part, type(x).__name__)
 
     def _take_in(self, value: Any, variable: Variable | None, label: str) -> None:
         if not isinstance(value, Tensor):

@@ -141,7 +141,7 @@ class Compiled(Generic[Parameters, Result]):
             self._warn(
                 f"has been traced {_MOST_UNPAID} times, the last because {_difference(nearest)}. "
                 "Calls that would need another trace now run eagerly. "
-                "Pass numbers that vary as tensors, and keep to a few shapes."
+                "Pass what varies as tensors, alone or in containers, and keep to a few shapes."
             )
 
     def _warn(self, message: str) -> None:
@@ -153,6 +153,16 @@ class Compiled(Generic[Parameters, Result]):
         while frame.f_back and frame.f_globals.get("__name__", "").startswith("stridewise."):
             frame, level = frame.f_back, level + 1
         warnings.warn(f"{self._name} {message}", stacklevel=level)
+
+    def __getattr__(self, name: str) -> Any:
+        """Public attributes are the function's, so a compiled Module has `eval`."""
+        return getattr(super() if name.startswith("_") else self._function, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._function, name, value)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         binds = instance is not None and hasattr(type(self._function), "__get__")
@@ -180,9 +190,14 @@ class Compiled(Generic[Parameters, Result]):
         print(explain(entry.agenda))
 
 
+def uncompiled(value: Any) -> Any:
+    """Return what a compiled function was made from, and anything else as it is."""
+    return uncompiled(value._function) if type(value) is Compiled else value
+
+
 def _difference(nearest: Trace | Refusal | None) -> str:
     if nearest is None:
-        return "its arguments had new shapes, dtypes, layouts or Python values"
+        return "its arguments had new shapes, dtypes, layouts, Python values or objects"
     if isinstance(nearest, Trace) and nearest.broken_by:
         return f"`{nearest.broken_by}` had changed"
     return "captured tensors had new shapes, or others aliased or required gradients"

@@ -12,10 +12,10 @@ from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
 from stridewise.transforms.compiler.attempt import Attempt
 from stridewise.transforms.state.contents import is_inert
+from stridewise.transforms.state.environment import Environment, Held
 from stridewise.transforms.state.guards import alike
 from stridewise.transforms.state.holders import ABSENT, Cache, Members
 from stridewise.transforms.state.obstacles import Untraceable
-from stridewise.transforms.state.reach import Held, Reach
 from stridewise.transforms.state.trust import (
     is_standard,
     is_trusted,
@@ -42,10 +42,10 @@ def assignments(attempt: Attempt) -> list[Assignment]:
     if attempt.arguments.were_changed():
         raise Untraceable("it changes a list, dict or dataclass that it was given", _RETURN_IT)
     added = (name for x in attempt.tracer.inputs for name in added_attributes(x))
-    if name := next((name for name in added if name in attempt.reach.names.listed), None):
+    if name := next((name for name in added if name in attempt.environment.names.listed), None):
         raise Untraceable(f"it uses `{name}`, an attribute that was added to a tensor", _ELSEWHERE)
     found = []
-    for number, held in enumerate(attempt.reach.held):
+    for number, held in enumerate(attempt.environment.held):
         changes = held.changes()
         _check_shape(held, changes)
         for key, old, new in changes:
@@ -83,7 +83,7 @@ class Products:
 
     def __init__(self, attempt: Attempt) -> None:
         self.kept: set[int] = set()
-        self._attempt, self._outside = attempt, attempt.reach.objects
+        self._attempt, self._outside = attempt, attempt.environment.objects
         self._made: set[int] = set()
 
     def flatten(self, tree: Any, *, is_stored: bool) -> tuple[list[Any], trees.Structure | None]:
@@ -142,16 +142,16 @@ def added_attributes(x: Tensor) -> set[str]:
     return {name for name in vars(x) if not name.startswith("_") and name != "name"}
 
 
-def hold_tensors(rules: Iterable[Any], reach: Reach) -> bool:
+def hold_tensors(rules: Iterable[Any], environment: Environment) -> bool:
     """Whether gradient rules that the call made, and all calls would share, lead to tensors."""
-    functions = (x for x in reach.objects.values() if isinstance(x, FunctionType))
+    functions = (x for x in environment.objects.values() if isinstance(x, FunctionType))
     seen = {id(cell) for function in functions for cell in function.__closure__ or ()}
     pending = list(rules)
     while pending:
         x = pending.pop()
         if isinstance(x, Tensor):
             return True
-        if id(x) in seen or id(x) in reach.objects or isinstance(x, (type, ModuleType)):
+        if id(x) in seen or id(x) in environment.objects or isinstance(x, (type, ModuleType)):
             continue
         seen.add(id(x))
         if isinstance(x, FunctionType):

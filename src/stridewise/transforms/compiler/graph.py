@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from stridewise.backends.buffer import Buffer
+from stridewise.backends.cpu.device import CPU
 from stridewise.plans.operands import Operand
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation
@@ -43,6 +44,11 @@ class Step:
     def writes(self) -> Sequence[Operand]:
         """Its one result."""
         return [self.out]
+
+    @property
+    def may_fail(self) -> bool:
+        """Whether values might make it raise. What checks them has no kernel on the CPU."""
+        return not self.primitive.has_kernel(*(form.on(CPU) for form in self.forms))
 
     @property
     def has_kernel(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import islice
@@ -17,10 +18,19 @@ from stridewise.transforms.compiler import effects, pipeline, write_locks
 from stridewise.transforms.compiler.arguments import Arguments
 from stridewise.transforms.compiler.attempt import Attempt
 from stridewise.transforms.compiler.executable import Executable
+from stridewise.transforms.compiler.graph import Graph
 from stridewise.transforms.compiler.outcomes import OutcomeWriter
 from stridewise.transforms.compiler.placement import Placement
+from stridewise.transforms.state.contents import Extent
+from stridewise.transforms.state.environment import TOO_MANY, Environment
 from stridewise.transforms.state.guards import Guards, Sight
+from stridewise.transforms.state.holders import Holder, Members
 from stridewise.transforms.state.obstacles import Untraceable
+
+# What an eager call takes, in the time that it takes to guard one item of a container.
+_GUARDS_PER_STEP, _ELEMENTS_PER_GUARD = 100, 100
+_FREE_GUARDS = 1000
+_MOST_FLAGS = 100  # holders of them, which a refusal looks at
 
 
 class Match(NamedTuple):
@@ -34,16 +44,17 @@ class Trace:
     """One tracing of a function, with what decides whether a later call may replay it."""
 
     def __init__(self, attempt: Attempt) -> None:
-        tracer, reach = attempt.tracer, attempt.reach
+        tracer, environment = attempt.tracer, attempt.environment
         tracer.check_outside_is_unchanged()
-        exposed = attempt.arrays.exposed(reach)
+        exposed = attempt.arrays.exposed(environment, attempt.watch)
+        _check_guards_pay(environment, tracer.graph)
         kept = self._write_outcomes(attempt)
         self._placement = Placement(tracer.graph)
         attempt.undo()
 
         self.replays = 0
         self._gradients = tracer.gradients
-        self._reads_names = reach.names.any or "name" in reach.names.listed
+        self._reads_names = environment.names.any or "name" in environment.names.listed
         self._description = self._describe(tracer.inputs)
         self._anchors = list(tracer.anchors.values())
         self._written = [index for slot, index in tracer.anchors.items() if slot in tracer.written]
@@ -53,7 +64,7 @@ class Trace:
             *(index for _, index in self._gradients),
         }
         captured: list[Any] = [None if i in supplied else x for i, x in enumerate(tracer.inputs)]
-        self._guards = Guards(reach, exposed, captured, attempt.positions, kept)
+        self._guards = Guards(environment, exposed, captured, attempt.positions, kept)
         self.agenda = pipeline.arrange(tracer.graph, self._placement.device.target)
         self._executable: Executable | None = None
 
@@ -79,7 +90,9 @@ class Trace:
             for x in (*grads, *stored, *returned)
         ]
         self._outcomes = writer.finish()
-        if effects.hold_tensors([x.backward for x in self._outcomes.nodes.values()], attempt.reach):
+        if effects.hold_tensors(
+            [x.backward for x in self._outcomes.nodes.values()], attempt.environment
+        ):
             raise Untraceable(
                 "a custom gradient's rule uses a tensor that is not among its arguments",
                 "Pass that tensor as an argument.",
@@ -157,12 +170,12 @@ class Refusal:
         self.may_pass = attempt.obstacle.may_pass
         self.is_confirmed = False  # by a second attempt
         self._description = describe(attempt.arguments.tensors)
-        self._flags = []
-        for held in attempt.reach.held:
+        self._flags: list[tuple[Holder, dict[Any, bool | None]]] = []
+        for held in attempt.environment.held:
             now = held.holder.read()
             flags = {key: x for key, x in now.items() if x is None or isinstance(x, bool)}
             flags = {key: x for key, x in flags.items() if held.counts(key, x)}
-            if flags:
+            if flags and len(self._flags) < _MOST_FLAGS and not isinstance(held.holder, Members):
                 self._flags.append((held.holder, flags))
 
     def applies(self, given: Sequence[Tensor]) -> bool:
@@ -186,8 +199,9 @@ def attempt_call(
         except BaseException as error:
             attempt.undo()
             # A check of an argument's type may have taken a TraceError for the TypeError it is.
-            if isinstance(error, Error) and isinstance(error.__context__, TraceError):
-                raise error.__context__ from None
+            cause = error.__context__ if isinstance(error, Error) else None
+            if isinstance(cause, TraceError):
+                raise cause from None
             if error is not attempt.obstacle:
                 raise
         return Refusal(attempt), attempt.result
@@ -199,6 +213,17 @@ def _trace_of(attempt: Attempt) -> Trace | None:
     except Untraceable as obstacle:
         attempt.give_up(obstacle)
         return None
+
+
+def _check_guards_pay(environment: Environment, graph: Graph) -> None:
+    """Refuse a trace whose guards would take longer than the eager call."""
+    eager = sum(_GUARDS_PER_STEP + step.out.size // _ELEMENTS_PER_GUARD for step in graph.steps)
+    sizes = Counter[str]()
+    for held in environment.held:
+        sizes[held.label] += len(held.before) if held.extent is Extent.WHOLE else 0
+    if sizes.total() > eager + _FREE_GUARDS:
+        cause = f"`{sizes.most_common(1)[0][0]}` has too many items to guard for so little work"
+        raise Untraceable(cause, TOO_MANY)
 
 
 def describe(inputs: Sequence[Tensor]) -> object:

@@ -113,8 +113,13 @@ class Tracer(Interceptor):
     def _note(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> Operand:
         assert isinstance(call.primitive, Computation)
         target, *reads = (self.operand(x) for x in (out, *inputs))
+        step = Step(call.primitive, target, reads, [out._form, *call.inputs])
+        if step.may_fail and self._watch.is_in_try():
+            raise Untraceable(
+                f"it may catch an error of {call.primitive.name}, which values decide"
+            )
         if out.size:
-            self.graph.steps.append(Step(call.primitive, target, reads, [out._form, *call.inputs]))
+            self.graph.steps.append(step)
         self._backlog.add(call, inputs, out)
         return target
 
@@ -147,7 +152,11 @@ class Tracer(Interceptor):
                 raise Untraceable("it resizes or converts in place a tensor from outside")
         elif event is Event.SHOWN:
             site = self._watch.site()
-            if site and not self._is_known(subject._buffer) and not site[0].is_printed(site[1]):
+            if (
+                site
+                and not self._is_known(subject._buffer)
+                and not site.listing.is_printed(site.span)
+            ):
                 raise Untraceable("it turns a tensor into text")
         elif event is Event.SAVED:
             self._save(subject)

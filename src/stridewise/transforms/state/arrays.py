@@ -7,6 +7,7 @@ Any other is exposed: it must hold the same bytes as at tracing.
 from __future__ import annotations
 
 import dis
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,13 +15,16 @@ import numpy as np
 
 from stridewise.core.dtypes import NDArray
 from stridewise.transforms.state.contents import Extent
+from stridewise.transforms.state.environment import Environment, Variable
 from stridewise.transforms.state.holders import Namespace
 from stridewise.transforms.state.mentions import Listing, Use
 from stridewise.transforms.state.obstacles import Untraceable
-from stridewise.transforms.state.reach import Reach, Variable
+from stridewise.transforms.state.watch import Site, Watch
 
 _MOST_BYTES_GUARDED = 1 << 20  # comparing them takes about 100 µs
 _FORM_ONLY = {"dtype", "itemsize", "nbytes", "ndim", "shape", "size"}
+
+_Expression = tuple[Listing, dis.Positions | None]
 
 AS_TENSOR = "Make a tensor of it with sw.asarray outside the function, and use only that inside."
 
@@ -43,7 +47,7 @@ class _Captured:
     label: str
     contents: bytes | None  # as first found, unless there are too many
     variables: list[Variable | None] = field(default_factory=list)
-    imports: set[tuple[Listing, dis.Positions]] = field(default_factory=set)
+    imports: set[_Expression] = field(default_factory=set)
 
 
 class Arrays:
@@ -51,6 +55,7 @@ class Arrays:
 
     def __init__(self) -> None:
         self._captured: dict[int, _Captured] = {}  # by id
+        self._moments: defaultdict[_Expression, set[int]] = defaultdict(set)  # of any import
 
     def add(self, array: NDArray, variable: Variable | None, label: str) -> None:
         """Note an array that has come into reach."""
@@ -63,37 +68,41 @@ class Arrays:
         """Whether any of them may lie in some memory."""
         return any(np.may_share_memory(memory, x.array) for x in self._captured.values())
 
-    def note_import(self, memory: NDArray, site: tuple[Listing, dis.Positions]) -> None:
+    def note_import(self, memory: NDArray, site: Site) -> None:
         """Note that an expression made a tensor on some memory."""
         for captured in self._captured.values():
             if np.may_share_memory(memory, captured.array):
-                captured.imports.add(site)
+                captured.imports.add(site[:2])
+                self._moments[site[:2]].add(site.moment)
 
-    def exposed(self, reach: Reach) -> list[Exposed]:
+    def exposed(self, environment: Environment, watch: Watch) -> list[Exposed]:
         """Return the arrays to guard, once the function has run."""
         found = []
         for x in self._captured.values():
             if x.contents is not None and x.array.tobytes() != x.contents:
                 raise Untraceable(f"it changes the array `{x.label}`", AS_TENSOR)
-            if not all(_is_only_an_operand(x, variable, reach) for variable in x.variables):
+            uses = [_uses_of(variable, environment) for variable in x.variables]
+            if not all(
+                own and all(self._is_harmless(use, x, watch) for use in own) for own in uses
+            ):
                 if x.contents is None:
                     cause = f"NumPy may compute from `{x.label}`, which is too large to guard"
                     raise Untraceable(cause, AS_TENSOR)
                 found.append(Exposed(x.array, x.label, x.contents))
         return found
 
+    def _is_harmless(self, use: Use, captured: _Captured, watch: Watch) -> bool:
+        """Whether it is of the array's form, or made a tensor each time that it ran."""
+        if attributes := use.listing.attributes_after(use.position):
+            return attributes[0] in _FORM_ONLY
+        taker = use.listing, use.listing.consumer(use.position)
+        return taker in captured.imports and len(self._moments[taker]) >= watch.times_run(use)
 
-def _is_only_an_operand(captured: _Captured, variable: Variable | None, reach: Reach) -> bool:
-    if variable is None or reach.names.any:
-        return False
+
+def _uses_of(variable: Variable | None, environment: Environment) -> list[Use]:
+    """Return all the uses of a variable, or none if they are not known."""
+    if variable is None or environment.names.any:
+        return []
     held, name = variable
-    if held.extent is Extent.WHOLE and not isinstance(held.holder, Namespace):
-        return False  # an item, which has no name
-    uses = reach.uses.get(name)
-    return bool(uses) and all(_is_harmless(use, captured) for use in uses or ())
-
-
-def _is_harmless(use: Use, captured: _Captured) -> bool:
-    if attributes := use.listing.attributes_after(use.position):
-        return attributes[0] in _FORM_ONLY
-    return (use.listing, use.listing.consumer(use.position)) in captured.imports
+    is_item = held.extent is Extent.WHOLE and not isinstance(held.holder, Namespace)
+    return [] if is_item else environment.uses.get(name, [])

@@ -17,6 +17,7 @@ from types import (
     MethodType,
     MethodWrapperType,
     ModuleType,
+    SimpleNamespace,
 )
 from typing import Any, TypeAlias
 
@@ -36,6 +37,7 @@ from stridewise.transforms.state.trust import (
     CachedFunction,
     is_opaque,
     is_trusted,
+    is_value,
     module_of,
 )
 
@@ -110,7 +112,9 @@ def holders_of(value: Any) -> Iterator[Part]:
     elif ask := next((ask for base, ask in _QUESTIONS.items() if issubclass(kind, base)), None):
         yield Answers(value, ask), Extent.WHOLE
     known = _names_known_to_bases(kind)
-    extent = partial(_is_read_unnamed, known) if known else Extent.NAMED
+    extent: Extent | Selection = partial(_is_read_unnamed, known) if known else Extent.NAMED
+    if issubclass(kind, SimpleNamespace):  # whose `repr` and `==` are native
+        extent = lambda _, x: is_value(x)  # noqa: E731
     if isinstance(getattr(value, "__dict__", None) if _has_dict(kind) else None, dict):
         yield Attributes(value), extent
     if slots := _slots_of(kind):
@@ -164,8 +168,10 @@ def _is_read_unnamed(known: frozenset[str], name: str, value: Any) -> bool:
     """A trusted base reads its own attributes, and a Module also looks through all the others."""
     if name in known:
         return not is_opaque(value)  # its locks and generators are its own affair
-    return isinstance(value, Tensor) or any(
-        base.__module__.startswith("stridewise.nn") for base in type(value).__mro__
+    return (
+        isinstance(value, Tensor)
+        or _wraps_a_function(value)
+        or any(base.__module__.startswith("stridewise.nn") for base in type(value).__mro__)
     )
 
 

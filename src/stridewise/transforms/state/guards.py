@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
 from stridewise.transforms.state.arrays import Exposed
+from stridewise.transforms.state.environment import Environment, Held, Variable
 from stridewise.transforms.state.holders import Holder, Variables
 from stridewise.transforms.state.keys import key_of
-from stridewise.transforms.state.reach import Held, Reach, Variable
 
 
 class _Look(NamedTuple):
@@ -51,14 +51,14 @@ class Guards:
 
     def __init__(
         self,
-        reach: Reach,
+        environment: Environment,
         arrays: Sequence[Exposed],
         tensors: Sequence[Tensor] = (),
         positions: Mapping[Variable, int] | None = None,
         pinned: Collection[int] = (),
     ) -> None:
         self.arrays, self.broken_by = arrays, ""
-        held, pinned = reach.held, {*pinned, *reach.fixed}
+        held, pinned = environment.held, {*pinned, *environment.fixed}
         self._held, self._positions = held, positions or {}
         looks = [_look(x.holder, _counted(x, x.before)) for x in held]
         self._sight = _sight(looks, [*tensors])

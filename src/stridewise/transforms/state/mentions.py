@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import re
 from collections import defaultdict
 from enum import Enum, auto
 from itertools import islice, takewhile
@@ -52,6 +53,11 @@ class Listing:
         self._spans = list(code.co_positions())
         self._instructions = [x for x in dis.get_instructions(code) if x.opname not in _FILLERS]
         self.lines: defaultdict[int | None, list[Mention]] = defaultdict(list)
+        self._handlers = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+        for position, x in enumerate(self._instructions):
+            if x.opname == "LOAD_CONST" and isinstance(x.argval, str):
+                fields = (Mention(Scope.MEMBER, (n,), position) for n in _fields_of(x.argval))
+                self.lines[self.span(position).lineno] += fields
         position = 0
         while position < len(self._instructions):
             if mention := self._mention_at(position):
@@ -61,6 +67,10 @@ class Listing:
     def span(self, position: int) -> dis.Positions:
         """Return the stretch of source that an instruction came from."""
         return self.span_at(self._instructions[position].offset)
+
+    def offset(self, position: int) -> int:
+        """Return the `f_lasti` of a frame that is at an instruction."""
+        return self._instructions[position].offset
 
     def span_at(self, offset: int) -> dis.Positions:
         """Return the same for a frame's `f_lasti`."""
@@ -79,6 +89,17 @@ class Listing:
             islice(self._instructions, position + 1, None),
         )
         return tuple(x.argval for x in chain)
+
+    def is_caught(self, offset: int) -> bool:
+        """Whether an exception at some `f_lasti` would come to an `except` of this code."""
+        while entry := next((x for x in self._handlers if x.start <= offset < x.end), None):
+            offset = entry.target
+            steps = [x.opname for x in self._instructions if x.offset >= offset]
+            handler = list(takewhile(lambda name: name != "RERAISE", steps))
+            is_bare = handler[:2] == ["PUSH_EXC_INFO", "POP_TOP"]
+            if is_bare or "CHECK_EXC_MATCH" in handler:
+                return True
+        return False
 
     def is_printed(self, span: dis.Positions) -> bool:
         """Whether a span lies within a call of `print`."""
@@ -105,12 +126,21 @@ class Listing:
     def _literal_name(self, position: int) -> str | None:
         """Return the "k" of `getattr(owner.part, "k")`, given the position of `getattr`."""
         second = position + 2 + len(self.attributes_after(position + 1))
-        if second >= len(self._instructions):
+        if second + 1 >= len(self._instructions):
             return None
         given = self._instructions[second]
         is_text = given.opname == "LOAD_CONST" and isinstance(given.argval, str)
-        is_direct = is_text and self.consumer(second) == self.consumer(position) is not None
-        return given.argval if is_direct else None
+        call, text = self.consumer(position), self.span(second)
+        is_call = call is not None and call.col_offset == self.span(position).col_offset
+        # The first part of an f-string may have the span of the whole.
+        is_whole = is_text and not encloses(text, self.span(second + 1))
+        return given.argval if is_call and is_whole and self.consumer(second) == call else None
+
+
+def _fields_of(template: str) -> list[str]:
+    """Return the attributes that `str.format` would take, as the `k` of "{0.k}"."""
+    fields = re.findall(r"\{([^{}:!]*)", template)
+    return [name for field in fields for name in re.findall(r"\.(\w+)", field)]
 
 
 def encloses(outer: dis.Positions, inner: dis.Positions) -> bool:

@@ -10,9 +10,9 @@ import numpy as np
 
 from stridewise.tensors.modes import is_tracing
 from stridewise.transforms.state.arrays import Arrays
+from stridewise.transforms.state.environment import Environment, Held, Variable
 from stridewise.transforms.state.guards import Guards
 from stridewise.transforms.state.obstacles import Untraceable
-from stridewise.transforms.state.reach import Held, Reach, Variable
 from stridewise.transforms.state.watch import Watch
 from stridewise.transforms.user_kernels.graph import Program
 from stridewise.transforms.user_kernels.tracing import Signature, trace
@@ -50,25 +50,25 @@ def _watched(run: Callable[[], Program], roots: list[Any]) -> tuple[Program, Gua
     def give_up(obstacle: Untraceable) -> None:
         watch.is_on = False
 
-    arrays, reach = Arrays(), Reach(take_in)
-    watch = Watch(reach, give_up)
+    arrays, environment = Arrays(), Environment(take_in)
+    watch = Watch(environment, give_up)
     try:
         for root in roots:
-            reach.add(root, "")
+            environment.add(root, "")
     except Untraceable:
         return run(), None
     program = watch.run(run)
-    reach.held = [held for held in reach.held if not _is_a_log(held, reach)]
-    if not watch.is_on or any(held.changes() for held in reach.held):
+    environment.held = [held for held in environment.held if not _is_a_log(held, environment)]
+    if not watch.is_on or any(held.changes() for held in environment.held):
         return program, None
     try:
-        return program, Guards(reach, arrays.exposed(reach))
+        return program, Guards(environment, arrays.exposed(environment, watch))
     except Untraceable:
         return program, None
 
 
-def _is_a_log(held: Held, reach: Reach) -> bool:
+def _is_a_log(held: Held, environment: Environment) -> bool:
     """Whether a list is only appended to, which shows in no result."""
-    uses = reach.uses.get(held.label, [])
+    uses = environment.uses.get(held.label, [])
     taken = {use.listing.attributes_after(use.position) for use in uses}
     return type(held.holder.owner) is list and taken == {("append",)}

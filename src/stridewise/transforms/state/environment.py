@@ -1,4 +1,4 @@
-"""`Reach`: the variables that a running function has named, and all that they lead to.
+"""`Environment`: the variables that a running function has named, and all that they lead to.
 
 Names are not tied to objects: once a line has named `k`, the `k` of every object in reach counts.
 That takes in too much, and never too little. Each holder is read before the function can change it.
@@ -49,7 +49,7 @@ _TAKE_ANY_NAME = (
 _SHOW_ALL_NAMES = {
     "__dict__", "__getattribute__", "__setattr__", "__delattr__", "__getstate__", "__reduce_ex__",
 }  # fmt: skip
-_AS_TENSOR = "Make a tensor of it outside the compiled function, and use that."
+TOO_MANY = "Pass in only what the function needs of it, such as its length, or a tensor."
 
 
 @dataclass
@@ -102,7 +102,7 @@ class Held:
 Variable = tuple[Held, Any]
 
 
-class Reach:
+class Environment:
     """Raises `Untraceable` on coming to what it cannot see into.
 
     `found` hears of each tensor and array, with the variable that holds it if one does.
@@ -241,7 +241,7 @@ class Reach:
         self._size += len(held.before)
         if self._size > _MOST_VARIABLES:
             cause = f"`{label}` leads to over {_MOST_VARIABLES:,} variables, too many to guard"
-            raise Untraceable(cause, "Pass in only what it needs.")
+            raise Untraceable(cause, TOO_MANY)
         for key, value in held.before.items():
             if held.counts(key, value):
                 self._follow(held, key)
@@ -281,7 +281,7 @@ class Reach:
             if isinstance(value, (tuple, frozenset)) and all(map(is_value, value)):
                 return
             cause = f"`{label}` has over {LONGEST_CONTAINER:,} items, too many to guard"
-            raise Untraceable(cause, _AS_TENSOR)
+            raise Untraceable(cause, TOO_MANY)
         self._pending += [(part, None, label) for part in contents.fixed_parts(value)]
         if isinstance(value, FunctionType):
             self._open_function(value, label)
