@@ -11,6 +11,7 @@ import stridewise as sw
 from tests.runtime.children import run_python
 
 V1 = Path(__file__).parent / "saved" / "v1"
+PUBLIC = V1.parent / "public-v1.pickle"  # every public name, as the first release pickled it
 DENSE = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5) / 8
 SPARSE = np.array([[0, 1.5, 0, 0], [0, 0, 0, 0], [0, 0, 0, -2]], np.float32)
 
@@ -44,7 +45,7 @@ def test_pickled_descriptions_and_networks():
 
 
 def test_a_pickled_training_run_goes_on():
-    saved = unpickle(V1 / "public.pickle")
+    saved = unpickle(PUBLIC)
     (weight,) = saved["sgd"].param_groups[0]["params"]  # 1, less one step of 0.5 times 1
     weight.grad = sw.ones(1)
     saved["sgd"].step()
@@ -55,14 +56,14 @@ def test_a_pickled_training_run_goes_on():
 
 
 def test_pickled_results_and_errors():
-    saved = unpickle(V1 / "public.pickle")
+    saved = unpickle(PUBLIC)
     assert (saved["comparison"].ok, saved["comparison"].max_error) == (False, 2)
     assert saved["top_k"].indices.tolist() == [1]
     assert (type(saved["error"]), str(saved["error"])) == (sw.ShapeError, "too wide")
 
 
 def test_every_pickled_class_and_function_is_the_public_one():
-    for path, value in unpickle(V1 / "public.pickle")["names"].items():
+    for path, value in unpickle(PUBLIC)["names"].items():
         assert value is attrgetter(path)(sw)
 
 
