@@ -13,13 +13,7 @@ import typer
 import stridewise as sw
 from stridewise.cli.columns import byte_size, counted
 from stridewise.cli.inputs import fetch, open_described, parse_specs, select, shortfall
-from stridewise.cli.losses import (
-    Losses,
-    foreign_metadata,
-    forgotten,
-    measure_change,
-    some_of,
-)
+from stridewise.cli.losses import Losses, foreign_metadata, forgotten, measure_change, some_of
 from stridewise.cli.options import CommaOption, FormatOption, SkipLinesOption, SpecOption, option
 from stridewise.cli.terminal import progress, say, warn
 from stridewise.core.blocked import parse_blocked

@@ -8,12 +8,7 @@ from stridewise.backends.registry import DeviceLike
 from stridewise.core import dtypes, promotion
 from stridewise.core.dtypes import DType, DTypeLike, as_dtype
 from stridewise.core.errors import ArgumentError, DTypeError
-from stridewise.tensors.coercion import (
-    Scalar,
-    TensorLike,
-    scalar_kind,
-    unrounded,
-)
+from stridewise.tensors.coercion import Scalar, TensorLike, scalar_kind, unrounded
 from stridewise.tensors.tensor import Tensor
 
 Kind: TypeAlias = DTypeLike | tuple[DTypeLike, ...]

@@ -27,10 +27,8 @@ def _call(function: Any, *arguments: Any) -> Any:
 def compile_cubin(source: Source, architecture: str) -> bytes:
     """Return machine code for an architecture such as "sm_90"."""
     # The IR says which multiply-adds may fuse.
-    options, text = (
-        [f"--gpu-architecture={architecture}".encode(), b"--fmad=false"],
-        PRELUDE + source.text,
-    )
+    options = [f"--gpu-architecture={architecture}".encode(), b"--fmad=false"]
+    text = PRELUDE + source.text
     key = f"nvrtc {_call(nvrtc.nvrtcVersion)} {options}\n{text}"
     if (cached := _disk.read(key)) is not None:
         return cached

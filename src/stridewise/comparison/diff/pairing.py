@@ -138,10 +138,8 @@ class _Scorer:
 
         def scored(distort: bool) -> Iterator[_Guess]:
             for reference in references:
-                storage, shape = (
-                    self._manifest.storage_of(reference.name),
-                    reference.described.shape,
-                )
+                storage = self._manifest.storage_of(reference.name)
+                shape = reference.described.shape
                 if not (specs := readings(other, reference, storage)):
                     continue
                 if not prod(shape) or _is_sparse(reference) or _is_sparse(other):

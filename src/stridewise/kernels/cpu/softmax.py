@@ -132,10 +132,8 @@ def launch_softmax(plan: Plan, op: Softmax) -> None:
     out, x, axis, logarithm = op.out, op.x, op.axis, op.logarithm
     length, lanes = out.shape[axis], plan.target.lanes(out.dtype)
     columns = out.strides[axis] if length > 1 else 1
-    shape, strides = (
-        (out.size // (length * columns), length, columns),
-        (length * columns, columns, 1),
-    )
+    shape = (out.size // (length * columns), length, columns)
+    strides = (length * columns, columns, 1)
     rank = 3 if columns > 1 else 2
     weight_bytes = length * plan.target.vector_bytes // (1 if columns > 1 else lanes)
     plan.launch(

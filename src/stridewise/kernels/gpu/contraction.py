@@ -51,10 +51,8 @@ def contraction(
     row_shape, items = out.shape[rank:-1], isqrt(k.target.group_size)
     rows, owned = prod(row_shape[1:], start=row_shape[0]), range(0, side, items)
     zero = constant(0, value_type(a.dtype))
-    a_slab, b_slab = (
-        shared_array(k, a.dtype, _SLAB, side + 1),
-        shared_array(k, a.dtype, _SLAB, side),
-    )
+    a_slab = shared_array(k, a.dtype, _SLAB, side + 1)
+    b_slab = shared_array(k, a.dtype, _SLAB, side)
 
     grid = (*out.shape[:rank], block_count(rows, side), block_count(columns, side))
     with k.groups(*grid) as ((*at, down, across), item):
@@ -68,10 +66,8 @@ def contraction(
                     if depth_is_contiguous
                     else (cell // side, cell % side)
                 )
-                where, position = (
-                    unravel(lesser(top + row, rows - 1), row_shape),
-                    lesser(start + i, depth - 1),
-                )
+                where = unravel(lesser(top + row, rows - 1), row_shape)
+                position = lesser(start + i, depth - 1)
                 exists, element = start + i < depth, k.variable(zero)
                 for mask in masks:
                     exists &= (mask[where] & depths[position, 1]).differs(0)

@@ -29,12 +29,7 @@ def map_rows(k: Builder, out: Array, inputs: Sequence[Array], *, function: Funct
 
 
 def map_tiles(
-    k: Builder,
-    out: Array,
-    inputs: Sequence[Array],
-    *,
-    function: Function,
-    tiled: tuple[int, ...],
+    k: Builder, out: Array, inputs: Sequence[Array], *, function: Function, tiled: tuple[int, ...]
 ) -> None:
     """Emit the same where some inputs run down the rows: those turn in shared memory."""
     *outer, rows, columns = out.shape

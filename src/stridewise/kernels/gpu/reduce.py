@@ -25,10 +25,8 @@ def reduce_by_group(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> 
     trees = [shared_array(k, dtype, size) for dtype in this.reducer.state_dtypes]
     with k.groups(*kept, pieces) as ((*at, piece), item):
         first, count = block_range(piece, piece_length, prod(reduced[1:], start=reduced[0]))
-        total, centre = (
-            Accumulator(k, this.reducer.empty(), this.reducer.merge, [1]),
-            [x[at] for x in centres],
-        )
+        total = Accumulator(k, this.reducer.empty(), this.reducer.merge, [1])
+        centre = [x[at] for x in centres]
         with k.loop(first + count, start=first + item, step=size) as i:
             where = unravel(i, reduced)
             total.add(

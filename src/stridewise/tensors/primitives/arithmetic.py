@@ -68,11 +68,9 @@ def _share_of_extreme(
     return sw.where(loses, 0, sw.where(mine == other, grad / 2, grad))
 
 
-_UNCHANGED, _NEGATED, _FLAT = (
-    lambda grad: grad,
-    lambda grad: -grad,
-    lambda grad: sw.zeros_like(grad),
-)
+_UNCHANGED = lambda grad: grad
+_NEGATED = lambda grad: -grad
+_FLAT = lambda grad: sw.zeros_like(grad)
 
 add = Elementwise("add", _ANY, np.add, _add, [_UNCHANGED, _UNCHANGED])
 subtract = Elementwise("subtract", _NUMBERS, np.subtract, operator.sub, [_UNCHANGED, _NEGATED])
@@ -124,12 +122,7 @@ absolute = Elementwise(
     complex_derivatives=[lambda grad, x: grad * sw.conj(sw.sign(x))],
 )
 sign = Elementwise(
-    "sign",
-    _NUMBERS,
-    np.sign,
-    arithmetic.sign,
-    [_FLAT],
-    complex_derivatives=[_across_the_radius],
+    "sign", _NUMBERS, np.sign, arithmetic.sign, [_FLAT], complex_derivatives=[_across_the_radius]
 )
 real = Elementwise("real", magnitude, np.real, lambda x: x, [_UNCHANGED])
 imag = Elementwise(

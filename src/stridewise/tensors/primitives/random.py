@@ -80,17 +80,13 @@ class Draw(Computation):
         return [uint64, uint64]
 
     def reference(self, key: NDArray, counter: NDArray) -> Any:
-        sampler, numbering = (
-            _Sampler(self.distribution, self.form.dtype),
-            np.arange(self.form.size, dtype=uint64),
-        )
+        sampler = _Sampler(self.distribution, self.form.dtype)
+        numbering = np.arange(self.form.size, dtype=uint64)
         return sampler.sample(ARRAYS, numbering, key.reshape(1), counter).reshape(self.form.shape)
 
     def plan(self, plan: Plan, out: Operand, key: Operand, counter: Operand) -> None:
-        sampler, inputs = (
-            _Sampler(self.distribution, out.dtype),
-            [positions(out.shape), key, counter],
-        )
+        sampler = _Sampler(self.distribution, out.dtype)
+        inputs = [positions(out.shape), key, counter]
         plan_map(plan, sampler, out, inputs, [uint64] * 3, _COST)
 
     def work(self, result: Form, *inputs: Form) -> int:

@@ -61,10 +61,8 @@ class Executable:
         except IndexError:
             with choosing(DEFAULT_POOLS):  # it is kept, and no tensor that the user made
                 arena = self._device.allocate(self._agenda.arena.nbytes)
-        buffers, offsets = (
-            [*arguments, *results, arena, *self._constants],
-            [*offsets, *self._own_offsets],
-        )
+        buffers = [*arguments, *results, arena, *self._constants]
+        offsets = [*offsets, *self._own_offsets]
         for runner in self._runners:
             runner(buffers, offsets)
         self._idle_arenas = [arena]

@@ -55,10 +55,8 @@ class Placement:
             return executable.run(buffers, offsets)
         there, starts = list(buffers), list(offsets)
         for i, (low, high) in self._extents.items():
-            there[i], starts[i] = (
-                copy_on(self.device, buffers[i], offsets[i] + low, high - low),
-                -low,
-            )
+            there[i] = copy_on(self.device, buffers[i], offsets[i] + low, high - low)
+            starts[i] = -low
         results = executable.run(there, starts)
         for i in self._written:
             self._fetch(there[i], buffers[i], offsets[i] - starts[i])
