@@ -18,7 +18,6 @@ from stridewise.tensors.primitives.copies import Transfer
 from stridewise.tensors.primitives.divisors import CheckDivisors
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.formulas import Formula
-from stridewise.tensors.primitives.normalization import NormalizeRows
 from tests.devices.families import with_gradients
 from tests.devices.support import assert_follows_the_cpu
 from tests.gradients import cases
@@ -153,7 +152,7 @@ def test_every_primitive_has_a_case_or_is_listed_as_having_no_kernel(monkeypatch
     # `normalize` plans this one formula as its own kernel.
     table |= {x.primitive for name, x in definitions() if isinstance(x, Formula)}
     table -= {x.primitive for name, x in definitions() if name == "_normalized"}
-    kinds = primitive_classes() - {Elementwise, NormalizeRows}  # which a GPU composes
+    kinds = primitive_classes() - {Elementwise}
     table |= {kind for kind in kinds if not inspect.isabstract(kind) and hasattr(kind, "name")}
     expected = {*WITHOUT_KERNEL, "cofactors"}  # which only the gradient of `det` uses
     assert {x.name for x in table - dispatched} == expected

@@ -287,7 +287,6 @@ WITHOUT_GRADIENT = {
         "shift_left", "shift_right",
     ],
     "the result is positions": ["ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions", "SearchSorted"],
-    "it serves only where nothing is recorded": ["NormalizeRows"],
     "asking for one is an error": ["Eig", "EigValues"],
     "it needs a device, and tests/devices checks its gradient": ["Transfer"],
 }

@@ -11,8 +11,7 @@ import stridewise.nn.functional as F
 from stridewise.backends.cpu.device import CPU
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.ir.arrays import WORKSPACE_BYTES
-from stridewise.kernels.cpu import reduce, softmax
-from stridewise.tensors.primitives import normalization
+from stridewise.kernels.cpu import layer_norm, reduce, softmax
 from tests.kernels import oracles
 from tests.kernels.test_reductions import check
 from tests.support import FLOATS, REAL_DTYPES, assert_close, dense, random_values, wide
@@ -57,7 +56,7 @@ def test_softmax_whose_weights_just_fill_the_workspace(rng, dtype):
 
 @pytest.mark.sweep(FLOATS)
 def test_layer_norm(rng, dtype):
-    for length in around(normalization._SHORTEST_ROW, 4 * lanes(sw.float32), 5 * lanes(sw.float32)):
+    for length in around(layer_norm._SHORTEST_ROW, 4 * lanes(sw.float32), 5 * lanes(sw.float32)):
         x, weight, bias = (random_values(rng, s, dtype) for s in [(3, length), length, length])
         terms = scipy.stats.zscore(wide(x), 1) * wide(weight), wide(bias)
         result = F.layer_norm(dense(x), length, dense(weight), dense(bias), eps=0)

@@ -153,7 +153,7 @@ def _launch_reorder(
     (rows, columns), rows_first = out.shape[-2:], abs(source.strides[-1]) == narrow
     # The windows of a source may overlap, and then its narrow side can be of any length.
     fits_scratch = bool(channels or rows <= narrow or not rows_first)
-    streams = fits_scratch and streaming.pays(plan.target, out, [source])
+    streams = streaming.pays(plan.target, out, [source]) and fits_scratch
     # The cache holds a block of each side; with streaming, the next one's source and scratch too.
     block_bytes = plan.target.caches.second // (4 if streams else 2)
     length = block_bytes // (size * max(channels or narrow, _TRANSPOSED_SIDE // 4))
