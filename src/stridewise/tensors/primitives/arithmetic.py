@@ -68,9 +68,8 @@ def _share_of_extreme(
     return sw.where(loses, 0, sw.where(mine == other, grad / 2, grad))
 
 
-_UNCHANGED = lambda grad: grad
-_NEGATED = lambda grad: -grad
-_FLAT = lambda grad: sw.zeros_like(grad)
+_UNCHANGED, _NEGATED = (lambda grad: grad), (lambda grad: -grad)
+_FLAT = lambda grad: sw.zeros_like(grad)  # noqa: E731
 
 add = Elementwise("add", _ANY, np.add, _add, [_UNCHANGED, _UNCHANGED])
 subtract = Elementwise("subtract", _NUMBERS, np.subtract, operator.sub, [_UNCHANGED, _NEGATED])
