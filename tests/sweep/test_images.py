@@ -94,7 +94,7 @@ def test_winograd(rng, dtype, side, monkeypatch):
 
 @pytest.mark.sweep(FLOATS)
 def test_gradients_that_skip_zeros(rng, dtype, monkeypatch):
-    monkeypatch.setattr(conv, "choose_side", lambda *arguments: None)  # fewer kernels to compile
+    monkeypatch.setattr(forward, "choose_side", lambda *arguments: None)  # fewer kernels to compile
     least, widest = zero_skipping._LEAST_CHANNELS, zero_skipping._WIDEST_BLOCK
     groups = zero_skipping._LISTED_CHANNELS, zero_skipping._PACKED_CHANNELS
     cases = [((1, n, 3, 4), m) for n in around(least, *groups) for m in (least, groups[1] + 1)]
