@@ -1,7 +1,7 @@
 """Prints the worst errors of our float32 functions and convolutions, against float64."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import scipy.special
@@ -28,18 +28,34 @@ def worst_error(name: str, oracle: Callable[[np.ndarray], np.ndarray], step: int
     return worst
 
 
-def convolution_errors(shape: tuple[int, int, int, int]) -> str:
-    """Return a table row: errors over the results' root mean square, without and with Winograd."""
-    rng, channels = np.random.default_rng(0), shape[1]
-    x, weight = (rng.standard_normal(s, np.float32) for s in (shape, (channels, channels, 3, 3)))
+def _images(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Return ordinary pixels, and three kinds on which Winograd's results need checking."""
+    rng = np.random.default_rng(0)
+    normal, is_rare = rng.standard_normal(shape), rng.random((shape[0], 1, *shape[2:])) < 0.01
+    return {
+        "normal deviates": normal,
+        "1% of pixels 1,000 times larger": normal * np.where(is_rare, 1e3, 1),
+        "1% of pixels at -1e9": np.where(is_rare, -1e9, normal),
+        "99% of pixels zero": normal * is_rare,
+    }
+
+
+def _convolve(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
     windows = np.lib.stride_tricks.sliding_window_view(x.astype(np.float64), (3, 3), (2, 3))
-    exact = np.einsum("ncyxij,ocij->noyx", windows, weight, optimize=True)
-    cells = ["x".join(map(str, shape))]
-    for winograd in (False, True):
-        sw.set_winograd(winograd)
-        errors = np.abs(F.conv2d(x, weight).numpy() - exact) / exact.std()
-        cells += [f"{np.sqrt(np.square(errors).mean()):.1e}", f"{errors.max():.1e}"]
-    return f"| {' | '.join(cells)} |"
+    return np.einsum("ncyxij,ocij->noyx", windows, weight, optimize=True)
+
+
+def convolution_errors(shape: tuple[int, ...]) -> Iterator[str]:
+    """Yield table rows: the worst error over its result's own terms, without and with Winograd."""
+    weight = np.random.default_rng(1).standard_normal((shape[1], shape[1], 3, 3), np.float32)
+    for name, values in _images(shape).items():
+        x, cells = values.astype(np.float32), ["x".join(map(str, shape)), name]
+        exact, terms = _convolve(x, weight), _convolve(np.abs(x), np.abs(weight))
+        for winograd in (False, True):
+            sw.set_winograd(winograd)
+            errors = np.abs(F.conv2d(x, weight).numpy() - exact)
+            cells.append(f"{(errors / np.maximum(terms, np.finfo(float).tiny)).max():.1e}")
+        yield f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
@@ -50,10 +66,9 @@ def main() -> None:
     with np.errstate(all="ignore"):
         for name, oracle in _ORACLES.items():
             print(f"{name}: {worst_error(name, oracle, step):.2f}", flush=True)
-    print("\n| Input | Direct, typical | Direct, worst | Winograd, typical | Winograd, worst |")
-    print("|---|---|---|---|---|")
-    for shape in [(1, 64, 58, 58), (1, 256, 16, 16), (1, 512, 9, 9), (16, 512, 9, 9)]:
-        print(convolution_errors(shape))
+    print("\n| Input | Values | Direct | Default |\n|---|---|---|---|")
+    for shape in [(1, 64, 58, 58), (16, 512, 9, 9)]:
+        print(*convolution_errors(shape), sep="\n")
 
 
 if __name__ == "__main__":

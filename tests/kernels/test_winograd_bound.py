@@ -82,7 +82,7 @@ def random_case(rng, images, filters):
     if outputs > channels:
         weight = FILTERS[filters](rng, (channels, outputs, 3, 3)).swapaxes(0, 1)
     if rng.random() < 0.3:  # scales that the weight makes up for
-        scales = np.exp2(rng.uniform(-15, 15, (channels, 1, 1)))
+        scales = rng.choice([-1, 1], (channels, 1, 1)) * 2 ** rng.uniform(-15, 15, (channels, 1, 1))
         x, weight = x * scales, weight / scales
     return [a.astype(np.float32) for a in (x, weight, grad)]
 
@@ -99,6 +99,17 @@ def test_the_bound_holds_where_squares_underflow_or_overflow(rng, side, scale):
     weight = rng.standard_normal((32, 32, 3, 3), np.float32)
     assert max(worst_shares(x * scale, weight, grad)) <= TOLERANCE
     assert max(worst_shares(x, weight * scale, grad)) <= TOLERANCE
+
+
+@pytest.mark.parametrize("channels", [128, 2048])
+def test_the_bound_holds_where_only_the_pixels_signs_make_sums_drift(rng, side, channels):
+    """Neither the weights nor the final sums show how large the partial ones were."""
+    signs = rng.choice([-1, 1], (channels, 1, 1))
+    half = 1 + 0.05 * rng.standard_normal((32, channels // 2, 3, 3))
+    weight = rng.standard_normal((32, 1, 3, 3)) * np.concat([half, half[:, ::-1]], 1) * signs
+    x = IMAGES["opposed_channels"](rng, (8, channels, 4, 4)) * signs
+    grad = rng.standard_normal((8, 32, 4, 4))
+    assert max(worst_shares(*(a.astype(np.float32) for a in (x, weight, grad)))) <= TOLERANCE
 
 
 def test_ordinary_operands_are_not_summed_directly(rng, side, monkeypatch):

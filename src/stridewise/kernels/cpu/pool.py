@@ -14,6 +14,7 @@ from stridewise.plans.reducers import Reducer
 from stridewise.plans.windows import Pool, Unpool
 
 _CHANNELS = 64
+_ROWS_AHEAD = 2  # to the next row of windows, at the usual stride
 
 
 def pool(
@@ -50,6 +51,7 @@ def unpool(
                 if x is not None:
                     peak = k.variable(-math.inf, real.vector(lanes))
                     with window.taps() as (i, j):
+                        x.prefetch((n, i + _ROWS_AHEAD, j, channel))
                         peak.value = maximum(peak.value, x.load((n, i, j, channel), lanes).to(real))
                 with window.taps() as (i, j):
                     at, share = (n, i, j, channel), unclaimed.value

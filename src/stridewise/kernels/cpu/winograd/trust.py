@@ -46,8 +46,9 @@ from stridewise.kernels.cpu.winograd.squares import CHAIN
 Factors: TypeAlias = tuple[float, ...]  # one for each row of a square, and so for each column
 
 TOLERANCE = 1e-4
-# The margin if every inequality were tight at once. Energy and peak usually add a factor of four.
-_DEVIATIONS = 4
+# The margin, by a tile's side, if every inequality were tight at once. Energy and peak add a factor
+# of about four for large tiles, and two for small ones.
+_DEVIATIONS = {2: 8, 4: 4}
 _ROUNDING = 0.43 * 2.0**-24  # the standard deviation of float32's relative rounding error
 TRANSFORM_ROUNDINGS = 24  # about four in each of the three transforms' two passes
 # n equal terms round alike by at most 0.37 n * 2**-24 of their sum, and typically by a third of it.
@@ -89,14 +90,15 @@ def measure_windows(k: Builder, windows: Array, square: Array, side: int, width:
     """Emit each window's least tap and its peak, given its transform in `square`."""
     least, peaks = extra_places(square, side)
     for at, lanes in k.strips(width, k.target.lanes(float32)):
-        least.store(at, reduce(lesser, (abs(windows.load((*tap, at), lanes)) for tap in TAPS)))
+        taps = [abs(windows.load((*tap, at), lanes)) for tap in TAPS]
+        least.store(at, reduce(lesser, taps))
         amplitudes = [
             reduce(greater, (abs(square.at(*place).load(at, lanes)) for place in places))
             * (_RAISED / norm) ** 0.5
             for norm, places in _by_factor(_gains(side).windows).items()
         ]
         peak = reduce(greater, amplitudes)
-        peaks.store(at, multiply_add(peak, peak, _floor(peak) * _RAISED))
+        peaks.store(at, multiply_add(peak, peak, _floor(reduce(add, taps)) * _RAISED))
 
 
 class PixelMeasures:
@@ -184,5 +186,5 @@ def set_thresholds(
         of_sums = _energy(square, _gains(side).sums, at, lanes) + _floor(of_terms)
         of_sums *= alike_roundings(channels) * _RAISED
         variance = of_terms + of_sums - lesser(of_terms, of_sums)  # the greater, or either's NaN
-        scale = _DEVIATIONS * _ROUNDING / TOLERANCE / _RAISED**0.5
+        scale = _DEVIATIONS[side] * _ROUNDING / TOLERANCE / _RAISED**0.5
         thresholds.store(at, operation("sqrt", variance) * scale)

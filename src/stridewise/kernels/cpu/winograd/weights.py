@@ -128,6 +128,8 @@ def count_roundings(k: Builder, peaks: Array, filters: Array, *, lanes: int) -> 
 
         length, share = trust.chain_length(channels), 1 / (energy.value + _TINY)
         roundings = greater(drift.value * share, length) + trust.TRANSFORM_ROUNDINGS
+        # The pixels' signs can make any filter drift, the further the more chains it has.
+        roundings += sum_of_squares([(channels // CHAIN).to(F32)])
         # The square of a sum of n equal terms is n times their energy.
         roundings += repeats.value * share * channels.to(F32) * trust.alike_roundings(channels)
         # Whole numbers must give exact results, which no tolerance assures.
