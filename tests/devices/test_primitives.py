@@ -93,6 +93,7 @@ WITH_GRADIENTS = (
     *("relu", "sigmoid", "silu", "gelu", "gelu by tanh", "hardtanh", "softmax", "log_softmax"),
     *("tanh", "erf", "index arrays", "x[indices] = y, with repeats", "linear", "conv2d"),
     *("conv2d in groups", "max_pool2d", "avg_pool2d", "batch_norm in training", "sparse @ dense"),
+    "attention",
 )
 
 

@@ -223,6 +223,8 @@ CASES = {
     "einsum": (partial(sw.einsum, "bij,jj,ik->kb"), CUBE, (4, 4), M),
     "tensordot and vecdot": (lambda x, y: sw.vecdot(sw.tensordot(x, y, axes=1), y[0]), CUBE, (4, 3)),
     "cross and outer": (lambda x, y: la.outer(la.cross(x, y), y), (3,), (3,)),
+    "attention": (partial(F.scaled_dot_product_attention, is_causal=True, key_length=2), CUBE, M, (3, 2)),
+    "attention with a mask": (F.scaled_dot_product_attention, CUBE, M, (3, 2), (3, 3)),
     # Convolution and pooling
     "conv2d": (partial(F.conv2d, stride=(2, 1), padding=(1, 2), dilation=(1, 2)), IMAGES, (3, 4, 2, 3), (3,)),
     "conv2d in groups": (partial(F.conv2d, padding="same", groups=2), IMAGES, (6, 2, 2, 3)),
@@ -287,6 +289,7 @@ WITHOUT_GRADIENT = {
         "shift_left", "shift_right",
     ],
     "the result is positions": ["ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions", "SearchSorted"],
+    "it is never recorded": ["Attention", "AttentionGradient"],
     "asking for one is an error": ["Eig", "EigValues"],
     "it needs a device, and tests/devices checks its gradient": ["Transfer"],
 }

@@ -11,6 +11,7 @@ import scipy.stats
 
 import stridewise as sw
 import stridewise.nn.functional as F
+from tests.kernels import attention as attentions
 from tests.kernels import oracles
 from tests.support import assert_close, assert_same, dense, random_values, wide
 
@@ -134,7 +135,20 @@ def batch_norm(rng):
     yield result, lambda x: oracles.assert_batch_norm(x, sw.float32, values, mean, variance)
 
 
+def attention(rng):
+    for queries in (2, 100):
+        arrays = attentions.operands(rng, queries, 300, 32, 48, batch=(3,))
+        grad, tensors = random_values(rng, (3, queries, 48)), [*map(dense, arrays)]
+        tensors[1].requires_grad = queries > 2
+        result = F.scaled_dot_product_attention(*tensors, is_causal=True, key_length=290)
+        mixed, _, of_key, _ = attentions.expected(grad, *arrays, is_causal=True, key_length=290)
+        yield result.detach(), partial(attentions.assert_near, wanted=mixed, dtype=sw.float32)
+    result.backward(dense(grad))
+    yield tensors[1].grad, partial(attentions.assert_near, wanted=of_key, dtype=sw.float32)
+
+
 FAMILIES = (
+    attention,
     *(elementwise, maths, casts, relayout, reductions, matmul),
     *(conv, depthwise, sparse, pooling, softmax, layer_norm, batch_norm),
 )

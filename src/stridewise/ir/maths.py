@@ -101,6 +101,13 @@ def proportional_exp(x: Value) -> Value:
     return _moderate_exp(greater(lowest, x), _EXPONENT_BIAS + lift)
 
 
+def flushing_exp(x: Value) -> Value:
+    """Return e^x for x <= 0, or 0 where that is well below the normal numbers. It is cheaper."""
+    if x.type.bits != 32:
+        return exp(x)
+    return _moderate_exp(greater(-_EXPONENT_BIAS * math.log(2), x))
+
+
 @_in_float32
 def log(x: Value) -> Value:
     """Return the natural logarithm."""

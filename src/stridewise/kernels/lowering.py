@@ -14,9 +14,11 @@ from stridewise.ir.target import Target
 from stridewise.kernels import convolution, cpu, gpu, normalization, pooling, products, sparse
 from stridewise.kernels import convolution_gradients as gradients
 from stridewise.kernels.convolution import Correlation, Depthwise
+from stridewise.kernels.cpu.attention import few_queries
 from stridewise.kernels.cpu.winograd import forward as winograd
 from stridewise.kernels.cpu.winograd import weights
 from stridewise.kernels.products import PanelProduct
+from stridewise.plans.attention import Attention, AttentionGradient
 from stridewise.plans.indexing import CheckIndices, Gather, Scatter
 from stridewise.plans.launches import Launch
 from stridewise.plans.maps import Map, Tabulate
@@ -65,6 +67,11 @@ TABLE = [
     launch(SampledProduct, CPU, cpu.sparse.launch_sampled),
     launch(SparseProduct, CPU, cpu.sparse.launch_sparse),
     launch(SparseProduct, GPU, gpu.sparse.launch_sparse),
+    # Attention, which is otherwise composed of products and a softmax
+    rewrite(Attention, CPU, few_queries.heads_as_queries, few_queries.shares_keys),
+    launch(Attention, CPU, few_queries.launch_few, few_queries.suits),
+    launch(Attention, CPU, cpu.attention.forward.launch_attention),
+    launch(AttentionGradient, CPU, cpu.attention.backward.launch_gradient),
     # Convolution
     rewrite(Convolution, CPU, partial(convolution.pad, masks_depthwise=True)),
     rewrite(Convolution, GPU, convolution.pad),

@@ -1,6 +1,7 @@
 """Schedules for CPUs: vectors, blocks that fit the caches, and tasks for threads."""
 
 from stridewise.kernels.cpu import (
+    attention,
     contraction,
     depthwise,
     elementwise,
@@ -15,6 +16,7 @@ from stridewise.kernels.cpu import (
 )
 
 __all__ = [
+    "attention",
     "contraction",
     "depthwise",
     "elementwise",

@@ -87,7 +87,7 @@ def transpose(
         elif width == 1:
             results = [shuffle(lines, [i]) for i in range(height)]
         else:  # one square to each group of the vector, and all squares transposed at once
-            results = _transpose_groups([join(lines[j::side]) for j in range(side)])
+            results = transpose_groups([join(lines[j::side]) for j in range(side)])
         for i, vector in enumerate(results):
             out.store((row + i, column), vector)
 
@@ -104,7 +104,8 @@ def _covering(k: Builder, extent: Value, widest: int, side: int) -> Iterator[tup
         yield index, 1
 
 
-def _transpose_groups(vectors: list[Value]) -> list[Value]:
+def transpose_groups(vectors: list[Value]) -> list[Value]:
+    """Transpose the squares that lie side by side in some vectors, one row to a vector."""
     side, lanes = len(vectors), vectors[0].lanes
     half = side // 2
     low = [

@@ -1,17 +1,19 @@
 """Attention."""
 
 import math
+from functools import partial
+from numbers import Real
 
 from stridewise.core import dtypes
-from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
-from stridewise.core.promotion import floating, promote
-from stridewise.core.shapes import Shape
-from stridewise.nn.functional.activations import softmax
+from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
+from stridewise.core.promotion import floating
 from stridewise.nn.functional.arguments import check_fraction, present, widened
+from stridewise.nn.functional.indices import CheckIndices
 from stridewise.nn.functional.noise import dropout
-from stridewise.ops.creation import arange
-from stridewise.ops.searching import where
-from stridewise.tensors.coercion import TensorLike
+from stridewise.ops.joining import repeat
+from stridewise.tensors.coercion import TensorLike, scalar_tensor
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.attention import Options, attend, attend_in_steps
 from stridewise.tensors.tensor import Tensor
 
 
@@ -23,6 +25,9 @@ def scaled_dot_product_attention(
     dropout_p: float = 0.0,
     is_causal: bool = False,
     scale: float | None = None,
+    enable_gqa: bool = False,
+    *,
+    key_length: TensorLike | None = None,
 ) -> Tensor:
     """Mix values by how well their keys match each query, giving shape (..., L, V).
 
@@ -31,45 +36,100 @@ def scaled_dot_product_attention(
         attn_mask: What broadcasts to (..., L, S): True allows a pair, and floats are added to the
             scores. A query that is allowed no key gives zeros.
         dropout_p: The probability of dropping each weight.
-        is_causal: Whether query i is allowed only the keys 0 to i, in place of a mask.
+        is_causal: Whether query i is allowed only the keys 0 to i, in place of a mask. With
+            `key_length` the queries are the newest, and i is allowed 0 to key_length - L + i.
         scale: The factor of the scores; 1 / sqrt(E) by default.
+        enable_gqa: Whether key and value may have fewer heads, on axis -3, than query. Each then
+            serves a run of the query's.
+        key_length: How many of the S keys and values are filled; the rest have no effect. It is an
+            integer, or a tensor of them for the first axes, such as (N,) for (N, H, L, E).
 
     Example:
         >>> alike, values = sw.ones((2, 4)), [[10.0], [20.0]]
         >>> F.scaled_dot_product_attention(alike, alike, values, is_causal=True).tolist()
         [[10.0], [15.0]]
+        >>> F.scaled_dot_product_attention(alike, alike, values, key_length=1).tolist()
+        [[10.0], [10.0]]
     """
-    q, k, v, *masks = present(query, key, value, attn_mask)
-    if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+    inputs = present(query, key, value, attn_mask)
+    q, k, v = inputs[0].shape, inputs[1].shape, inputs[2].shape
+    if min(len(q), len(k), len(v)) < 2 or q[-1] != k[-1] or k[-2] != v[-2]:
         raise ShapeError(
             "attention: query, key and value must be (..., L, E), (..., S, E) and (..., S, V), "
-            f"not {q.shape}, {k.shape} and {v.shape}."
+            f"not {q}, {k} and {v}."
         )
     if is_causal and attn_mask is not None:
         raise ArgumentError("attention: give attn_mask or is_causal, not both.")
-    check_fraction("attention: dropout_p", dropout_p)
-    factor = 1 / math.sqrt(max(q.shape[-1], 1)) if scale is None else scale
-    scores = (widened(q) * factor) @ k.mT
-    if is_causal:
-        queries, keys = (arange(count, device=q.device) for count in scores.shape[-2:])
-        scores = where(queries[:, None] >= keys, scores, -math.inf)
-    if attn_mask is None:
-        mixed = dropout(softmax(scores, -1), dropout_p) @ v
-    else:
-        bias = _as_bias(masks[0], scores.shape).to(dtype=scores.dtype)
-        # The softmax of nothing but -inf is NaN, which would spread through every gradient.
-        blind = (bias == -math.inf).all(-1, keepdims=True)
-        weights = softmax(scores + where(blind, 0, bias), -1)
-        mixed = where(blind, 0, dropout(weights, dropout_p) @ v)
-    layout = q.layout if q.ndim == mixed.ndim else None
-    return mixed.to(dtype=floating(promote(q.dtype, k.dtype, v.dtype)), layout=layout)
+    if type(dropout_p) is not float or dropout_p:
+        check_fraction("attention: dropout_p", dropout_p)
+    if scale is None:
+        scale = 1 / math.sqrt(max(q[-1], 1))
+    elif not isinstance(scale, Real):  # a tensor, such as a learnt temperature
+        inputs[0], scale = (widened(inputs[0]) * scale).to(dtype=floating(inputs[0].dtype)), 1.0
+    if key_length is not None:
+        inputs.append(_as_lengths(key_length, inputs[0], k[-2], max(len(q), len(k), len(v)) - 2))
+
+    options = Options(float(scale), bool(is_causal), attn_mask is not None, key_length is not None)
+    run = partial(attend_in_steps, drop=partial(dropout, p=dropout_p)) if dropout_p else attend
+    if not enable_gqa:
+        return run(options, inputs)
+    mixed = run(options, _in_groups(options, inputs))
+    mixed = mixed.reshape((*mixed.shape[:-4], q[-3], *mixed.shape[-2:]))
+    return mixed.to(layout=inputs[0].layout) if mixed.ndim == len(q) else mixed
 
 
-def _as_bias(mask: Tensor, scores: Shape) -> Tensor:
-    sizes = zip(mask.shape[::-1], scores[::-1], strict=False)
-    if mask.ndim > len(scores) or any(size not in (1, wanted) for size, wanted in sizes):
-        raise ShapeError(f"attention: attn_mask {mask.shape} does not broadcast to {scores}.")
-    if dtypes.kind(mask.dtype) not in "bf":
-        raise DTypeError(f"attention: attn_mask must hold bool or floats, not {mask._form}.")
-    mask = mask if mask.ndim else mask[None]
-    return where(mask, 0.0, -math.inf) if mask.dtype == dtypes.bool_ else mask
+class _CheckLengths(CheckIndices):
+    def _error(self, index: int) -> BoundsError:
+        return _out_of_range(index, self.count - 1)
+
+
+def _out_of_range(length: int, keys: int) -> BoundsError:
+    return BoundsError(f"attention: key_length must be from 0 to the {keys} keys, not {length}.")
+
+
+def _as_lengths(key_length: TensorLike, query: Tensor, keys: int, rank: int) -> Tensor:
+    """Return checked lengths, with no axes or with one for each of the batch's."""
+    if type(key_length) is int:
+        if not 0 <= key_length <= keys:
+            raise _out_of_range(key_length, keys)
+        return scalar_tensor(key_length, dtypes.int64)  # so that one plan serves every length
+    _, lengths = present(query, key_length)
+    if lengths.size and lengths.dtype.kind not in "iu":
+        raise DTypeError(f"attention: key_length must hold integers, not {lengths._form}.")
+    if lengths.ndim > rank:
+        raise ShapeError(f"attention: key_length {lengths.shape} has more than {rank} batch axes.")
+    lengths = apply(_CheckLengths("key_length", keys + 1, None), lengths)
+    return (
+        lengths.reshape(lengths.shape + (1,) * (rank - lengths.ndim)) if lengths.ndim else lengths
+    )
+
+
+def _in_groups(options: Options, inputs: list[Tensor]) -> list[Tensor]:
+    """Split the axis of heads in two, so that keys and values broadcast along the second."""
+    q, k, v, mask, lengths = options.unpack(inputs)
+    counts = [x.shape[-3] if x.ndim > 2 else 0 for x in (q, k, v)]
+    heads, groups = counts[0], math.lcm(*counts[1:])
+    if 0 in counts or heads % groups:
+        raise ShapeError(
+            "attention: with enable_gqa, the heads of key and value, on axis -3, must divide "
+            f"those of query, but the shapes are {q.shape}, {k.shape} and {v.shape}."
+        )
+
+    def split(x: Tensor, axis: int, name: str) -> Tensor:
+        if x.ndim < -axis:
+            return x
+        axis += x.ndim
+        if x.shape[axis] not in (1, heads):
+            raise ShapeError(f"attention: {name} {x.shape} does not suit {heads} heads.")
+        parts = (groups, heads // groups) if x.shape[axis] > 1 else (1, 1)
+        return x.reshape((*x.shape[:axis], *parts, *x.shape[axis + 1 :]))
+
+    shared = (
+        x if x.shape[-3] == groups else repeat(x, groups // x.shape[-3], axis=-3) for x in (k, v)
+    )
+    return [
+        split(q, -3, "query"),
+        *(x[..., None, :, :] for x in shared),
+        *([] if mask is None else [split(mask, -3, "attn_mask")]),
+        *([] if lengths is None else [split(lengths, -1, "key_length")]),
+    ]
