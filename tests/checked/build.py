@@ -4,13 +4,14 @@ import copy
 import ctypes
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.cpu.program import CpuProgram
 from stridewise.backends.derivation import Derivation
-from stridewise.plans.plan import Derived, Plan, Table
+from stridewise.plans.plan import Check, Derived, Plan, Table
 from stridewise.tensors.calls import forget_calls
 from stridewise.transforms.compiler.executable import Executable
 from tests.checked.instrument import LOCAL, WORKSPACE, CheckedKernel
@@ -55,6 +56,9 @@ class CheckedProgram:
         made = [make(buffers, offsets) for make in self._makers]
         for launch in self._plan.launches:
             self._launch(launch, [*buffers, *made], [*offsets, *[0] * len(made)])
+            for memory, buffer in zip(self._plan.memory, made, strict=True):
+                if isinstance(memory, Check) and buffer.memory[0]:
+                    raise memory.error(int(buffer.memory[1]))
 
     def _launch(self, launch, buffers, offsets):
         faults, slots = [], launch.slots
@@ -79,6 +83,8 @@ def _maker_of(memory):
     """Return a function from a run's buffers and offsets to the buffer for a plan's own memory."""
     if isinstance(memory, Derived):
         return Derivation(memory, CPU).derive
+    if isinstance(memory, Check):
+        return lambda *run: Buffer(np.zeros(2, np.int64))
     if isinstance(memory, Table):
         return lambda *run: Buffer(memory.values)
     return lambda *run: CPU.allocate(memory.nbytes)

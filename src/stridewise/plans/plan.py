@@ -134,7 +134,7 @@ class Plan:
         return Operand(self._last_slot, dtype, array.shape, dense_strides(array.shape))
 
     def check(self, error: Callable[[int], Exception]) -> Operand:
-        """Return the words of a `Check`. Only GPUs have them, and the host waits for the launch."""
+        """Return the words of a `Check`. Nothing runs after a launch that fails."""
         self.memory.append(Check(error))
         return Operand(self._last_slot, dtypes.int64, (2,), (1,))
 

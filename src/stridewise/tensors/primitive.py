@@ -92,9 +92,13 @@ class Computation(Primitive):
 
     def load(self, out: Form, inputs: Sequence[Form]) -> Program:
         """Return the plan for these forms, loaded on the result's device."""
+        return out.device.load(self.lowered(out, *inputs))
+
+    def lowered(self, out: Form, *inputs: Form) -> Plan:
+        """Return the launches for these forms, on the result's device."""
         plan = Plan(out.device.target, argument_count=1 + len(inputs))
         self.plan(plan, *(form.operand(slot) for slot, form in enumerate((out, *inputs))))
-        return out.device.load(lower(plan))
+        return lower(plan)
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
         """Whether `plan` can handle these forms, none of which is empty."""

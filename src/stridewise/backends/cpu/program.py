@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from stridewise.backends.buffer import Buffer, address_of
 from stridewise.backends.cpu.threads import caller
 from stridewise.backends.derivation import Derivations
-from stridewise.plans.plan import Derived, Plan, Table, Temporary
+from stridewise.plans.plan import Check, Derived, Plan, Table, Temporary
 
 if TYPE_CHECKING:
     from stridewise.backends.cpu.device import CpuDevice
@@ -33,12 +33,15 @@ class CpuProgram:
         self._derivations = Derivations([*derived.values()], device) if derived else None
         self._pack_slots = struct.Struct(f"{plan.argument_count + len(plan.memory)}Q").pack
         self._arguments = [array("q", launch.arguments) for launch in plan.launches]
+        self._checks = {slot: m for slot, m in numbered if isinstance(m, Check)}
+        self._checked = [array("q", self._checks.keys() & x.slots) for x in plan.launches]
         self._steps = array("q")
-        for launch, arguments in zip(plan.launches, self._arguments, strict=True):
+        for launch, words, checks in zip(
+            plan.launches, self._arguments, self._checked, strict=True
+        ):
             function = device.compiler.kernel(launch.kernel, plan.target)
-            self._steps.extend(
-                [function, arguments.buffer_info()[0], launch.work // _WORK_PER_CHUNK]
-            )
+            chunks = launch.work // _WORK_PER_CHUNK
+            self._steps.extend([function, words.buffer_info()[0], chunks, *checks.buffer_info()])
 
     def run(self, buffers: Sequence[Buffer], offsets: Sequence[int]) -> None:
         """Run the plan with each argument slot at a byte offset into a buffer."""
@@ -49,8 +52,14 @@ class CpuProgram:
             made += self._derivations.derive(buffers, offsets)
         for slot, buffer in zip(self._made_slots, made, strict=True):
             slots[slot] = buffer.address
+        outcomes = {slot: array("q", (0, 0)) for slot in self._checks}
+        for slot, words in outcomes.items():
+            slots[slot] = words.buffer_info()[0]
         # At exit Python frees a daemon thread's own data while it runs, but not its frames'.
         steps, workspace = self._steps.buffer_info()[0], caller.workspace
         self._device.threads.run(
             steps, len(self._arguments), self._pack_slots(*slots), workspace.address
         )
+        for slot, (failed, value) in outcomes.items():
+            if failed:
+                raise self._checks[slot].error(value)

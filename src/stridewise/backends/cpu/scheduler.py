@@ -21,9 +21,9 @@ POOL_WORDS = 4 * _LINE
 ASLEEP, LOCK, POOL, RANK, WORKSPACE = range(5)
 WORKER_WORDS = _LINE
 
-# The words of each step of a program.
-FUNCTION, ARGUMENTS, MOST_CHUNKS = range(3)
-STEP_WORDS = 3
+# The words of each step of a program. CHECKS points to the numbers of the slots that are checks.
+FUNCTION, ARGUMENTS, MOST_CHUNKS, CHECKS, CHECK_COUNT = range(5)
+STEP_WORDS = 5
 
 _CHUNKS_PER_THREAD = 32
 # A waiting thread yields between short spins, so that busy processes can share its core. A worker
@@ -58,7 +58,7 @@ class _Words:
 
 
 def run_program(k: Builder) -> None:
-    """Emit `run(pool, steps, step count, slots, workspace)`, which returns when all is done."""
+    """Emit `run(pool, steps, step count, slots, workspace)`, which ends early if a check fails."""
     pool = _Words(k, k.parameter())
     steps, count, slots, workspace = (k.parameter() for _ in range(4))
     with k.loop(count) as index:
@@ -82,6 +82,15 @@ def run_program(k: Builder) -> None:
                 k.leave_if(_spin_until_zero(k, pool, UNFINISHED))
                 k.emit("call", pool[YIELD])
             pool[BUSY] = 0
+        k.leave_if(_has_failed(k, step, slots))
+
+
+def _has_failed(k: Builder, step: _Words, slots: Value) -> Value:
+    failures = k.variable(0)
+    with k.loop(step[CHECK_COUNT]) as check:
+        slot = _Words(k, step[CHECKS] + 8 * check)[0]
+        failures.value |= _Words(k, _Words(k, slots + 8 * slot)[0])[0]
+    return failures.value.differs(0)
 
 
 def run_worker(k: Builder) -> None:

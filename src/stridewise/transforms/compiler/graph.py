@@ -3,13 +3,14 @@
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.cpu.device import CPU
 from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Check
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation
 
@@ -47,8 +48,11 @@ class Step:
 
     @property
     def may_fail(self) -> bool:
-        """Whether values might make it raise. What checks them has no kernel on the CPU."""
-        return not self.primitive.has_kernel(*(form.on(CPU) for form in self.forms))
+        """Whether values might make it raise: NumPy does it, or its plan has a check."""
+        forms = [form.on(CPU) for form in self.forms]
+        if not replace(self, forms=forms).has_kernel:
+            return self.out.size > 0
+        return any(isinstance(x, Check) for x in self.primitive.lowered(*forms).memory)
 
     @property
     def has_kernel(self) -> bool:

@@ -114,7 +114,7 @@ class Tracer(Interceptor):
         assert isinstance(call.primitive, Computation)
         target, *reads = (self.operand(x) for x in (out, *inputs))
         step = Step(call.primitive, target, reads, [out._form, *call.inputs])
-        if step.may_fail and self._watch.is_in_try():
+        if self._watch.is_in_try() and step.may_fail:
             raise Untraceable(
                 f"it may catch an error of {call.primitive.name}, which values decide"
             )
