@@ -16,6 +16,7 @@ import stridewise.nn.functional as F
 MODULES = """
     averagepool batch_normalization conv convtranspose globalaveragepool globalmaxpool
     groupnormalization instance_normalization layernormalization logsoftmax maxpool softmax
+    depthtospace elu hardsigmoid hardswish leakyrelu mish prelu rmsnormalization softplus
 """
 for module in MODULES.split():
     importlib.import_module(f"{node.__name__}.{module}")
@@ -33,7 +34,6 @@ def require(condition, what):
 def geometry(x, sizes, options):
     """Return the stride, dilation and extent of each axis, and its padding before and after."""
     rank = x.ndim - 2
-    require(rank <= 2, "three spatial axes")
     stride, dilation = (np.array(options.get(key, [1] * rank)) for key in ("strides", "dilations"))
     before, after = np.reshape(options.get("pads", [0, 0] * rank), (2, rank))
     return stride, dilation, (np.array(sizes) - 1) * dilation + 1, before, after
@@ -54,21 +54,12 @@ def window(x, sizes, options):
     return stride.tolist(), before.tolist(), dilation.tolist()
 
 
-def as_image(x):
-    return x[:, :, None] if x.ndim == 3 else x
-
-
-def pair(values, for_height):
-    return [for_height, *values][-2:]
-
-
-def like(x, result):
-    return result[:, :, 0] if x.ndim == 3 else result
+def of_rank(name, x):
+    return getattr(F, f"{name}{x.ndim - 2}d")
 
 
 def conv(x, weight, bias=None, *, group=1, **options):
-    function = F.conv1d if x.ndim == 3 else F.conv2d
-    return function(x, weight, bias, *window(x, weight.shape[2:], options), group)
+    return of_rank("conv", x)(x, weight, bias, *window(x, weight.shape[2:], options), group)
 
 
 def conv_transpose(x, weight, bias=None, *, group=1, output_padding=0, **options):
@@ -80,24 +71,24 @@ def conv_transpose(x, weight, bias=None, *, group=1, output_padding=0, **options
         after = total - before
     extra = before - after + output_padding
     require((extra >= 0).all(), "padding that differs between the ends")
-    numbers = pair(stride, 1), pair(before, 0), pair(extra, 0), group, pair(dilation, 1)
-    return like(x, F.conv_transpose2d(as_image(x), as_image(weight), bias, *numbers))
+    numbers = stride.tolist(), before.tolist(), extra.tolist(), group, dilation.tolist()
+    return of_rank("conv_transpose", x)(x, weight, bias, *numbers)
 
 
 def pool_window(x, sizes, options):
     stride, padding, dilation = window(x, sizes, options)
     require((2 * np.array(padding) <= sizes).all(), "padding beyond half of the window")
-    return pair(sizes, 1), pair(stride, 1), pair(padding, 0), pair(dilation, 1)
+    return sizes, stride, padding, dilation
 
 
 def max_pool(x, *, kernel_shape, ceil_mode=0, **options):
-    return like(x, F.max_pool2d(as_image(x), *pool_window(x, kernel_shape, options), ceil_mode))
+    return of_rank("max_pool", x)(x, *pool_window(x, kernel_shape, options), ceil_mode)
 
 
 def average_pool(x, *, kernel_shape, ceil_mode=0, count_include_pad=0, **options):
     *numbers, dilation = pool_window(x, kernel_shape, options)
-    require(dilation == [1, 1], "a dilated average")
-    return like(x, F.avg_pool2d(as_image(x), *numbers, ceil_mode, count_include_pad))
+    require(max(dilation) == 1, "a dilated average")
+    return of_rank("avg_pool", x)(x, *numbers, ceil_mode, count_include_pad)
 
 
 def batch_norm(x, scale, bias, mean, variance, *, epsilon=1e-5, momentum=0.9, training_mode=0):
@@ -118,18 +109,44 @@ def group_norm(x, scale, bias, *, num_groups, epsilon=1e-5):
     return F.group_norm(x, num_groups, scale, bias, epsilon)
 
 
+def instance_norm(x, scale, bias, *, epsilon=1e-5):
+    return F.instance_norm(x, weight=scale, bias=bias, eps=epsilon)
+
+
+def rms_norm(x, scale, *, axis=-1, epsilon=1e-5):
+    return F.rms_norm(x, x.shape[axis:], scale, epsilon)
+
+
+def depth_to_space(x, *, blocksize, mode=b"DCR"):
+    require(mode == b"CRD", "channels that vary fastest")
+    return F.pixel_shuffle(x, blocksize)
+
+
+def prelu(x, slope):
+    return F.prelu(x.reshape(-1, slope.size), slope.ravel()).reshape(x.shape)
+
+
 # Each operator, and how many of its cases in onnx 1.24 it can express.
 OPERATORS = {
     "Conv": (conv, 6),
-    "ConvTranspose": (conv_transpose, 9),
-    "MaxPool": (max_pool, 12),
-    "AveragePool": (average_pool, 9),
-    "GlobalAveragePool": (lambda x: like(x, F.adaptive_avg_pool2d(as_image(x), 1)), 2),
-    "GlobalMaxPool": (lambda x: max_pool(x, kernel_shape=x.shape[2:]), 3),
+    "ConvTranspose": (conv_transpose, 10),
+    "MaxPool": (max_pool, 16),
+    "AveragePool": (average_pool, 10),
+    "GlobalAveragePool": (lambda x: of_rank("adaptive_avg_pool", x)(x, 1), 2),
+    "GlobalMaxPool": (lambda x: of_rank("adaptive_max_pool", x)(x, 1), 3),
     "BatchNormalization": (batch_norm, 4),
     "LayerNormalization": (layer_norm, 19),
     "GroupNormalization": (group_norm, 2),
-    "InstanceNormalization": (lambda x, *a, **k: group_norm(x, *a, num_groups=x.shape[1], **k), 3),
+    "InstanceNormalization": (instance_norm, 3),
+    "RMSNormalization": (rms_norm, 19),
+    "DepthToSpace": (depth_to_space, 1),
+    "Elu": (F.elu, 3),
+    "HardSigmoid": (lambda x, alpha=0.2, beta=0.5: F.hardsigmoid(6 * (alpha * x + beta) - 3), 3),
+    "HardSwish": (F.hardswish, 1),
+    "LeakyRelu": (lambda x, alpha=0.01: F.leaky_relu(x, alpha), 3),
+    "Mish": (F.mish, 1),
+    "PRelu": (prelu, 2),
+    "Softplus": (F.softplus, 2),
     "Softmax": (lambda x, axis=-1: F.softmax(x, axis), 7),
     "LogSoftmax": (lambda x, axis=-1: F.log_softmax(x, axis), 20),
 }

@@ -78,7 +78,21 @@ def tanh_gelu(x):
     return x * (0.5 + 0.5 * np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
 
 
+def hardsigmoid(x):
+    return np.clip(x + 3, 0, 6) / 6
+
+
+def binary_entropy(x, y):
+    return y * np.logaddexp(-x, 0) + (1 - y) * np.logaddexp(x, 0)
+
+
+def logits_and_chances(x, y):
+    x, y = finite(x, y)
+    return x, np.minimum(np.abs(y), np.ones_like(y))
+
+
 Activation = partial(Case, in_floats=True, ulps=4, signs_zero=False, least_scale=1e-30)
+Loss = partial(Activation, arity=2, options={"reduction": "none"}, dtypes=(sw.float32,))
 
 # One line to a primitive. A key is its name in `sw` or in `F`, and a second word for a variant.
 CASES = {
@@ -165,6 +179,16 @@ CASES = {
     "tanh": Case(np.tanh, in_floats=True, ulps=4),
     "trunc": Case(np.trunc),
     "where": Case(np.where, 3),
+    # The relatives of ReLU, and losses
+    "elu": Activation(lambda x: np.where(x > 0, x, np.expm1(x)), dtypes=FLOATS),
+    "hardsigmoid": Activation(hardsigmoid, dtypes=FLOATS),
+    "hardswish": Activation(lambda x: x * hardsigmoid(x), dtypes=FLOATS),
+    "hardtanh": Activation(lambda x: np.clip(x, -1, 1), dtypes=FLOATS),
+    "leaky_relu": Activation(lambda x: np.where(x > 0, x, x * 0.01), dtypes=FLOATS),
+    "mish": Activation(lambda x: x * np.tanh(np.logaddexp(x, 0)), ulps=6, dtypes=FLOATS),
+    "softplus": Activation(lambda x: np.where(x > 20, x, np.logaddexp(x, 0)), dtypes=FLOATS),
+    "smooth_l1_loss": Loss(lambda x, y: scipy.special.huber(1, x - y)),
+    "binary_cross_entropy_with_logits": Loss(binary_entropy, domain=logits_and_chances),
 }
 
 

@@ -7,7 +7,7 @@ import stridewise as sw
 from stridewise import nn
 from tests.nn.twins import assert_near, assert_twins
 
-IMAGES, SIGNALS = (3, 4, 7, 6), (3, 4, 9)
+IMAGES, SIGNALS, VOLUMES = (3, 4, 7, 6), (3, 4, 9), (2, 4, 5, 4, 6)
 CASES = [
     ("Linear", (4, 5), {}, (3, 4)),
     ("Linear", (4, 5, False), {}, (4,)),
@@ -41,13 +41,55 @@ CASES = [
     ("Upsample", ((9, 4), None, "bilinear", True), {}, IMAGES),
     ("Flatten", (), {}, IMAGES),
     ("Flatten", (0, 2), {}, IMAGES),
+    *[(name, (), {}, IMAGES) for name in ("ReLU6", "Hardsigmoid", "Hardswish", "Mish", "PReLU")],
+    ("LeakyReLU", (0.2,), {}, IMAGES),
+    ("ELU", (0.7,), {}, IMAGES),
+    ("Softplus", (2.0, 1.5), {}, IMAGES),
+    ("PReLU", (4,), {}, SIGNALS),
+    ("RMSNorm", ((7, 6),), {}, IMAGES),
+    ("RMSNorm", (9, 1e-2, False), {}, SIGNALS),
+    ("BatchNorm3d", (4,), {}, VOLUMES),
+    ("InstanceNorm1d", (4,), {}, SIGNALS[1:]),
+    ("InstanceNorm2d", (4, 1e-3, 0.3, True, True), {}, IMAGES),
+    ("InstanceNorm3d", (4,), {"affine": True}, VOLUMES),
+    ("PixelShuffle", (2,), {}, IMAGES),
+    ("PixelShuffle", (2,), {}, (2, 3, 8, 1, 5)),
+    ("PixelUnshuffle", (3,), {}, (2, 4, 3, 6)),
+    ("PixelUnshuffle", (2,), {}, (3, 4, 6)),
+    ("Unfold", ((3, 2), (1, 2), (2, 1), (2, 1)), {}, IMAGES),
+    ("Unfold", (2,), {}, IMAGES[1:]),
+    ("Conv3d", (4, 6, (3, 2, 1), (2, 1, 2), (1, 0, 2), (1, 2, 1), 2), {}, VOLUMES),
+    ("Conv3d", (4, 6, 3), {"padding": "same", "dilation": 2, "bias": False}, VOLUMES[1:]),
+    ("Conv3d", (4, 4, 3), {"padding": 1, "padding_mode": "replicate", "groups": 4}, VOLUMES),
+    ("ConvTranspose1d", (4, 6, 3, 2, 1, 1, 2, True, 2), {}, SIGNALS),
+    (
+        "ConvTranspose3d",
+        (4, 6, (3, 2, 2), (2, 1, 3), 1, (1, 0, 2), 2, True, (2, 1, 1)),
+        {},
+        VOLUMES,
+    ),
+    ("ConvTranspose3d", (4, 2, 2, 3), {"bias": False}, VOLUMES[1:]),
+    ("MaxPool1d", (3, 2, 1, 2), {"ceil_mode": True}, SIGNALS),
+    ("MaxPool1d", (2,), {}, SIGNALS[1:]),
+    ("MaxPool3d", ((3, 2, 3), 2, 1, (2, 1, 1)), {"ceil_mode": True}, VOLUMES),
+    ("MaxPool3d", (2,), {}, VOLUMES[1:]),
+    ("AvgPool1d", (4, 3, 1, True, False), {}, SIGNALS),
+    ("AvgPool3d", ((2, 3, 3), 2, 1, True, False), {}, VOLUMES),
+    ("AvgPool3d", (3, 2, 1, True), {}, VOLUMES[1:]),
+    ("AvgPool3d", (2,), {"divisor_override": 3}, VOLUMES),
+    *[
+        (f"Adaptive{kind}Pool{len(shape) - 2}d", (size,), {}, shape)
+        for kind in ("Avg", "Max")
+        for shape, size in [(SIGNALS, 4), (IMAGES, 1), (IMAGES, (9, 4)), (VOLUMES, (3, None, 4))]
+    ],
 ]
 
 
 def test_every_layer_has_a_case():
     forwards = {name: getattr(getattr(nn, name), "forward", None) for name in nn.__all__}
     layers = {name for name, f in forwards.items() if f and ".layers." in f.__module__}
-    assert layers - {name for name, *_ in CASES} == {"CrossEntropyLoss", "MSELoss"}  # test_losses
+    elsewhere = {name for name in layers if name.endswith(("Loss", "Attention"))}
+    assert layers - {name for name, *_ in CASES} == elsewhere
 
 
 @pytest.mark.parametrize(("name", "args", "options", "shape"), CASES, ids=[c[0] for c in CASES])
@@ -58,9 +100,10 @@ def test_values_gradients_and_state(torch, rng, name, args, options, shape):
         parameter.data = torch.tensor(rng.standard_normal(parameter.shape))
     assert list(ours.state_dict()) == list(theirs.state_dict())
     ours.load_state_dict(theirs.state_dict())
+    tolerance = 1e-7 if name == "Hardsigmoid" else 1e-10  # PyTorch's slope is a float32
     for training in (True, True, False):
         x = rng.integers(5, size=shape) if name == "Embedding" else rng.standard_normal(shape)
-        assert_twins(torch, ours.train(training), theirs.train(training), x)
+        assert_twins(torch, ours.train(training), theirs.train(training), x, tolerance=tolerance)
     for parameter, twin in zip(ours.parameters(), theirs.parameters(), strict=True):
         assert_near(parameter.grad, twin.grad)
     for buffer, twin in zip(ours.buffers(), theirs.buffers(), strict=True):

@@ -49,6 +49,11 @@ class Window(NamedTuple):
             )
         return count
 
+    def positions(self, tap: int, count: int) -> slice:
+        """Return where on the padded axis one tap of the first `count` windows lies."""
+        first = tap * self.dilation
+        return slice(first, first + (count - 1) * self.stride + 1, self.stride)
+
     def reaches(self, length: int, counts_padding: bool = False) -> list[Reach]:
         """Return what each window covers of an axis of `length`, padding left out."""
         found = []
@@ -66,3 +71,13 @@ def adaptive_reaches(length: int, count: int) -> list[Reach]:
     """Return `count` windows that share an axis of `length` as evenly as whole positions allow."""
     bounds = [(i * length // count, ceil_div((i + 1) * length, count)) for i in range(count)]
     return [Reach(start, stop, 1, stop - start) for start, stop in bounds]
+
+
+class Shares(NamedTuple):
+    """In place of a `Window`: as many adaptive windows as the result has positions."""
+
+    size: int
+
+    def reaches(self, length: int) -> list[Reach]:
+        """Return what each window covers of an axis of `length`."""
+        return adaptive_reaches(length, self.size)

@@ -1,13 +1,11 @@
 """Activation functions."""
 
 from stridewise.core.dtypes import DTypeLike
-from stridewise.core.errors import ArgumentError
 from stridewise.core.shapes import as_axis
 from stridewise.nn.functional.arguments import check_choice
 from stridewise.ops import transcendental
-from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensor, unrounded
-from stridewise.tensors.dispatch import apply, deliver
+from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives import activations
 from stridewise.tensors.primitives.softmax import Softmax
 from stridewise.tensors.tensor import Tensor
@@ -49,17 +47,6 @@ def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
     check_choice("gelu: approximate", approximate, ("none", "tanh"))
     primitive = activations.gelu if approximate == "none" else activations.tanh_gelu
     return apply(primitive, as_tensor(input))
-
-
-def hardtanh(
-    input: TensorLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
-) -> Tensor:
-    """Limit each element to a range. Unlike `sw.clip`, it passes no gradient at the limits."""
-    if not min_val <= max_val:
-        raise ArgumentError(f"hardtanh: min_val {min_val} is above max_val {max_val}.")
-    x = as_tensor(input)
-    result = where(x <= min_val, min_val, where(x >= max_val, max_val, x))
-    return deliver(result, x if inplace else None, "hardtanh")
 
 
 def softmax(input: TensorLike, dim: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:

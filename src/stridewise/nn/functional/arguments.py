@@ -8,7 +8,7 @@ from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.promotion import floating
 from stridewise.core.shapes import as_integers
-from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
+from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors, operand_number
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitive import Primitive
 from stridewise.tensors.tensor import Tensor
@@ -22,6 +22,33 @@ def as_pair(value: Pair, name: str, least: int = 1) -> tuple[int, int]:
     if len(numbers) not in (1, 2) or not least <= min(numbers) <= max(numbers) < 1 << 31:
         raise ArgumentError(f"{name} must be one or two integers from {least} up, not {value}.")
     return numbers[0], numbers[-1]
+
+
+def per_axis(value: Pair, name: str, rank: int, least: int = 1) -> tuple[int, ...]:
+    """Return an option's value for each of `rank` axes; one number serves for all."""
+    numbers = (value,) if type(value) is int else as_integers(value, name)
+    if len(numbers) not in (1, rank) or not least <= min(numbers) <= max(numbers) < 1 << 31:
+        raise ArgumentError(
+            f"{name} must be an integer from {least} up, or {rank} of them, not {value}."
+        )
+    return numbers * (rank // len(numbers))
+
+
+def as_option(name: str, value: float, x: Tensor) -> Tensor:
+    """Return a number as an operand, at the precision in which `x` is computed."""
+    if type(value) is not float and not isinstance(value, Real):
+        raise ArgumentError(f"{name} must be a number, not {value!r}.")
+    return operand_number(float(value), arithmetic_dtype(floating(x.dtype)))
+
+
+def as_batch(x: Tensor, rank: int, operation: str) -> Tensor:
+    """Return a batch with `rank` spatial axes as it is, and one sample as a batch."""
+    if x.ndim not in (rank + 1, rank + 2):
+        axes = ("L", "H, W", "D, H, W")[rank - 1]
+        raise ShapeError(
+            f"{operation}: input must be (N, C, {axes}) or (C, {axes}), not {x.shape}."
+        )
+    return x if x.ndim == rank + 2 else x[None]
 
 
 def check_choice(name: str, value: str, choices: Sequence[str]) -> None:

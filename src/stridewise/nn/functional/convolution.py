@@ -3,9 +3,9 @@
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.promotion import floating, promote
-from stridewise.core.shapes import as_integer, as_integers
+from stridewise.core.shapes import Shape, as_integer, as_integers
 from stridewise.core.windows import Padding, Window
-from stridewise.nn.functional.arguments import Pair, apply_to_images, as_pair, present
+from stridewise.nn.functional.arguments import Pair, apply_to_images, as_pair, per_axis, present
 from stridewise.tensors.coercion import TensorLike
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.dispatch import apply
@@ -42,23 +42,21 @@ def conv2d(
     _check_weight(weight, groups, "conv2d")
     sizes = weight.shape[2:]
     strides, dilations = as_pair(stride, "stride"), as_pair(dilation, "dilation")
-    paddings = _paddings(padding, sizes, strides, dilations)
+    paddings = paddings_for(padding, sizes, strides, dilations)
     rows, columns = map(Window, sizes, strides, paddings, dilations)
     convolution = Conv2d(rows, columns, int(groups), settings.winograd)
     return apply_to_images(convolution, x, weight, *biases)
 
 
-def _paddings(
-    padding: Pair | str,
-    sizes: tuple[int, ...],
-    strides: tuple[int, int],
-    dilations: tuple[int, int],
+def paddings_for(
+    padding: Pair | str, sizes: Shape, strides: tuple[int, ...], dilations: tuple[int, ...]
 ) -> list[Padding]:
+    """Return what each axis gains before and after, for windows of some sizes."""
     if not isinstance(padding, str):
-        return [(amount, amount) for amount in as_pair(padding, "padding", least=0)]
+        return [(amount, amount) for amount in per_axis(padding, "padding", len(sizes), least=0)]
     if padding == "valid":
-        return [(0, 0), (0, 0)]
-    if padding != "same" or strides != (1, 1):
+        return [(0, 0)] * len(sizes)
+    if padding != "same" or max(strides) > 1:
         raise ArgumentError(
             f'padding must be numbers, "valid", or "same" with stride 1, '
             f"not {padding!r} with stride {strides}."
@@ -118,7 +116,7 @@ def conv_transpose2d(
     strides, dilations = as_pair(stride, "stride"), as_pair(dilation, "dilation")
     rows, columns = map(Window, weight.shape[2:], strides, paddings, dilations)
     extras = as_pair(output_padding, "output_padding", least=0)
-    sizes = map(_transposed_length, (rows, columns), x.shape[2:], extras)
+    sizes = map(transposed_length, (rows, columns), x.shape[2:], extras)
     image = x._form.fresh((len(x), weight.shape[1] * groups, *sizes))
     primitive = ConvTranspose2d(rows, columns, int(groups), settings.winograd, image)
     if bias is None:
@@ -132,7 +130,51 @@ def conv_transpose2d(
     return (unrounded + bias[:, None, None]).to(dtype=dtype)
 
 
-def _transposed_length(window: Window, count: int, extra: int) -> int:
+def conv_transpose1d(
+    input: TensorLike,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: Pair = 1,
+    padding: Pair = 0,
+    output_padding: Pair = 0,
+    groups: int = 1,
+    dilation: Pair = 1,
+) -> Tensor:
+    """Spread each element over a window: the gradient of `conv1d` by its input.
+
+    Args:
+        input: Signals of shape (N, C, L) or (C, L), in any layout.
+        weight: Filters of shape (C, out / groups, length).
+        bias: A vector of shape (out,).
+        stride, groups, dilation: As for `conv2d`.
+        padding: How much is cut from both ends of the result.
+        output_padding: How much is then added to the far end.
+
+    Example:
+        >>> F.conv_transpose1d([[1.0, 2.0]], sw.ones((1, 1, 2)), stride=2).tolist()
+        [[1.0, 1.0, 2.0, 2.0]]
+    """
+    x, weight, *_ = present(input, weight, bias)
+    if x.ndim not in (2, 3) or weight.ndim != 3:
+        raise ShapeError(
+            f"conv_transpose1d: input must be (N, C, L) or (C, L), and weight (in, out, length), "
+            f"not {x.shape} and {weight.shape}."
+        )
+    rows = conv_transpose2d(
+        x[..., None, :],
+        weight[:, :, None],
+        bias,
+        (1, *per_axis(stride, "stride", 1)),
+        (0, *per_axis(padding, "padding", 1, least=0)),
+        (0, *per_axis(output_padding, "output_padding", 1, least=0)),
+        groups,
+        (1, *per_axis(dilation, "dilation", 1)),
+    )
+    return relabel(rows[..., 0, :], x.layout)
+
+
+def transposed_length(window: Window, count: int, extra: int) -> int:
+    """Return the length that `count` windows are spread over, given the output padding."""
     if extra >= max(window.stride, window.dilation):
         raise ArgumentError(
             f"output_padding {extra} must be below stride {window.stride} "

@@ -1,11 +1,18 @@
 """Loss functions. They compute in float32 at least, and round once."""
 
-from stridewise.core.dtypes import kind
-from stridewise.core.errors import ShapeError
+from stridewise.core.dtypes import arithmetic_dtype, kind
+from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.promotion import floating, promote
-from stridewise.core.shapes import as_integer
+from stridewise.core.shapes import as_integer, broadcast_shapes
 from stridewise.nn.functional.activations import log_softmax
-from stridewise.nn.functional.arguments import check_choice, check_fraction, present, widened
+from stridewise.nn.functional.arguments import (
+    as_option,
+    check_choice,
+    check_fraction,
+    present,
+    together,
+    widened,
+)
 from stridewise.nn.functional.indices import checked_indices
 from stridewise.ops.creation import arange
 from stridewise.ops.elementwise import square
@@ -13,6 +20,8 @@ from stridewise.ops.indexing import take
 from stridewise.ops.manipulation import expand_dims
 from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensors
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.losses import binary_entropy, smooth_l1
 from stridewise.tensors.tensor import Tensor
 
 
@@ -81,14 +90,94 @@ def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") 
         >>> F.mse_loss([1.0, 2.0], [1.0, 5.0]).item()
         4.5
     """
+    x, goal = _of_one_shape(input, target, "mse_loss")
+    loss = _reduce(square(widened(x) - goal), reduction)
+    return loss.to(dtype=floating(promote(x.dtype, goal.dtype)))
+
+
+def l1_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
+    """Return the absolute differences, or by default their mean.
+
+    Args:
+        input, target: Tensors of one shape, which are not broadcast.
+        reduction: "mean", "sum", or "none" for each loss by itself.
+
+    Example:
+        >>> F.l1_loss([1.0, 2.0], [1.0, 5.0]).item()
+        1.5
+    """
+    return _distance(input, target, reduction, 0.0, "l1_loss")
+
+
+def smooth_l1_loss(
+    input: TensorLike, target: TensorLike, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """Like `l1_loss`, but a difference `d` costs `d * d / (2 * beta)`, or else `abs(d) - beta / 2`.
+
+    Args:
+        input, target: Tensors of one shape, which are not broadcast.
+        reduction: "mean", "sum", or "none" for each loss by itself.
+        beta: The difference below which the loss is quadratic.
+
+    Example:
+        >>> F.smooth_l1_loss([0.5, 3.0], [0.0, 0.0], reduction="none").tolist()
+        [0.125, 2.5]
+    """
+    if not beta >= 0:
+        raise ArgumentError(f"smooth_l1_loss: beta must be 0 or more, not {beta}.")
+    return _distance(input, target, reduction, beta, "smooth_l1_loss")
+
+
+def _distance(
+    input: TensorLike, target: TensorLike, reduction: str, beta: float, operation: str
+) -> Tensor:
+    x, goal = _of_one_shape(input, target, operation)
+    dtype = floating(promote(x.dtype, goal.dtype))
+    x, goal = (side.to(dtype=arithmetic_dtype(dtype)) for side in (x, goal))
+    each = apply(smooth_l1, x, goal, as_option(f"{operation}: beta", beta, x))
+    return _reduce(each, reduction).to(dtype=dtype)
+
+
+def binary_cross_entropy_with_logits(
+    input: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: TensorLike | None = None,
+) -> Tensor:
+    """Return the loss of independent logits against the probabilities of "yes".
+
+    Args:
+        input, target: Logits, and numbers from 0 to 1 in the same shape.
+        weight: Factors of the losses, which broadcast to that shape.
+        reduction: "mean", "sum", or "none" for each loss by itself.
+        pos_weight: Likewise, factors of only the part that "yes" contributes.
+
+    Example:
+        >>> round(F.binary_cross_entropy_with_logits([0.0, 0.0], [1.0, 0.0]).item(), 3)  # log 2
+        0.693
+    """
+    operation = binary_entropy.name
+    x, goal, factors, of_yes = together(input, target, weight, pos_weight)
+    _of_one_shape(x, goal, operation)
+    for name, given in [("weight", factors), ("pos_weight", of_yes)]:
+        if given is not None and broadcast_shapes(given.shape, x.shape) != x.shape:
+            raise ShapeError(f"{operation}: {name} {given.shape} does not broadcast to {x.shape}.")
+    of_yes = as_option("pos_weight", 1.0, x) if of_yes is None else of_yes
+    each = apply(binary_entropy, widened(x), goal, of_yes)
+    loss = _reduce(each if factors is None else each * factors, reduction)
+    return loss.to(dtype=floating(x.dtype))
+
+
+def _of_one_shape(input: TensorLike, target: TensorLike, operation: str) -> tuple[Tensor, Tensor]:
     x, goal = as_tensors(input, target)
     if x.shape != goal.shape:
         raise ShapeError(
-            f"mse_loss: input has shape {x.shape}, but target has {goal.shape}.\n"
+            f"{operation}: input has shape {x.shape}, but target has {goal.shape}.\n"
             "If they are meant to broadcast, use sw.broadcast_to."
         )
-    loss = _reduce(square(widened(x) - goal), reduction)
-    return loss.to(dtype=floating(promote(x.dtype, goal.dtype)))
+    return x, goal
 
 
 def _class_axis_and_factors(

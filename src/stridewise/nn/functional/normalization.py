@@ -1,13 +1,16 @@
 """Normalisation layers."""
 
+from math import prod
 from typing import Any
+
+import numpy as np
 
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.promotion import floating
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_integer, as_shape
 from stridewise.linalg.norms import vector_norm
-from stridewise.nn.functional.arguments import together, widened
+from stridewise.nn.functional.arguments import as_option, together, widened
 from stridewise.ops.manipulation import broadcast_to
 from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensor
@@ -15,6 +18,7 @@ from stridewise.tensors.dispatch import apply
 from stridewise.tensors.modes import set_recording
 from stridewise.tensors.primitives.formulas import Formula
 from stridewise.tensors.primitives.normalization import BatchNorm, Normalize, moments
+from stridewise.tensors.primitives.rms_norm import RmsNormalize
 from stridewise.tensors.tensor import Tensor
 
 
@@ -32,8 +36,8 @@ def batch_norm(
 
     With `training`, the batch's own statistics are used, and the running ones move towards them.
     """
-    if training and any(isinstance(given, list | tuple) for given in (running_mean, running_var)):
-        raise DTypeError("batch_norm: training updates the running statistics, so give tensors.")
+    if training:
+        _check_updatable("batch_norm", running_mean, running_var)
     x, running_mean, running_var, weight, bias = together(
         input, running_mean, running_var, weight, bias
     )
@@ -74,15 +78,22 @@ def _batch_norm_in_training(
     mean, scale, deviation = moments(x, axes, eps)
     result = _normalize(x, axes, weight, bias, aligned, eps, mean, scale)
     count = x.size // channels
-    with set_recording(False):
-        for running, current in [
-            (running_mean, mean),
-            (running_var, deviation * deviation * (count / (count - 1))),
-        ]:
-            if running is not None:
-                average = as_tensor(running)
-                _moved_towards(average, current.reshape(channels), momentum, out=average)
+    if running_mean is not None:
+        _follow(running_mean, mean, momentum)
+    if running_var is not None:
+        _follow(running_var, deviation * deviation * (count / (count - 1)), momentum)
     return result
+
+
+def _check_updatable(operation: str, *running: TensorLike | None) -> None:
+    if any(isinstance(given, list | tuple) for given in running):
+        raise DTypeError(f"{operation}: training updates the running statistics, so give tensors.")
+
+
+def _follow(running: TensorLike, current: Tensor, momentum: float | Tensor) -> None:
+    average = as_tensor(running)
+    with set_recording(False):
+        _moved_towards(average, current.reshape(average.shape), momentum, out=average)
 
 
 @Formula
@@ -100,11 +111,16 @@ def layer_norm(
     """Normalise over the last axes, which have `normalized_shape`, as do `weight` and `bias`."""
     x, weight, bias = together(input, weight, bias)
     shape = as_shape(normalized_shape)
+    axes = _last_axes(x, shape, "layer_norm")
+    _check_shapes("layer_norm", shape, weight=weight, bias=bias)
+    return _normalize(x, axes, weight, bias, (1,) * (x.ndim - len(shape)) + shape, eps)
+
+
+def _last_axes(x: Tensor, shape: Shape, operation: str) -> tuple[int, ...]:
     outer = x.ndim - len(shape)
     if outer < 0 or x.shape[outer:] != shape:
-        raise ShapeError(f"layer_norm: input of shape {x.shape} does not end in {shape}.")
-    _check_shapes("layer_norm", shape, weight=weight, bias=bias)
-    return _normalize(x, tuple(range(outer, x.ndim)), weight, bias, (1,) * outer + shape, eps)
+        raise ShapeError(f"{operation}: input of shape {x.shape} does not end in {shape}.")
+    return tuple(range(outer, x.ndim))
 
 
 def group_norm(
@@ -125,6 +141,86 @@ def group_norm(
     axes = tuple(range(2, grouped.ndim))
     result = _normalize(grouped, axes, weight, bias, aligned, eps, *moments(grouped, axes, eps)[:2])
     return result.reshape(x.shape).to(layout=x.layout)
+
+
+def instance_norm(
+    input: TensorLike,
+    running_mean: TensorLike | None = None,
+    running_var: TensorLike | None = None,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel of each sample, then scale and shift it.
+
+    Args:
+        input: A tensor of shape (N, C, L, ...), in any layout.
+        running_mean, running_var: Tensors of shape (C,) that follow the samples' statistics.
+        weight, bias: Vectors of shape (C,).
+        use_input_stats: If False, the running statistics are used, and stay as they are.
+        momentum: Each batch's share in the running statistics.
+        eps: What is added to the variance before its root is taken.
+
+    Example:
+        >>> F.instance_norm([[[10.0, 30.0], [1.0, 0.0]]]).round(3).tolist()
+        [[[-1.0, 1.0], [1.0, -1.0]]]
+    """
+    if not use_input_stats:
+        if running_mean is None or running_var is None:
+            raise ArgumentError("instance_norm: give running statistics, or use_input_stats.")
+        return batch_norm(input, running_mean, running_var, weight, bias, eps=eps)
+    _check_updatable("instance_norm", running_mean, running_var)
+    x, running_mean, running_var, weight, bias = together(
+        input, running_mean, running_var, weight, bias
+    )
+    if (count := prod(x.shape[2:])) == 1:
+        raise ShapeError(f"instance_norm: each channel needs several values, not shape {x.shape}.")
+    _check_shapes(
+        "instance_norm",
+        x.shape[1:2],
+        running_mean=running_mean,
+        running_var=running_var,
+        weight=weight,
+        bias=bias,
+    )
+    axes, aligned = tuple(range(2, x.ndim)), (1, x.shape[1], *(1,) * (x.ndim - 2))
+    mean, scale, deviation = moments(x, axes, eps)
+    result = _normalize(x, axes, weight, bias, aligned, eps, mean, scale)
+    if x.size and running_mean is not None:
+        _follow(running_mean, mean.mean(0), momentum)
+    if x.size and running_var is not None:
+        _follow(running_var, (deviation * deviation).mean(0) * (count / (count - 1)), momentum)
+    return result
+
+
+def rms_norm(
+    input: TensorLike,
+    normalized_shape: ShapeLike,
+    weight: TensorLike | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """Divide by the root of the mean square over the last axes, then scale.
+
+    Args:
+        input: A tensor whose shape ends in `normalized_shape`.
+        normalized_shape: The sizes of those axes.
+        weight: Factors of that shape.
+        eps: What is added to the mean square; by default float32's epsilon, or for float64 its own.
+
+    Example:
+        >>> F.rms_norm([[3.0, -3.0]], 2, [1.0, 10.0]).round(3).tolist()
+        [[1.0, -10.0]]
+    """
+    x, weight = together(input, weight)
+    shape = as_shape(normalized_shape)
+    axes = _last_axes(x, shape, "rms_norm")
+    _check_shapes("rms_norm", shape, weight=weight)
+    if eps is None:
+        eps = float(np.finfo(arithmetic_dtype(floating(x.dtype))).eps)
+    factors = as_option("weight", 1.0, x) if weight is None else weight
+    return apply(RmsNormalize(axes, float(eps)), x, factors)
 
 
 def normalize(input: TensorLike, p: float = 2.0, dim: Axes = 1, eps: float = 1e-12) -> Tensor:

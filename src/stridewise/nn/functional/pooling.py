@@ -1,14 +1,15 @@
-"""Pooling."""
-
-from collections.abc import Sequence
+"""Pooling by windows that slide."""
 
 from stridewise.core.errors import ArgumentError
 from stridewise.core.shapes import as_integer
 from stridewise.core.windows import Window
-from stridewise.nn.functional.arguments import Pair, apply_to_images, as_pair
-from stridewise.tensors.coercion import TensorLike, as_tensor
-from stridewise.tensors.primitives.pooling import AdaptiveAveragePool, AveragePool, MaxPool
+from stridewise.nn.functional.arguments import Pair, apply_to_images, per_axis
+from stridewise.nn.functional.ranks import pool_signals, pool_volumes
+from stridewise.tensors.coercion import TensorLike
+from stridewise.tensors.primitives.pooling import AveragePool, MaxPool
 from stridewise.tensors.tensor import Tensor
+
+_WHOLE = Window(1)  # for an axis of size 1
 
 
 def max_pool2d(
@@ -47,33 +48,122 @@ def avg_pool2d(
     divisor_override: int | None = None,
 ) -> Tensor:
     """Return the mean of each window. `stride` defaults to the window's size."""
-    if divisor_override is not None and as_integer(divisor_override, "divisor_override") == 0:
-        raise ArgumentError("avg_pool2d: divisor_override must not be 0.")
+    _check_divisor(divisor_override, "avg_pool2d")
     rows, columns = _windows(kernel_size, stride, padding, 1, ceil_mode)
     pooling = AveragePool(rows, columns, bool(count_include_pad), divisor_override)
     return apply_to_images(pooling, input)
 
 
-def adaptive_avg_pool2d(input: TensorLike, output_size: int | Sequence[int | None]) -> Tensor:
-    """Average over as many windows as `output_size` says; None keeps an axis as it is."""
-    x = as_tensor(input)
-    if isinstance(output_size, Sequence) and len(output_size) == 2 and x.ndim > 1:
-        sizes = zip(output_size, x.shape[-2:], strict=True)
-        output_size = [now if wanted is None else wanted for wanted, now in sizes]
-    height, width = as_pair(output_size, "output_size")  # type: ignore[arg-type]
-    if (height, width) == (1, 1) and x.ndim in (3, 4) and x.size:
-        return x.mean((-2, -1), keepdims=True)
-    return apply_to_images(AdaptiveAveragePool(height, width), x)
+def max_pool1d(
+    input: TensorLike,
+    kernel_size: Pair,
+    stride: Pair | None = None,
+    padding: Pair = 0,
+    dilation: Pair = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """Return the largest element of each window.
+
+    Args:
+        input: Signals of shape (N, C, L) or (C, L), in any layout.
+        kernel_size, stride, padding, dilation, ceil_mode: As for `max_pool2d`, for one axis.
+
+    Example:
+        >>> F.max_pool1d([[1.0, 3.0, 2.0, 0.0]], 2).tolist()
+        [[3.0, 2.0]]
+    """
+    (window,) = _windows(kernel_size, stride, padding, dilation, ceil_mode, rank=1)
+    return pool_signals(MaxPool(_WHOLE, window), input, "max_pool1d")
+
+
+def avg_pool1d(
+    input: TensorLike,
+    kernel_size: Pair,
+    stride: Pair | None = None,
+    padding: Pair = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """Return the mean of each window.
+
+    Args:
+        input: Signals of shape (N, C, L) or (C, L), in any layout.
+        kernel_size, stride, padding, ceil_mode: As for `max_pool2d`, for one axis.
+        count_include_pad: Whether padding counts as zeros, or is left out.
+
+    Example:
+        >>> F.avg_pool1d([[1.0, 3.0, 2.0, 0.0]], 2).tolist()
+        [[2.0, 1.0]]
+    """
+    (window,) = _windows(kernel_size, stride, padding, 1, ceil_mode, rank=1)
+    pooling = AveragePool(_WHOLE, window, bool(count_include_pad), None)
+    return pool_signals(pooling, input, "avg_pool1d")
+
+
+def max_pool3d(
+    input: TensorLike,
+    kernel_size: Pair,
+    stride: Pair | None = None,
+    padding: Pair = 0,
+    dilation: Pair = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """Return the largest element of each window.
+
+    Args:
+        input: Volumes of shape (N, C, D, H, W) or (C, D, H, W), in any layout.
+        kernel_size, stride, padding, dilation, ceil_mode: As for `max_pool2d`, for three axes.
+
+    Example:
+        >>> F.max_pool3d(sw.arange(8.0).reshape(1, 2, 2, 2), 2).tolist()
+        [[[[7.0]]]]
+    """
+    depth, rows, columns = _windows(kernel_size, stride, padding, dilation, ceil_mode, rank=3)
+    return pool_volumes(MaxPool(depth, _WHOLE), MaxPool(rows, columns), input, "max_pool3d")
+
+
+def avg_pool3d(
+    input: TensorLike,
+    kernel_size: Pair,
+    stride: Pair | None = None,
+    padding: Pair = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """Return the mean of each window.
+
+    Args:
+        input: Volumes of shape (N, C, D, H, W) or (C, D, H, W), in any layout.
+        kernel_size, stride, padding, ceil_mode: As for `max_pool2d`, for three axes.
+        count_include_pad: Whether padding counts as zeros, or is left out.
+        divisor_override: What to divide each sum by, in place of the count.
+
+    Example:
+        >>> F.avg_pool3d(sw.arange(8.0).reshape(1, 2, 2, 2), 2).tolist()
+        [[[[3.5]]]]
+    """
+    _check_divisor(divisor_override, "avg_pool3d")
+    depth, rows, columns = _windows(kernel_size, stride, padding, 1, ceil_mode, rank=3)
+    counts_padding = bool(count_include_pad)
+    in_depth = AveragePool(depth, _WHOLE, counts_padding, divisor_override)
+    in_slices = AveragePool(rows, columns, counts_padding, None if divisor_override is None else 1)
+    return pool_volumes(in_depth, in_slices, input, "avg_pool3d")
+
+
+def _check_divisor(divisor: int | None, operation: str) -> None:
+    if divisor is not None and as_integer(divisor, "divisor_override") == 0:
+        raise ArgumentError(f"{operation}: divisor_override must not be 0.")
 
 
 def _windows(
-    size: Pair, stride: Pair | None, padding: Pair, dilation: Pair, ceil_mode: bool
+    size: Pair, stride: Pair | None, padding: Pair, dilation: Pair, ceil_mode: bool, rank: int = 2
 ) -> list[Window]:
-    sizes, paddings = as_pair(size, "kernel_size"), as_pair(padding, "padding", least=0)
+    sizes, paddings = per_axis(size, "kernel_size", rank), per_axis(padding, "padding", rank, 0)
     if any(2 * amount > side for amount, side in zip(paddings, sizes, strict=True)):
         raise ArgumentError(f"padding {padding} is more than half of kernel_size {size}.")
-    strides = sizes if stride is None else as_pair(stride, "stride")
-    options = zip(sizes, strides, paddings, as_pair(dilation, "dilation"), strict=True)
+    strides = sizes if stride is None else per_axis(stride, "stride", rank)
+    options = zip(sizes, strides, paddings, per_axis(dilation, "dilation", rank), strict=True)
     return [
         Window(side, step, (pad, pad), gap, bool(ceil_mode)) for side, step, pad, gap in options
     ]

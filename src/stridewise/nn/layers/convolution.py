@@ -6,9 +6,8 @@ from typing import ClassVar
 from stridewise.backends.registry import DeviceLike
 from stridewise.core.dtypes import DTypeLike
 from stridewise.core.errors import ArgumentError
-from stridewise.core.shapes import as_integers
 from stridewise.nn import functional as F
-from stridewise.nn.functional.arguments import Pair, check_choice
+from stridewise.nn.functional.arguments import Pair, check_choice, per_axis
 from stridewise.nn.layers.weights import as_count, weight_and_bias
 from stridewise.nn.module import Module
 from stridewise.tensors.coercion import TensorLike
@@ -38,15 +37,15 @@ class _Convolution(Module):
         self.in_channels, self.out_channels, self.groups = _channels(
             in_channels, out_channels, groups
         )
-        self.kernel_size = _per_axis(kernel_size, "kernel_size", self._rank)
-        self.stride = _per_axis(stride, "stride", self._rank)
-        self.dilation = _per_axis(dilation, "dilation", self._rank)
+        self.kernel_size = per_axis(kernel_size, "kernel_size", self._rank)
+        self.stride = per_axis(stride, "stride", self._rank)
+        self.dilation = per_axis(dilation, "dilation", self._rank)
         if isinstance(padding, str):
             names = ("valid", "same") if max(self.stride) == 1 else ("valid",)
             check_choice(f"padding by name, with stride {stride},", padding, names)
             self.padding: tuple[int, ...] | str = padding
         else:
-            self.padding = _per_axis(padding, "padding", self._rank, least=0)
+            self.padding = per_axis(padding, "padding", self._rank, least=0)
         check_choice("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
         self.padding_mode = padding_mode
         shape = (out_channels, in_channels // groups, *self.kernel_size)
@@ -100,8 +99,24 @@ class Conv2d(_Convolution):
     _rank, _function = 2, F.conv2d
 
 
-class ConvTranspose2d(Module):
-    """Applies `F.conv_transpose2d` to (N, C, H, W) or (C, H, W)."""
+class Conv3d(_Convolution):
+    """Applies `F.conv3d`.
+
+    Args:
+        in_channels, out_channels, groups, bias, padding_mode, device, dtype: As for `Conv2d`.
+        kernel_size, stride, padding, dilation: Likewise, with three numbers in place of two.
+
+    Example:
+        >>> sw.nn.Conv3d(3, 16, 3)(sw.ones((1, 3, 8, 8, 8))).shape
+        (1, 16, 6, 6, 6)
+    """
+
+    _rank, _function = 3, F.conv3d
+
+
+class _TransposedConvolution(Module):
+    _rank: ClassVar[int]
+    _function: ClassVar[Callable[..., Tensor]]
 
     def __init__(
         self,
@@ -122,18 +137,18 @@ class ConvTranspose2d(Module):
         self.in_channels, self.out_channels, self.groups = _channels(
             in_channels, out_channels, groups
         )
-        self.kernel_size = _per_axis(kernel_size, "kernel_size", 2)
-        self.stride = _per_axis(stride, "stride", 2)
-        self.dilation = _per_axis(dilation, "dilation", 2)
-        self.padding = _per_axis(padding, "padding", 2, least=0)
-        self.output_padding = _per_axis(output_padding, "output_padding", 2, least=0)
+        self.kernel_size = per_axis(kernel_size, "kernel_size", self._rank)
+        self.stride = per_axis(stride, "stride", self._rank)
+        self.dilation = per_axis(dilation, "dilation", self._rank)
+        self.padding = per_axis(padding, "padding", self._rank, least=0)
+        self.output_padding = per_axis(output_padding, "output_padding", self._rank, least=0)
         shape = (in_channels, out_channels // groups, *self.kernel_size)
         self.weight, self.bias = weight_and_bias(
             shape, out_channels if bias else None, device, dtype
         )
 
     def forward(self, input: TensorLike) -> Tensor:
-        return F.conv_transpose2d(
+        return type(self)._function(
             input,
             self.weight,
             self.bias,
@@ -145,6 +160,51 @@ class ConvTranspose2d(Module):
         )
 
 
+class ConvTranspose1d(_TransposedConvolution):
+    """Applies `F.conv_transpose1d`.
+
+    Args:
+        in_channels, out_channels, kernel_size, bias, device, dtype: As for `Conv2d`.
+        stride, padding, output_padding, groups, dilation: As for the function.
+
+    Example:
+        >>> sw.nn.ConvTranspose1d(3, 4, 2, stride=2)(sw.ones((1, 3, 8))).shape
+        (1, 4, 16)
+    """
+
+    _rank, _function = 1, F.conv_transpose1d
+
+
+class ConvTranspose2d(_TransposedConvolution):
+    """Applies `F.conv_transpose2d`.
+
+    Args:
+        in_channels, out_channels, kernel_size, bias, device, dtype: As for `Conv2d`.
+        stride, padding, output_padding, groups, dilation: As for the function.
+
+    Example:
+        >>> sw.nn.ConvTranspose2d(3, 4, 2, stride=2)(sw.ones((1, 3, 8, 8))).shape
+        (1, 4, 16, 16)
+    """
+
+    _rank, _function = 2, F.conv_transpose2d
+
+
+class ConvTranspose3d(_TransposedConvolution):
+    """Applies `F.conv_transpose3d`.
+
+    Args:
+        in_channels, out_channels, kernel_size, bias, device, dtype: As for `Conv2d`.
+        stride, padding, output_padding, groups, dilation: As for the function.
+
+    Example:
+        >>> sw.nn.ConvTranspose3d(3, 4, 2, stride=2)(sw.ones((1, 3, 8, 8, 8))).shape
+        (1, 4, 16, 16, 16)
+    """
+
+    _rank, _function = 3, F.conv_transpose3d
+
+
 def _channels(inputs: int, outputs: int, groups: int) -> tuple[int, int, int]:
     inputs, outputs = as_count(inputs, "in_channels"), as_count(outputs, "out_channels")
     groups = as_count(groups, "groups")
@@ -153,12 +213,3 @@ def _channels(inputs: int, outputs: int, groups: int) -> tuple[int, int, int]:
             f"in_channels {inputs} and out_channels {outputs} must divide into {groups} groups."
         )
     return inputs, outputs, groups
-
-
-def _per_axis(value: Pair, name: str, rank: int, least: int = 1) -> tuple[int, ...]:
-    numbers = as_integers(value, name)
-    if len(numbers) not in (1, rank) or min(numbers) < least:
-        raise ArgumentError(
-            f"{name} must be an integer from {least} up, or {rank} of them, not {value}."
-        )
-    return numbers * (rank // len(numbers))

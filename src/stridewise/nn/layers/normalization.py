@@ -8,6 +8,7 @@ from stridewise.core.dtypes import DTypeLike
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.shapes import ShapeLike, as_shape
 from stridewise.nn import functional as F
+from stridewise.nn.functional.arguments import as_batch
 from stridewise.nn.layers.weights import as_count
 from stridewise.nn.module import Module
 from stridewise.nn.parameter import Parameter
@@ -93,6 +94,134 @@ class BatchNorm2d(_BatchNorm):
     """
 
     _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """Applies `F.batch_norm` to (N, C, D, H, W).
+
+    Args:
+        num_features, eps, momentum, affine, track_running_stats: As for `BatchNorm2d`.
+        device, dtype: Those of the parameters; the CPU and float32 by default.
+
+    Example:
+        >>> sw.nn.BatchNorm3d(3)(sw.ones((2, 3, 4, 4, 4))).shape
+        (2, 3, 4, 4, 4)
+    """
+
+    _ranks = (5,)
+
+
+class _InstanceNorm(_BatchNorm):
+    """It has the state of batch norm, as in PyTorch. `_ranks` are a sample's and a batch's."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__(
+            num_features, eps, momentum, affine, track_running_stats, device=device, dtype=dtype
+        )
+
+    def forward(self, input: TensorLike) -> Tensor:
+        x = as_tensor(input)
+        batch = as_batch(x, self._ranks[0] - 1, type(self).__name__)
+        result = F.instance_norm(
+            batch,
+            self.running_mean,
+            self.running_var,
+            self.weight,
+            self.bias,
+            self.training or not self.track_running_stats,
+            self.momentum or 0.0,
+            self.eps,
+        )
+        return result if batch is x else result[0]
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Applies `F.instance_norm` to (N, C, L) or (C, L).
+
+    Args:
+        num_features, eps, momentum, device, dtype: As for `BatchNorm2d`.
+        affine: Whether to learn a scale and a shift for each channel.
+        track_running_stats: Whether to keep running statistics, for use once `eval` is called.
+
+    Example:
+        >>> sw.nn.InstanceNorm1d(3)(sw.ones((1, 3, 8))).max().item()
+        0.0
+    """
+
+    _ranks = (2, 3)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Applies `F.instance_norm` to (N, C, H, W) or (C, H, W).
+
+    Args:
+        num_features, eps, momentum, device, dtype: As for `BatchNorm2d`.
+        affine: Whether to learn a scale and a shift for each channel.
+        track_running_stats: Whether to keep running statistics, for use once `eval` is called.
+
+    Example:
+        >>> sw.nn.InstanceNorm2d(3)(sw.ones((1, 3, 8, 8))).max().item()
+        0.0
+    """
+
+    _ranks = (3, 4)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Applies `F.instance_norm` to (N, C, D, H, W) or (C, D, H, W).
+
+    Args:
+        num_features, eps, momentum, device, dtype: As for `BatchNorm2d`.
+        affine: Whether to learn a scale and a shift for each channel.
+        track_running_stats: Whether to keep running statistics, for use once `eval` is called.
+
+    Example:
+        >>> sw.nn.InstanceNorm3d(3)(sw.ones((1, 3, 8, 8, 8))).max().item()
+        0.0
+    """
+
+    _ranks = (4, 5)
+
+
+class RMSNorm(Module):
+    """Applies `F.rms_norm` over the last axes.
+
+    Args:
+        normalized_shape, eps: As for that function.
+        elementwise_affine: Whether to learn a scale of that shape.
+        device, dtype: Those of the parameter; the CPU and float32 by default.
+
+    Example:
+        >>> sw.nn.RMSNorm(2)([[3.0, -3.0]]).round(3).tolist()
+        [[1.0, -1.0]]
+    """
+
+    def __init__(
+        self,
+        normalized_shape: ShapeLike,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        *,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        self.normalized_shape = as_shape(normalized_shape)
+        self.eps, self.elementwise_affine = eps, elementwise_affine
+        self.weight, _ = _scale_and_shift(normalized_shape, elementwise_affine, device, dtype)
+
+    def forward(self, input: TensorLike) -> Tensor:
+        return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 
 class LayerNorm(Module):

@@ -15,7 +15,8 @@ from stridewise.tensors.primitives.signatures import promoting
 _CUBIC, _TANH_SCALE = 0.044715, math.sqrt(2 / math.pi)
 
 
-def _sigmoid(m: Any, x: Any) -> Any:
+def logistic(m: Any, x: Any) -> Any:
+    """Return the sigmoid, within a formula."""
     if m is sw:  # differentiating the formula would give 0 times infinity in the tails
         return apply(sigmoid, x)
     return 1 / (1 + m.exp(-x))
@@ -27,7 +28,7 @@ def _normal_cdf(m: Any, x: Any) -> Any:
 
 def _approximate_normal_cdf(m: Any, x: Any) -> Any:
     """Return (1 + tanh(u)) / 2 as the sigmoid of 2u, which is cheaper and does not cancel."""
-    return _sigmoid(m, x * (2 * _TANH_SCALE + 2 * _TANH_SCALE * _CUBIC * (x * x)))
+    return logistic(m, x * (2 * _TANH_SCALE + 2 * _TANH_SCALE * _CUBIC * (x * x)))
 
 
 @Formula
@@ -42,7 +43,7 @@ def _sigmoid_gradient(m: Any, out: Any, grad: Any) -> Any:
 
 @Formula
 def _silu_gradient(m: Any, x: Any, grad: Any) -> Any:
-    gate = _sigmoid(m, x)
+    gate = logistic(m, x)
     return grad * gate * (1 + x * (1 - gate))
 
 
@@ -66,10 +67,10 @@ relu = Elementwise(
     [lambda grad, out: _relu_gradient(out, grad)],
 )
 sigmoid: Elementwise = activation(
-    "sigmoid", _sigmoid, lambda grad, out: _sigmoid_gradient(out, grad), cost=6
+    "sigmoid", logistic, lambda grad, out: _sigmoid_gradient(out, grad), cost=6
 )
 silu = activation(
-    "silu", lambda m, x: x * _sigmoid(m, x), lambda grad, x: _silu_gradient(x, grad), cost=6
+    "silu", lambda m, x: x * logistic(m, x), lambda grad, x: _silu_gradient(x, grad), cost=6
 )
 gelu = activation(
     "gelu", lambda m, x: x * _normal_cdf(m, x), lambda grad, x: _gelu_gradient(x, grad), cost=8

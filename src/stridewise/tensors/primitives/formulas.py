@@ -41,9 +41,10 @@ ARRAYS = SimpleNamespace(
         name: getattr(np, name) for name in ("astype", "cos", "exp", "log", "sqrt", "tanh", "where")
     },
     erf=erf_of_array,
+    log1p=np.log1p,
 )
 VALUES = SimpleNamespace(
-    **{name: getattr(maths, name) for name in ("cos", "erf", "exp", "log", "tanh")},
+    **{name: getattr(maths, name) for name in ("cos", "erf", "exp", "log", "log1p", "tanh")},
     astype=lambda value, dtype: cast(value, value_type(dtype)),
     sqrt=arithmetic.sqrt,
     where=select,
@@ -54,6 +55,14 @@ def activation(name: str, function: Callable[..., Any], derivative: Rule, cost: 
     """Return a primitive of one input, from a function written as a formula is."""
     on_arrays, on_values = partial(function, ARRAYS), partial(function, VALUES)
     return Elementwise(name, in_floats("biuf"), on_arrays, on_values, [derivative], cost)
+
+
+def with_options(
+    name: str, function: Callable[..., Any], derivatives: Sequence[Rule | None], cost: int
+) -> Elementwise:
+    """Like `activation`, with further inputs that leave the result's dtype alone."""
+    on_arrays, on_values = partial(function, ARRAYS), partial(function, VALUES)
+    return Elementwise(name, like_first, on_arrays, on_values, derivatives, cost)
 
 
 class Formula:

@@ -13,7 +13,7 @@ from stridewise.core import dtypes
 from stridewise.core.dtypes import DType, NDArray
 from stridewise.core.errors import ShapeError
 from stridewise.core.promotion import floating
-from stridewise.core.windows import Reach, Window, adaptive_reaches
+from stridewise.core.windows import Reach, Shares, Window, adaptive_reaches
 from stridewise.plans import reducers, windows
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
@@ -71,8 +71,8 @@ class MaxPool(Pool):
     """The largest element of each window, or NaN if it has one."""
 
     name = "max_pool2d"
-    rows: Window
-    columns: Window
+    rows: Window | Shares
+    columns: Window | Shares
 
     def reaches(self, height: int, width: int) -> tuple[list[Reach], list[Reach]]:
         return self.rows.reaches(height), self.columns.reaches(width)

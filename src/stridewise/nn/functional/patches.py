@@ -1,0 +1,100 @@
+"""Moving patches of pixels into channels, and back."""
+
+from itertools import islice
+from math import prod
+
+from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.core.shapes import as_integer
+from stridewise.core.windows import Window
+from stridewise.nn.functional.arguments import Pair, as_batch, as_pair
+from stridewise.ops.manipulation import moveaxis
+from stridewise.ops.padding import pad
+from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.conversion import relabel
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.views import Slide
+from stridewise.tensors.tensor import Tensor
+
+
+def pixel_shuffle(input: TensorLike, upscale_factor: int) -> Tensor:
+    """Spread channels over squares of pixels, giving (..., C, H * r, W * r) in the same layout.
+
+    Args:
+        input: Images of shape (..., C * r * r, H, W).
+        upscale_factor: The side of a square, r.
+
+    Example:
+        >>> F.pixel_shuffle(sw.arange(4).reshape(4, 1, 1), 2).tolist()
+        [[[0, 1], [2, 3]]]
+    """
+    x, r = as_tensor(input), _as_factor(upscale_factor, "upscale_factor")
+    if x.ndim < 3 or x.shape[-3] % (r * r):
+        raise ShapeError(f"pixel_shuffle: input must be (..., C * {r * r}, H, W), not {x.shape}.")
+    *batch, channels, height, width = x.shape
+    squares = x.reshape(*batch, channels // (r * r), r, r, height, width)
+    return _merged(moveaxis(squares, (-4, -3), (-3, -1)), (1, 2, 2), like=x)
+
+
+def pixel_unshuffle(input: TensorLike, downscale_factor: int) -> Tensor:
+    """Undo `pixel_shuffle`, giving (..., C * r * r, H, W) in the same layout.
+
+    Args:
+        input: Images of shape (..., C, H * r, W * r).
+        downscale_factor: The side of a square, r.
+
+    Example:
+        >>> F.pixel_unshuffle([[[0, 1], [2, 3]]], 2).tolist()
+        [[[0]], [[1]], [[2]], [[3]]]
+    """
+    x, r = as_tensor(input), _as_factor(downscale_factor, "downscale_factor")
+    if x.ndim < 3 or x.shape[-2] % r or x.shape[-1] % r:
+        raise ShapeError(
+            f"pixel_unshuffle: input must be (..., C, H * {r}, W * {r}), not {x.shape}."
+        )
+    *batch, channels, height, width = x.shape
+    squares = x.reshape(*batch, channels, height // r, r, width // r, r)
+    return _merged(moveaxis(squares, (-3, -1), (-4, -3)), (3, 1, 1), like=x)
+
+
+def _as_factor(value: int, name: str) -> int:
+    if as_integer(value, name) < 1:
+        raise ArgumentError(f"{name} must be at least 1, not {value}.")
+    return int(value)
+
+
+def _merged(x: Tensor, counts: tuple[int, ...], like: Tensor) -> Tensor:
+    """Merge runs of so many last axes, by one copy that goes straight to another's layout."""
+    axes = iter(range(x.ndim))
+    runs = [list(islice(axes, count)) for count in (1,) * (like.ndim - len(counts)) + counts]
+    dense = x.to(layout=[axis for run in like.layout.order for axis in runs[run]], copy=True)
+    shape = [prod(x.shape[axis] for axis in run) for run in runs]
+    return relabel(dense.reshape(shape), like.layout)
+
+
+def unfold(
+    input: TensorLike, kernel_size: Pair, dilation: Pair = 1, padding: Pair = 0, stride: Pair = 1
+) -> Tensor:
+    """Copy each window into a column, giving (N, C * height * width, windows).
+
+    Args:
+        input: Images of shape (N, C, H, W) or (C, H, W), in any layout.
+        kernel_size: The window's size. This and the rest are a number or (height, width).
+        dilation: The step between a window's elements.
+        padding: How many zeros to add on both sides.
+        stride: The step between windows.
+
+    Example:
+        >>> F.unfold([[[1, 2, 3]]], (1, 2)).tolist()
+        [[1, 2], [2, 3]]
+    """
+    given = as_tensor(input)
+    x = as_batch(given, 2, "unfold")
+    sizes, strides = as_pair(kernel_size, "kernel_size"), as_pair(stride, "stride")
+    amounts, dilations = as_pair(padding, "padding", least=0), as_pair(dilation, "dilation")
+    if any(amounts):
+        x = pad(x, [(amount, amount) for amount in (0, 0, *amounts)])
+    for axis in (1, 0):
+        x = apply(Slide(2 + axis, Window(sizes[axis], strides[axis], (0, 0), dilations[axis])), x)
+    x = x.permute(0, 1, 2, 4, 3, 5)  # n c i y j x -> n c i j y x
+    columns = x.reshape(len(x), prod(x.shape[1:4]), prod(x.shape[4:]), copy=True)
+    return columns if given.ndim == 4 else columns[0]
