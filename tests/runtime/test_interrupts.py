@@ -42,7 +42,7 @@ def test_an_interruption_waits_until_llvm_is_done(tmp_path):
         import signal
         from stridewise.backends.cpu import compiler
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        x, translate = sw.ones(1 << 16), compiler.translate
+        x, translate = sw.ones(1 << 22)[: 1 << 16], compiler.translate
 
         def interrupted(*arguments):
             signal.raise_signal(signal.SIGINT)

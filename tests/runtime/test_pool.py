@@ -83,10 +83,23 @@ def test_a_view_keeps_its_block_until_it_dies(view, monkeypatch):
     monkeypatch.setattr(CPU, "pool", pool)
     kept = view(sw.full(MB, 7, dtype=sw.uint8))
     sw.zeros(MB, dtype=sw.uint8)
+    pool.trim()
     assert pool.live == MB
     assert (np.asarray(kept) == 7).all()
     del kept
+    pool.trim()
     assert pool.live == 0
+
+
+def test_recycled_memory_serves_again_only_once_nothing_shows_it():
+    pool = CachingPool(MB)
+    first = pool.recycle(20_000)
+    address, view = first.address, first.memory[5:][::2]
+    del first
+    second = pool.recycle(20_000)
+    assert second.address != address
+    del view
+    assert pool.recycle(20_000).address == address
 
 
 def test_an_impossible_request_reports_the_figures_and_the_next_one_works():
@@ -101,13 +114,14 @@ def test_an_impossible_request_reports_the_figures_and_the_next_one_works():
     assert pool.live == MB
 
 
-def test_threads_never_receive_the_same_block():
+@pytest.mark.parametrize("take", [CachingPool.allocate, CachingPool.recycle])
+def test_threads_never_receive_the_same_block(take):
     pool = CachingPool(MB)
 
     def churn(mark):
         held = []
         for step in range(500):
-            held.append(pool.allocate(20_000 * (1 + step % 3)))
+            held.append(take(pool, 20_000 * (1 + step % 3)))
             held[-1].memory[:] = mark
             if len(held) > 3 and not (held.pop(0).memory == mark).all():
                 return False
@@ -115,7 +129,7 @@ def test_threads_never_receive_the_same_block():
 
     with ThreadPoolExecutor(4) as threads:
         assert all(threads.map(churn, range(4)))
-    pool.allocate(1)
+    pool.trim()
     assert pool.live == 0
 
 
@@ -128,6 +142,7 @@ def test_a_collection_in_the_middle_of_an_allocation_does_not_deadlock():
             cycle.append(cycle)
         del cycle
         gc.collect()
+        CPU.pool.trim()
         print(CPU.pool.live)
     """
     assert run_python(code) == "0"

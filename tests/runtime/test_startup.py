@@ -61,3 +61,17 @@ def test_the_first_kernel_may_run_in_an_exit_handler():
         atexit.register(lambda: print(int(sw.ones(1 << 20).sum())))
     """
     assert run_python(code, STRIDEWISE_NUM_THREADS=2) == str(1 << 20)
+
+
+def test_exact_operations_wait_to_be_repeated_and_others_do_not(tmp_path):
+    code = """
+        import stridewise.nn.functional as F
+        x = sw.asarray(np.random.default_rng(0).standard_normal(20_000, np.float32))
+        first = x * x
+        print("llvmlite" in sys.modules)
+        print(all((x * x).tolist() == first.tolist() for _ in range(40)), CPU.compiler.compiled > 0)
+        before = CPU.compiler.compiled
+        F.softmax(x[:500], 0)
+        print(CPU.compiler.compiled > before)
+    """
+    assert run_python(code, STRIDEWISE_CACHE_DIR=tmp_path).split() == ["False", *["True"] * 3]

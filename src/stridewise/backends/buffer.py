@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import weakref
 from collections.abc import Hashable
 from typing import Any
@@ -13,6 +14,9 @@ from stridewise.core.dtypes import NDArray
 # Room for the packings of a forward and a backward pass, even of float16 widened to float32.
 _DERIVED_BYTES_PER_BYTE = 8
 _DERIVED_BYTES_FLOOR = 1 << 20
+
+# In NumPy's ABI, an array's data pointer follows the header that all objects have.
+ARRAY_DATA = object.__basicsize__
 
 _watched_and_shared: set[weakref.ref[Buffer]] = set()
 
@@ -36,8 +40,8 @@ class Lease:
 
 def address_of(array: NDArray) -> int:
     """Return the address of an array's first element."""
-    address: int = array.__array_interface__["data"][0]
-    return address
+    assert isinstance(array, np.ndarray)
+    return ctypes.c_size_t.from_address(id(array) + ARRAY_DATA).value
 
 
 class Buffer:

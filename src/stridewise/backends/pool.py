@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import threading
 import weakref
 from collections import deque
@@ -13,11 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise.backends.buffer import Buffer, DeviceBuffer, Lease, address_of
+from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import OutOfMemoryError
 from stridewise.core.locks import fork_safe
 
 ALIGNMENT = 64
 _SIZE_CLASS_BITS = 3  # eight sizes to each doubling, so a block wastes an eighth at most
+# Results of a few sizes come and go many times a millisecond. See `CachingPool.recycle`.
+_SPARES_PER_SIZE, _SPARE_SIZES = 4, 16
 _lock = fork_safe(threading.Lock())  # one for all pools, since a fork hook cannot be taken back
 _pools: weakref.WeakSet[CachingPool] = weakref.WeakSet()
 
@@ -57,6 +61,23 @@ class _BlockLease(Lease):
         self._pool.give_back(self.owner, self._accounts)
 
 
+def _unreferenced(arrays: Sequence[NDArray], references: int) -> NDArray | None:
+    """Return an array that has just so many references. Two threads that meet both pass it by."""
+    for array in arrays:
+        if sys.getrefcount(array) == references:
+            return array
+    return None
+
+
+def _count_references_to_a_spare() -> int:
+    """Python's versions differ in how many the search itself holds."""
+    spares = deque([np.empty(0)])
+    return next(n for n in range(9) if _unreferenced(tuple(spares), n) is not None)
+
+
+_REFERENCES_TO_A_SPARE = _count_references_to_a_spare()
+
+
 class CachingPool(Account):
     """Hands out blocks, and keeps up to `capacity` bytes of freed ones, the newest longest.
 
@@ -75,6 +96,7 @@ class CachingPool(Account):
         self._by_size: dict[int, dict[int, Block]] = {}  # and then by address
         self._by_age: dict[int, Block] = {}  # keyed by address, oldest first
         self._returned: deque[tuple[Block, Sequence[Account]]] = deque()
+        self._spares: dict[int, deque[NDArray]] = {}
         with _lock:
             _pools.add(self)
 
@@ -97,8 +119,26 @@ class CachingPool(Account):
         buffer.pool = self
         return buffer
 
+    def recycle(self, nbytes: int) -> Buffer:
+        """Do `allocate` on the host, with a tenth of the work if such memory has just been dropped.
+
+        The newest few arrays of a size are held here, and stay live. One that nothing else refers
+        to can serve again, with no lock and no accounts.
+        """
+        memory = _unreferenced(tuple(self._spares.get(nbytes, ())), _REFERENCES_TO_A_SPARE)
+        if memory is not None:
+            buffer = Buffer(memory)
+            buffer.pool = self
+            return buffer
+        if len(self._spares) >= _SPARE_SIZES and nbytes not in self._spares:
+            self._spares = {}
+        buffer = self.allocate(nbytes)
+        self._spares.setdefault(nbytes, deque(maxlen=_SPARES_PER_SIZE)).append(buffer.memory)
+        return buffer
+
     def trim(self, keep: float = 0) -> None:
         """Give cached blocks back to the system, oldest first, down to `keep` bytes."""
+        self._spares = {}
         with _lock:
             self._collect()
             self._trim(keep)
@@ -176,5 +216,6 @@ class CachingPool(Account):
         """Empty the caches of all pools on this device: any of them may hold what is missing."""
         for pool in _pools:
             if pool._ask_system == self._ask_system:
+                pool._spares = {}
                 pool._collect()
                 pool._trim(0)

@@ -1,11 +1,13 @@
 """Preparing the operands of elementwise functions, where numbers take a tensor's dtype."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from stridewise.core import dtypes, promotion
 from stridewise.core.dtypes import DType, kind
 from stridewise.core.errors import RangeError
+from stridewise.tensors.calls import recent
 from stridewise.tensors.coercion import (
     TensorLike,
     as_tensor,
@@ -14,7 +16,7 @@ from stridewise.tensors.coercion import (
     scalar_kind,
     scalar_tensor,
 )
-from stridewise.tensors.dispatch import apply
+from stridewise.tensors.dispatch import apply, run
 from stridewise.tensors.primitives.elementwise import Elementwise, rounding_to
 from stridewise.tensors.tensor import Tensor
 
@@ -34,6 +36,8 @@ def as_operands(*values: Any, widen: Callable[[DType], DType] | None = None) -> 
 
 def unary(primitive: Elementwise, x: TensorLike, out: Tensor | None) -> Tensor:
     """Apply a function of one operand."""
+    if out is None and type(x) is Tensor and (call := recent.get((primitive, x._form))):
+        return run(call, (x,))
     return apply(primitive, x if type(x) is Tensor else as_operands(x)[0], out=out)
 
 
@@ -63,7 +67,25 @@ def binary(
 
 def compare(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor | None) -> Tensor:
     """Apply a comparison."""
+    if type(x1) is Tensor:
+        if type(x2) is Tensor:
+            return apply(primitive, x1, x2, out=out)
+        if type(x2) is float or type(x2) is int:
+            dtype = _comparison_dtype(x1._form.dtype, x2)
+            if dtype is not None:
+                return apply(primitive, x1, operand_number(x2, dtype), out=out)
     return apply(primitive, *comparable(x1, x2), out=out)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _comparison_dtype(dtype: DType, number: float) -> DType | None:
+    """Return the dtype in which `comparable` holds a number, or None if it holds another."""
+    try:
+        goal = _dtype_beside(dtype, number)
+        scalar_tensor(number, goal)
+    except RangeError:
+        return None
+    return goal
 
 
 def comparable(x1: TensorLike, x2: TensorLike) -> list[Tensor]:
@@ -79,19 +101,24 @@ def comparable(x1: TensorLike, x2: TensorLike) -> list[Tensor]:
 
 
 def _beside_number(x: Tensor, number: Any) -> list[Tensor]:
+    dtype = _dtype_beside(x.dtype, number)
+    try:
+        return [x, scalar_tensor(number, dtype)]
+    except RangeError:
+        if kind(dtype) in "fc":
+            raise
+        return [x, _beyond_range(number)]
+
+
+def _dtype_beside(dtype: DType, number: Any) -> DType:
     """Floats meet a number as they would store it, unless it is beyond their range."""
-    dtype, number_kind = x.dtype, scalar_kind(number)
+    number_kind = scalar_kind(number)
     if kind(dtype) in "biu":
         dtype = dtypes.float64 if number_kind in ("f", "c") else dtype
     elif number_kind != "c" and not promotion.is_within_range(number, dtypes.real_dtype(dtype)):
         fits = promotion.is_within_range(number, dtypes.float32)
         dtype = dtypes.float32 if fits else dtypes.float64
-    try:
-        return [x, scalar_tensor(number, promotion.scalar_dtype(number_kind, dtype))]
-    except RangeError:
-        if kind(dtype) in "fc":
-            raise
-        return [x, _beyond_range(number)]
+    return promotion.scalar_dtype(number_kind, dtype)
 
 
 def _beyond_range(number: Any) -> Tensor:

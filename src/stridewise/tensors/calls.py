@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from stridewise.backends.buffer import Buffer
-from stridewise.backends.choices import all_choices
-from stridewise.core.casting import silence
 from stridewise.core.errors import DeviceError, Error
-from stridewise.core.strides import dense_strides
-from stridewise.tensors import making
 from stridewise.tensors.devices import device_runner
+from stridewise.tensors.executors import (
+    Executor,
+    Runner,
+    by_kernels,
+    by_numpy,
+    kernel_runner,
+    numpy_runner,
+)
 from stridewise.tensors.form import Form
 from stridewise.tensors.making import allocate
 from stridewise.tensors.primitive import Computation, Primitive, View
@@ -23,13 +25,14 @@ from stridewise.tensors.primitive import Computation, Primitive, View
 if TYPE_CHECKING:
     from stridewise.tensors.tensor import Tensor
 
-Runner: TypeAlias = Callable[["Tensor", Sequence["Tensor"]], None]
-
-_array_of = attrgetter("_array")
-_new_object = object.__new__
-_SMALL_RESULT = 1024  # elements
+_size_of, _is_on_gpu = attrgetter("size"), attrgetter("device.is_gpu")
 _CALLS_KEPT = 2048
+
+# Work is NumPy's time, in additions of float32: about four to a nanosecond.
 _kernel_work: float = 1 << 14  # less than this is done by NumPy, and nothing is compiled for it
+_LONG_REFERENCE_WORK = 1 << 14  # what several calls of NumPy take to start
+_PLANNING_WORK = 1 << 19  # what it takes to plan a map whose kernel is compiled
+_TINY = 256  # elements; a first try at the prompt should not wait for LLVM
 
 
 class Call:
@@ -49,27 +52,39 @@ class Call:
             self.shift = primitive.shift(*inputs) * self.result.dtype.itemsize if moves else 0
         self.gradient_rules: Any = None  # the tape works these out on first use
         self._runners: dict[Form, Runner] = {}
-        self.execute: Callable[..., Tensor] = self._execute_first
+        self.execute: Executor = self._execute_first
 
     def _execute_first(self, *inputs: Tensor) -> Tensor:
         """Return the result in new memory. Nothing is planned until a result is wanted."""
-        form, primitive = self.result, self.primitive
+        form, primitive, forms = self.result, self.primitive, self.inputs
         assert isinstance(primitive, Computation)
-        small = 0 < form.size < _SMALL_RESULT and form.strides == dense_strides(form.shape)
-        run = self.runner(form)
+        if form.size == 0 or any(map(_is_on_gpu, (form, *forms))):
+            self.execute = partial(_allocate_and_run, form, self.runner(form))
+        elif not _uses_kernels(primitive, form, forms):
+            self.execute = by_numpy(primitive.numpy_function(form, *forms), form, len(forms))
+        else:
+            self.execute = self._kernels_when_they_pay(primitive)
+        return self.execute(*inputs)
+
+    def _kernels_when_they_pay(self, primitive: Computation) -> Executor:
+        """Where NumPy gives the same bits, it serves until planning would have paid."""
+        form, forms = self.result, self.inputs
+
+        def planned() -> Executor:
+            return by_kernels(primitive.load(form, forms), form, len(forms))
+
+        if not (_kernel_work and primitive.is_exact(form, *forms)):
+            return planned()
+        turns = iter(range(int(_PLANNING_WORK // primitive.work(form, *forms))))
+        meanwhile = by_numpy(primitive.numpy_function(form, *forms), form, len(forms))
 
         def execute(*inputs: Tensor) -> Tensor:
-            result = allocate(form)
-            run(result, inputs)
-            return result
+            if next(turns, None) is not None:
+                return meanwhile(*inputs)
+            self.execute = planned()
+            return self.execute(*inputs)
 
-        self.execute = execute
-        on_host = not any(x.device.is_gpu for x in (form, *self.inputs))
-        if small and on_host and not _uses_kernels(primitive, form, self.inputs):
-            self.execute = _small_executor(
-                primitive.numpy_function(form, *self.inputs), form, execute
-            )
-        return self.execute(*inputs)
+        return execute
 
     def runner(self, out: Form) -> Runner:
         """Return what fills a tensor of the result's shape and dtype, with any strides."""
@@ -84,70 +99,40 @@ class Call:
 
 def _on_one_device(inputs: Sequence[Form]) -> Sequence[Form]:
     """Refuse mixed devices. A single number on the CPU goes wherever it is needed."""
+    if not any(map(_is_on_gpu, inputs)):
+        return inputs
     found = {x.device: None for x in inputs if x.ndim or x.device.is_gpu}
     if len(found) > 1:
         raise DeviceError(
             f"the operands are on {' and '.join(map(str, found))}.\nMove them with x.to(device)."
         )
-    return [x.on(*found) for x in inputs] if any(device.is_gpu for device in found) else inputs
+    return [x.on(*found) for x in inputs]
 
 
 def _uses_kernels(primitive: Computation, out: Form, inputs: Sequence[Form]) -> bool:
+    work = primitive.work(out, *inputs)
+    is_tiny = max(map(_size_of, (out, *inputs))) < _TINY
+    if not is_tiny and primitive.has_long_reference(out, *inputs):
+        work += _LONG_REFERENCE_WORK
     return (
-        all(x.size for x in inputs)
-        and primitive.work(out, *inputs) >= _kernel_work
-        and primitive.has_kernel(out, *inputs)
+        work >= _kernel_work and all(map(_size_of, inputs)) and primitive.has_kernel(out, *inputs)
     )
 
 
-def _small_executor(
-    function: Callable[..., Any], form: Form, in_general: Callable[..., Tensor]
-) -> Callable[..., Tensor]:
-    """Return `allocate` and a NumPy runner written as one: here a call costs as much as an add."""
-    shape, dtype = form.shape, form.dtype
-    empty, quiet, tensor_type = np.empty, silence.copy, making.Tensor
-
-    def execute(*inputs: Tensor) -> Tensor:
-        if all_choices:
-            return in_general(*inputs)
-        array = empty(shape, dtype)
-        if len(inputs) == 2:
-            quiet().run(function, inputs[0]._array, inputs[1]._array, out=array)
-        elif len(inputs) == 1:
-            quiet().run(function, inputs[0]._array, out=array)
-        else:
-            quiet().run(function, *map(_array_of, inputs), out=array)
-        result = _new_object(tensor_type)
-        result._form = form
-        result._buffer = buffer = _new_object(Buffer)
-        buffer.memory = array
-        result._offset = 0
-        result._array = array
-        return result
-
-    return execute
+def _allocate_and_run(form: Form, run: Runner, *inputs: Tensor) -> Tensor:
+    result = allocate(form)
+    run(result, inputs)
+    return result
 
 
 def _make_runner(primitive: Computation, out: Form, inputs: Sequence[Form]) -> Runner:
     if out.size == 0:
         return lambda out, inputs: None
-    if any(x.device.is_gpu for x in (out, *inputs)):
+    if any(map(_is_on_gpu, (out, *inputs))):
         return device_runner(primitive, out, inputs)
     if _uses_kernels(primitive, out, inputs):
-        program = primitive.load(out, inputs)
-
-        def run_kernels(out: Tensor, inputs: Sequence[Tensor]) -> None:
-            tensors = (out, *inputs)
-            program.run([x._buffer for x in tensors], [x._offset for x in tensors])
-
-        return run_kernels
-
-    function = primitive.numpy_function(out, *inputs)
-
-    def run_numpy(out: Tensor, inputs: Sequence[Tensor]) -> None:
-        silence.copy().run(function, *map(_array_of, inputs), out=out._array)
-
-    return run_numpy
+        return kernel_runner(primitive.load(out, inputs))
+    return numpy_runner(primitive.numpy_function(out, *inputs))
 
 
 def _list_operands(primitive: Primitive, inputs: Sequence[Form]) -> str:

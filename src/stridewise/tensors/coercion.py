@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from math import copysign
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
@@ -61,8 +62,8 @@ _remembered_number = lru_cache(maxsize=256, typed=True)(scalar_tensor)
 
 def operand_number(value: float, dtype: DType) -> Tensor:
     """Return `scalar_tensor`, shared between calls: only for operands that users never hold."""
-    # 0.0 and -0.0 would be one key.
-    return _remembered_number(value, dtype) if value else scalar_tensor(value, dtype)
+    is_negative_zero = not value and copysign(1, value) < 0  # which would share a key with 0.0
+    return scalar_tensor(value, dtype) if is_negative_zero else _remembered_number(value, dtype)
 
 
 def as_tensor(value: Any, dtype: DType | None = None) -> Tensor:

@@ -119,10 +119,14 @@ def _check_fits(result: Form, out: Form, operation: str) -> None:
 
 
 def _write(primitive: Computation, inputs: tuple[Tensor, ...], out: Tensor) -> Tensor:
-    check_writable(out, primitive.name)
+    if type(out) is not making.Tensor or not out._form.writable:
+        check_writable(out, primitive.name)
     key = (primitive, *map(_form_of, inputs))
     call = recent.get(key) or find_call(key)
     result, form = call.result, out._form
+    if result is form and _is_plain_write(primitive, inputs, out):
+        _fill(call, inputs, out)
+        return out
     _check_fits(result, form, primitive.name)
     same_dtype = result.dtype == form.dtype and result.device is form.device
     direct = same_dtype and (primitive.works_in_place(0) or form.strides == result.strides)
@@ -138,6 +142,20 @@ def _write(primitive: Computation, inputs: tuple[Tensor, ...], out: Tensor) -> T
     else:
         _fill(call, inputs, out)
     return out
+
+
+def _is_plain_write(primitive: Computation, inputs: tuple[Tensor, ...], out: Tensor) -> bool:
+    """Whether it is seen at a glance that nothing is recorded, and nothing is overwritten early."""
+    written = out._buffer
+    if written.tracked or written.imported:
+        return False
+    for index, x in enumerate(inputs):
+        read = x._buffer
+        if read.tracked or read.imported:
+            return False
+        if read is written and not (x is out and primitive.works_in_place(index)):
+            return False
+    return True
 
 
 def _spared(out: Tensor, x: Tensor) -> Tensor:

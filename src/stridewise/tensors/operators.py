@@ -26,7 +26,7 @@ def forward(name: str, shortcut: Primitive | None = None) -> Operator:
     def method(self: sw.Tensor, other: Any) -> Any:
         if type(other) is type(self) and (call := recent.get((shortcut, self._form, other._form))):
             return run(call, (self, other))
-        if isinstance(other, (sw.Tensor, _OPERAND_TYPES)):
+        if type(other) is type(self) or isinstance(other, (_OPERAND_TYPES, sw.Tensor)):
             return getattr(sw, name)(self, other)
         return NotImplemented
 

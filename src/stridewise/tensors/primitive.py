@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from stridewise.backends.device import Program
 from stridewise.core.casting import cast_array
-from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, float32, float64
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, bool_, float32, float64, kind
 from stridewise.ir.casts import has_kernels
 from stridewise.kernels.lowering import lower, rows_for
 from stridewise.plans.plan import Operation, Plan
@@ -20,6 +20,8 @@ from stridewise.tensors.form import Form
 Rule: TypeAlias = Callable[..., Any]
 # One rule for each input, None where it has no gradient; or one rule that returns them all.
 Gradients: TypeAlias = Sequence[Rule | None] | Rule
+
+_PLAIN_RESULTS = (float32, float64, bool_)  # to which NumPy casts as we do
 
 
 class Routing(Enum):
@@ -81,6 +83,7 @@ class Computation(Primitive):
     """A primitive that fills new memory, through NumPy or through generated kernels."""
 
     prefers_channels_last = False  # whether its kernels write (N, C, H, W) results as NHWC
+    is_composite = False  # whether its reference makes several calls of NumPy
 
     @abstractmethod
     def reference(self, *args: Any, **kwargs: Any) -> Any:
@@ -106,8 +109,18 @@ class Computation(Primitive):
         return planned and has_kernels(result.dtype, *(x.dtype for x in inputs))
 
     def work(self, result: Form, *inputs: Form) -> float:
-        """Estimate NumPy's cost, in elements touched. Small work is not worth compiling for."""
+        """Estimate NumPy's time, in additions. Small work is not worth compiling for."""
         return max(x.size for x in (result, *inputs))
+
+    def has_long_reference(self, result: Form, *inputs: Form) -> bool:
+        """Whether NumPy takes several steps, and so some microseconds at any size."""
+        return self.is_composite or any(
+            x.dtype.itemsize == 2 and kind(x.dtype) == "f" for x in (result, *inputs)
+        )
+
+    def is_exact(self, result: Form, *inputs: Form) -> bool:
+        """Whether NumPy and the kernels give the same numbers, so that either may serve."""
+        return False
 
     def operand_dtypes(self, result: Form, *inputs: Form) -> Sequence[DType]:
         """Return the dtype that each input is cast to before the arithmetic."""
@@ -127,5 +140,7 @@ class Computation(Primitive):
         def compute_without_casts(*arrays: NDArray, out: NDArray) -> None:
             out[...] = self.reference(*arrays)
 
-        needs_no_casts = wanted == [x.dtype for x in inputs] and result.dtype in (float32, float64)
+        given = [x.dtype for x in inputs]
+        is_whole = result.dtype.kind in "iu" and all(dtype.kind in "biu" for dtype in given)
+        needs_no_casts = wanted == given and (is_whole or result.dtype in _PLAIN_RESULTS)
         return compute_without_casts if needs_no_casts else compute

@@ -53,8 +53,11 @@ class _Function(Placement[str]):
         width = 8 * self._k.target.vector_bytes
         # Without these, LLVM splits 512-bit vectors on processors that it tunes for 256.
         attributes = f'nounwind "min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
-        head = f"define void @{self._k.name}({parameters}) {attributes} {{"
-        body = [*self._allocations, *self._blocks[0], "ret void", "}"]
+        last = self._k.body[-1:]
+        has_result = any(statement.op == "return" and statement.args for statement in last)
+        result, end = ("i64", "unreachable") if has_result else ("void", "ret void")
+        head = f"define {result} @{self._k.name}({parameters}) {attributes} {{"
+        body = [*self._allocations, *self._blocks[0], end, "}"]
         return "\n".join([head, *body, *self._instructions.declarations])
 
     def define(self, instruction: str) -> str:
@@ -109,7 +112,8 @@ class _Function(Placement[str]):
                 case "leave_if":
                     self._continue_if(self.define(f"xor i1 {args[0]}, 1"), self._exits[-1])
                 case "return":
-                    self._write("ret void", f"{self._fresh_name()[1:]}:")
+                    result = f"i64 {args[0]}" if args else "void"
+                    self._write(f"ret {result}", f"{self._fresh_name()[1:]}:")
                 case _:
                     self.bind(statement.result, self._simple(statement, args))
 
@@ -153,6 +157,9 @@ class _Function(Placement[str]):
             case "call":
                 callee = self.define(f"inttoptr {typed[0]} to ptr")
                 self._write(f"call void {callee}({', '.join(typed[1:])})")
+            case "ask":  # a call that has a result
+                callee = self.define(f"inttoptr {typed[0]} to ptr")
+                return self.define(f"call {result} {callee}({', '.join(typed[1:])})")
             case _:
                 raise NotImplementedError(f"The CPU back end has no statement {statement.op!r}.")
         return "poison"

@@ -5,10 +5,13 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
-from stridewise.backends.cpu import scheduler
+import numpy as np
+
+from stridewise.backends.buffer import address_of
+from stridewise.backends.cpu import entry, scheduler
 from stridewise.backends.cpu.compiler import Compiler
 from stridewise.backends.cpu.cores import usable_cores
 from stridewise.backends.cpu.render import THREAD_BYTES
@@ -24,7 +27,8 @@ class _Caller(threading.local):
     """The workspace of each Python thread that runs kernels. Pages cost nothing until used."""
 
     def __init__(self) -> None:
-        self.workspace = request_from_host(THREAD_BYTES)
+        block = request_from_host(entry.SCRATCH_START + entry.SCRATCH_BYTES)
+        self.memory = block.memory[block.address - address_of(block.memory) :]
 
 
 caller = _Caller()
@@ -36,6 +40,8 @@ class ThreadPool:
     # Takes the address of a program's steps, their number, the slots' packed addresses, and
     # the address of the caller's workspace.
     run: Callable[[int, int, bytes, int], None]
+    # Takes a program's header, the caller's memory, and arrays: see `entry.py`.
+    enter: Callable[..., object]
 
     def __init__(self, compiler: Compiler) -> None:
         self._compiler = compiler
@@ -63,31 +69,42 @@ class ThreadPool:
                 f"the number of threads must be from 1 to {MAX_THREADS}, not {count}."
             )
         with self._compiler.lock:
-            self._count, self.run = int(count), self._start_and_run
+            self._count = int(count)
+            self.run, self.enter = self._start_and_run, self._start_and_enter
 
     def _forget_workers(self) -> None:
         """Start afresh, as a forked child must: it inherits none of its parent's threads."""
         self._words: Any = None
         self._started = 1
-        self.run = self._start_and_run
+        self.run, self.enter = self._start_and_run, self._start_and_enter
+
+    def _start_and_enter(self, *arrays: object) -> None:
+        with self._compiler.lock:
+            self._start()
+            self.enter = enter = _builtin(self._compiler, ctypes.addressof(self._words))
+        enter(*arrays)
 
     def _start_and_run(self, steps: int, count: int, slots: bytes, workspace: int) -> None:
         with self._compiler.lock:
-            if self._words is None:
-                self._words = _new_pool()
-            while self._started < self.count:
-                # Counted first, or after Ctrl-C a second worker could get the same workspace.
-                self._started += 1
-                if not self._start_worker(self._started - 1):
-                    self._started -= 1
-                    break
-            self._words[scheduler.THREADS] = min(self.count, self._started)
+            self._start()
             prototype = ctypes.CFUNCTYPE(
                 None, _ADDRESS, _ADDRESS, ctypes.c_int64, ctypes.c_char_p, _ADDRESS
             )
             native = prototype(self._compiler.routine(scheduler.run_program))
             self.run = run = partial(native, ctypes.addressof(self._words))
         run(steps, count, slots, workspace)
+
+    def _start(self) -> None:
+        """Start the workers that are missing, under the compiler's lock."""
+        if self._words is None:
+            self._words = _new_pool()
+        while self._started < self.count:
+            # Counted first, or after Ctrl-C a second worker could get the same workspace.
+            self._started += 1
+            if not self._start_worker(self._started - 1):
+                self._started -= 1
+                break
+        self._words[scheduler.THREADS] = min(self.count, self._started)
 
     def _start_worker(self, rank: int) -> bool:
         """Start one more thread, unless the system refuses, in which case fewer will do."""
@@ -100,6 +117,16 @@ class ThreadPool:
         worker[scheduler.POOL] = ctypes.addressof(self._words)
         start = _python("PyThread_start_new_thread", ctypes.c_long, _ADDRESS, _ADDRESS)
         return bool(start(self._compiler.routine(scheduler.run_worker), address) != -1)
+
+
+@cache
+def _builtin(compiler: Compiler, pool: int) -> Callable[..., object]:
+    """Return `ThreadPool.enter` for the pool whose words are at an address."""
+    api = ctypes.pythonapi
+    helpers = (api.PyEval_SaveThread, api.PyEval_RestoreThread, api.PyBool_FromLong)
+    words = [pool, compiler.routine(scheduler.run_program)]
+    own = np.array(words + [ctypes.cast(f, _ADDRESS).value for f in helpers], np.uint64)
+    return entry.as_builtin(_immortal_words(5), compiler.routine(entry.enter_program), own)
 
 
 def _python(name: str, result: Any, *arguments: Any) -> Any:

@@ -29,6 +29,7 @@ class _Convolution(Computation):
     rows: Window
     columns: Window
     groups: int
+    is_composite = True
     winograd: bool  # whether kernels may use it
 
     @property

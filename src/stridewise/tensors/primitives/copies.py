@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stridewise.core.casting import cast_array, check_castable
-from stridewise.core.dtypes import NDArray
+from stridewise.core.dtypes import DType, NDArray, float32, is_extended, kind
 from stridewise.core.strides import broadcast_strides
 from stridewise.plans.maps import plan_copy
 from stridewise.plans.operands import Operand
@@ -44,7 +44,28 @@ class Copy(Computation):
         return True
 
     def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
+        if _numpy_casts_alike(inputs[0].dtype, result.dtype):
+            return lambda source, out: out.__setitem__(..., source)
         return lambda source, out: out.__setitem__(..., self.reference(source))
+
+    def has_long_reference(self, result: Form, *inputs: Form) -> bool:
+        source, goal = inputs[0].dtype, result.dtype
+        is_slow = not _numpy_casts_alike(source, goal) or super().has_long_reference(
+            result, *inputs
+        )
+        return source != goal and is_slow
+
+    def is_exact(self, result: Form, *inputs: Form) -> bool:
+        return inputs[0].dtype == result.dtype
+
+
+def _numpy_casts_alike(source: DType, goal: DType) -> bool:
+    """Whether a cast needs none of our own rules, for saturation and for single rounding."""
+    if source == goal or (source == float32 and kind(goal) == "f"):
+        return True
+    if kind(source) in "biu" and kind(goal) in "biu":
+        return True
+    return goal.kind in "fc" and not is_extended(goal) and not is_extended(source)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,20 @@ from stridewise.plans.plan import Plan
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients, Routing, Rule
 from stridewise.tensors.primitives.signatures import DTypeRule, Signature
+
+_dtype_of = attrgetter("dtype")
+# IEEE 754 leaves no choice in their results.
+_EXACT_UFUNCS = {
+    np.add,
+    np.subtract,
+    np.multiply,
+    np.divide,
+    np.negative,
+    np.absolute,
+    np.square,
+    np.sqrt,
+}
+_EXACT_UFUNCS |= {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +47,12 @@ class Elementwise(Computation):
     routing: Routing = Routing.ELEMENTWISE
 
     def result(self, *inputs: Form) -> Form:
-        shape = broadcast_shapes(*(x.shape for x in inputs))
-        leaders = [x for x in inputs if x.shape == shape] or [
-            x for x in inputs if x.ndim == len(shape)
-        ]
-        return leaders[0].fresh(shape, self.rule([x.dtype for x in inputs]).result)
+        leader, shape = inputs[0], inputs[0].shape
+        if {x.shape for x in inputs} - {shape, ()}:
+            shape = broadcast_shapes(*(x.shape for x in inputs))
+            leaders = [x for x in inputs if x.shape == shape]
+            leader = (leaders or [x for x in inputs if x.ndim == len(shape)])[0]
+        return leader.fresh(shape, _signature(self.rule, *map(_dtype_of, inputs)).result)
 
     def reference(self, *arrays: NDArray) -> Any:
         return self.on_arrays(*arrays)
@@ -56,13 +72,20 @@ class Elementwise(Computation):
     def work(self, result: Form, *inputs: Form) -> int:
         return result.size * self.cost
 
+    def has_long_reference(self, result: Form, *inputs: Form) -> bool:
+        is_formula = self.cost > 1 and not isinstance(self.on_arrays, np.ufunc)
+        return is_formula or super().has_long_reference(result, *inputs)
+
+    def is_exact(self, result: Form, *inputs: Form) -> bool:
+        return self.numpy_function(result, *inputs) in _EXACT_UFUNCS
+
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
         kinds = {arithmetic_dtype(dtype).kind for dtype in self.operand_dtypes(result, *inputs)}
         covered = kinds <= set(self.kernel_kinds) and kinds != {"i", "u"}
         return covered and super().has_kernel(result, *inputs)
 
     def operand_dtypes(self, result: Form, *inputs: Form) -> Sequence[DType]:
-        return self.rule([x.dtype for x in inputs]).operands
+        return _signature(self.rule, *map(_dtype_of, inputs)).operands
 
     def works_in_place(self, index: int) -> bool:
         return True
@@ -72,6 +95,11 @@ class Elementwise(Computation):
         if isinstance(self.on_arrays, np.ufunc) and wanted == [x.dtype for x in inputs]:
             return self.on_arrays
         return super().numpy_function(result, *inputs)
+
+
+@lru_cache(maxsize=1024)
+def _signature(rule: DTypeRule, *given: DType) -> Signature:
+    return rule(given)
 
 
 @cache

@@ -104,6 +104,7 @@ class FormulaSum(Computation):
     """The sum of a formula's results over some axes."""
 
     name = "sum"
+    is_composite = True
     terms: Elementwise
     axes: tuple[int, ...]
 

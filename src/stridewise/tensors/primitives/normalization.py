@@ -32,6 +32,7 @@ class BatchNorm(Computation):
     """`(x - mean) / sqrt(variance + eps) * weight + bias`, with one of each to a channel."""
 
     name = "batch_norm"
+    is_composite = True
     eps: float
 
     def result(self, x: Form, mean: Form, variance: Form, weight: Form, bias: Form) -> Form:
@@ -125,6 +126,7 @@ class Normalize(Computation):
     """
 
     name = "normalize"
+    is_composite = True
     axes: tuple[int, ...]
     eps: float
 

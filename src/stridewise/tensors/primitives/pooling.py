@@ -26,7 +26,7 @@ from stridewise.tensors.primitives.signatures import common_dtype
 class Pool(Computation):
     """A reduction over windows: an average, unless a subclass says otherwise."""
 
-    prefers_channels_last = True
+    prefers_channels_last = is_composite = True
 
     @abstractmethod
     def reaches(self, height: int, width: int) -> tuple[list[Reach], list[Reach]]:
@@ -154,6 +154,7 @@ class MaxUnpool(Computation):
     """The gradient of max pooling. As in PyTorch, the first of tied maxima takes it all."""
 
     name = "the gradient of max_pool2d"
+    is_composite = True
     prefers_channels_last = True
     pool: MaxPool
 
@@ -191,6 +192,7 @@ class AverageUnpool(Computation):
     """The gradient of average pooling of an input like `image`."""
 
     name = "the gradient of avg_pool2d"
+    is_composite = True
     prefers_channels_last = True
     pool: Pool
     image: Form

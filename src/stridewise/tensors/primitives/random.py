@@ -70,6 +70,7 @@ class Draw(Computation):
     """A tensor of `form` from one of the distributions above, given uint64 key and counter."""
 
     name = "random"
+    is_composite = True
     distribution: Callable[..., Any]
     form: Form
 

@@ -28,6 +28,7 @@ from stridewise.tensors.primitives.views import Relabel
 
 # NumPy adds along outer axes one by one, so narrow sums would stall.
 WIDE = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
+_WORK_PER_TERM, _WORK_PER_RESULT = 4, 64  # NumPy widens each term, and starts each row afresh
 _ONES = np.ones(256)
 _LEAST_SAFE_NORM = 1e-140  # below it, squares that vanish in float64 may have mattered
 
@@ -67,6 +68,9 @@ class Reduction(Computation):
         """Return how many elements are reduced into one."""
         return prod(shape[axis] for axis in self.axes)
 
+    def work(self, result: Form, *inputs: Form) -> float:
+        return _WORK_PER_TERM * inputs[0].size + _WORK_PER_RESULT * result.size
+
     def operand_dtypes(self, result: Form, *inputs: Form) -> Sequence[DType]:
         return [inputs[0].dtype]
 
@@ -95,7 +99,7 @@ class Sum(Reduction):
         return dtype if kind(dtype) in "fc" else np.dtype(WIDE[dtype.kind])
 
     def reference(self, x: NDArray) -> Any:
-        return x.sum(self.axes, WIDE[x.dtype.kind], keepdims=self.keepdims)
+        return np.add.reduce(x, self.axes, WIDE[x.dtype.kind], None, self.keepdims)
 
     def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
         if result.dtype != dtypes.float32 or result.ndim or inputs[0].size > len(_ONES):
@@ -121,7 +125,7 @@ class Product(Reduction):
     result_dtype = Sum.result_dtype
 
     def reference(self, x: NDArray) -> Any:
-        return x.prod(self.axes, WIDE[x.dtype.kind], keepdims=self.keepdims)
+        return np.multiply.reduce(x, self.axes, WIDE[x.dtype.kind], None, self.keepdims)
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Product(dtype)
@@ -149,8 +153,10 @@ class Mean(Reduction):
         return floating(dtype)
 
     def reference(self, x: NDArray) -> Any:
-        wide = WIDE[kind(floating(x.dtype))]
-        return x.sum(self.axes, wide, keepdims=self.keepdims) / self.count(x.shape)
+        total = np.add.reduce(
+            x, self.axes, WIDE["c" if x.dtype.kind == "c" else "f"], None, self.keepdims
+        )
+        return total / float(x.size // max(total.size, 1))
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Mean(dtype)
@@ -164,6 +170,7 @@ class Variance(Reduction):
     """The variance, dividing by the count less `correction`."""
 
     name = "var"
+    is_composite = True
     correction: float
 
     def result_dtype(self, dtype: DType) -> DType:
@@ -211,6 +218,7 @@ class Norm(Reduction):
     """The Euclidean norm, in float32 at least. It is out of range only if its true value is."""
 
     name, kinds = "vector_norm", "f"
+    is_composite = True
 
     def result_dtype(self, dtype: DType) -> DType:
         return dtypes.arithmetic_dtype(dtype)
@@ -238,7 +246,9 @@ class Max(Reduction):
     name, kinds, needs_elements, largest = "max", "biuf", True, True
 
     def reference(self, x: NDArray) -> Any:
-        return (np.max if self.largest else np.min)(x, self.axes, keepdims=self.keepdims)
+        return (np.maximum if self.largest else np.minimum).reduce(
+            x, self.axes, None, None, self.keepdims
+        )
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Extreme(dtype, self.largest)
@@ -289,7 +299,8 @@ class AnyTrue(Reduction):
         return dtypes.bool_
 
     def reference(self, x: NDArray) -> Any:
-        return (np.any if self.largest else np.all)(x, self.axes, keepdims=self.keepdims)
+        either = np.logical_or if self.largest else np.logical_and
+        return either.reduce(x, self.axes, dtypes.bool_, None, self.keepdims)
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Truth(dtype, self.largest)

@@ -21,6 +21,7 @@ class Softmax(Computation):
     """Softmax along an axis, or its logarithm."""
 
     name = "softmax"
+    is_composite = True
     axis: int
     logarithm: bool = False
 

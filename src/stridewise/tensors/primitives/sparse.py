@@ -27,6 +27,8 @@ _TERMS_AT_ONCE = 1 << 20  # bounds the temporaries of NumPy, which does complex 
 
 
 class _IndexedProduct(Computation):
+    is_composite = True
+
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
         return kind(result.dtype) != "b" and super().has_kernel(result, *inputs)
 
