@@ -125,6 +125,8 @@ def test_memory_is_flat_over_a_thousand_steps(batch):
         assert gc.collect() == 0  # which also empties the interpreter's free lists
         return CPU.pool.live, CPU.pool.cached, sys.getallocatedblocks()
 
+    for _ in range(3):  # compiling leaves cycles
+        step(sw, model, optimizer, *batch)
     gc.collect()
     gc.disable()  # a step must leave no cycles for the collector
     try:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
+from weakref import proxy
 
 from stridewise.core.errors import DeviceError, Error
 from stridewise.tensors.devices import device_runner
@@ -38,6 +39,8 @@ _TINY = 256  # elements; a first try at the prompt should not wait for LLVM
 class Call:
     """The result's form, and how to fill it."""
 
+    reads_only_addresses = False  # as kernels do, which were planned for the inputs' forms
+
     def __init__(self, primitive: Primitive, inputs: Sequence[Form]) -> None:
         self.primitive, self.inputs = primitive, inputs
         try:
@@ -52,7 +55,8 @@ class Call:
             self.shift = primitive.shift(*inputs) * self.result.dtype.itemsize if moves else 0
         self.gradient_rules: Any = None  # the tape works these out on first use
         self._runners: dict[Form, Runner] = {}
-        self.execute: Executor = self._execute_first
+        if self.shift is None:
+            self.execute: Executor = self._execute_first
 
     def _execute_first(self, *inputs: Tensor) -> Tensor:
         """Return the result in new memory. Nothing is planned until a result is wanted."""
@@ -60,31 +64,22 @@ class Call:
         assert isinstance(primitive, Computation)
         if form.size == 0 or any(map(_is_on_gpu, (form, *forms))):
             self.execute = partial(_allocate_and_run, form, self.runner(form))
-        elif not _uses_kernels(primitive, form, forms):
-            self.execute = by_numpy(primitive.numpy_function(form, *forms), form, len(forms))
-        else:
-            self.execute = self._kernels_when_they_pay(primitive)
+            return self.execute(*inputs)
+        turns = _turns_for_numpy(primitive, form, forms)
+        if turns == 0:
+            return self._plan()(*inputs)
+        self.execute = by_numpy(primitive.numpy_function(form, *forms), form, len(forms))
+        if turns is not None:
+            self.execute = partial(_until_planned, proxy(self), self.execute, iter(range(turns)))
         return self.execute(*inputs)
 
-    def _kernels_when_they_pay(self, primitive: Computation) -> Executor:
-        """Where NumPy gives the same bits, it serves until planning would have paid."""
-        form, forms = self.result, self.inputs
-
-        def planned() -> Executor:
-            return by_kernels(primitive.load(form, forms), form, len(forms))
-
-        if not (_kernel_work and primitive.is_exact(form, *forms)):
-            return planned()
-        turns = iter(range(int(_PLANNING_WORK // primitive.work(form, *forms))))
-        meanwhile = by_numpy(primitive.numpy_function(form, *forms), form, len(forms))
-
-        def execute(*inputs: Tensor) -> Tensor:
-            if next(turns, None) is not None:
-                return meanwhile(*inputs)
-            self.execute = planned()
-            return self.execute(*inputs)
-
-        return execute
+    def _plan(self) -> Executor:
+        """Use kernels from now on."""
+        assert isinstance(self.primitive, Computation)
+        program = self.primitive.load(self.result, self.inputs)
+        self.execute = by_kernels(program, self.result, len(self.inputs))
+        self.reads_only_addresses = True
+        return self.execute
 
     def runner(self, out: Form) -> Runner:
         """Return what fills a tensor of the result's shape and dtype, with any strides."""
@@ -119,6 +114,22 @@ def _uses_kernels(primitive: Computation, out: Form, inputs: Sequence[Form]) -> 
     )
 
 
+def _turns_for_numpy(primitive: Computation, out: Form, inputs: Sequence[Form]) -> int | None:
+    """Return how many calls NumPy should serve, or None for all.
+
+    Where it gives the same numbers as kernels, it serves until planning would have paid.
+    """
+    if not _uses_kernels(primitive, out, inputs):
+        return None
+    if not (_kernel_work and primitive.is_exact(out, *inputs)):
+        return 0
+    return int(_PLANNING_WORK // max(primitive.work(out, *inputs), _kernel_work))
+
+
+def _until_planned(call: Call, meanwhile: Executor, turns: Iterator[int], *x: Tensor) -> Tensor:
+    return (call._plan() if next(turns, None) is None else meanwhile)(*x)
+
+
 def _allocate_and_run(form: Form, run: Runner, *inputs: Tensor) -> Tensor:
     result = allocate(form)
     run(result, inputs)
@@ -145,6 +156,7 @@ def _list_operands(primitive: Primitive, inputs: Sequence[Form]) -> str:
 # Two generations bound the cache at no cost to a hit: a call still in use is carried over.
 recent: dict[tuple[Any, ...], Call] = {}
 _older: dict[tuple[Any, ...], Call] = {}
+recordings: dict[tuple[Any, ...], Any] = {}  # of `replay.py`, which hold calls
 
 
 def find_call(key: tuple[Any, ...]) -> Call:
@@ -185,3 +197,4 @@ def forget_calls() -> None:
     """Make every operation be planned afresh."""
     recent.clear()
     _older.clear()
+    recordings.clear()

@@ -85,6 +85,10 @@ class Reduction(Computation):
         """Return a tensor of the result's shape repeated to the input's, in the input's layout."""
         return apply(Relabel(x.layout, x.layout.axes), sw.broadcast_to(self.kept(reduced), x.shape))
 
+    def _fold(self, ufunc: Any, x: NDArray, dtype: Any = None) -> Any:
+        """Reduce an array directly: its methods go through a microsecond of Python."""
+        return ufunc.reduce(x, self.axes, dtype, None, self.keepdims)
+
     def _without_kept_ones(self, out: Operand) -> Operand:
         return out.without(self.axes if self.keepdims else ())
 
@@ -99,7 +103,7 @@ class Sum(Reduction):
         return dtype if kind(dtype) in "fc" else np.dtype(WIDE[dtype.kind])
 
     def reference(self, x: NDArray) -> Any:
-        return np.add.reduce(x, self.axes, WIDE[x.dtype.kind], None, self.keepdims)
+        return self._fold(np.add, x, WIDE[x.dtype.kind])
 
     def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
         if result.dtype != dtypes.float32 or result.ndim or inputs[0].size > len(_ONES):
@@ -125,7 +129,7 @@ class Product(Reduction):
     result_dtype = Sum.result_dtype
 
     def reference(self, x: NDArray) -> Any:
-        return np.multiply.reduce(x, self.axes, WIDE[x.dtype.kind], None, self.keepdims)
+        return self._fold(np.multiply, x, WIDE[x.dtype.kind])
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Product(dtype)
@@ -153,9 +157,7 @@ class Mean(Reduction):
         return floating(dtype)
 
     def reference(self, x: NDArray) -> Any:
-        total = np.add.reduce(
-            x, self.axes, WIDE["c" if x.dtype.kind == "c" else "f"], None, self.keepdims
-        )
+        total = self._fold(np.add, x, WIDE["c" if x.dtype.kind == "c" else "f"])
         return total / float(x.size // max(total.size, 1))
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
@@ -246,9 +248,7 @@ class Max(Reduction):
     name, kinds, needs_elements, largest = "max", "biuf", True, True
 
     def reference(self, x: NDArray) -> Any:
-        return (np.maximum if self.largest else np.minimum).reduce(
-            x, self.axes, None, None, self.keepdims
-        )
+        return self._fold(np.maximum if self.largest else np.minimum, x)
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Extreme(dtype, self.largest)
@@ -299,8 +299,7 @@ class AnyTrue(Reduction):
         return dtypes.bool_
 
     def reference(self, x: NDArray) -> Any:
-        either = np.logical_or if self.largest else np.logical_and
-        return either.reduce(x, self.axes, dtypes.bool_, None, self.keepdims)
+        return self._fold(np.logical_or if self.largest else np.logical_and, x, dtypes.bool_)
 
     def reducer(self, dtype: DType) -> reducers.Reducer:
         return reducers.Truth(dtype, self.largest)
