@@ -23,6 +23,7 @@ from stridewise.tensors.primitives.fourier import (
     Norm,
     RealFourier,
 )
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 __all__ = [
@@ -74,21 +75,25 @@ def _transform_axes(
     return x
 
 
+@replayed
 def fft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """Return the transform along an axis."""
     return _transform(Fourier, x, n, axis, norm)
 
 
+@replayed
 def ifft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """Return the inverse of `fft`."""
     return _transform(InverseFourier, x, n, axis, norm)
 
 
+@replayed
 def rfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
     """Return the first `n // 2 + 1` frequencies of a real signal; the others mirror them."""
     return _transform(RealFourier, x, n, axis, norm)
 
 
+@replayed
 def irfft(
     x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> Tensor:
@@ -108,6 +113,7 @@ def ihfft(
     return conj(rfft(x, n, axis, _OPPOSITE[_checked(norm)]))
 
 
+@replayed
 def fftn(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: Axes = None, norm: Norm = "backward"
 ) -> Tensor:
@@ -115,6 +121,7 @@ def fftn(
     return _transform_axes(Fourier, Fourier, x, s, axes, norm)
 
 
+@replayed
 def ifftn(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: Axes = None, norm: Norm = "backward"
 ) -> Tensor:
@@ -122,6 +129,7 @@ def ifftn(
     return _transform_axes(InverseFourier, InverseFourier, x, s, axes, norm)
 
 
+@replayed
 def rfftn(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: Axes = None, norm: Norm = "backward"
 ) -> Tensor:
@@ -129,6 +137,7 @@ def rfftn(
     return _transform_axes(Fourier, RealFourier, x, s, axes, norm)
 
 
+@replayed
 def irfftn(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: Axes = None, norm: Norm = "backward"
 ) -> Tensor:

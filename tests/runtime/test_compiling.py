@@ -39,7 +39,7 @@ def test_new_lengths_and_scalars_need_no_new_kernels_and_little_memory(tmp_path)
             with open("/proc/self/statm") as file:
                 return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-        x = sw.ones(40_000)
+        x = sw.ones(1 << 20)
         (x * x).sum()
         before = resident()
         for length in range(20_000, 34_000, 7):

@@ -29,6 +29,7 @@ complex128: DType = np.dtype("complex128")
 
 _INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
 _STANDARD = {d: d for d in (bool_, *_INTEGERS, float16, float32, float64, complex64, complex128)}
+_known = dict(_STANDARD)  # and the extended ones that have been asked for
 ARRAY_API_DTYPES = tuple(dtype for dtype in _STANDARD if dtype != float16)
 EXTENDED_NAMES = ("bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
 
@@ -39,7 +40,7 @@ def extended_dtype(name: str) -> DType:
     import ml_dtypes  # takes several times as long to import as NumPy
 
     dtype: DType = np.dtype(getattr(ml_dtypes, name))
-    return dtype
+    return _known.setdefault(dtype, dtype)
 
 
 def float_limits(dtype: DType) -> Any:
@@ -49,6 +50,8 @@ def float_limits(dtype: DType) -> Any:
 
 def as_dtype(spec: DTypeLike) -> DType:
     """Return the supported dtype that `spec` names, in this machine's byte order."""
+    if isinstance(spec, np.dtype) and spec in _known:
+        return _known[spec]
     if isinstance(spec, str) and spec in EXTENDED_NAMES:
         return extended_dtype(spec)
     try:

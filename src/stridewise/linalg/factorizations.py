@@ -6,6 +6,7 @@ from stridewise.core.errors import ArgumentError
 from stridewise.ops.elementwise import conj, real
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.primitives import factorizations
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
@@ -31,6 +32,7 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
+@replayed
 def cholesky(x: TensorLike, /, *, upper: bool = False) -> Tensor:
     """Return the triangular root of a Hermitian matrix that is positive definite."""
     (lower,) = factorizations.Cholesky()(as_tensor(x))
@@ -50,6 +52,7 @@ def svd(x: TensorLike, /, *, full_matrices: bool = True) -> SVDResult:
     return SVDResult(u, real(values).copy(), vh)
 
 
+@replayed
 def svdvals(x: TensorLike, /) -> Tensor:
     """Return the singular values, largest first."""
     return factorizations.SvdValues()(as_tensor(x))[0]
@@ -61,6 +64,7 @@ def eigh(x: TensorLike, /) -> EigResult:
     return EigResult(real(values).copy(), vectors)
 
 
+@replayed
 def eigvalsh(x: TensorLike, /) -> Tensor:
     """Return the rising eigenvalues of a Hermitian matrix."""
     return factorizations.EighValues()(as_tensor(x))[0]

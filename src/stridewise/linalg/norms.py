@@ -12,11 +12,13 @@ from stridewise.ops.searching import count_nonzero, where
 from stridewise.ops.statistical import reduce
 from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind
 from stridewise.tensors.primitives.reductions import Norm
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 _SAFE_POWERS = (2.0**-64, 2.0**64)  # half of float32's exponents, which leaves room for any sum
 
 
+@replayed
 def vector_norm(
     x: TensorLike, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2
 ) -> Tensor:
@@ -61,6 +63,7 @@ def _root_of_powers(x: Tensor, ord: float, axis: Axes) -> Tensor:
     return where(total == 0, 0, root) if ord > 0 and root.requires_grad else root
 
 
+@replayed
 def matrix_norm(
     x: TensorLike, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] = "fro"
 ) -> Tensor:

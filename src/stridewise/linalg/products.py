@@ -10,9 +10,11 @@ from stridewise.ops.manipulation import moveaxis
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors, unrounded
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.views import Diagonal
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
+@replayed
 def outer(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Return the matrix of all products of two vectors' elements."""
     a, b = as_tensors(x1, x2)
@@ -21,6 +23,7 @@ def outer(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return a[:, None] * b
 
 
+@replayed
 def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     """Return the cross products of vectors of three elements. The other axes broadcast."""
     a, b = vectors_last(x1, x2, axis, "cross")
@@ -40,6 +43,7 @@ def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:
     return apply(Diagonal(), x[..., max(-offset, 0) :, max(offset, 0) :])
 
 
+@replayed
 def trace(x: TensorLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """Return the sum of each matrix's diagonal."""
     return diagonal(x if dtype is None else unrounded(x), offset=offset).sum(-1, dtype=dtype)

@@ -13,6 +13,7 @@ from stridewise.ops.manipulation import broadcast_to
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives import matrices
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
@@ -23,6 +24,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: Tensor
 
 
+@replayed
 def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Return the `y` for which `x1 @ y == x2`, where `x2` is one vector or a stack of matrices."""
     a, b = as_tensors(x1, x2)

@@ -27,6 +27,7 @@ from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.making import allocate
 from stridewise.tensors.modes import modes
 from stridewise.tensors.primitives.copies import Copy
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
@@ -91,6 +92,7 @@ def empty(
     return _uninitialised(_form(shape, dtype, device, layout), pool)
 
 
+@replayed
 def zeros(
     shape: ShapeLike | Spec,
     *,
@@ -116,6 +118,7 @@ def zeros(
     return _filled(_form(shape, dtype, device, layout), 0, pool)
 
 
+@replayed
 def ones(
     shape: ShapeLike | Spec,
     *,
@@ -140,6 +143,7 @@ def ones(
     return _filled(_form(shape, dtype, device, layout), 1, pool)
 
 
+@replayed
 def full(
     shape: ShapeLike | Spec,
     fill_value: Scalar | Tensor,
@@ -181,6 +185,7 @@ def empty_like(
     return _uninitialised(_form_like(x, dtype, device, layout), pool)
 
 
+@replayed
 def zeros_like(
     x: TensorLike,
     /,
@@ -194,6 +199,7 @@ def zeros_like(
     return _filled(_form_like(x, dtype, device, layout), 0, pool)
 
 
+@replayed
 def ones_like(
     x: TensorLike,
     /,
@@ -207,6 +213,7 @@ def ones_like(
     return _filled(_form_like(x, dtype, device, layout), 1, pool)
 
 
+@replayed
 def full_like(
     x: TensorLike,
     /,

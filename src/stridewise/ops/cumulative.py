@@ -11,6 +11,7 @@ from stridewise.ops.operands import as_operands
 from stridewise.tensors.coercion import TensorLike, as_tensor, unrounded
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.scans import RunningProduct, RunningSum
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
@@ -57,6 +58,7 @@ def _scan(
     return concat([_as_slice(first, totals, axis), totals], axis).to(layout=x.layout)
 
 
+@replayed
 def diff(
     x: TensorLike,
     /,

@@ -15,6 +15,7 @@ from stridewise.ops.manipulation import moveaxis, permute_dims
 from stridewise.tensors.coercion import TensorLike, as_tensors
 from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.primitives.views import Diagonal
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 Label: TypeAlias = str | int  # a letter, or one of the ellipsis's axes, counted from its end
@@ -30,6 +31,7 @@ class _Term(NamedTuple):
         return [self.labels.index(label) for label in labels]
 
 
+@replayed
 def einsum(subscripts: str, /, *operands: TensorLike, out: Tensor | None = None) -> Tensor:
     """Return a sum of products in NumPy's notation.
 

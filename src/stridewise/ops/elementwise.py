@@ -19,6 +19,7 @@ from stridewise.tensors.primitives import arithmetic
 from stridewise.tensors.primitives.divisors import CheckDivisors, check_divisors
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.views import Broadcast
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
@@ -101,6 +102,7 @@ def minimum(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> 
     return binary(arithmetic.minimum, x1, x2, out)
 
 
+@replayed
 def clip(
     x: TensorLike,
     /,

@@ -12,9 +12,11 @@ from stridewise.ops.manipulation import moveaxis, permute_dims
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.primitives import products
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
+@replayed
 def matmul(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """Return `x1 @ x2`, row-major.
 
@@ -50,6 +52,7 @@ def matrix_transpose(x: TensorLike, /) -> Tensor:
     return permute_dims(x, (*range(x.ndim - 2), -1, -2))
 
 
+@replayed
 def tensordot(x1: TensorLike, x2: TensorLike, /, axes: int | Sequence[ShapeLike] = 2) -> Tensor:
     """Sum products over two lists of axes, or over the last `axes` of `x1` and first of `x2`."""
     a, b = as_tensors(x1, x2)
@@ -74,6 +77,7 @@ def grouped(x: Tensor, *groups: Sequence[int]) -> Tensor:
     return ordered.reshape([prod(x.shape[axis] for axis in group) for group in groups])
 
 
+@replayed
 def vecdot(
     x1: TensorLike, x2: TensorLike, /, *, axis: int = -1, out: Tensor | None = None
 ) -> Tensor:

@@ -1,6 +1,7 @@
 """Rearranging axes and elements. Results are views unless a function says otherwise."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from math import prod
 
 from stridewise.core import shapes
@@ -12,6 +13,7 @@ from stridewise.tensors.calls import recent, remember
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply, run
 from stridewise.tensors.primitives.views import Broadcast, Permute, Reshape, Restride
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
@@ -33,12 +35,24 @@ def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> 
     arguments = (reshape, as_integers(shape, "a shape"), x._form)
     if not copy and (call := recent.get(arguments)):
         return run(call, (x,))
-    goal = shapes.solve_shape(arguments[1], x.shape)
-    if not copy and reshape_strides(x.shape, x._form.strides, goal) is not None:
+    goal, is_view = _reshaping(x._form.shape, x._form.strides, arguments[1])
+    if is_view and not copy:
         return run(remember(arguments, Reshape(goal), x._form), (x,))
     if copy is False:
         raise SharingError(f"reshaping {x._form} with strides {x.strides} to {goal} needs a copy.")
-    return apply(Reshape(goal), x.to(layout=row_major(x.ndim), copy=True))
+    return _reshaped_copy(x, goal)
+
+
+@lru_cache(maxsize=256)
+def _reshaping(shape: Shape, strides: Shape, wanted: Shape) -> tuple[Shape, bool]:
+    """Return the shape that is wanted, and whether a view can have it."""
+    goal = shapes.solve_shape(wanted, shape)
+    return goal, reshape_strides(shape, strides, goal) is not None
+
+
+@replayed
+def _reshaped_copy(x: Tensor, shape: Shape) -> Tensor:
+    return apply(Reshape(shape), x.to(layout=row_major(x.ndim), copy=True))
 
 
 def flatten(
@@ -78,19 +92,22 @@ def permute_dims(x: TensorLike, /, axes: ShapeLike) -> Tensor:
         (4, 2, 3)
     """
     x = as_tensor(x)
-    order = as_axes(as_integers(axes, "axes"), x.ndim)
+    arguments = (permute_dims, as_integers(axes, "axes"), x._form)
+    if call := recent.get(arguments):
+        return run(call, (x,))
+    order = as_axes(arguments[1], x.ndim)
     if len(order) != x.ndim:
         raise AxisError(
             f"axes {axes} do not name all {x.ndim} axes of shape {x.shape}.\n"
             "To exchange two axes, use sw.swapaxes."
         )
-    return apply(Permute(order), x)
+    return run(remember(arguments, Permute(order), x._form), (x,))
 
 
 def transpose(x: TensorLike, /, axes: ShapeLike | None = None) -> Tensor:
     """Return `permute_dims`, by default with the axes reversed."""
     x = as_tensor(x)
-    return permute_dims(x, range(x.ndim)[::-1] if axes is None else axes)
+    return permute_dims(x, (*range(x._form.ndim)[::-1],) if axes is None else axes)
 
 
 def swapaxes(x: TensorLike, /, axis1: int, axis2: int) -> Tensor:

@@ -13,6 +13,7 @@ from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.making import values_of
 from stridewise.tensors.primitives import logic, reductions
 from stridewise.tensors.primitives.sorting import SearchSorted
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
@@ -45,6 +46,7 @@ def _one_axis(axis: int | None) -> int | None:
     return None if axis is None else as_integer(axis, "axis")
 
 
+@replayed
 def where(
     condition: TensorLike, x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None
 ) -> Tensor:
@@ -74,6 +76,7 @@ def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:
     return tuple(adopt_array(positions.copy()).to(x.device) for positions in found)
 
 
+@replayed
 def count_nonzero(x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """Return how many elements are not zero."""
     return reduce(reductions.Sum, as_tensor(x).to(dtype=dtypes.bool_), axis, keepdims, None)

@@ -173,8 +173,9 @@ class Tensor(NamedSizes):
             >>> x.shape, x.strides
             ((1, 3, 4, 4), (96, 2, 24, 6))
         """
-        if isinstance(device, (np.dtype, type, Layout)) or (
-            isinstance(device, str) and device.isupper()
+        if device is not None and (
+            isinstance(device, (np.dtype, type, Layout))
+            or (isinstance(device, str) and device.isupper())
         ):
             raise DeviceError(
                 f"{device!r} is not a device. Write x.to(dtype=...) or x.to(layout=...)."
@@ -202,7 +203,7 @@ class Tensor(NamedSizes):
 
     def copy(self) -> Tensor:
         """Return a dense, writable copy in the same layout."""
-        return self.to(copy=True)
+        return conversion.convert(self, copy=True)
 
     def physical(self, layout: LayoutLike | None = None) -> Tensor:
         """Return a dense tensor with the axes in memory order: a view where possible.

@@ -5,9 +5,11 @@ from stridewise.nn.functional.arguments import present
 from stridewise.tensors.coercion import TensorLike
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.products import Linear
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
+@replayed
 def linear(input: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """Return `input @ weight.T + bias`.
 
