@@ -21,7 +21,7 @@ from stridewise.core.locks import fork_safe
 ALIGNMENT = 64
 _SIZE_CLASS_BITS = 3  # eight sizes to each doubling, so a block wastes an eighth at most
 # Results of a few sizes come and go many times a millisecond. See `CachingPool.recycle`.
-_SPARES_PER_SIZE, _SPARE_SIZES = 4, 16
+_SPARES_PER_SIZE, _SPARE_SIZES = 4, 32
 _lock = fork_safe(threading.Lock())  # one for all pools, since a fork hook cannot be taken back
 _pools: weakref.WeakSet[CachingPool] = weakref.WeakSet()
 
@@ -130,10 +130,12 @@ class CachingPool(Account):
             buffer = Buffer(memory)
             buffer.pool = self
             return buffer
-        if len(self._spares) >= _SPARE_SIZES and nbytes not in self._spares:
-            self._spares = {}
-        buffer = self.allocate(nbytes)
-        self._spares.setdefault(nbytes, deque(maxlen=_SPARES_PER_SIZE)).append(buffer.memory)
+        buffer, spares = self.allocate(nbytes), self._spares.get(nbytes)
+        if spares is not None:
+            spares.append(buffer.memory)
+        else:  # a size that comes only once holds nothing
+            kept = self._spares if len(self._spares) < _SPARE_SIZES else {}
+            self._spares = {**kept, nbytes: deque(maxlen=_SPARES_PER_SIZE)}
         return buffer
 
     def trim(self, keep: float = 0) -> None:
