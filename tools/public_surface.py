@@ -16,16 +16,24 @@ import stridewise as sw
 from stridewise import cli
 from stridewise.backends.user_pool import PoolStats
 from stridewise.core.strides import Span
+from stridewise.nn.hooks import HookHandle
 from stridewise.transforms.compiler.compiled import Compiled
 from stridewise.transforms.user_kernels.context import Context
 
 SUBMODULES = (
-    "nn", "nn.functional", "nn.utils", "optim", "random", "linalg", "fft", "sparse", "testing",
+    "nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_scheduler", "random", "linalg",
+    "fft", "sparse", "testing",
 )  # fmt: skip
 MODULES = {"sw": sw} | {f"sw.{name}": import_module(f"stridewise.{name}") for name in SUBMODULES}
 
 # Users never import these classes, but are handed their instances.
-HANDED_OUT = {"compiled": Compiled, "k": Context, "span": Span, "stats": PoolStats}
+HANDED_OUT = {
+    "compiled": Compiled,
+    "handle": HookHandle,
+    "k": Context,
+    "span": Span,
+    "stats": PoolStats,
+}
 
 # These lack an underscore only because other modules of ours use them.
 INTERNAL = {

@@ -1,7 +1,7 @@
 """Neural networks, with PyTorch's conventions."""
 
 from stridewise.core.publishing import publish as _publish
-from stridewise.nn import functional, utils
+from stridewise.nn import functional, init, utils
 from stridewise.nn.containers import (
     ModuleDict,
     ModuleList,
@@ -19,6 +19,7 @@ from stridewise.nn.layers.activations import (
     Softmax,
     Tanh,
 )
+from stridewise.nn.layers.attention import MultiheadAttention
 from stridewise.nn.layers.convolution import (
     Conv1d,
     Conv2d,
@@ -85,8 +86,9 @@ __all__ = [
     "Embedding", "Flatten", "GELU", "GroupNorm", "Hardsigmoid", "Hardswish", "Hardtanh", "Identity",
     "InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d", "L1Loss", "LayerNorm", "LeakyReLU",
     "Linear", "LogSoftmax", "MSELoss", "MaxPool1d", "MaxPool2d", "MaxPool3d", "Mish", "Module",
-    "ModuleDict", "ModuleList", "PReLU", "Parameter", "ParameterDict", "ParameterList",
-    "PixelShuffle", "PixelUnshuffle", "RMSNorm", "ReLU", "ReLU6", "Sequential", "SiLU", "Sigmoid",
-    "SmoothL1Loss", "Softmax", "Softplus", "Tanh", "Unfold", "Upsample", "functional", "utils",
+    "ModuleDict", "ModuleList", "MultiheadAttention", "PReLU", "Parameter", "ParameterDict",
+    "ParameterList", "PixelShuffle", "PixelUnshuffle", "RMSNorm", "ReLU", "ReLU6", "Sequential",
+    "SiLU", "Sigmoid", "SmoothL1Loss", "Softmax", "Softplus", "Tanh", "Unfold", "Upsample",
+    "functional", "init", "utils",
 ]  # fmt: skip
 _publish(__name__, map(globals().get, __all__))

@@ -4,12 +4,13 @@ import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, ClassVar, ParamSpec, Protocol, Self, TypeVar, cast
 
 from stridewise.backends.registry import DeviceLike, as_device
 from stridewise.core.dtypes import DTypeLike, as_dtype, is_float8, kind
 from stridewise.core.errors import ArgumentError, DTypeError
 from stridewise.core.layout import Layout, LayoutLike
+from stridewise.nn.hooks import Hook, HookHandle, call_with_hooks, register
 from stridewise.nn.parameter import Parameter, clear_gradients
 from stridewise.nn.state import IncompatibleKeys, copy_state, match_state
 from stridewise.nn.strays import CONTAINERS, advice, held_in
@@ -27,6 +28,8 @@ _recurring = ContextVar("recurring", default=False)
 
 class _HasForward(Protocol[_Arguments, _Result]):
     """Lets a type checker give a call the signature of the subclass's `forward`."""
+
+    _hooks: tuple[Hook, ...]
 
     def forward(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result: ...
 
@@ -51,9 +54,10 @@ class Module:
         ((2, 4), ['dense.weight', 'dense.bias'])
     """
 
-    # Defaults for a subclass that does not call `__init__`. Neither is changed in place.
+    # Defaults for a subclass that does not call `__init__`. None is changed in place.
     training: bool = True
     _buffer_is_saved: Mapping[str, bool] = {}
+    _hooks: tuple[Hook, ...] = ()
 
     _optional_state: ClassVar[tuple[str, ...]] = ()  # what a loaded state may leave out
 
@@ -67,7 +71,9 @@ class Module:
     def __call__(
         self: _HasForward[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
     ) -> _Result:
-        """Return the result of `forward`."""
+        """Return the result of `forward`, with any hooks called around it."""
+        if self._hooks:
+            return cast("_Result", call_with_hooks(cast(Module, self), args, kwargs))
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -88,6 +94,43 @@ class Module:
             raise ArgumentError(f"{type(self).__name__} already has an attribute {name!r}.")
         setattr(self, name, None if tensor is None else as_tensor(tensor))
         self._buffer_is_saved = {**self._buffer_is_saved, name: persistent}
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
+        """Call `hook(module, args, result)` after each `forward`, until the handle's `remove`.
+
+        Args:
+            hook: What it returns, unless None, replaces the result.
+            prepend: Whether it runs before the hooks that are already there.
+            with_kwargs: Whether to call `hook(module, args, kwargs, result)`.
+
+        Example:
+            >>> dense, seen = sw.nn.Linear(4, 2), []
+            >>> with dense.register_forward_hook(lambda module, args, y: seen.append(y.shape)):
+            ...     _ = dense(sw.ones(4))
+            >>> seen
+            [(2,)]
+        """
+        return register(self, Hook(hook, runs_before=False, with_kwargs=with_kwargs), prepend)
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
+        """Call `hook(module, args)` before each `forward`, until the handle's `remove`.
+
+        Args:
+            hook: What it returns, unless None, replaces the arguments.
+            prepend: Whether it runs before the hooks that are already there.
+            with_kwargs: Whether to call `hook(module, args, kwargs)`, which may return both.
+
+        Example:
+            >>> relu = sw.nn.ReLU()
+            >>> handle = relu.register_forward_pre_hook(lambda module, args: -args[0])
+            >>> relu(sw.asarray([-1.0, 2.0])).tolist()
+            [1.0, 0.0]
+        """
+        return register(self, Hook(hook, runs_before=True, with_kwargs=with_kwargs), prepend)
 
     # What it holds. Whatever is held in several places is given once, by its first name.
 
