@@ -6,8 +6,8 @@ import numpy as np
 
 from stridewise.comparison.samples import mean_square, scattered, widen
 from stridewise.core.dtypes import NDArray
+from stridewise.core.layout import row_major
 
-_LETTERS = {1: "W", 2: "HW", 3: "CHW", 4: "NCHW", 5: "NCDHW"}
 _FEWEST_FOR_TEXTURE = 512  # elements; the roughness of fewer is chance
 _SAMPLE = 2048  # elements whose neighbours are looked at
 _SMOOTHER = 0.75  # of the last axis's roughness: axes that stay under it hold pixels
@@ -36,7 +36,7 @@ class Axes(NamedTuple):
 
 def guess_axes(x: NDArray) -> Axes:
     """Return the usual letters, unless `x` looks like another framework's channels-last array."""
-    letters = _LETTERS.get(x.ndim) or "NCDHW".rjust(x.ndim, "?")
+    letters = row_major(x.ndim).axes or "NCDHW".rjust(x.ndim, "?")
     if x.ndim == 2 and x.shape[1] == 3:
         return Axes("WC")
     if x.ndim > 2 and x.size and _has_channels_last(x, letters.index("C")):

@@ -12,7 +12,7 @@ from stridewise.comparison.comparands import Comparand, as_comparands, flat_part
 from stridewise.comparison.measures import Measures
 from stridewise.comparison.noise import Standard, WithinTolerance
 from stridewise.comparison.tolerance import default_tolerance, given_tolerance
-from stridewise.core.shapes import Shape
+from stridewise.core.shapes import Shape, coordinates_of
 from stridewise.sparse.tensor import SparseTensor
 
 _CONSTANT = 1e-7  # of the RMS: a spread that the sums' own rounding can give
@@ -95,9 +95,9 @@ def compare(
         standard = WithinTolerance(tolerance)
         if isinstance(actual, SparseTensor) or isinstance(expected, SparseTensor):
             return compare_sparse(actual, expected, standard)
-        if actual.shape != expected.shape:
-            return compare_misshapen(actual, expected, standard)
         trial = Trial.of(actual, expected)
+        if actual.shape != expected.shape:
+            return compare_misshapen(actual, expected, standard, trial)
         measures = Measures(trial.parts(), tolerance)
         ok = standard.accepts(measures)
         findings = () if ok else explain(trial, measures, standard)
@@ -120,10 +120,9 @@ def compare_sparse(actual: Comparand, expected: Comparand, standard: Standard) -
 
 
 def compare_misshapen(
-    actual: np.ndarray, expected: np.ndarray, standard: Standard, trial: Trial | None = None
+    actual: np.ndarray, expected: np.ndarray, standard: Standard, trial: Trial
 ) -> Comparison:
     """Return the failure of arrays whose shapes differ, with any layout that explains it."""
-    trial = trial or Trial.of(actual, expected)
     findings = () if trial.is_aligned else explain(trial, None, standard)
     failure = _misshapen(actual.shape, expected.shape, findings)
     if findings and expected.min() == expected.max():
@@ -154,7 +153,7 @@ def conclude(
         nonfinite_mismatches=measures.nonfinite_mismatches,
         nonfinite_matches=measures.nonfinite_matches,
         max_error=measures.max_error,
-        worst_index=None if measures.worst_at is None else _coordinates(measures.worst_at, shape),
+        worst_index=None if measures.worst_at is None else coordinates_of(measures.worst_at, shape),
         worst_actual=worst[0],
         worst_expected=worst[1],
         cosine=measures.cosine,
@@ -179,7 +178,3 @@ def _misshapen(actual: Shape, expected: Shape, findings: tuple[Finding, ...]) ->
         size=prod(expected),
         _verdict=f"the shape is {actual}, expected {expected}",
     )
-
-
-def _coordinates(position: int, shape: Shape) -> tuple[int, ...]:
-    return tuple(int(i) for i in np.unravel_index(position, shape))

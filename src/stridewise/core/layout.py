@@ -71,13 +71,13 @@ class Layout:
         return hash(self._order)
 
     def __reduce__(self) -> tuple[type[Layout], tuple[LayoutLike]]:
-        return Layout, (str(self) if self._axes else self._order,)
+        return Layout, (as_plain_data(self),)
 
     def __str__(self) -> str:
         return "".join(self._axes[axis] for axis in self._order) if self._axes else str(self._order)
 
     def __repr__(self) -> str:
-        return f"Layout({str(self)!r})" if self._axes else f"Layout({self._order})"
+        return f"Layout({as_plain_data(self)!r})"
 
 
 LayoutLike: TypeAlias = Layout | str | Sequence[int]
@@ -121,6 +121,11 @@ def as_layout(spec: LayoutLike | None, shape: tuple[int, ...]) -> Layout:
             f"layout {layout} has {layout.ndim} axes, but shape {shape} has {len(shape)}."
         )
     return layout
+
+
+def as_plain_data(layout: Layout | str) -> str | tuple[int, ...]:
+    """Return a layout's name, or its order if it has none."""
+    return layout.order if isinstance(layout, Layout) and not layout.axes else str(layout)
 
 
 def inverse(permutation: Sequence[int]) -> tuple[int, ...]:

@@ -86,6 +86,11 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
+def coordinates_of(position: int, shape: Shape) -> tuple[int, ...]:
+    """Return the coordinates of a row-major position."""
+    return tuple(position // prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape))
+
+
 def slabs(shape: Shape) -> Iterator[tuple[slice, ...]]:
     """Yield a slice for every axis, of parts that cover `shape` in row-major order."""
     if 0 in shape:

@@ -12,7 +12,7 @@ from stridewise.core import spec_text, tensordim
 from stridewise.core.blocked import parse_blocked
 from stridewise.core.dtypes import DType, DTypeLike, as_dtype, float32, float64, kind
 from stridewise.core.errors import ArgumentError, AxisError, DTypeError, LayoutError, ShapeError
-from stridewise.core.layout import Layout, LayoutLike, permute_layout, row_major
+from stridewise.core.layout import Layout, LayoutLike, as_plain_data, permute_layout, row_major
 from stridewise.core.named_sizes import SIZE_LETTERS, NamedSizes
 from stridewise.core.raw_grid import RawGrid, raw_grid
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_axes, as_axis, as_integer, as_integers
@@ -118,8 +118,7 @@ class Spec(NamedSizes):
         return spec_text.describe(self.shape, self.dtype, self.layout, self._options())
 
     def __repr__(self) -> str:
-        layout = str(self.layout) if self._plain_layout.axes else self._plain_layout.order
-        given = {"dtype": self.dtype.name, "layout": layout, **self._options()}
+        given = {"dtype": self.dtype.name, "layout": as_plain_data(self.layout), **self._options()}
         listed = ", ".join(f"{key}={value!r}" for key, value in given.items())
         return f"Spec({self.shape}, {listed})"
 

@@ -11,7 +11,7 @@ import numpy as np
 from stridewise.core.casting import silence
 from stridewise.core.dtypes import NDArray, arithmetic_dtype, kind
 from stridewise.core.errors import ArgumentError
-from stridewise.core.shapes import as_integer
+from stridewise.core.shapes import as_integer, coordinates_of
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.printing import both_ends, excerpt
 from stridewise.tensors.tensor import Tensor
@@ -106,14 +106,10 @@ def _entries(x: SparseTensor, options: Options) -> list[Grid]:
     kept = _kept_indices((x.nnz,), options)
     keys = excerpt(x.keys, kept).tolist()
     entries = zip(keys, spell(excerpt(x.values, kept), options.precision), strict=True)
-    rows = [Row(_label(_coordinates(key, x.shape)), [value]) for key, value in entries]
+    rows = [Row(_label(coordinates_of(key, x.shape)), [value]) for key, value in entries]
     if len(rows) < x.nnz:
         rows.insert(options.edge_items, Row(GAP))
     return [Grid("", ["value"], rows)]
-
-
-def _coordinates(key: int, shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(key // math.prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape))
 
 
 def _kept_indices(shape: Sequence[int], options: Options) -> list[list[int]]:

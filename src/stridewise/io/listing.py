@@ -15,7 +15,7 @@ from stridewise.io.input_file import NO_HINTS, Dialect, Hints, InputFile, abridg
 from stridewise.io.records import Catalog, Record, Stored
 from stridewise.io.spec_encoding import interpreted
 from stridewise.io.table import Format, PathLike
-from stridewise.tensors.making import wrap
+from stridewise.tensors.making import read_only
 from stridewise.tensors.tensor import Tensor
 
 Specs: TypeAlias = SpecLike | Mapping[str, SpecLike] | None
@@ -62,7 +62,7 @@ class Contents:
                 raise FormatError(_explain_partial(record))
             tensor = record.fetch(mmap)
         if mmap and isinstance(tensor, Tensor):
-            tensor = _read_only(tensor)
+            tensor = read_only(tensor)
         tensor.name = name
         return tensor
 
@@ -135,11 +135,6 @@ def as_hints(spec: Specs, dtype: DTypeLike | None, dialect: Dialect) -> Hints:
 def loading_errors(source: InputFile, format: Format) -> AbstractContextManager[None]:
     """Put the path and the format on any `FormatError`."""
     return located(f"cannot load {source.path!r} as {format.name}")
-
-
-def _read_only(tensor: Tensor) -> Tensor:
-    form = tensor._form.view(tensor.shape, tensor._form.strides, tensor.layout, writable=False)
-    return wrap(form, tensor._buffer, tensor._offset)
 
 
 def _explain_partial(record: Record) -> str:

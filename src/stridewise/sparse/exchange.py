@@ -10,7 +10,7 @@ from stridewise.core.dtypes import NDArray, arithmetic_dtype
 from stridewise.core.errors import DTypeError, FormatError, ShapeError
 from stridewise.sparse.entries import Entries, lasting
 from stridewise.sparse.pattern import Pattern
-from stridewise.tensors.making import wrap
+from stridewise.tensors.making import read_only
 from stridewise.tensors.tensor import Tensor
 
 _PICKLE_VERSION = 1
@@ -31,8 +31,7 @@ def coordinates(pattern: Pattern, device: Device) -> Tensor:
 
 def _read_only(array: NDArray, device: Device) -> Tensor:
     with lasting():
-        x = sw.asarray(array, device=device, copy=True)
-        return wrap(x._form.view(x.shape, x._form.strides, x.layout, writable=False), x._buffer, 0)
+        return read_only(sw.asarray(array, device=device, copy=True))
 
 
 def to_scipy(x: Entries) -> Any:

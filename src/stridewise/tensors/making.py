@@ -64,6 +64,11 @@ def detach(x: Tensor) -> Tensor:
     return detached
 
 
+def read_only(x: Tensor) -> Tensor:
+    """Return a tensor on the same memory that cannot be written to, and is no part of the graph."""
+    return wrap(x._form.view(x.shape, x._form.strides, x.layout, False), x._buffer, x._offset)
+
+
 def values_of(x: Tensor) -> NDArray:
     """Return the elements for a look in Python. The array must not be kept or handed out."""
     announce(Event.READ, x)

@@ -12,8 +12,7 @@ from stridewise.comparison.diff.pairing import pair_up
 from stridewise.comparison.diff.storage import Storage
 from stridewise.comparison.diff.verdicts import Rules, Verdict, judge
 from stridewise.core.errors import ArgumentError
-from stridewise.core.layout import Layout
-from stridewise.core.spec import Spec
+from stridewise.core.layout import as_plain_data
 from stridewise.io.table import by_extension
 
 
@@ -63,7 +62,7 @@ def storage_used(verdict: Verdict) -> Storage:
     """Return all that was given or assumed in reading a counterpart."""
     storage, spec = Storage(), verdict.pair.spec
     if spec is not None:
-        storage = Storage(layout=_layout_name(spec))
+        storage = Storage(layout=as_plain_data(spec.layout) if spec.ndim else None)
     if spec is not None and verdict.pair.other.record is None:
         order = spec.byte_order if spec.itemsize > 1 else None
         storage = replace(storage, dtype=spec.dtype.name, byte_order=order)
@@ -71,13 +70,6 @@ def storage_used(verdict: Verdict) -> Storage:
     if (quantisation := verdict.quantisation) is not None:
         storage = replace(storage, scale=quantisation.scale, zero_point=quantisation.zero_point)
     return storage
-
-
-def _layout_name(spec: Spec) -> str | tuple[int, ...] | None:
-    if not spec.ndim:
-        return None
-    unnamed = isinstance(spec.layout, Layout) and not spec.layout.axes
-    return Layout(spec.layout).order if unnamed else str(spec.layout)
 
 
 def references_of(dump: Dump, manifest: Manifest) -> list[Entry]:

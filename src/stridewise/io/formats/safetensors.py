@@ -12,7 +12,7 @@ from math import prod
 from typing import IO, Any
 
 from stridewise.core.errors import Error, FormatError
-from stridewise.core.layout import as_layout, row_major
+from stridewise.core.layout import as_layout, as_plain_data, row_major
 from stridewise.io.elements import Elements, write_elements
 from stridewise.io.formats import sparse_parts
 from stridewise.io.input_file import InputFile, check_room, check_size, encoded_name, quote
@@ -90,7 +90,7 @@ def write(stream: IO[bytes], stored: Mapping[str, Stored]) -> None:
         header[name]["data_offsets"] = (end, end + tensors[name].nbytes)
         end += tensors[name].nbytes
     layouts = {
-        name: str(tensor.layout) if tensor.layout.axes else tensor.layout.order
+        name: as_plain_data(tensor.layout)
         for name, tensor in tensors.items()
         if str(tensor.layout) != str(row_major(tensor.ndim))
     }

@@ -11,7 +11,7 @@ import numpy as np
 from stridewise.backends.cpu.device import CPU
 from stridewise.core.dtypes import as_dtype
 from stridewise.core.errors import FormatError
-from stridewise.core.layout import as_layout
+from stridewise.core.layout import as_layout, as_plain_data
 from stridewise.tensors import making
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.form import dense_form
@@ -32,7 +32,7 @@ def reduce(x: Tensor, protocol: int) -> tuple[Any, ...]:
         "version": _VERSION,
         "dtype": x.dtype.name,
         "shape": x.shape,
-        "layout": str(x.layout) if x.layout.axes else x.layout.order,
+        "layout": as_plain_data(x.layout),
         "device": str(x.device),
         "name": x.name,
         "requires_grad": x.requires_grad,
