@@ -24,12 +24,14 @@ _SECONDS_PER_FRAME = 0.1
 
 def say(text: str = "", *, color: str | None = None, bold: bool = False, err: bool = False) -> None:
     """Write lines to standard output, in colour on a terminal. Names must be `printable` first."""
-    _write(text, color, bold, err=err)
+    if (color or bold) and not os.environ.get("NO_COLOR"):
+        text = typer.style(text, fg=color, bold=bold or None)
+    typer.echo(text, sys.stderr if err else sys.stdout)
 
 
 def warn(message: object) -> None:
     """Write a warning to standard error."""
-    _write(f"warning: {_escaped(message)}", "yellow", False, err=True)
+    say(f"warning: {_escaped(message)}", color="yellow", err=True)
 
 
 def complain(error: BaseException) -> None:
@@ -37,7 +39,7 @@ def complain(error: BaseException) -> None:
     message = str(error) or type(error).__name__
     if isinstance(error, OSError) and error.strerror and error.filename is not None:
         message = f"{printable(error.filename)}: {error.strerror}."
-    _write(f"error: {_escaped(message)}", "red", False, err=True)
+    say(f"error: {_escaped(message)}", color="red", err=True)
 
 
 def can_write(characters: str) -> bool:
@@ -118,12 +120,6 @@ def reporting_trouble() -> Iterator[None]:
     except Exception:
         traceback.print_exc()  # our own fault, which a script must not take for a difference
         raise typer.Exit(TROUBLE) from None
-
-
-def _write(text: str, color: str | None, bold: bool, *, err: bool) -> None:
-    if (color or bold) and not os.environ.get("NO_COLOR"):
-        text = typer.style(text, fg=color, bold=bold or None)
-    typer.echo(text, sys.stderr if err else sys.stdout)
 
 
 def _escaped(message: object) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from math import prod
 from typing import Any, NamedTuple
 
@@ -100,13 +100,11 @@ class Builder:
         """Wait for the whole work-group, whose writes to shared memory can then be read."""
         self.emit("barrier")
 
-    @contextmanager
     def loop(
         self, stop: ValueLike, *, start: ValueLike = 0, step: ValueLike = 1
-    ) -> Iterator[Value]:
+    ) -> AbstractContextManager[Value]:
         """Loop as over `range(start, stop, step)`, with a positive step."""
-        with self._block("loop", start, stop, step) as index:
-            yield index
+        return self._block("loop", start, stop, step)
 
     def strips(
         self, stop: ValueLike, *widths: int, start: ValueLike = 0
@@ -138,17 +136,13 @@ class Builder:
                 seen = (position - (stop - width)).to(I32)
                 yield stop - width, width, lane_numbers(width).to(I32) >= seen
 
-    @contextmanager
-    def when(self, condition: Value) -> Iterator[None]:
+    def when(self, condition: Value) -> AbstractContextManager[object]:
         """Run the block only if a scalar condition holds."""
-        with self._block("when", condition):
-            yield
+        return self._block("when", condition)
 
-    @contextmanager
-    def forever(self) -> Iterator[None]:
+    def forever(self) -> AbstractContextManager[object]:
         """Repeat the block until `leave_if` ends it."""
-        with self._block("forever"):
-            yield
+        return self._block("forever")
 
     def leave_if(self, condition: Value) -> None:
         """Break out of the innermost loop if a scalar condition holds."""

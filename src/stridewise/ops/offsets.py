@@ -36,14 +36,11 @@ def ravel_multi_index(
         _within(index, shape[axis], f"axis {axis} of shape {shape}")
         for axis, index in enumerate(coordinates)
     ]
-    offsets = zeros(
-        shapes.broadcast_shapes(*(index.shape for index in indices)),
-        dtype=dtypes.int64,
-        device=next((index.device for index in indices if index.device.is_gpu), None),
-    )
-    for index, stride in zip(
-        indices, dense_strides(shape, as_layout(layout, shape).order), strict=True
-    ):
+    common = shapes.broadcast_shapes(*(index.shape for index in indices))
+    gpu = next((index.device for index in indices if index.device.is_gpu), None)
+    offsets = zeros(common, dtype=dtypes.int64, device=gpu)
+    strides = dense_strides(shape, as_layout(layout, shape).order)
+    for index, stride in zip(indices, strides, strict=True):
         offsets += index * stride
     return offsets
 

@@ -20,8 +20,13 @@ def reduce(
     keepdims: bool,
     out: Tensor | None,
     *options: float,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
-    """Apply a kind of reduction."""
+    """Apply a kind of reduction, with the input and the result both cast to any `dtype`."""
+    if dtype is not None:
+        cast = unrounded(x).to(dtype=as_dtype(dtype))
+        result = reduce(kind, cast, axis, keepdims, None, *options).to(dtype=dtype)
+        return deliver(result, out, kind.name)
     x = x if type(x) is Tensor else as_tensor(x)
     axes = axis if axis is None or type(axis) is int else as_integers(axis, "axes")
     arguments = (kind, axes, not keepdims, options, x._form)
@@ -30,23 +35,6 @@ def reduce(
     primitive = kind(tuple(sorted(as_axes(axes, x.ndim))), bool(keepdims), *options)
     remember(arguments, primitive, x._form)
     return apply(primitive, x, out=out)
-
-
-def _reduce_as(
-    dtype: DTypeLike | None,
-    kind: type[reductions.Reduction],
-    x: TensorLike,
-    axis: Axes,
-    keepdims: bool,
-    out: Tensor | None,
-    *options: float,
-) -> Tensor:
-    """Reduce with the input and the result both cast to `dtype`, if that is given."""
-    if dtype is None:
-        return reduce(kind, x, axis, keepdims, out, *options)
-    cast = unrounded(x).to(dtype=as_dtype(dtype))
-    result = reduce(kind, cast, axis, keepdims, None, *options).to(dtype=dtype)
-    return deliver(result, out, kind.name)
 
 
 def sum(
@@ -71,9 +59,7 @@ def sum(
         >>> sw.sum([[1, 2], [3, 4]], axis=0).tolist()
         [4, 6]
     """
-    if dtype is None:
-        return reduce(reductions.Sum, x, axis, keepdims, out)
-    return _reduce_as(dtype, reductions.Sum, x, axis, keepdims, out)
+    return reduce(reductions.Sum, x, axis, keepdims, out, dtype=dtype)
 
 
 def prod(
@@ -86,7 +72,7 @@ def prod(
     out: Tensor | None = None,
 ) -> Tensor:
     """Return the product. Without `dtype`, integers and booleans give 64-bit integers."""
-    return _reduce_as(dtype, reductions.Product, x, axis, keepdims, out)
+    return reduce(reductions.Product, x, axis, keepdims, out, dtype=dtype)
 
 
 def mean(
@@ -112,7 +98,7 @@ def mean(
         >>> sw.mean(images, axis=(0, 2, 3)).tolist()
         [1.0, 1.0, 1.0]
     """
-    return _reduce_as(dtype, reductions.Mean, x, axis, keepdims, out)
+    return reduce(reductions.Mean, x, axis, keepdims, out, dtype=dtype)
 
 
 def var(
@@ -128,7 +114,7 @@ def var(
 ) -> Tensor:
     """Return the variance, dividing by the count less `correction`, which NumPy calls `ddof`."""
     correction = _correction(correction, ddof)
-    return _reduce_as(dtype, reductions.Variance, x, axis, keepdims, out, correction)
+    return reduce(reductions.Variance, x, axis, keepdims, out, correction, dtype=dtype)
 
 
 def std(
@@ -144,7 +130,7 @@ def std(
 ) -> Tensor:
     """Return the square root of `var`."""
     correction = _correction(correction, ddof)
-    return _reduce_as(dtype, reductions.Deviation, x, axis, keepdims, out, correction)
+    return reduce(reductions.Deviation, x, axis, keepdims, out, correction, dtype=dtype)
 
 
 def _correction(correction: float, ddof: float) -> float:

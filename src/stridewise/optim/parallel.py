@@ -28,7 +28,7 @@ def average_gradients(parameters: Iterable[Tensor], *, comm: Any = None) -> None
     Every rank must call this, with the same parameters in the same order. A missing gradient counts
     as zero, and stays None if all ranks lack it. 16-bit floats are added in float32.
     """
-    comm = _world() if comm is None else comm
+    comm = _mpi().COMM_WORLD if comm is None else comm
     tensors = _agreed("average_gradients", parameters, comm)
     if not any(x.requires_grad for x in tensors):
         raise ArgumentError(
@@ -58,7 +58,7 @@ def broadcast_state(
 
     Give it `model.state_dict()`, which has buffers such as batch norm's statistics too.
     """
-    comm = _world() if comm is None else comm
+    comm = _mpi().COMM_WORLD if comm is None else comm
     tensors = _agreed(f"broadcast_state from rank {root}", state, comm)
     if root not in range(comm.size):
         raise ArgumentError(f"broadcast_state: there is no rank {root!r} among {comm.size}.")
@@ -84,10 +84,6 @@ def _mpi() -> Any:
             'in a clone of Stridewise, pip install ".[mpi]".'
         ) from error
     return MPI
-
-
-def _world() -> Any:
-    return _mpi().COMM_WORLD
 
 
 def _agreed(call: str, given: Any, comm: Any) -> list[Tensor]:

@@ -65,31 +65,18 @@ class Reduction:
         self._x, self._axes = x, tuple(sorted(as_axes(axis, len(x.shape))))
         self._groups = x.pattern.derived(_Groups, self._axes, bool(keepdims))
 
-    def sum(self) -> Entries | Tensor:
-        """Return the sum."""
-        return self._result(self._groups.reduce(sw.sum, self._x.values, 0))
-
-    def prod(self) -> Entries | Tensor:
-        """Return the product."""
-        self._need_more_than(0, "prod")
-        return self._result(self._groups.reduce(sw.prod, self._x.values, 1))
-
-    def any(self) -> Entries | Tensor:
-        """Return whether some element is not zero."""
-        return self._result(self._groups.reduce(sw.any, self._x.values, 0))
-
-    def all(self) -> Entries | Tensor:
-        """Return whether no element is zero."""
-        self._need_more_than(0, "all")
-        return self._result(self._groups.reduce(sw.all, self._x.values, 1))
+    def fold(self, function: Callable[..., Tensor], neutral: float) -> Entries | Tensor:
+        """Return the counterpart of a dense reduction, which gives `neutral` for no elements."""
+        if neutral:
+            self._need_more_than(0, function.__name__)
+        return self._result(self._groups.reduce(function, self._x.values, neutral))
 
     def extreme(self, *, largest: bool) -> Entries | Tensor:
         """Return the largest element or the smallest."""
         if not self._groups.extent:
             raise ShapeError(f"{self._x} has no elements along axes {self._axes}.")
         lowest, highest = _range_of(self._x.values.dtype)
-        function, neutral = (sw.max, lowest) if largest else (sw.min, highest)
-        return self._result(self._groups.reduce(function, self._x.values, neutral))
+        return self.fold(sw.max, lowest) if largest else self.fold(sw.min, highest)
 
     def mean(self) -> Entries | Tensor:
         """Return the mean."""

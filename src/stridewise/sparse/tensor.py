@@ -250,11 +250,11 @@ class SparseTensor:
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> SparseOrDense:
         """Return the sum."""
-        return _public(Reduction(self._entries, axis, keepdims).sum())
+        return _public(Reduction(self._entries, axis, keepdims).fold(sw.sum, neutral=0))
 
     def prod(self, axis: Axes = None, *, keepdims: bool = False) -> SparseOrDense:
         """Return the product."""
-        return _public(Reduction(self._entries, axis, keepdims).prod())
+        return _public(Reduction(self._entries, axis, keepdims).fold(sw.prod, neutral=1))
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> SparseOrDense:
         """Return the mean."""
@@ -282,11 +282,11 @@ class SparseTensor:
 
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> SparseOrDense:
         """Return whether some element is not zero."""
-        return _public(Reduction(self._entries, axis, keepdims).any())
+        return _public(Reduction(self._entries, axis, keepdims).fold(sw.any, neutral=0))
 
     def all(self, axis: Axes = None, *, keepdims: bool = False) -> SparseOrDense:
         """Return whether no element is zero."""
-        return _public(Reduction(self._entries, axis, keepdims).all())
+        return _public(Reduction(self._entries, axis, keepdims).fold(sw.all, neutral=1))
 
     # Operators
 

@@ -7,7 +7,7 @@ gradient, and so let Dask and xarray hold tensors from one step to the next.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from inspect import Signature, signature
 from typing import Any
 
@@ -130,14 +130,8 @@ def _promoted(*values: Any, dtype: Any = None) -> list[Any]:
     if dtype is not None and not np.can_cast(common, dtype, "same_kind"):
         raise DTypeError(f"{common} cannot safely become {dtype}.")
     device = next((x.device for x in typed if isinstance(x, sw.Tensor)), None)
-    return [
-        sw.asarray(
-            x,
-            common if dtype is None else dtype,
-            device=device if isinstance(x, (int, float, complex)) else None,
-        )
-        for x in typed
-    ]
+    goal = common if dtype is None else dtype
+    return [sw.asarray(x, goal, device=None if isinstance(x, sw.Tensor) else device) for x in typed]
 
 
 def _parts(arrays: Sequence[Any], dtype: Any) -> list[sw.Tensor]:
@@ -147,22 +141,18 @@ def _parts(arrays: Sequence[Any], dtype: Any) -> list[sw.Tensor]:
     return [first.to(layout=largest.layout), *rest] if first.ndim == largest.ndim else parts
 
 
-def _reduction(name: str) -> Function:
-    return lambda a, axis=None, keepdims=False: getattr(sw, name)(a, axis=axis, keepdims=keepdims)
+def _reduction(name: str, a: sw.Tensor, axis: Any = None, keepdims: bool = False) -> Any:
+    return getattr(sw, name)(a, axis=axis, keepdims=keepdims)
 
 
-def _total(name: str) -> Function:
-    def total(a: sw.Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
-        return getattr(sw, name)(a, axis, dtype=dtype, keepdims=keepdims)
+def _total(
+    name: str, a: sw.Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False
+) -> Any:
+    return getattr(sw, name)(a, axis, dtype=dtype, keepdims=keepdims)
 
-    return total
 
-
-def _running(name: str) -> Function:
-    def running(a: sw.Tensor, axis: int | None = None, dtype: Any = None) -> Any:
-        return getattr(sw, name)(a.reshape(-1) if axis is None else a, axis=axis or 0, dtype=dtype)
-
-    return running
+def _running(name: str, a: sw.Tensor, axis: int | None = None, dtype: Any = None) -> Any:
+    return getattr(sw, name)(a.reshape(-1) if axis is None else a, axis=axis or 0, dtype=dtype)
 
 
 def _moment_dtype(a: sw.Tensor, dtype: Any) -> Any:
@@ -173,46 +163,33 @@ def _mean(a: sw.Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = Fa
     return sw.mean(a, axis, dtype=_moment_dtype(a, dtype), keepdims=keepdims)
 
 
-def _spread(name: str) -> Function:
-    def spread(
-        a: sw.Tensor,
-        axis: Any = None,
-        dtype: Any = None,
-        ddof: float = 0,
-        keepdims: bool = False,
-        correction: float = 0,
-    ) -> Any:
-        options = {"ddof": ddof, "correction": correction, "keepdims": keepdims}
-        return getattr(sw, name)(a, axis, dtype=_moment_dtype(a, dtype), **options)
-
-    return spread
+def _spread(
+    name: str,
+    a: sw.Tensor,
+    axis: Any = None,
+    dtype: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    correction: float = 0,
+) -> Any:
+    options = {"ddof": ddof, "correction": correction, "keepdims": keepdims}
+    return getattr(sw, name)(a, axis, dtype=_moment_dtype(a, dtype), **options)
 
 
-def _like(make: Function, a: sw.Tensor, dtype: Any, order: str, shape: Any) -> Any:
+def _empty_like(prototype: Any, dtype: Any = None, order: str = "K", shape: Any = None) -> Any:
     if order not in ("K", "C"):
         return NotImplemented
-    shape = a.shape if shape is None else as_shape(shape)
-    layout = a.layout if order == "K" and len(shape) == a.ndim else None
-    return make(shape, dtype=a.dtype if dtype is None else dtype, device=a.device, layout=layout)
-
-
-def _empty_like(
-    prototype: sw.Tensor, dtype: Any = None, order: str = "K", shape: Any = None
-) -> Any:
-    return _like(sw.empty, prototype, dtype, order, shape)
+    shape = prototype.shape if shape is None else as_shape(shape)
+    dtype = prototype.dtype if dtype is None else dtype
+    layout = prototype.layout if order == "K" and len(shape) == prototype.ndim else None
+    return sw.empty(shape, dtype=dtype, device=prototype.device, layout=layout)
 
 
 def _full_like(
     a: sw.Tensor, fill_value: Any, dtype: Any = None, order: str = "K", shape: Any = None
 ) -> Any:
-    def make(shape: Any, **options: Any) -> sw.Tensor:
-        return sw.empty(shape, **options).copy_from(fill_value)
-
-    return _like(make, a, dtype, order, shape)
-
-
-def _filled_like(value: int) -> Function:
-    return lambda a, dtype=None, order="K", shape=None: _full_like(a, value, dtype, order, shape)
+    blank = _empty_like(a, dtype, order, shape)
+    return blank if blank is NotImplemented else blank.copy_from(fill_value)
 
 
 def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
@@ -245,8 +222,8 @@ _OURS: dict[Function, Function] = {
     np.copy: lambda a: a.copy(),
     np.empty_like: _empty_like,
     np.full_like: _full_like,
-    np.ones_like: _filled_like(1),
-    np.zeros_like: _filled_like(0),
+    np.ones_like: partial(_full_like, fill_value=1),
+    np.zeros_like: partial(_full_like, fill_value=0),
     # Views
     np.broadcast_arrays: lambda args: sw.broadcast_arrays(*map(_imported, args)),
     np.broadcast_to: lambda array, shape: sw.broadcast_to(array, shape),
@@ -274,21 +251,21 @@ _OURS: dict[Function, Function] = {
     np.tile: lambda A, reps: sw.tile(_imported(A), reps),
     np.where: _where,
     # Reductions and products
-    np.all: _reduction("all"),
-    np.amax: _reduction("max"),
-    np.amin: _reduction("min"),
-    np.any: _reduction("any"),
-    np.argmax: _reduction("argmax"),
-    np.argmin: _reduction("argmin"),
-    np.cumprod: _running("cumulative_prod"),
-    np.cumsum: _running("cumulative_sum"),
+    np.all: partial(_reduction, "all"),
+    np.amax: partial(_reduction, "max"),
+    np.amin: partial(_reduction, "min"),
+    np.any: partial(_reduction, "any"),
+    np.argmax: partial(_reduction, "argmax"),
+    np.argmin: partial(_reduction, "argmin"),
+    np.cumprod: partial(_running, "cumulative_prod"),
+    np.cumsum: partial(_running, "cumulative_sum"),
     np.einsum: _einsum,
-    np.max: _reduction("max"),
+    np.max: partial(_reduction, "max"),
     np.mean: _mean,
-    np.min: _reduction("min"),
-    np.prod: _total("prod"),
-    np.std: _spread("std"),
-    np.sum: _total("sum"),
+    np.min: partial(_reduction, "min"),
+    np.prod: partial(_total, "prod"),
+    np.std: partial(_spread, "std"),
+    np.sum: partial(_total, "sum"),
     np.tensordot: _tensordot,
-    np.var: _spread("var"),
+    np.var: partial(_spread, "var"),
 }
