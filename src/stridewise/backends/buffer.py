@@ -57,6 +57,7 @@ class Buffer:
     savers: set[weakref.ref[Any]] | None = None  # what gradients need of it, and have not copied
     _watched = False
     _address = 0
+    _nbytes: int  # of a buffer that has no `memory`
     _export: weakref.ref[Lease] | None = None
     _contents: object | None = None
     _derived: dict[Hashable, tuple[list[object], Buffer | None]] | None = None
@@ -81,7 +82,7 @@ class Buffer:
     @property
     def nbytes(self) -> int:
         """The size in bytes."""
-        return self.memory.nbytes
+        return self.memory.nbytes if self.on_host else self._nbytes
 
     @property
     def shared(self) -> bool:
@@ -164,11 +165,6 @@ class DeviceBuffer(Buffer):
 
     def __init__(self, address: int, nbytes: int, handle: Any, owner: Any) -> None:
         self._address, self._nbytes, self.handle, self._owner = address, nbytes, handle, owner
-
-    @property
-    def nbytes(self) -> int:
-        """The size in bytes."""
-        return self._nbytes
 
     def _new_export(self) -> Lease:
         return Lease(self.address, self.nbytes, self._owner)

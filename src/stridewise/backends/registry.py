@@ -17,6 +17,7 @@ DeviceLike: TypeAlias = Device | str
 LEGACY_STREAM = 1  # CUDA's handle for the default stream, which 0 also names
 PER_THREAD_STREAM = 2
 _CLASSES = {"cuda": "CudaDevice", "opencl": "OpenClDevice"}
+_GPU_NAME = r"(cuda|opencl)(?::([0-9]{1,4}))?"
 _opened: dict[str, Device] = {"cpu": CPU}
 _lock = fork_safe(threading.RLock())
 
@@ -26,9 +27,8 @@ def devices() -> list[Device]:
     found: list[Device] = [CPU]
     for family in _CLASSES:
         with suppress(DeviceError):
-            found += [
-                as_device(f"{family}:{i}") for i in range(len(_back_end(family).find_hardware()))
-            ]
+            count = len(_back_end(family).find_hardware())
+            found += [as_device(f"{family}:{index}") for index in range(count)]
     return found
 
 
@@ -38,22 +38,19 @@ def as_device(spec: DeviceLike | None) -> Device:
         return spec
     if spec is None or spec == "cpu":
         return CPU
-    match = (
-        re.fullmatch(r"(cuda|opencl)(?::([0-9]{1,4}))?", spec) if isinstance(spec, str) else None
-    )
+    match = re.fullmatch(_GPU_NAME, spec) if isinstance(spec, str) else None
     if match is None:
         raise DeviceError(f'there is no device {spec!r}. Use "cpu", "cuda:0" or "opencl:0".')
     family, index = match[1], int(match[2] or 0)
+    name = f"{family}:{index}"
     with _lock:
-        if f"{family}:{index}" not in _opened:
+        if name not in _opened:
             back_end = _back_end(family)
             hardware = back_end.find_hardware()
             if index >= len(hardware):
                 raise DeviceError(f"there is no device {spec!r}: {family} has {len(hardware)}.")
-            _opened[f"{family}:{index}"] = getattr(back_end, _CLASSES[family])(
-                index, hardware[index]
-            )
-        return _opened[f"{family}:{index}"]
+            _opened[name] = getattr(back_end, _CLASSES[family])(index, hardware[index])
+        return _opened[name]
 
 
 def _back_end(family: str) -> Any:

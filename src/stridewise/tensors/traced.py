@@ -39,11 +39,6 @@ class TracedBuffer(Buffer):
         vars(self).update(vars(real))
 
     @property
-    def nbytes(self) -> int:
-        """The size in bytes."""
-        return self._nbytes
-
-    @property
     def address(self) -> int:
         """There is none."""
         raise values_needed()

@@ -36,14 +36,9 @@ class CudaDevice(GpuDevice):
 
     def __init__(self, index: int, hardware: Any) -> None:
         attributes = driver.api.CUdevice_attribute
-        major, minor = (
-            call(
-                "cuDeviceGetAttribute",
-                getattr(attributes, f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"),
-                hardware,
-            )
-            for part in ("MAJOR", "MINOR")
-        )
+        prefix = "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_"
+        parts = (getattr(attributes, prefix + part) for part in ("MAJOR", "MINOR"))
+        major, minor = (call("cuDeviceGetAttribute", part, hardware) for part in parts)
         target = gpu_target("cuda", f"sm_{major}{minor}", _GROUP_SIZE)
         super().__init__(f"cuda:{index}", target, call("cuDeviceTotalMem", hardware))
         self.index, self._hardware = index, hardware
@@ -158,13 +153,8 @@ class CudaDevice(GpuDevice):
                 self._make_room(piece.nbytes)
                 stage = self._pinned.allocate(piece.nbytes)
                 stage.memory[...] = piece
-                call(
-                    "cuMemcpyHtoDAsync",
-                    buffer.address + offset + start,
-                    stage.address,
-                    piece.nbytes,
-                    self.stream,
-                )
+                destination = buffer.address + offset + start
+                call("cuMemcpyHtoDAsync", destination, stage.address, piece.nbytes, self.stream)
                 self._uploads.append((self._event_on(self.stream), stage))
 
     def _make_room(self, nbytes: int) -> None:

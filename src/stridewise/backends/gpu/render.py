@@ -42,10 +42,8 @@ class _Kernel(Placement[_Lanes]):
         words, first_words = itertools.count(), {}
         for parameter in self._k.parameters:
             first_words[parameter] = word = next(words)
-            self.bind(
-                parameter,
-                (f"(p{word} + p{next(words)})" if parameter.type == POINTER else f"p{word}",),
-            )
+            text = f"(p{word} + p{next(words)})" if parameter.type == POINTER else f"p{word}"
+            self.bind(parameter, (text,))
         self._statements(self._k.body)
 
         taken: dict[int, str] = {}
@@ -57,9 +55,8 @@ class _Kernel(Placement[_Lanes]):
         name = f"sw_{self._k.name}"
         parameters = ", ".join(f"{type} p{word}" for word, type in taken.items())
         head = f"KERNEL({self._k.target.group_size}) {name}({parameters}) {{"
-        return Source(
-            name, "\n".join([head, *self._declarations, *self._blocks[0], "}\n"]), tuple(taken)
-        )
+        lines = [head, *self._declarations, *self._blocks[0], "}\n"]
+        return Source(name, "\n".join(lines), tuple(taken))
 
     def _fresh_name(self) -> str:
         return f"v{next(self._counter)}"
@@ -146,7 +143,7 @@ class _Kernel(Placement[_Lanes]):
             case "get":
                 return self._define(result, args[0])
             case "set":
-                self._write(*(f"{cell} = {lane};" for cell, lane in zip(*args, strict=True)))
+                self._assign(*args)
             case "load" if self._is_wide(args[0][0], result):
                 names = tuple(self._fresh_name() for _ in range(4))
                 self._write(f"{self._type(result)} {', '.join(names)};")
@@ -157,10 +154,7 @@ class _Kernel(Placement[_Lanes]):
             case "store" if self._is_wide(args[0][0], stored := statement.args[1].type):
                 self._write(f"STORE4({self._type(stored)}, {args[0][0]}, {', '.join(args[1])});")
             case "store":
-                places = self._elements(args[0][0], statement.args[1].type)
-                self._write(
-                    *(f"{place} = {lane};" for place, lane in zip(places, args[1], strict=True))
-                )
+                self._assign(self._elements(args[0][0], statement.args[1].type), args[1])
             case "atomic_swap":
                 return self._define(
                     result, [f"SWAP{result.bits}({', '.join(arg[0] for arg in args)})"]
@@ -184,10 +178,8 @@ class _Kernel(Placement[_Lanes]):
 
     def _define(self, type: Type, lanes: Sequence[str]) -> _Lanes:
         names = tuple(self._fresh_name() for _ in lanes)
-        self._write(
-            *(
-                f"{self._type(type)} {name} = {lane};"
-                for name, lane in zip(names, lanes, strict=True)
-            )
-        )
+        self._assign([f"{self._type(type)} {name}" for name in names], lanes)
         return names
+
+    def _assign(self, places: Sequence[str], lanes: Sequence[str]) -> None:
+        self._write(*(f"{place} = {lane};" for place, lane in zip(places, lanes, strict=True)))
