@@ -150,8 +150,9 @@ def check_mistakes_that_all_ranks_make():
         (x * x).sum().backward()
         average_gradients([x])
 
-    with pytest.raises(sw.TraceError):
-        sw.compile(step)(nn.Parameter(sw.ones(2)))
+    with pytest.warns(UserWarning, match="runs eagerly, because it uses `average_gradients`"):
+        sw.compile(step)(x := nn.Parameter(sw.ones(2)))
+    assert x.grad.tolist() == [2, 2]
 
 
 if __name__ == "__main__":

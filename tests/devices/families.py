@@ -116,6 +116,12 @@ def scatter_add(device):
     return (sw.scatter_add(x, [4, 0, 4], values),)
 
 
+def sparse_matmul(device):
+    matrix = sw.sparse.from_dense(sw.tril(sw.ones((5, 7)))).to(device)
+    inputs = operands(device, (matrix.nnz,), (7, 3))
+    return with_gradients(lambda values, dense: matrix.with_values(values) @ dense, *inputs)
+
+
 def random(device):
     generator = sw.random.Generator(0)
     return generator.uniform(size=(5, 7), device=device), generator.normal(size=9, device=device)
@@ -136,6 +142,6 @@ FAMILIES = {
     for family in (
         *(map_rows, map_tiles, reduce_by_group, reduce_by_item, contraction, deep_contraction),
         *(contraction_with_epilogue, masked_contraction, conv_backward, depthwise, pool, unpool),
-        *(softmax, scan, gather, scatter, scatter_add, random, user_kernel),
+        *(softmax, scan, gather, scatter, scatter_add, sparse_matmul, random, user_kernel),
     )
 }

@@ -60,7 +60,7 @@ def test_a_bad_index_stops_a_compiled_call_before_its_later_writes(device):
 
 
 def test_an_operation_without_a_kernel_is_named(device):
-    with pytest.warns(match="eagerly"), pytest.raises(sw.DeviceError, match="argsort"):
+    with pytest.raises(sw.DeviceError, match="argsort"):
         sw.compile(sw.argsort)(sw.ones(3, device=device))
 
 

@@ -74,7 +74,7 @@ def generators():
 def test_oclgrind_finds_no_fault_in_any_generator(under_oclgrind):
     log, kernels = under_oclgrind([name for name in FAMILIES if name != "deep_contraction"], 64)
     assert log == ""
-    assert kernels == generators() | {"user_kernel"}
+    assert kernels == generators()
 
 
 def test_oclgrind_finds_no_fault_in_a_deep_contraction(under_oclgrind):
