@@ -243,6 +243,13 @@ CASES = {
     "max_pool2d": (lambda x: F.max_pool2d(x, 3, 2, 1, ceil_mode=True), IMAGES),
     "max_pool2d dilated": (lambda x: F.max_pool2d(x, 2, 1, 1, 2), IMAGES),
     "avg_pool2d": (lambda x: F.avg_pool2d(x, 3, 2, 1, count_include_pad=False), IMAGES),
+    "interpolate": (lambda x: F.interpolate(x, (4, 9), mode="bicubic", antialias=True), IMAGES),
+    "interpolate nearest": (lambda x: F.interpolate(x, (11, 3)), IMAGES),
+    "grid_sample": (
+        lambda x, theta: F.grid_sample(x, F.affine_grid(theta, (2, 1, 3, 4)), "bicubic"),
+        (2, 3, 4, 5),
+        (2, 2, 3),
+    ),
     "adaptive_avg_pool2d": (lambda x: F.adaptive_avg_pool2d(x, (3, 4)), IMAGES),
     "unfold": (lambda x: F.unfold(x, 2, stride=(2, 1)), CUBE),
     # Normalisation

@@ -113,6 +113,14 @@ def pooling(rng):
     yield F.avg_pool2d(x, 3, 2, 1), products(lambda x: oracles.avg_pool2d(x, 3, 2, 1), values)
 
 
+def resampling(rng):
+    values = random_values(rng, (2, 19, 46, 62))
+    means = wide(values).reshape(2, 19, 23, 2, 31, 2).mean((3, 5))
+    for x in (dense(values), dense(values, "NHWC")):
+        yield F.interpolate(x, scale_factor=2), same(values.repeat(2, 2).repeat(2, 3))
+        yield F.interpolate(x, (23, 31), mode="bilinear"), partial(close(means), scale=4)
+
+
 def softmax(rng):
     values = random_values(rng, (331, 347))
     check = partial(oracles.assert_softmax, dtype=sw.float32, x=values)
@@ -150,5 +158,5 @@ def attention(rng):
 FAMILIES = (
     attention,
     *(elementwise, maths, casts, relayout, reductions, matmul),
-    *(conv, depthwise, sparse, pooling, softmax, layer_norm, batch_norm),
+    *(conv, depthwise, sparse, pooling, resampling, softmax, layer_norm, batch_norm),
 )

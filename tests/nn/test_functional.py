@@ -1,4 +1,4 @@
-"""Padding, resizing, look-ups, dropout and attention."""
+"""Padding, look-ups, dropout and attention."""
 
 import math
 
@@ -57,57 +57,6 @@ def test_pad_by_example_and_in_new_memory(mode, expected):
     for amounts in [(0, 0), (-1, 0), ()]:
         F.pad(x, amounts, mode).fill(9)
     assert x.tolist() == [1, 2, 3]
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"mode": "nearest"},
-        {"mode": "nearest-exact"},
-        {"mode": "bilinear"},
-        {"mode": "bilinear", "align_corners": True},
-    ],
-    ids=str,
-)
-@pytest.mark.parametrize(
-    "goal",
-    [
-        {"size": (7, 4)},
-        {"size": 1},
-        {"size": (5, 6)},
-        {"size": (15, 13)},
-        {"scale_factor": 2},
-        {"scale_factor": (1.7, 0.6)},
-    ],
-    ids=str,
-)
-def test_interpolate(agree, rng, goal, options):
-    x = rng.standard_normal((2, 3, 5, 6), np.float32)
-    agree("interpolate", [x], **goal, **options, tolerance=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("shape", "mode"),
-    [((2, 3, 5), "linear"), ((2, 3, 5), "nearest"), ((1, 2, 2, 3, 4), "trilinear")],
-)
-def test_interpolate_other_ranks(agree, rng, shape, mode):
-    agree("interpolate", [rng.standard_normal(shape)], scale_factor=3, mode=mode)
-
-
-@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
-def test_nearest_takes_pytorchs_pixel_at_every_ratio(torch, mode):
-    for old in range(1, 30):
-        x = np.arange(old, dtype=np.float32).reshape(1, 1, 1, old)
-        for new in range(1, 50):
-            expected = torch.nn.functional.interpolate(torch.tensor(x), (2, new), mode=mode)
-            assert F.interpolate(x, (2, new), mode=mode).tolist() == expected.tolist(), (old, new)
-
-
-def test_interpolate_by_example():
-    x = sw.asarray([[[[0.0, 4.0]]]])
-    assert F.interpolate(x, (1, 4), mode="bilinear").tolist() == [[[[0, 1, 3, 4]]]]
-    assert F.interpolate(x, (1, 3), None, "bilinear", True).tolist() == [[[[0, 2, 4]]]]
-    assert F.interpolate(x.astype(sw.uint8), scale_factor=2).tolist() == [[[[0, 0, 4, 4]] * 2]]
 
 
 @pytest.mark.parametrize("padding_idx", [None, 2, -1])
@@ -234,15 +183,6 @@ X = np.ones((1, 2, 3, 4), np.float32)
         (lambda: F.pad(X, (4, 0), "reflect"), "reflect padding of 4"),
         (lambda: F.pad(X, (0, 5), "circular"), "circular padding of 5"),
         (lambda: F.pad(X, (1, 1), "reflect", 2), "value 2"),
-        (lambda: F.interpolate(X), "one of size and scale_factor"),
-        (lambda: F.interpolate(X, (2, 2, 2)), "(2, 2, 2)"),
-        (lambda: F.interpolate(X, 2.5), "2.5"),
-        (lambda: F.interpolate(X, scale_factor=math.nan), "nan"),
-        (lambda: F.interpolate(X, scale_factor=0.1), "leaves nothing"),
-        (lambda: F.interpolate(X, 2, mode="bicubic"), "'bicubic'"),
-        (lambda: F.interpolate(X[0], 2, mode="bilinear"), "(2, 3, 4)"),
-        (lambda: F.interpolate(X.astype("uint8"), 2, mode="bilinear"), "uint8"),
-        (lambda: F.interpolate(X, 2, align_corners=True), "align_corners"),
         (lambda: F.embedding([0.0], X[0, 0]), "float32"),
         (lambda: F.embedding([0], X), "(1, 2, 3, 4)"),
         (lambda: F.embedding([0], X[0, 0], 3), "padding_idx 3"),

@@ -168,6 +168,11 @@ def shuffle(vectors: Sequence[Value], picks: Sequence[int]) -> Value:
     return Value("shuffle", vectors[0].type.vector(len(picks)), vectors, tuple(picks))
 
 
+def permute(vector: Value, picks: Value) -> Value:
+    """Pick lanes by numbers that are known only at run time, and are in range. For CPUs only."""
+    return Value("permute", vector.type, (vector, picks))
+
+
 def join(parts: Sequence[Value]) -> Value:
     """Lay scalars, or vectors of one type, end to end."""
     lanes = len(parts) * parts[0].lanes

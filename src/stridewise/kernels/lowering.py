@@ -15,9 +15,12 @@ from stridewise.kernels import convolution, cpu, gpu, normalization, pooling, pr
 from stridewise.kernels import convolution_gradients as gradients
 from stridewise.kernels.convolution import Correlation, Depthwise
 from stridewise.kernels.cpu.attention import few_queries
+from stridewise.kernels.cpu.resampling import lines, pixels, turned
 from stridewise.kernels.cpu.winograd import forward as winograd
 from stridewise.kernels.cpu.winograd import weights
+from stridewise.kernels.grid_sampling import launch_grid_sample
 from stridewise.kernels.products import PanelProduct
+from stridewise.kernels.resampling import ResamplePlanes, in_passes
 from stridewise.plans.attention import Attention, AttentionGradient
 from stridewise.plans.indexing import CheckIndices, Gather, Scatter
 from stridewise.plans.launches import Launch
@@ -25,6 +28,7 @@ from stridewise.plans.maps import Map, Tabulate
 from stridewise.plans.plan import Derived, Operation, Plan
 from stridewise.plans.products import Contraction, MatrixProduct, SampledProduct, SparseProduct
 from stridewise.plans.reductions import Moments, Normalize, Reduce, Scan, Softmax
+from stridewise.plans.resampling import GridSample, Resample
 from stridewise.plans.windows import Convolution, InputGradient, Pool, Unpool, WeightGradient
 
 CPU, GPU, ANY = (False,), (True,), (False, True)  # the values of `is_gpu` that a row is for
@@ -98,6 +102,15 @@ TABLE = [
     rewrite(Unpool, ANY, pooling.copy_images, pooling.needs_copies),
     launch(Unpool, CPU, cpu.pool.launch_unpool),
     launch(Unpool, GPU, gpu.windows.launch_unpool),
+    # Resampling
+    rewrite(Resample, ANY, in_passes),
+    launch(lines.ResampleLines, CPU, turned.launch_turned, turned.suits),
+    launch(lines.ResampleLines, CPU, lines.launch_lines),
+    rewrite(ResamplePlanes, CPU, lines.as_lines, lines.suits),
+    launch(ResamplePlanes, CPU, pixels.launch_pixels),
+    launch(ResamplePlanes, GPU, gpu.resampling.launch_resample),
+    launch(GridSample, CPU, partial(launch_grid_sample, in_vectors=True)),
+    launch(GridSample, GPU, launch_grid_sample),
     # Indexing, which NumPy does on the CPU
     launch(CheckIndices, GPU, gpu.indexing.launch_check),
     launch(Gather, GPU, gpu.indexing.launch_gather),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from stridewise.core.dtypes import DType
 from stridewise.core.shapes import Shape
@@ -92,6 +92,7 @@ class Epilogue(NamedTuple):
 class WithEpilogue(Operation):
     """An operation that can map its sums before it stores them, along the last axis of `out`."""
 
+    reorders: ClassVar[bool] = False  # whether it also stores well in any other order
     epilogue: Epilogue
 
 

@@ -89,6 +89,11 @@ class Instructions:
                 return self._shuffle(result, [self._pack(result, operands)], [0] * result.lanes)
             case "shuffle":
                 return self._shuffle(source, operands, value.detail)
+            case "permute":  # LLVM knows this pattern, and makes it one instruction where it can
+                numbers = value.args[1].type
+                picks = [self._shuffle(numbers, operands[1:], [i]) for i in range(result.lanes)]
+                pick = f"extractelement {typed[0]}, {type_text(numbers.vector(1))}"
+                return self._pack(result, [self._define(f"{pick} {i}") for i in picks])
             case "lane_bits":
                 return self._define(f"zext {self._bits(source, operands[0])} to i64")
             case "lowest_bit":

@@ -105,6 +105,7 @@ def _covering(k: Builder, extent: Value, widest: int, side: int) -> Iterator[tup
 
 
 def transpose_groups(vectors: list[Value]) -> list[Value]:
+    """Transpose, all at once, the squares that lie side by side in as many vectors as a side."""
     """Transpose the squares that lie side by side in some vectors, one row to a vector."""
     side, lanes = len(vectors), vectors[0].lanes
     half = side // 2

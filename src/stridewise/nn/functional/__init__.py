@@ -65,6 +65,7 @@ from stridewise.nn.functional.rectifiers import (
 )
 from stridewise.nn.functional.resizing import interpolate
 from stridewise.nn.functional.volumes import conv3d, conv_transpose3d
+from stridewise.nn.functional.warping import affine_grid, grid_sample
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -95,6 +96,8 @@ __all__ = [
     "hardtanh",
     "instance_norm",
     "interpolate",
+    "affine_grid",
+    "grid_sample",
     "l1_loss",
     "layer_norm",
     "leaky_relu",

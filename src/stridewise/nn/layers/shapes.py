@@ -15,19 +15,28 @@ _Input = TypeVar("_Input")
 class Upsample(Module):
     """Applies `F.interpolate`."""
 
+    # A layer that was pickled without these options has their defaults.
+    recompute_scale_factor: bool | None = None
+    antialias: bool = False
+
     def __init__(
         self,
         size: int | Sequence[int] | None = None,
         scale_factor: float | Sequence[float] | None = None,
         mode: str = "nearest",
         align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+        *,
+        antialias: bool = False,
     ) -> None:
         super().__init__()
         self.size, self.scale_factor, self.mode = size, scale_factor, mode
         self.align_corners = align_corners
+        self.recompute_scale_factor, self.antialias = recompute_scale_factor, antialias
 
     def forward(self, input: TensorLike) -> Tensor:
-        return F.interpolate(input, self.size, self.scale_factor, self.mode, self.align_corners)
+        options = self.mode, self.align_corners, self.recompute_scale_factor, self.antialias
+        return F.interpolate(input, self.size, self.scale_factor, *options)
 
 
 class Flatten(Module):

@@ -47,8 +47,10 @@ def _joined(producer: WithEpilogue, reader: Map, target: Target) -> WithEpilogue
     if any(x.slot == reader.out.slot for x in producer.reads):
         return None
     composed = compose(producer.out, view, [reader.out, *others])
-    # An epilogue has no way to reorder, so anything else would be scattered lane by lane.
-    if composed is None or any(abs(x.strides[-1]) > 1 for x in composed):
+    # Most epilogues have no way to reorder, so anything else would be scattered lane by lane.
+    if composed is None or (
+        not producer.reorders and any(abs(x.strides[-1]) > 1 for x in composed)
+    ):
         return None
 
     (function, extras), (out, *added) = producer.epilogue, composed

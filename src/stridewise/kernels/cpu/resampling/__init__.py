@@ -1,0 +1,1 @@
+"""Resampling on a CPU, with vectors along the channels of `pixels`, or else along `lines`."""

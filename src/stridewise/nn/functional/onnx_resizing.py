@@ -1,0 +1,138 @@
+"""Resizing with the conventions of ONNX's Resize. It is not public."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from stridewise.core.dtypes import NDArray
+from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.core.shapes import as_axis
+from stridewise.core.taps import Taps, filtering, picking
+from stridewise.nn.functional.arguments import check_choice
+from stridewise.ops.importing import asarray
+from stridewise.ops.searching import where
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.resampling import Resample
+from stridewise.tensors.tensor import Tensor
+
+_CROPS = "tf_crop_and_resize"
+_COORDINATES = (
+    *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),
+    *("tf_half_pixel_for_nn", _CROPS),
+)
+_ROUNDINGS: dict[str, Callable[[NDArray], NDArray]] = {
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+_COMMON_SCALES = {"not_larger": min, "not_smaller": max}
+
+
+def resize(
+    x: Tensor,
+    roi: Sequence[float] = (),
+    scales: Sequence[float] = (),
+    sizes: Sequence[int] = (),
+    *,
+    antialias: int = 0,
+    axes: Sequence[int] | None = None,
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Tensor:
+    """Apply Resize, given its inputs as Python numbers and its attributes as keywords."""
+    coordinates, policy = coordinate_transformation_mode, keep_aspect_ratio_policy
+    check_choice("Resize: mode", mode, ("nearest", "linear", "cubic"))
+    check_choice("Resize: nearest_mode", nearest_mode, tuple(_ROUNDINGS))
+    check_choice("Resize: coordinate_transformation_mode", coordinates, _COORDINATES)
+    check_choice("Resize: keep_aspect_ratio_policy", policy, ("stretch", *_COMMON_SCALES))
+    axes = range(x.ndim) if axes is None else [as_axis(axis, x.ndim) for axis in axes]
+    crop = roi if coordinates == _CROPS and roi else [0.0] * len(axes) + [1.0] * len(axes)
+    if len(set(axes)) != len(axes) or len(crop) != 2 * len(axes):
+        raise ArgumentError(f"Resize: the axes {list(axes)} must differ, and fit the roi {roi}.")
+    lengths = _lengths_and_scales([x.shape[axis] for axis in axes], scales, sizes, policy)
+    cubic = cubic_coeff_a if mode == "cubic" else None
+    how = _Filter(nearest_mode if mode == "nearest" else None, cubic, antialias, exclude_outside)
+    found = {
+        axis: _Axis(x.shape[axis], *lengths[i], coordinates, crop[i], crop[len(axes) + i])
+        for i, axis in enumerate(axes)
+    }
+    changed = {axis: along for axis, along in found.items() if not along.stays()}
+    result = apply(Resample(tuple(changed), tuple(_taps(a, how) for a in changed.values())), x)
+    for axis, along in changed.items() if coordinates == _CROPS else ():
+        inside = (along.centres() >= 0) & (along.centres() <= along.old - 1)
+        if not inside.all():
+            mask = asarray(inside.reshape(-1, *(1,) * (x.ndim - 1 - axis)), device=x.device)
+            filling = asarray(np.float64(extrapolation_value), device=x.device, dtype=x.dtype)
+            result = where(mask, result, filling)
+    return result
+
+
+def _lengths_and_scales(
+    old: Sequence[int], scales: Sequence[float], sizes: Sequence[int], policy: str
+) -> list[tuple[int, float]]:
+    given = scales or sizes
+    if (scales and sizes) or len(given) != len(old) or not all(0 <= x < np.inf for x in given):
+        raise ArgumentError(
+            f"Resize: give {len(old)} scales or sizes, none negative, not {scales} and {sizes}."
+        )
+    if scales:
+        return [(int(length * scale), scale) for length, scale in zip(old, scales, strict=True)]
+    if any(new and not length for length, new in zip(old, sizes, strict=True)):
+        raise ShapeError(f"Resize: there is nothing in {tuple(old)} to make {tuple(sizes)} from.")
+    ratios = [new / length if length else 1.0 for length, new in zip(old, sizes, strict=True)]
+    if policy == "stretch":
+        return list(zip(sizes, ratios, strict=True))
+    scale = _COMMON_SCALES[policy](ratios)
+    return [(int(length * scale + 0.5), scale) for length in old]
+
+
+class _Axis(NamedTuple):
+    old: int
+    new: int
+    scale: float
+    coordinates: str
+    start: float  # of the crop, as a fraction
+    end: float
+
+    def stays(self) -> bool:
+        return self.new == self.old and (self.scale, self.start, self.end) == (1, 0, 1)
+
+    def centres(self) -> NDArray:
+        """Return where the new samples lie among the old ones."""
+        old, new, scale, coordinates, start, end = self
+        samples = np.arange(new, dtype=np.float64)
+        if coordinates == "asymmetric":
+            return samples / scale
+        if coordinates == "tf_half_pixel_for_nn":
+            return (samples + 0.5) / scale
+        if new == 1 and coordinates == _CROPS:
+            return samples + (start + end) * (old - 1) / 2
+        if new <= 1 and coordinates in ("align_corners", "pytorch_half_pixel"):
+            return samples
+        if coordinates in ("align_corners", _CROPS):
+            return samples * (end - start) * (old - 1) / (new - 1) + start * (old - 1)
+        shift = (old - new / scale) / 2 if coordinates == "half_pixel_symmetric" and new else 0
+        return shift + (samples + 0.5) / scale - 0.5
+
+
+class _Filter(NamedTuple):
+    rounding: str | None
+    cubic: float | None
+    antialias: int
+    exclude_outside: int
+
+
+@lru_cache(256)
+def _taps(axis: _Axis, how: _Filter) -> Taps:
+    if how.rounding or not axis.new:
+        return picking(axis.old, _ROUNDINGS[how.rounding or "floor"](axis.centres()))
+    stretch = max(1 / axis.scale, 1) if how.antialias else 1
+    return filtering(axis.old, axis.centres(), how.cubic, stretch, bool(how.exclude_outside))
