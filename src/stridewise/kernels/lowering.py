@@ -111,9 +111,14 @@ TABLE = [
     launch(ResamplePlanes, GPU, gpu.resampling.launch_resample),
     launch(GridSample, CPU, partial(launch_grid_sample, in_vectors=True)),
     launch(GridSample, GPU, launch_grid_sample),
-    # Indexing, which NumPy does on the CPU
+    # Indexing
+    launch(CheckIndices, CPU, cpu.indexing.launch_check),
     launch(CheckIndices, GPU, gpu.indexing.launch_check),
+    launch(Gather, CPU, cpu.indexing.launch_gather),
     launch(Gather, GPU, gpu.indexing.launch_gather),
+    launch(Scatter, CPU, cpu.scatter_add.launch_by_rows, cpu.scatter_add.adds_long_rows),
+    rewrite(Scatter, CPU, cpu.scatter_add.work_on_copy, cpu.scatter_add.needs_copy),
+    launch(Scatter, CPU, cpu.indexing.launch_scatter),
     rewrite(Scatter, GPU, gpu.indexing.add_in_totals, gpu.indexing.needs_totals),
     launch(Scatter, GPU, gpu.indexing.launch_scatter),
 ]

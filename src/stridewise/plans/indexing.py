@@ -1,4 +1,7 @@
-"""Operations at positions that tensors give, with one tensor of indices for each leading axis."""
+"""Operations at positions that tensors give, with one tensor of indices for each leading axis.
+
+An index out of bounds raises BoundsError. An operand of `positions` stands for a whole axis.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,7 +31,10 @@ class Gather(Operation):
 
 @dataclass(frozen=True)
 class Scatter(Operation):
-    """`out = x`, and then `out[i, j, ...] = values` or, if it `adds`, `+= values`."""
+    """`out = x`, and then `out[i, j, ...] = values` or, if it `adds`, `+= values`.
+
+    If it writes over `x` and does not add, it writes nothing unless every index is in bounds.
+    """
 
     x: Operand
     values: Operand

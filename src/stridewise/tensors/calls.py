@@ -54,7 +54,7 @@ class Call:
             moves = self.result.size > 0
             self.shift = primitive.shift(*inputs) * self.result.dtype.itemsize if moves else 0
         self.gradient_rules: Any = None  # the tape works these out on first use
-        self._runners: dict[Form, Runner] = {}
+        self._runners: dict[tuple[Form, bool], Runner] = {}
         if self.shift is None:
             self.execute: Executor = self._execute_first
 
@@ -81,14 +81,18 @@ class Call:
         self.reads_only_addresses = True
         return self.execute
 
-    def runner(self, out: Form) -> Runner:
-        """Return what fills a tensor of the result's shape and dtype, with any strides."""
-        runner = self._runners.get(out)
+    def runner(self, out: Form, in_place: bool = False) -> Runner:
+        """Return what fills a tensor of the result's shape and dtype, with any strides.
+
+        It is `in_place` if that tensor is the first input.
+        """
+        runner = self._runners.get((out, in_place))
         if runner is None:
             assert isinstance(self.primitive, Computation)
             if len(self._runners) > 16:
                 self._runners = {}
-            runner = self._runners[out] = _make_runner(self.primitive, out, self.inputs)
+            primitive = self.primitive.in_place() if in_place else self.primitive
+            runner = self._runners[out, in_place] = _make_runner(primitive, out, self.inputs)
         return runner
 
 

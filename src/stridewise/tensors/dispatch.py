@@ -172,7 +172,7 @@ def _fill(call: Call, inputs: tuple[Tensor, ...], out: Tensor) -> None:
         if interceptors and modes.interceptor:
             modes.interceptor.write(call, inputs, out)
         else:
-            call.runner(out._form)(out, inputs)
+            call.runner(out._form, bool(inputs) and inputs[0] is out)(out, inputs)
     except BoundsError:  # indices are checked before anything is written
         raise
     except BaseException:

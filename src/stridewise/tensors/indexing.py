@@ -3,67 +3,94 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from stridewise.core import dtypes
 from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, Error, RangeError
-from stridewise.core.layout import inverse
 from stridewise.core.shapes import Shape, broadcast_shapes
+from stridewise.core.strides import reshape_strides
 from stridewise.tensors import making
 from stridewise.tensors.calls import recent, remember
 from stridewise.tensors.coercion import as_tensor
 from stridewise.tensors.dispatch import apply, assign, run
+from stridewise.tensors.form import Form
 from stridewise.tensors.interop.numpy_arrays import adopt_array
+from stridewise.tensors.making import values_of
+from stridewise.tensors.primitive import View
 from stridewise.tensors.primitives.gathering import Gather, Scatter, check_positions
-from stridewise.tensors.primitives.views import Permute, Pick, Slice
+from stridewise.tensors.primitives.views import Permute, Pick, Reshape, Slice
 
 if TYPE_CHECKING:
     from stridewise.tensors.tensor import Tensor
 
 _PLAIN = frozenset(map(type, (0, None, ...)))
+# A key that can be hashed: a slice is a tuple of three, and an integer tensor is an `_Index`.
+_Plain: TypeAlias = tuple[Any, ...]
 
 
-class _Selection(NamedTuple):
-    """A key taken apart: a view, and then index tensors for that view's leading axes."""
+@dataclass(frozen=True, eq=False)
+class _Index:
+    """What matters of an index before its shape is known. `_index` shares equal ones."""
 
-    view: Tensor
-    indices: list[Tensor]
-    result_axes: tuple[int, ...]  # how NumPy orders the axes that gathering gives
+    ndim: int
+    adds_axis: bool = False  # as a mask with no axes does
+
+
+_index = cache(_Index)
+
+
+class _Route(NamedTuple):
+    """A key worked out for one form: views to take in turn, and then what the indices do."""
+
+    views: tuple[View, ...]
+    gather: Gather
+    scatter: Scatter
+    ndim: int  # of `x[key]`
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
     """Return `x[key]`: a view, unless the key has arrays in it."""
-    if (plain := key if type(key) is int else _hashable(key)) is not None:
+    indices: list[Tensor] = []
+    plain: Any = key if type(key) is int else _plain(key, indices)
+    if plain is not None and not indices:
         arguments = (get_item, plain, x._form)
-        call = recent.get(arguments) or remember(arguments, _take_apart(x, key)[0], x._form)
+        call = recent.get(arguments)
+        if call is None:
+            basic = _take_apart(x._form, (key,) if type(key) is int else plain)[0]
+            call = remember(arguments, basic, x._form)
         return run(call, (x,))
-    view, indices, result_axes = _select(x, key)
-    if not indices:
-        return view
-    # One list of positions leaves its axis where it is in memory: `x[:, [2, 1, 0]]` stays NHWC.
-    gather = Gather(view.layout if [index.ndim for index in indices] == [1] else None)
-    return apply(Permute(result_axes), apply(gather, view, *indices))
+    view, indices, route = _select(x, key, plain, indices)
+    return apply(route.gather, view, *indices) if indices else view
 
 
 def set_item(x: Tensor, key: Any, value: Any) -> None:
     """Do `x[key] = value`."""
-    view, indices, result_axes = _select(x, key)
-    source = as_tensor(value, x.dtype)
-    ndim = len(result_axes) if indices else view.ndim
-    while source.ndim > ndim and source.shape[0] == 1:
+    indices: list[Tensor] = []
+    view, indices, route = _select(x, key, _plain(key, indices), indices)
+    form = x._form
+    source = as_tensor(value, form.dtype)
+    while source._form.ndim > route.ndim and source.shape[0] == 1:
         source = get_item(source, 0)
     if not indices:
         assign(view, source)
         return
-    if source.ndim <= ndim:
-        source = apply(Permute(inverse(result_axes)), source[(None,) * (ndim - source.ndim)])
-    apply(Scatter(), view, source.to(x.device, dtype=x.dtype), *indices, out=view)
+    if source._form.dtype != form.dtype or source._form.device is not form.device:
+        source = source.to(form.device, dtype=form.dtype)
+    elif source._buffer is x._buffer:  # or all of `x` would be copied, to spare it
+        source = source.copy()
+    apply(route.scatter, view, source, *indices, out=view)
 
 
-def _hashable(key: Any) -> tuple[Any, ...] | None:
-    """Return what stands for a key of plain integers, slices, None and ...; else None."""
+def _plain(key: Any, indices: list[Tensor]) -> _Plain | None:
+    """Return what stands for a key of integers, slices, None, ... and integer tensors; else None.
+
+    The tensors are added to `indices`.
+    """
     parts = []
     for part in key if type(key) is tuple else (key,):
         if type(part) is slice:
@@ -71,64 +98,113 @@ def _hashable(key: Any) -> tuple[Any, ...] | None:
             if not _PLAIN.issuperset(map(type, part)):
                 return None
         elif type(part) not in _PLAIN:
-            return None
+            if not isinstance(part, making.Tensor) or part._form.dtype.kind not in "iu":
+                return None
+            indices.append(part)
+            part = _index(part._form.ndim)
         parts.append(part)
     return tuple(parts)
 
 
-def _select(x: Tensor, key: Any) -> _Selection:
-    basic, indices, parts = _take_apart(x, key)
-    view = apply(basic, x)
-    return _with_indices_first(view, indices, parts) if indices else _Selection(view, [], ())
+def _select(
+    x: Tensor, key: Any, plain: _Plain | None, indices: list[Tensor]
+) -> tuple[Tensor, list[Tensor], _Route]:
+    """Return the view that a key's indices are for, those indices, and what to do with them."""
+    if plain is None:
+        x, plain, indices = _made_plain(x, key)
+    route = _route(x._form, plain)
+    for view in route.views:
+        x = apply(view, x)
+    if len(indices) > 1:
+        try:
+            broadcast_shapes(*(index.shape for index in indices))
+        except Error as error:
+            raise BoundsError(f"the index arrays' {error}") from None
+    for number, index in enumerate(indices):
+        if x._form.size == 0:  # nothing will be gathered, so nothing else would check it
+            check_positions(index.numpy(), x.shape[route.gather.axis + number])
+        if index._form.device is not x._form.device:
+            indices[number] = index.to(x.device)
+    return x, indices, route
 
 
-def _take_apart(x: Tensor, key: Any) -> tuple[Slice, dict[int, Tensor], list[Any]]:
-    """Return a key's view, the index for each axis of that which has one, and the key's parts."""
-    parts = [_classify(part) for part in (key if isinstance(key, tuple) else (key,))]
-    unnamed = x.ndim - sum(map(_axes_used, parts))
-    ellipses = sum(part is ... for part in parts)
-    if unnamed < 0 or ellipses > 1:
-        fault = "too many indices" if unnamed < 0 else "more than one ellipsis"
-        raise BoundsError(f"{fault} for a tensor of shape {x.shape}.")
+@lru_cache(maxsize=1024)
+def _route(x: Form, plain: _Plain) -> _Route:
+    basic, axes = _take_apart(x, plain)
+    ndim = sum(type(pick) is not int for pick in basic.picks)
+    if not axes:
+        return _Route((basic,), Gather(), Scatter(), ndim)
+    views: list[View] = [] if basic.picks == tuple(map(range, x.shape)) else [basic]
+    # The gathered axes take the place of adjacent indices, and otherwise come first. Beside arrays,
+    # NumPy counts an integer as one more.
+    places = [i for i, part in enumerate(plain) if isinstance(part, (int, _Index))]
+    first = axes[0] if places[-1] - places[0] + 1 == len(places) else 0
+    if axes != [*range(first, first + len(axes))]:
+        views.append(Permute((*axes, *(axis for axis in range(ndim) if axis not in axes))))
+    gathered = max(part.ndim for part in plain if isinstance(part, _Index))
+    return _Route(tuple(views), Gather(first), Scatter(first), ndim - len(axes) + gathered)
 
+
+def _take_apart(x: Form, plain: _Plain) -> tuple[Slice, list[int]]:
+    """Return a key's view, and the axes of that which have indices."""
+    unnamed = _unnamed_axes(x.shape, plain)
     picks: list[Pick] = []
-    indices: dict[int, Tensor] = {}
-    advanced = any(isinstance(part, making.Tensor) for part in parts)
-    axis = 0
-    for part in parts if ellipses else [*parts, ...]:
+    indexed, axis = [], 0
+    for part in plain if ... in plain else (*plain, ...):
         sizes = x.shape[axis : axis + (unnamed if part is ... else _axes_used(part))]
         if isinstance(part, int):
-            position = _position(part, axis, x.shape)
-            if advanced:  # beside arrays, NumPy counts an integer as one more
-                indices[len(picks)] = as_tensor(position)
-            picks.append(range(sizes[0]) if advanced else position)
-        elif isinstance(part, slice):
-            picks.append(slice_positions(part, sizes[0]))
-        elif isinstance(part, making.Tensor):
-            indices.update(enumerate(_index_tensors(part, sizes), len(picks)))
-            picks += map(range, sizes) if sizes else [None]
+            picks.append(_position(part, axis, x.shape))
+        elif isinstance(part, tuple):
+            picks.append(slice_positions(slice(*part), sizes[0]))
+        elif isinstance(part, _Index):
+            indexed.append(sum(type(pick) is not int for pick in picks))
+            picks.append(range(sizes[0]) if sizes else None)
         else:
             picks += [None] if part is None else map(range, sizes)
         axis += len(sizes)
-    return Slice(tuple(picks)), indices, parts
+    return Slice(tuple(picks)), indexed
 
 
-def _with_indices_first(view: Tensor, indices: dict[int, Tensor], parts: list[Any]) -> _Selection:
-    rest = [axis for axis in range(view.ndim) if axis not in indices]
-    try:
-        gathered = len(broadcast_shapes(*(index.shape for index in indices.values())))
-    except Error as error:
-        raise BoundsError(f"the index arrays' {error}") from None
-    if view.size == 0:  # nothing will be gathered, so nothing else would check them
-        for axis, index in indices.items():
-            check_positions(index.numpy(), view.shape[axis])
-    # The gathered axes take the place of adjacent indices, and otherwise come first.
-    places = [i for i, part in enumerate(parts) if isinstance(part, (int, making.Tensor))]
-    before = min(indices) if places[-1] - places[0] + 1 == len(places) else 0
-    others = range(gathered, gathered + len(rest))
-    result_axes = (*others[:before], *range(gathered), *others[before:])
-    moved = [index.to(view.device) for index in indices.values()]
-    return _Selection(apply(Permute((*indices, *rest)), view), moved, result_axes)
+def _unnamed_axes(shape: Shape, parts: Sequence[Any]) -> int:
+    unnamed = len(shape) - sum(map(_axes_used, parts))
+    if unnamed < 0 or sum(part is ... for part in parts) > 1:
+        fault = "too many indices" if unnamed < 0 else "more than one ellipsis"
+        raise BoundsError(f"{fault} for a tensor of shape {shape}.")
+    return unnamed
+
+
+def _made_plain(x: Tensor, key: Any) -> tuple[Tensor, _Plain, list[Tensor]]:
+    """Return `x` or a view of it, a plain key that picks the same, and that key's indices."""
+    if _is_mask(key) and key.shape == x.shape and (flat := _flattening(x._form)):
+        # NumPy finds offsets several times sooner than coordinates.
+        return apply(flat, x), (_index(1),), [adopt_array(values_of(key).ravel().nonzero()[0])]
+    parts = [_classify(part) for part in (key if isinstance(key, tuple) else (key,))]
+    unnamed = _unnamed_axes(x.shape, parts)
+    plain: list[Any] = []
+    indices, axis = [], 0
+    for part in parts:
+        sizes = x.shape[axis : axis + (unnamed if part is ... else _axes_used(part))]
+        if isinstance(part, making.Tensor):
+            found = _index_tensors(part, sizes)
+            plain += (_index(index.ndim, adds_axis=not sizes) for index in found)
+            indices += found
+        elif isinstance(part, slice):
+            picked = slice_positions(part, sizes[0]) or range(0)
+            plain.append((picked.start, picked.stop if picked.stop >= 0 else None, picked.step))
+        else:
+            plain.append(part)
+        axis += len(sizes)
+    return x, tuple(plain), indices
+
+
+def _is_mask(part: Any) -> bool:
+    return isinstance(part, making.Tensor) and part._form.dtype.kind == "b"
+
+
+@lru_cache(maxsize=256)
+def _flattening(x: Form) -> Reshape | None:
+    """Return the view of all elements as one axis, if there is one."""
+    return None if reshape_strides(x.shape, x.strides, (x.size,)) is None else Reshape((x.size,))
 
 
 def _classify(part: Any) -> Any:
@@ -156,8 +232,10 @@ def _classify(part: Any) -> Any:
 
 
 def _axes_used(part: Any) -> int:
-    if isinstance(part, making.Tensor) and part.dtype == dtypes.bool_:
-        return part.ndim
+    if isinstance(part, _Index):
+        return 0 if part.adds_axis else 1
+    if _is_mask(part):
+        return int(part.ndim)
     return 0 if part is None or part is ... else 1
 
 

@@ -130,6 +130,10 @@ class Computation(Primitive):
         """Whether the result may be written over input `index`, element for element."""
         return False
 
+    def in_place(self) -> Computation:
+        """Return what does the same, given that the result is written over the first input."""
+        return self
+
     def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
         """Return `f(*arrays, out=array)`, which computes the result without generated code."""
         wanted = [arithmetic_dtype(dtype) for dtype in self.operand_dtypes(result, *inputs)]

@@ -6,15 +6,14 @@ from functools import partial
 
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType
-from stridewise.core.errors import BoundsError
-from stridewise.core.shapes import broadcast_shapes
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
 from stridewise.ir.target import Target
 from stridewise.ir.values import I64, Value, as_index, greater, select
+from stridewise.kernels.indexing import Selection, failure_of, out_of_bounds
 from stridewise.plans.indexing import CheckIndices, Gather, Scatter
 from stridewise.plans.maps import copied, plan_copy, plan_zero
-from stridewise.plans.operands import Operand, positions
+from stridewise.plans.operands import POSITIONS, Operand, positions
 from stridewise.plans.plan import Plan
 
 
@@ -39,12 +38,11 @@ def check_indices(
 
 def launch_check(plan: Plan, op: CheckIndices) -> None:
     """Launch it. The host waits for the answer."""
-    modulus = 1 << 64 if op.indices.dtype.kind == "u" else 0
-    failure = plan.check(lambda value: op.error(value % modulus if modulus else value))
+    failure = failure_of(plan, op.indices, op.error)
     out, indices = (x.broadcast(x.shape or (1,)) for x in (op.out, op.indices))
     # With nothing to ignore, a number that is in range anyway stands in.
     given = out, indices, failure, op.count, op.ignored or 0
-    plan.launch(check_indices, *given, work=out.size, wraps=op.wraps and not modulus)
+    plan.launch(check_indices, *given, work=out.size, wraps=op.wraps and indices.dtype.kind != "u")
 
 
 def _selected(
@@ -96,30 +94,21 @@ def scatter(
             _selected(out, indices, strides, at).as_bits()[at] = values.as_bits()[at]
 
 
-class _Indexing:
-    """Checked indices, and views of everything in the shape (1, *indices, *rest)."""
+class _Indexing(Selection):
+    """A selection with checked indices."""
 
     def __init__(self, plan: Plan, x: Operand, indices: Sequence[Operand]) -> None:
-        self.count, self.rest = len(indices), x.shape[len(indices) :]
-        self.picked = (1, *broadcast_shapes(*(index.shape for index in indices)))
-        self.shape = (*self.picked, *self.rest)
-        self.positions = [plan.temporary(dtypes.int64, index.shape) for index in indices]
-        for out, index, size in zip(self.positions, indices, x.shape, strict=False):
-            plan.add(CheckIndices(out, index, size, partial(_out_of_bounds, size), wraps=True))
+        super().__init__(x, indices)
+        self.positions = [*map(partial(_checked, plan), indices, x.shape)]
         self.indices = [self.by_index(index) for index in self.positions]
 
-    def by_index(self, x: Operand) -> Operand:
-        """Return an operand of the indices' shape, repeated over the rest."""
-        return x.view(self.shape, (*x.broadcast(self.picked).strides, *(0,) * len(self.rest)))
 
-    def by_rest(self, x: Operand) -> Operand:
-        """Return the axes of an operand that are not indexed, repeated over the indices."""
-        rest = x.strides[self.count :] or (0,) * len(self.rest)
-        return x.view(self.shape, (*(0,) * len(self.picked), *rest))
-
-
-def _out_of_bounds(size: int, index: int) -> Exception:
-    return BoundsError(f"index {index} is out of bounds for an axis of size {size}.")
+def _checked(plan: Plan, index: Operand, size: int) -> Operand:
+    if index.slot == POSITIONS:
+        return index
+    checked = plan.temporary(dtypes.int64, index.shape)
+    plan.add(CheckIndices(checked, index, size, partial(out_of_bounds, size), wraps=True))
+    return checked
 
 
 def launch_gather(plan: Plan, op: Gather) -> None:
@@ -158,7 +147,8 @@ def launch_scatter(plan: Plan, op: Scatter) -> None:
         given = indexing.by_rest(out), values, indexing.indices, out.strides[:count]
         plan.launch(scatter_add, *given, work=values.size)
         return
-    plan_copy(plan, out, x)
+    if out != x:
+        plan_copy(plan, out, x)
     last, numbers = plan.temporary(dtypes.int64, x.shape[:count]), positions(indexing.picked)
     plan_zero(plan, last)
     picks = [index.broadcast(indexing.picked) for index in indexing.positions]

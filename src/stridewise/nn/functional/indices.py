@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from stridewise.core import dtypes
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
@@ -17,7 +19,7 @@ from stridewise.plans.plan import Plan
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, has_schedule
+from stridewise.tensors.primitive import Computation
 from stridewise.tensors.tensor import Tensor
 
 
@@ -38,12 +40,13 @@ class CheckIndices(Computation):
         return indices.fresh(dtype=dtypes.int64)
 
     def reference(self, indices: NDArray) -> NDArray:
-        """Return the indices, or name the first that is out of range."""
-        wrong = (indices < 0) | (indices >= self.count)
+        """Return the indices, or name one that is out of range, as the kernels do."""
+        wrong = indices.astype(dtypes.uint64) >= self.count  # and so are negative ones
         if self.ignored is not None:
             wrong &= indices != self.ignored
-        if wrong.any():
-            raise self._error(indices[wrong][0])
+        if np.count_nonzero(wrong):
+            lowest, highest = indices[wrong].min(), indices[wrong].max()
+            raise self._error(lowest if lowest < 0 else highest)
         return indices
 
     def _error(self, index: int) -> BoundsError:
@@ -52,8 +55,8 @@ class CheckIndices(Computation):
         )
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        """Whether the device's kernels can fail, and some index is in range."""
-        return has_schedule(indexing.CheckIndices, result) and self.count > 0
+        """Whether some index is in range."""
+        return self.count > 0
 
     def plan(self, plan: Plan, out: Operand, indices: Operand) -> None:
         """Add the check."""

@@ -13,7 +13,7 @@ from stridewise.plans.maps import plan_copy, plan_map
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, has_schedule
+from stridewise.tensors.primitive import Computation
 
 
 def division_by_zero(operation: str) -> DivisionError:
@@ -49,9 +49,6 @@ class CheckDivisors(Computation):
 
     def numpy_function(self, result: Form, *inputs: Form) -> Any:
         return lambda divisors, out: np.copyto(out, self.reference(divisors))
-
-    def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        return has_schedule(CheckIndices, result)
 
     def plan(self, plan: Plan, out: Operand, divisors: Operand) -> None:
         zeros, unused = (plan.temporary(uint8, divisors.shape) for _ in range(2))

@@ -10,6 +10,7 @@ from stridewise.core.dtypes import uint8
 from stridewise.core.layout import row_major
 from stridewise.tensors.form import dense_form
 from stridewise.tensors.primitives.copies import Copy
+from stridewise.tensors.primitives.gathering import Scatter
 from stridewise.transforms.compiler.graph import Graph, Memory, Role, Step
 
 
@@ -32,7 +33,8 @@ def writes_into_values(graph: Graph) -> None:
         reads = [x._replace(slot=current[x.slot]) for x in step.reads]
         slot = step.out.slot
         role, nbytes, _ = graph.memory[current[slot]]
-        whole = step.out.size * step.out.dtype.itemsize == nbytes
+        is_partial = isinstance(step.primitive, Scatter) and step.reads[0] == step.out
+        whole = step.out.size * step.out.dtype.itemsize == nbytes and not is_partial
         if role is Role.CONSTANT or (role is Role.TEMPORARY and whole and slot in written):
             renew(slot, keeps_contents=not whole)
         written.add(slot)
