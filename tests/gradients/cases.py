@@ -232,6 +232,7 @@ CASES = {
     "tensordot and vecdot": (lambda x, y: sw.vecdot(sw.tensordot(x, y, axes=1), y[0]), CUBE, (4, 3)),
     "cross and outer": (lambda x, y: la.outer(la.cross(x, y), y), (3,), (3,)),
     "attention": (partial(F.scaled_dot_product_attention, is_causal=True, key_length=2), CUBE, M, (3, 2)),
+    "attention in groups": (partial(F.scaled_dot_product_attention, enable_gqa=True), (4, 2, 3), (2, 2, 3), (2, 2, 1)),
     "attention with a mask": (F.scaled_dot_product_attention, CUBE, M, (3, 2), (3, 3)),
     # Convolution and pooling
     "conv2d": (partial(F.conv2d, stride=(2, 1), padding=(1, 2), dilation=(1, 2)), IMAGES, (3, 4, 2, 3), (3,)),

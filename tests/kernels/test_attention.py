@@ -103,6 +103,17 @@ def test_groups_of_heads_share_keys(kernels, rng, queries):
     assert_near(result, expected(q, q, k, k, **options)[0], sw.float32)
 
 
+def test_the_gradients_of_shared_keys_are_summed(engine, torch, rng):
+    q, k, v = operands(rng, *MANY, batch=(2, 6))
+    arrays = [q, k[:, :2], v[:, :2], random_values(rng, (6, *MANY[:2]))]
+    ours = [sw.nn.Parameter(dense(x)) for x in arrays]
+    theirs = [torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in arrays]
+    for module, tensors in [(F, ours), (torch.nn.functional, theirs)]:
+        (module.scaled_dot_product_attention(*tensors, enable_gqa=True) ** 2).sum().backward()
+    for x, y in zip(ours, theirs, strict=True):
+        assert_near(x.grad, y.grad.numpy(), sw.float32)
+
+
 def test_a_compiled_step_gives_the_eager_gradients(kernels, rng):
     def loss(q, k, v, length):
         return sw.square(attend(q, k, v, is_causal=True, key_length=length)).sum()

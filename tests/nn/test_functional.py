@@ -195,6 +195,12 @@ X = np.ones((1, 2, 3, 4), np.float32)
         (lambda: F.scaled_dot_product_attention(X, X, X, X > 0), "attn_mask (1, 2, 3, 4)"),
         (lambda: F.scaled_dot_product_attention(X, X, X, [1, 0, 1]), "int64"),
         (lambda: F.scaled_dot_product_attention(X, X, X, True, is_causal=True), "not both"),
+        (lambda: F.scaled_dot_product_attention(X, X, X, key_length=4), "the 3 keys, not 4"),
+        (lambda: F.scaled_dot_product_attention(X, X, X, key_length=[-1]), "keys, not -1"),
+        (lambda: F.scaled_dot_product_attention(X, X, X, key_length=2.0), "integers"),
+        (lambda: F.scaled_dot_product_attention(X, X, X, key_length=[1, 2]), "(2, 1) does not"),
+        (lambda: F.scaled_dot_product_attention(X, X, X, key_length=[[[1]]]), "2 batch axes"),
+        (lambda: F.scaled_dot_product_attention(X[:, :1], X, X, enable_gqa=True), "must divide"),
     ],
 )
 def test_bad_arguments_are_named(call, words):

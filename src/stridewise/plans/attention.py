@@ -18,7 +18,7 @@ class Heads(NamedTuple, Generic[Memory]):
     key: Memory  # (*batch, key, depth)
     value: Memory  # (*batch, key, column)
     mask: Memory | None  # (*batch, query, key): whether a pair counts, or what its score gains
-    lengths: Memory | None  # (*batch, 1): how many keys there are; the others are not read
+    lengths: Memory | None  # (*batch, 1, 1): how many keys there are; the others are not read
 
 
 @dataclass(frozen=True)

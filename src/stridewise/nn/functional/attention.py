@@ -68,14 +68,13 @@ def scaled_dot_product_attention(
         inputs[0], scale = (widened(inputs[0]) * scale).to(dtype=floating(inputs[0].dtype)), 1.0
     if key_length is not None:
         inputs.append(_as_lengths(key_length, inputs[0], k[-2], max(len(q), len(k), len(v)) - 2))
+    group = _group_heads(inputs) if enable_gqa else 1
 
-    options = Options(float(scale), bool(is_causal), attn_mask is not None, key_length is not None)
-    run = partial(attend_in_steps, drop=partial(dropout, p=dropout_p)) if dropout_p else attend
-    if not enable_gqa:
-        return run(options, inputs)
-    mixed = run(options, _in_groups(options, inputs))
-    mixed = mixed.reshape((*mixed.shape[:-4], q[-3], *mixed.shape[-2:]))
-    return mixed.to(layout=inputs[0].layout) if mixed.ndim == len(q) else mixed
+    has_mask, has_lengths = attn_mask is not None, key_length is not None
+    options = Options(float(scale), bool(is_causal), has_mask, has_lengths, group)
+    if dropout_p:
+        return attend_in_steps(options, inputs, partial(dropout, p=dropout_p))
+    return attend(options, inputs)
 
 
 class _CheckLengths(CheckIndices):
@@ -104,32 +103,17 @@ def _as_lengths(key_length: TensorLike, query: Tensor, keys: int, rank: int) -> 
     )
 
 
-def _in_groups(options: Options, inputs: list[Tensor]) -> list[Tensor]:
-    """Split the axis of heads in two, so that keys and values broadcast along the second."""
-    q, k, v, mask, lengths = options.unpack(inputs)
-    counts = [x.shape[-3] if x.ndim > 2 else 0 for x in (q, k, v)]
-    heads, groups = counts[0], math.lcm(*counts[1:])
-    if 0 in counts or heads % groups:
+def _group_heads(inputs: list[Tensor]) -> int:
+    """Give key and value one number of heads, and return how many of the query's share each."""
+    shapes = [x.shape for x in inputs[:3]]
+    heads, *fewer = [shape[-3] if len(shape) > 2 else 0 for shape in shapes]
+    common = math.lcm(*fewer)
+    if not 0 < common <= heads or heads % common:
         raise ShapeError(
             "attention: with enable_gqa, the heads of key and value, on axis -3, must divide "
-            f"those of query, but the shapes are {q.shape}, {k.shape} and {v.shape}."
+            f"those of query, but the shapes are {shapes[0]}, {shapes[1]} and {shapes[2]}."
         )
-
-    def split(x: Tensor, axis: int, name: str) -> Tensor:
-        if x.ndim < -axis:
-            return x
-        axis += x.ndim
-        if x.shape[axis] not in (1, heads):
-            raise ShapeError(f"attention: {name} {x.shape} does not suit {heads} heads.")
-        parts = (groups, heads // groups) if x.shape[axis] > 1 else (1, 1)
-        return x.reshape((*x.shape[:axis], *parts, *x.shape[axis + 1 :]))
-
-    shared = (
-        x if x.shape[-3] == groups else repeat(x, groups // x.shape[-3], axis=-3) for x in (k, v)
-    )
-    return [
-        split(q, -3, "query"),
-        *(x[..., None, :, :] for x in shared),
-        *([] if mask is None else [split(mask, -3, "attn_mask")]),
-        *([] if lengths is None else [split(lengths, -1, "key_length")]),
-    ]
+    for position, count in enumerate(fewer, 1):
+        if count != common:
+            inputs[position] = repeat(inputs[position], common // count, axis=-3)
+    return heads // common

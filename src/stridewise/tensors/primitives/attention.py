@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -37,6 +38,7 @@ from stridewise.tensors.primitives.signatures import common_dtype
 from stridewise.tensors.primitives.softmax import Softmax
 
 _STATISTICS = 2
+_WORK_PER_MULTIPLY_ADD = 4  # NumPy needs a dozen calls, so that even small work gains by a kernel
 
 
 class Options(NamedTuple):
@@ -46,6 +48,12 @@ class Options(NamedTuple):
     is_causal: bool
     has_mask: bool
     has_lengths: bool  # with an axis for each of the batch's, or with none
+    group: int  # how many neighbouring heads of the query share one of key and value
+
+    def batch(self, inputs: Sequence[Any]) -> Shape:
+        """Return the axes that come before each matrix of the result."""
+        query, *shared = (x.shape[:-2] for x in inputs[:3])
+        return broadcast_shapes(query, *((*x[:-1], 1) if self.group > 1 else x for x in shared))
 
     def unpack(self, inputs: Sequence[Any]) -> list[Any]:
         """Return query, key, value, mask and lengths, with None for those that are absent."""
@@ -60,7 +68,7 @@ def attend(options: Options, inputs: Sequence[sw.Tensor]) -> sw.Tensor:
     if not (is_narrow and has_schedule(operations.Attention, query._form)):
         return attend_in_steps(options, inputs)
     if not tape.is_recorded(*inputs):
-        return apply(Attention(options), *inputs)
+        return apply(_attention(options), *inputs)
     with set_recording(False):
         known = apply(Attention(options, keeps_statistics=True), *inputs)
     trains_mask = options.has_mask and tape.is_recorded(inputs[3])
@@ -82,6 +90,8 @@ class _Steps:
     def __init__(self, m: Any, options: Options, inputs: Sequence[Any]) -> None:
         query, key, value, mask, lengths = options.unpack(inputs)
         self._m, self._scale, self._blind = m, options.scale, None
+        if options.group > 1:
+            key, value = (m.repeat(x, options.group, axis=-3) for x in (key, value))
         queries, keys, rules = query.shape[-2], key.shape[-2], []
         if lengths is not None:
             lengths = lengths[..., None, None] if lengths.ndim else lengths
@@ -110,6 +120,7 @@ class _Steps:
     def of_tensors(cls, options: Options, inputs: Sequence[sw.Tensor], real: DType) -> _Steps:
         m = SimpleNamespace(
             where=sw.where,
+            repeat=sw.repeat,
             arange=lambda count: sw.arange(count, device=inputs[0].device),
             softmax=lambda x: apply(Softmax(x.ndim - 1), x),
         )
@@ -142,7 +153,9 @@ def _statistics(scores: NDArray) -> tuple[Any, Any]:
     return peaks, np.exp(scores - peaks).sum(-1, keepdims=True)
 
 
-_ARRAYS = SimpleNamespace(where=np.where, arange=np.arange, softmax=_softmax_of_array)
+_ARRAYS = SimpleNamespace(
+    where=np.where, repeat=np.repeat, arange=np.arange, softmax=_softmax_of_array
+)
 
 
 def _operand_dtypes(inputs: Sequence[Any], real: DType) -> list[DType]:
@@ -161,24 +174,32 @@ class _OfHeads(Computation):
 
     def work(self, result: Form, *inputs: Form) -> float:
         query, key, value = inputs[:3]
-        return math.prod(query.shape[:-1]) * key.shape[-2] * (key.shape[-1] + value.shape[-1])
+        pairs = math.prod(query.shape[:-1]) * key.shape[-2]
+        return _WORK_PER_MULTIPLY_ADD * pairs * (key.shape[-1] + value.shape[-1])
 
     def _heads(self, plan: Plan, inputs: Sequence[Operand], real: DType) -> Any:
+        """Return the inputs over the whole batch, whose last axis is split if it has groups."""
         *factors, mask, lengths = self.options.unpack(inputs)
-        batch = _batch(factors)
         query, key, value = (
-            (x if arithmetic_dtype(x.dtype) == real else copied(plan, x, real)).broadcast(
-                batch + x.shape[-2:]
-            )
-            for x in factors
+            x if arithmetic_dtype(x.dtype) == real else copied(plan, x, real) for x in factors
         )
-        mask = mask and mask.broadcast((*batch, query.shape[-2], key.shape[-2]))
-        lengths = lengths and lengths.view((*batch, 1), (*lengths.broadcast(batch).strides, 0))
+        batch = self.options.batch(inputs)
+        query = self._grouped(query.broadcast(batch + query.shape[-2:]))
+        if self.options.group > 1:
+            key, value = (x.split(len(x.shape) - 3, x.shape[-3], 1) for x in (key, value))
+        key, value = (x.broadcast(query.shape[:-2] + x.shape[-2:]) for x in (key, value))
+        if mask:
+            mask = self._grouped(mask.broadcast((*batch, query.shape[-2], key.shape[-2])))
+        if lengths:
+            strides = lengths.broadcast(batch).strides
+            lengths = self._grouped(lengths.view((*batch, 1, 1), (*strides, 0, 0)))
         return operations.Heads(query, key, value, mask, lengths)
 
-
-def _batch(inputs: Sequence[Any]) -> Shape:
-    return broadcast_shapes(*(x.shape[:-2] for x in inputs[:3]))
+    def _grouped(self, x: Operand) -> Operand:
+        if self.options.group == 1:
+            return x
+        group = min(self.options.group, x.shape[-3])
+        return x.split(len(x.shape) - 3, x.shape[-3] // group, group)
 
 
 @dataclass(frozen=True)
@@ -191,7 +212,7 @@ class Attention(_OfHeads):
     def result(self, *inputs: Form) -> Form:
         (query, key, value), (mask, lengths) = inputs[:3], self.options.unpack(inputs)[3:]
         dtype = floating(common_dtype([x.dtype for x in inputs[:3]], "biuf"))
-        rows = (*_batch(inputs), query.shape[-2])
+        rows = (*self.options.batch(inputs), query.shape[-2])
         if mask:
             _check_broadcasts("attn_mask", mask.shape, (*rows, key.shape[-2]))
             if dtypes.kind(mask.dtype) not in "bf":
@@ -216,8 +237,12 @@ class Attention(_OfHeads):
 
     def plan(self, plan: Plan, out: Operand, *inputs: Operand) -> None:
         heads = self._heads(plan, inputs, arithmetic_dtype(out.dtype))
+        out = self._grouped(out)
         mixed, statistics = _parted(out) if self.keeps_statistics else (out, None)
         plan.add(operations.Attention(mixed, statistics, heads, *self.options[:2]))
+
+
+_attention = lru_cache(Attention)  # making and comparing one would show in decoding
 
 
 def _check_broadcasts(name: str, shape: Shape, goal: Shape) -> None:
@@ -264,11 +289,20 @@ class KnownAttention(_OfHeads):
             inputs, known = (query, key, value, *more[:-1]), more[-1]
             if tape.is_recorded(grad, *inputs):
                 steps = _Steps.of_tensors(self.options, inputs, known.dtype)
-                return steps.gradients(grad.to(dtype=known.dtype))[: len(shapes)]
-            joined = apply(primitive, *inputs, known, grad)
-            return [joined[span].reshape(shape) for span, shape in _spans(shapes)]
+                found = steps.gradients(grad.to(dtype=known.dtype))[: len(shapes)]
+            else:
+                joined = apply(primitive, *inputs, known, grad)
+                found = [joined[span].reshape(shape) for span, shape in _spans(shapes)]
+            if self.options.group > 1:
+                found[1:3] = (_sum_of_groups(x, self.options.group) for x in found[1:3])
+            return found
 
         return rule
+
+
+def _sum_of_groups(x: sw.Tensor, group: int) -> sw.Tensor:
+    *batch, heads, rows, columns = x.shape
+    return x.reshape((*batch, heads // group, group, rows, columns)).sum(-3)
 
 
 def _spans(shapes: Sequence[Shape]) -> list[tuple[slice, Shape]]:
@@ -286,7 +320,7 @@ class AttentionGradient(_OfHeads):
 
     def shapes(self, inputs: Sequence[Any]) -> list[Shape]:
         """Return those of the gradients. Only the mask's is summed over a batch that repeats it."""
-        shapes = [_batch(inputs) + x.shape[-2:] for x in inputs[:3]]
+        shapes = [self.options.batch(inputs) + x.shape[-2:] for x in inputs[:3]]
         if self.trains_mask:
             mask = (1,) * (len(shapes[0]) - len(inputs[3].shape)) + inputs[3].shape
             shapes.append((*mask[:-1], inputs[1].shape[-2]))
@@ -308,10 +342,10 @@ class AttentionGradient(_OfHeads):
 
     def plan(self, plan: Plan, out: Operand, *inputs: Operand) -> None:
         of_query, of_key, of_value, *of_mask = (
-            out.sliced(0, span.start, span.stop).view(shape, dense_strides(shape))
+            self._grouped(out.sliced(0, span.start, span.stop).view(shape, dense_strides(shape)))
             for span, shape in _spans(self.shapes(inputs))
         )
-        known, grad = inputs[-2:]
+        known, grad = map(self._grouped, inputs[-2:])
         heads = self._heads(plan, inputs, out.dtype)
         gradients = of_query, of_key, of_value, of_mask[0] if of_mask else None
         plan.add(

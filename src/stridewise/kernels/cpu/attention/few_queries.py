@@ -66,7 +66,7 @@ def few_queries(
             count = lesser(head.keys_seen(query + 1) - first, _KEYS)
             keys, values = head.key.starting_at(first), head.value.starting_at(first)
             with k.when(count > 0):
-                _score(k, scores, rows.at(query), keys, values, count, lanes)
+                _score(k, scores, rows.at(query), keys, count, lanes)
                 if head.mask:
                     for key, width in k.strips(count, lanes):
                         bias = as_bias(head.mask.load((query, first + key), width), scratch.real)
@@ -87,9 +87,7 @@ def few_queries(
                 pair[0], pair[1] = peaks[query], totals[query]
 
 
-def _score(
-    k: Builder, scores: Array, query: Array, keys: Array, values: Array, count: Value, lanes: int
-) -> None:
+def _score(k: Builder, scores: Array, query: Array, keys: Array, count: Value, lanes: int) -> None:
     """Emit the products of a query with some keys. The last may be repeated past their end."""
     group = min(lanes, _CHAINS)
     with k.loop(count, step=group) as first:
@@ -161,12 +159,7 @@ def shares_keys(op: Attention, target: Target) -> bool:
     heads, shape = op.heads, op.out.shape
     if len(shape) < 3 or shape[-2] > 1 or shape[-3] == 1 or (op.is_causal and not heads.lengths):
         return False
-    steps = (
-        heads.key.strides[-3],
-        heads.value.strides[-3],
-        heads.lengths and heads.lengths.strides[-2],
-    )
-    return not any(steps)
+    return not any(x.strides[-3] for x in (heads.key, heads.value, heads.lengths) if x)
 
 
 def heads_as_queries(plan: Plan, op: Attention) -> None:
@@ -181,7 +174,7 @@ def heads_as_queries(plan: Plan, op: Attention) -> None:
         key.sliced(-3, 0, 1),
         value.sliced(-3, 0, 1),
         mask and swapped(mask),
-        lengths and lengths.sliced(-2, 0, 1),
+        lengths and lengths.sliced(-3, 0, 1),
     )
     statistics = op.statistics and swapped(op.statistics)
     plan.add(replace(op, out=swapped(op.out), statistics=statistics, heads=heads, is_causal=False))

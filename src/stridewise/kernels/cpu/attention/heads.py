@@ -64,7 +64,7 @@ class Head:
         self.scale = scoring.scale[0]
         self._length, self.lead = self.key.shape[0], scoring.lead
         if heads.lengths:
-            self._length = greater(lesser(heads.lengths[*at, 0], self._length), 0)
+            self._length = greater(lesser(heads.lengths[*at, 0, 0], self._length), 0)
             self.lead += self._length - self.query.shape[0]
 
     def keys_seen(self, queries: Value) -> Value:
