@@ -73,9 +73,10 @@ def generate(
 ) -> Iterator[int]:
     """Yield up to `count` tokens, stopping where the model ends the text."""
     cache, unseen = Cache(model.config, len(prompt) + count), prompt
+    step = sw.compile(model)  # traced twice: for the prompt, and for one token at any position
     for _ in range(count):
         with sw.no_grad():
-            token = sample(model(sw.asarray([unseen]), cache)[0, -1], temperature, top_k)
+            token = sample(step(sw.asarray([unseen]), cache)[0, -1], temperature, top_k)
         if token == model.config.eos_token_id:
             return
         yield token

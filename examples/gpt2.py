@@ -26,12 +26,23 @@ class Config(NamedTuple):
 
 
 class Cache:
-    """The keys and values of the tokens so far, so that each new token costs one position."""
+    """The keys and values of the tokens so far, so that each new token costs one position.
+
+    Its length is a tensor and its shapes never change, so one trace serves every position.
+    """
 
     def __init__(self, config: Config, capacity: int, batch: int = 1) -> None:
         shape = (2, batch, config.n_head, capacity, config.n_embd // config.n_head)
         self.layers = [sw.zeros(shape) for _ in range(config.n_layer)]
-        self.capacity, self.length = capacity, 0
+        self.length = sw.asarray(0)
+
+
+class Memory(NamedTuple):
+    """One layer's keys and values, where the new tokens go, and how many there are then."""
+
+    pairs: Tensor
+    positions: Tensor
+    length: Tensor
 
 
 class Attention(nn.Module):
@@ -43,15 +54,17 @@ class Attention(nn.Module):
         self.c_attn = nn.Linear(config.n_embd, 3 * config.n_embd)
         self.c_proj = nn.Linear(config.n_embd, config.n_embd)
 
-    def forward(self, x: Tensor, memory: Tensor) -> Tensor:
-        """Attend to `memory`, the keys and values, after filling its last positions from `x`."""
+    def forward(self, x: Tensor, memory: Memory | None) -> Tensor:
+        """Attend to the tokens of `x`, and to those before them in `memory`."""
         batch, count, _ = x.shape
         parts = self.c_attn(x).reshape(batch, count, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        memory[..., -count:, :] = parts[1:]
-        # `is_causal` would count the queries from the first key, and ours are the last.
-        positions = sw.arange(memory.shape[-2])
-        visible = positions[-count:, None] >= positions if count > 1 else None
-        mixed = F.scaled_dot_product_attention(parts[0], memory[0], memory[1], visible)
+        pairs, length = parts[1:], None
+        if memory:
+            pairs, positions, length = memory
+            pairs[:, :, :, positions] = parts[1:]
+        mixed = F.scaled_dot_product_attention(
+            parts[0], pairs[0], pairs[1], is_causal=True, key_length=length
+        )
         return self.c_proj(mixed.permute(0, 2, 1, 3).reshape(x.shape))
 
 
@@ -72,7 +85,7 @@ class Block(nn.Module):
             }
         )
 
-    def forward(self, x: Tensor, memory: Tensor) -> Tensor:
+    def forward(self, x: Tensor, memory: Memory | None) -> Tensor:
         """Return the block's activations."""
         x = x + self.attn(self.ln_1(x), memory)
         return sw.add(x, self.mlp(self.ln_2(x)))
@@ -91,15 +104,17 @@ class GPT2(nn.Module):
 
     def forward(self, tokens: Tensor, cache: Cache | None = None) -> Tensor:
         """Return logits (N, T, vocabulary) for tokens (N, T), which follow those in `cache`."""
-        batch, count = tokens.shape
-        cache = cache or Cache(self.config, count, batch)
-        start, stop = cache.length, cache.length + count
-        if stop > cache.capacity:
-            raise sw.ShapeError(f"the cache has room for {cache.capacity} tokens, not {stop}.")
-        x = self.wte(tokens) + self.wpe(sw.arange(start, stop))
-        for block, memory in zip(self.h, cache.layers, strict=True):
-            x = block(x, memory[..., :stop, :])
-        cache.length = stop
+        count = tokens.shape[1]
+        positions = sw.arange(count)
+        memories: list[Memory | None] = [None] * len(self.h)
+        if cache:
+            positions, length = cache.length + positions, cache.length + count
+            memories = [Memory(pairs, positions, length) for pairs in cache.layers]
+        x = self.wte(tokens) + self.wpe(positions)
+        for block, memory in zip(self.h, memories, strict=True):
+            x = block(x, memory)
+        if cache:
+            cache.length = length
         return F.linear(self.ln_f(x), self.wte.weight)
 
 

@@ -40,19 +40,38 @@ def test_logits_agree_with_pytorch_with_and_without_the_cache(torch, gpt2, publi
     for logits in (model(tokens), stepwise):
         errors = np.linalg.norm(logits[0].numpy() - expected, axis=1)
         assert (errors / np.linalg.norm(expected, axis=1)).max() < 1e-4
-    with pytest.raises(sw.ShapeError, match="room for 13 tokens, not 14"):
+    with pytest.raises(sw.BoundsError, match="13"):
         model(tokens[:, :1], cache)
 
 
-def test_compiled_decoding_with_the_cache_gives_the_eager_logits(gpt2):
-    model = gpt2.GPT2(gpt2.Config(50, 16, 8, 2, 2, 1e-5, 0)).requires_grad_(False)
-    fast, parts = sw.compile(model), sw.split(sw.arange(8)[None], [4, 5, 6, 7], 1)
-    ours, theirs = gpt2.Cache(model.config, 8), gpt2.Cache(model.config, 8)
+@pytest.fixture
+def tiny(gpt2):
+    return gpt2.GPT2(gpt2.Config(50, 32, 8, 2, 2, 1e-5, 0)).requires_grad_(False)
+
+
+def test_compiled_decoding_is_traced_once_for_every_position(gpt2, tiny, capsys):
+    @sw.compile
+    def step(tokens, cache):
+        print("traced")
+        return tiny(tokens, cache)
+
+    tokens, cache = sw.arange(20)[None], gpt2.Cache(tiny.config, 20)
+    for layer in cache.layers:
+        layer.fill(np.nan)
+    logits = [step(part.copy(), cache) for part in sw.split(tokens, [*range(4, 20)], 1)]
+    np.testing.assert_allclose(sw.concat(logits, 1), tiny(tokens), atol=1e-5)
+    assert (cache.length.item(), capsys.readouterr().out.count("traced")) == (20, 2)
+
+
+def test_a_cache_whose_length_is_an_int_gives_the_eager_logits(gpt2, tiny):
+    fast, parts = sw.compile(tiny), sw.split(sw.arange(8)[None], [4, 5, 6, 7], 1)
+    ours, theirs = gpt2.Cache(tiny.config, 8), gpt2.Cache(tiny.config, 8)
+    ours.length = 0
     with pytest.warns(UserWarning, match="changes `length`") as caught:
         for part in parts:
-            np.testing.assert_allclose(fast(part, ours), model(part, theirs), atol=1e-5)
+            np.testing.assert_allclose(fast(part, ours), tiny(part, theirs), atol=1e-5)
     assert (ours.length, len(caught)) == (8, 1)
-    np.testing.assert_allclose(fast(parts[0]), model(parts[0]), atol=1e-5)
+    np.testing.assert_allclose(fast(parts[0]), tiny(parts[0]), atol=1e-5)
 
 
 @pytest.mark.usefixtures("published_gpt2")
