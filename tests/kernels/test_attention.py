@@ -114,6 +114,23 @@ def test_the_gradients_of_shared_keys_are_summed(engine, torch, rng):
         assert_near(x.grad, y.grad.numpy(), sw.float32)
 
 
+@pytest.mark.parametrize("prepare", [lambda f: f, sw.compile], ids=["eager", "compiled"])
+def test_gradients_add_up_in_leaves_and_survive_a_write_to_the_result(kernels, rng, prepare):
+    arrays, grad = operands(rng, *MANY), random_values(rng, (2, MANY[0], MANY[3]))
+    leaves = [sw.nn.Parameter(dense(x)) for x in arrays]
+
+    @prepare
+    def accumulate(grad):
+        mixed = attend(*leaves)
+        mixed += 1
+        mixed.backward(grad)
+
+    for _ in range(2):
+        accumulate(dense(grad))
+    for leaf, wanted in zip(leaves, expected(grad, *arrays)[1:], strict=True):
+        assert_near(leaf.grad, 2 * wanted, sw.float32)
+
+
 def test_a_compiled_step_gives_the_eager_gradients(kernels, rng):
     def loss(q, k, v, length):
         return sw.square(attend(q, k, v, is_causal=True, key_length=length)).sum()

@@ -7,7 +7,7 @@ pack, and is applied until every operation has a *launch*. A compiler fuses betw
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 from stridewise.ir.target import Target
@@ -124,7 +124,6 @@ TABLE = [
 ]
 
 
-@cache
 def rows_for(kind: type[Operation], is_gpu: bool) -> list[Row]:
     """Return the rows that may fit. With none, such a device has no kernel for the operation."""
     return [row for row in TABLE if issubclass(kind, row.kind) and is_gpu in row.devices]

@@ -29,6 +29,7 @@ class Flow:
 
     values: sw.Tensor
     live: sw.Tensor | None = None
+    is_own: bool = False  # whether its rule has given the elements up, so a leaf need not copy them
 
     def gradient(self) -> sw.Tensor:
         """Return the gradient, with zeros for the dead elements."""
@@ -85,8 +86,8 @@ def shares_of(node: Node, flow: Flow, wanted: Sequence[bool]) -> Sequence[Flow |
     ]
 
 
-def _unmasked(shares: Sequence[sw.Tensor | None]) -> list[Flow | None]:
-    return [None if share is None else Flow(share) for share in shares]
+def _unmasked(shares: Sequence[sw.Tensor | Flow | None]) -> list[Flow | None]:
+    return [x if x is None or isinstance(x, Flow) else Flow(x) for x in shares]
 
 
 def _branches(node: Node, flow: Flow, wanted: Sequence[bool]) -> list[Flow | None]:

@@ -29,6 +29,7 @@ from stridewise.plans.maps import copied, plan_copy
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
 from stridewise.tensors.autograd import tape
+from stridewise.tensors.autograd.flows import Flow
 from stridewise.tensors.calls import find_call
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
@@ -38,7 +39,6 @@ from stridewise.tensors.primitives.signatures import common_dtype
 from stridewise.tensors.primitives.softmax import Softmax
 
 _STATISTICS = 2
-_WORK_PER_MULTIPLY_ADD = 4  # NumPy needs a dozen calls, so that even small work gains by a kernel
 
 
 class Options(NamedTuple):
@@ -63,16 +63,21 @@ class Options(NamedTuple):
 
 def attend(options: Options, inputs: Sequence[sw.Tensor]) -> sw.Tensor:
     """Return the attention, a block at a time where there is a schedule for that."""
-    query, _, value = inputs[:3]
-    is_narrow = max(query.shape[-1], value.shape[-1]) <= operations.WIDEST_HEAD
-    if not (is_narrow and has_schedule(operations.Attention, query._form)):
+    primitive = _in_blocks(options, inputs[0]._form, inputs[2].shape[-1])
+    if primitive is None:
         return attend_in_steps(options, inputs)
     if not tape.is_recorded(*inputs):
-        return apply(_attention(options), *inputs)
+        return apply(primitive, *inputs)
     with set_recording(False):
         known = apply(Attention(options, keeps_statistics=True), *inputs)
     trains_mask = options.has_mask and tape.is_recorded(inputs[3])
     return apply(KnownAttention(options, trains_mask), *inputs, known)
+
+
+@lru_cache  # deciding takes as long as one token's kernel
+def _in_blocks(options: Options, query: Form, columns: int) -> Attention | None:
+    is_narrow = max(query.shape[-1], columns) <= operations.WIDEST_HEAD
+    return Attention(options) if is_narrow and has_schedule(operations.Attention, query) else None
 
 
 def attend_in_steps(options: Options, inputs: Sequence[sw.Tensor], drop: Any = None) -> sw.Tensor:
@@ -167,6 +172,7 @@ def _operand_dtypes(inputs: Sequence[Any], real: DType) -> list[DType]:
 class _OfHeads(Computation):
     """A primitive whose inputs start with those of attention."""
 
+    is_composite = True
     options: Options
 
     def input_names(self) -> Sequence[str]:
@@ -175,7 +181,7 @@ class _OfHeads(Computation):
     def work(self, result: Form, *inputs: Form) -> float:
         query, key, value = inputs[:3]
         pairs = math.prod(query.shape[:-1]) * key.shape[-2]
-        return _WORK_PER_MULTIPLY_ADD * pairs * (key.shape[-1] + value.shape[-1])
+        return pairs * (key.shape[-1] + value.shape[-1])
 
     def _heads(self, plan: Plan, inputs: Sequence[Operand], real: DType) -> Any:
         """Return the inputs over the whole batch, whose last axis is split if it has groups."""
@@ -242,9 +248,6 @@ class Attention(_OfHeads):
         plan.add(operations.Attention(mixed, statistics, heads, *self.options[:2]))
 
 
-_attention = lru_cache(Attention)  # making and comparing one would show in decoding
-
-
 def _check_broadcasts(name: str, shape: Shape, goal: Shape) -> None:
     sizes = zip(shape[::-1], goal[::-1], strict=False)
     if len(shape) > len(goal) or any(size not in (1, wanted) for size, wanted in sizes):
@@ -261,7 +264,7 @@ def _parted(known: Operand) -> tuple[Operand, Operand]:
 class KnownAttention(_OfHeads):
     """Attention whose last input is its result with the statistics, which stay for the gradient."""
 
-    name = "attention"
+    name, is_composite = "attention", False
     trains_mask: bool
 
     def result(self, *inputs: Form) -> Form:
@@ -285,7 +288,7 @@ class KnownAttention(_OfHeads):
 
         def rule(
             grad: sw.Tensor, query: sw.Tensor, key: sw.Tensor, value: sw.Tensor, *more: sw.Tensor
-        ) -> list[sw.Tensor]:
+        ) -> list[Flow | sw.Tensor]:
             inputs, known = (query, key, value, *more[:-1]), more[-1]
             if tape.is_recorded(grad, *inputs):
                 steps = _Steps.of_tensors(self.options, inputs, known.dtype)
@@ -295,7 +298,8 @@ class KnownAttention(_OfHeads):
                 found = [joined[span].reshape(shape) for span, shape in _spans(shapes)]
             if self.options.group > 1:
                 found[1:3] = (_sum_of_groups(x, self.options.group) for x in found[1:3])
-            return found
+            # Copied into leaves, all three would be held twice.
+            return [*(Flow(x, is_own=True) for x in found[:3]), *found[3:]]
 
         return rule
 
