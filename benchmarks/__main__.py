@@ -21,6 +21,7 @@ _SECTIONS = {
     "startup": lambda options: processes.startup(options.rounds),
     "tracing": lambda options: processes.tracing(),
     "memory": lambda options: processes.peak_memory(),
+    "attention memory": lambda options: processes.attention_memory(),
     "scaling": lambda options: stress.scaling(options.threads),
     "contention": lambda options: stress.contention(options.threads),
 }

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,20 @@ def labels(count: int) -> np.ndarray:
 def tokens(count: int) -> np.ndarray:
     """Return one sequence of GPT-2's token numbers."""
     return np.random.default_rng(0).integers(50_000, size=(1, count))
+
+
+def causal_attention(F: Any, operands: list[Any], backward: bool) -> Callable[[], Any]:
+    """Return a call for query, key, value and the result's gradient, in either library."""
+    *inputs, grad = operands
+
+    def with_gradients() -> Any:
+        for x in inputs:
+            x.requires_grad, x.grad = True, None
+        forward().backward(grad)
+        return inputs[1].grad
+
+    forward = partial(F.scaled_dot_product_attention, *inputs, is_causal=True)
+    return with_gradients if backward else forward
 
 
 def initial_state(model: Any) -> dict[str, np.ndarray]:

@@ -46,6 +46,18 @@ for _ in range(3):
     step()
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 """
+_ATTENTION_MEMORY = """
+import {library} as xp
+from benchmarks import data
+def resident(field):
+    return 1024 * int(open("/proc/self/status").read().split(field)[1].split()[0])
+short, long = ([xp.ones((1, 8, length, 64)) for _ in range(4)] for length in (192, 4096))
+first, measured = (data.causal_attention(xp.nn.functional, x, {backward}) for x in (short, long))
+first()  # compiles, and starts the threads
+before = resident("VmRSS:")
+results = measured().nbytes * (4 if {backward} else 1)
+print((resident("VmHWM:") - before - results) / 1e6)
+"""
 
 
 def _run(code: str, **environment: str) -> list[float]:
@@ -98,3 +110,16 @@ def peak_memory() -> Iterator[str]:
             for library in ("ours", "pytorch")
         )
         yield f"peak memory, training {network}: {max(ours):.0f} MiB; PyTorch {min(theirs):.0f} MiB"
+
+
+def attention_memory() -> Iterator[str]:
+    """Yield a line for each pass: how far the process grows, less the result and the gradients."""
+    for backward in (False, True):
+        ours, theirs = (
+            _run(_ATTENTION_MEMORY.format(library=library, backward=backward))[0]
+            for library in ("stridewise", "torch")
+        )
+        yield (
+            f"causal attention 1x8x4096x64{', with gradients' * backward}: {ours:.1f} MB beyond "
+            f"its operands and results; PyTorch {theirs:.1f} MB"
+        )

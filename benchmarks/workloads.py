@@ -70,6 +70,7 @@ GELU = Family("bias and GELU", ("torch.compile", "JAX"), 1.5, True)
 VARIANCE = Family("variance", _ARRAY_LIBRARIES, 1.1)
 SOFTMAX = Family("softmax", ("PyTorch", "JAX"), 1.2)
 LAYER_NORM = Family("layer norm", ("PyTorch", "JAX"), 1.2)
+ATTENTION = Family("causal attention", ("PyTorch",), 1.2)
 MATMUL = Family("matmul", _ARRAY_LIBRARIES, 0.95)
 CONV = Family("conv 3x3", ("PyTorch",), 1.25)
 RESNET = Family("ResNet-18", _RUNTIMES, 1.1, True)
@@ -143,6 +144,10 @@ def _compute_bound() -> Iterator[Workload]:
     resnet_sizes = [(1, 64, 56, 56), (1, 128, 28, 28), (1, 256, 14, 14), (8, 128, 28, 28)]
     for shape in [*resnet_sizes, (3, 72, 37, 37), (2, 160, 23, 31)]:
         yield conv(CONV, shape)
+    for shape in [(1, 8, 4096, 64), (2, 5, 1501, 80)]:
+        for suffix in ("", ", with gradients"):
+            label = _name(shape) + suffix
+            yield ATTENTION.case(label, "attention", shape=shape, backward=bool(suffix))
 
 
 def _networks() -> Iterator[Workload]:

@@ -61,6 +61,10 @@ def matmul(m: int, k: int, n: int) -> Call:
     return lambda: a @ b
 
 
+def attention(shape: tuple[int, ...], backward: bool) -> Call:
+    return data.causal_attention(F, [_own(data.normal(*shape, seed=i)) for i in range(4)], backward)
+
+
 def conv(shape: tuple[int, ...], layout: str) -> Call:
     x, weight = _own(data.normal(*shape), layout), _own(data.filters(shape[1], shape[1]), layout)
     return lambda: F.conv2d(x, weight, padding=1)

@@ -47,10 +47,6 @@ def _transposed_operands(size):
     return [*images(size), normal(size.images[1], size.images[1] // 2, 2, 2)]
 
 
-def _one_token(size):
-    return [normal(1, 8, length, 64) for length in (1, size.rows, size.rows)]
-
-
 _GELU = layer("gelu", MATRIX, lambda F, x: F.gelu(x))
 _CONVOLUTION = _convolution("3x3", 3)
 _MAX_POOL = layer("max_pool2d", images, lambda F, x: F.max_pool2d(x, 2))
@@ -99,6 +95,5 @@ ROWS = [
     layer("adaptive_avg_pool2d", images, lambda F, x: F.adaptive_avg_pool2d(x, 1)),
     layer("interpolate nearest", images, lambda F, x: F.interpolate(x, scale_factor=2)),
     _BILINEAR,
-    layer("attention of one token", _one_token, lambda F, *x: F.scaled_dot_product_attention(*x)),
     *map(with_gradient, (_GELU, _LINEAR, _CROSS_ENTROPY, _CONVOLUTION, _MAX_POOL, _BILINEAR)),
 ]
