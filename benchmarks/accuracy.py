@@ -1,7 +1,7 @@
-"""Prints the worst errors of our float32 functions and convolutions, against float64."""
+"""Prints the worst errors of our functions and convolutions, against a wider dtype."""
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import scipy.special
@@ -10,22 +10,50 @@ import stridewise as sw
 import stridewise.nn.functional as F
 
 _CHUNK = 1 << 20
-_ORACLES = {name: getattr(np, name) for name in ("exp", "log", "tanh", "sin", "cos")}
+_OF_ONE = (
+    "exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
+)
+_OF_TWO = "pow atan2 hypot"
+_ORACLES = {name: getattr(np, name) for name in f"{_OF_ONE} {_OF_TWO}".split()}
 _ORACLES["erf"] = scipy.special.erf
+_WIDER = {np.float32: np.float64, np.float64: np.longdouble}
 
 
-def worst_error(name: str, oracle: Callable[[np.ndarray], np.ndarray], step: int) -> float:
-    """Return the largest error over every `step`th bit pattern, special values included."""
-    worst = 0.0
+def worst_error(name: str, *operands: np.ndarray) -> float:
+    """Return the largest error in ulps, against a wider dtype, special values included."""
+    dtype = operands[0].dtype.type
+    actual = getattr(sw, name)(*operands).numpy()
+    exact = _ORACLES[name](*(x.astype(_WIDER[dtype]) for x in operands))
+    rounded = exact.astype(dtype)
+    errors = np.abs(actual - exact) / np.spacing(np.abs(rounded))
+    special_is_right = (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
+    return np.where(np.isfinite(errors), errors, np.where(special_is_right, 0, np.inf)).max()
+
+
+def bit_patterns(step: int) -> Iterator[list[np.ndarray]]:
+    """Yield every `step`th float32."""
     for first in range(0, 1 << 32, _CHUNK * step):
-        x = (np.arange(_CHUNK) * step + first).astype(np.uint32).view(np.float32)
-        actual, exact = getattr(sw, name)(x).numpy(), oracle(x.astype(np.float64))
-        rounded = exact.astype(np.float32)
-        errors = np.abs(actual - exact) / np.spacing(np.abs(rounded))
-        special_is_right = (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
-        errors = np.where(np.isfinite(errors), errors, np.where(special_is_right, 0, np.inf))
-        worst = max(worst, errors.max())
-    return worst
+        yield [(np.arange(_CHUNK) * step + first).astype(np.uint32).view(np.float32)]
+
+
+def samples(count: int, dtype: type, step: int) -> Iterator[list[np.ndarray]]:
+    """Yield random operands: of any bit pattern, and of the sizes at which functions vary most."""
+    rng, length = np.random.default_rng(0), (1 << 25) // step
+    yield [np.frombuffer(rng.bytes(length * dtype().itemsize), dtype) for _ in range(count)]
+    for scale in (0.01, 0.5, 3, 40, 1e5):
+        first, *others = (rng.standard_normal((count, length)) * scale).astype(dtype)
+        yield [first, *others]
+        yield [1 + first / 64, *(x * 64 for x in others)]
+
+
+def function_errors(name: str, step: int) -> str:
+    """Return a table row: the worst errors in float32 and in float64."""
+    count = 2 if name in _OF_TWO.split() else 1
+    narrow = bit_patterns(step) if count == 1 else samples(count, np.float32, step)
+    has_oracle = name != "erf" and np.finfo(np.longdouble).nmant > 52
+    wide = samples(count, np.float64, step) if has_oracle else []
+    worst = [max((worst_error(name, *x) for x in part), default=None) for part in (narrow, wide)]
+    return f"| `{name}` | {' | '.join('' if x is None else f'{x:.2f}' for x in worst)} |"
 
 
 def _images(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
@@ -63,9 +91,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("--step", type=int, default=31, help="1 tries all 2**32 floats")
     step = parser.parse_args().step
+    print("| Function | float32 | float64 |\n|---|---|---|")
     with np.errstate(all="ignore"):
-        for name, oracle in _ORACLES.items():
-            print(f"{name}: {worst_error(name, oracle, step):.2f}", flush=True)
+        for name in _ORACLES:
+            print(function_errors(name, step), flush=True)
     print("\n| Input | Values | Direct | Default |\n|---|---|---|---|")
     for shape in [(1, 64, 58, 58), (16, 512, 9, 9)]:
         print(*convolution_errors(shape), sep="\n")

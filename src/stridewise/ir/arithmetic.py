@@ -1,10 +1,21 @@
 """Arithmetic with NumPy's answers for NaN, zero divisors and overlong shifts."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from stridewise.ir.values import Type, Value, constant, greater, lesser, library_call, operation
+from stridewise.ir.values import (
+    F64,
+    Type,
+    Value,
+    constant,
+    greater,
+    lesser,
+    library_call,
+    multiply_add,
+    operation,
+    patch,
+)
 from stridewise.ir.values import select as where
 
 
@@ -31,6 +42,14 @@ def sign(x: Value) -> Value:
 def sqrt(x: Value) -> Value:
     """Return the correctly rounded square root."""
     return operation("sqrt", x)
+
+
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """Return it by Horner's rule, from coefficients with the lowest power first."""
+    total = constant(coefficients[-1], x.type)
+    for coefficient in reversed(coefficients[:-1]):
+        total = multiply_add(total, x, coefficient)
+    return total
 
 
 def copysign(magnitude: Value, signed: Value) -> Value:
@@ -67,14 +86,25 @@ def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     # The processor traps on a divisor of 0, and on the lowest integer divided by -1.
     negates = b.equals(-1) & (b < 0)
     divisor = where(b.equals(0) | negates, 1, b)
-    quotient, rest = a // divisor, a % divisor
+    quotient = a // divisor
+    rest = a - quotient * divisor
     overshot = rest.differs(0) & ((rest ^ b) < 0)
     quotient = where(negates, -a, quotient - overshot.to(a.type))
     return where(b.equals(0), 0, quotient), where(overshot, rest + b, rest)
 
 
+def _fmod(a: Value, b: Value) -> Value:
+    """In float64, a float32's quotient of up to 24 bits leaves its remainder exactly."""
+    if a.type.bits != 32:
+        return library_call("fmod", a, b)
+    quotient = trunc(a.to(F64) / b.to(F64))
+    rest = multiply_add(-quotient, b.to(F64), a.to(F64)).to(a.type)
+    is_usual = (abs(quotient.to(a.type)) < 2.0**24) & (abs(b) < math.inf)
+    return patch(copysign(rest, a), ~is_usual, "fmod", a, b)
+
+
 def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    rest = library_call("fmod", a, b)
+    rest = _fmod(a, b)
     overshot = rest.differs(0) & ((rest < 0) ^ (b < 0))
     nearly_whole = (a - rest) / b - overshot.to(a.type)
     quotient = floor(nearly_whole)

@@ -23,7 +23,7 @@ class Type(NamedTuple):
 
 
 BOOL, I32, I64 = Type("b", 1), Type("i", 32), Type("i", 64)
-U8, U16, U32 = Type("u", 8), Type("u", 16), Type("u", 32)
+U8, U16, U32, U64 = Type("u", 8), Type("u", 16), Type("u", 32), Type("u", 64)
 F16, F32, F64 = Type("f", 16), Type("f", 32), Type("f", 64)
 POINTER = Type("p", 64)
 
@@ -155,12 +155,13 @@ def library_call(name: str, *operands: Value) -> Value:
     return operation("library", *operands, detail=name)
 
 
-def patch(value: Value, where: Value, name: str, operand: Value) -> Value:
-    """Return `value`, with `library_call(name, operand)` in the rare lanes `where`.
+def patch(value: Value, where: Value, name: str, *operands: Value) -> Value:
+    """Return `value`, with `library_call(name, *operands)` in the rare lanes `where`.
 
     Unlike `select`, it makes no call unless some lane needs one.
     """
-    return Value("patch", value.type, (value, where, operand), name)
+    spread = [x.spread(value.lanes) for x in (where, *operands)]
+    return Value("patch", value.type, (value, *spread), name)
 
 
 def shuffle(vectors: Sequence[Value], picks: Sequence[int]) -> Value:

@@ -85,10 +85,12 @@ def _divide_whole(
 
 def pow(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
     """Return `x1 ** x2`."""
-    # Multiplying is many times faster, where the exponent would not change the dtype.
-    keeps_dtype_of = {int: "iuf", float: "f"}.get(type(x2), "")
-    if isinstance(x1, Tensor) and kind(x1.dtype) in keeps_dtype_of and x2 in (2, 3):
-        return unary(arithmetic.square if x2 == 2 else arithmetic.cube, x1, out)
+    if isinstance(x1, Tensor) and (type(x2) is int or type(x2) is float):
+        base_kind = kind(x1._form.dtype)
+        if base_kind == "f" and x2 in arithmetic.FLOAT_POWERS:
+            return unary(arithmetic.FLOAT_POWERS[x2], x1, out)
+        if base_kind in "iu" and type(x2) is int and x2 in (2, 3):
+            return unary(arithmetic.square if x2 == 2 else arithmetic.cube, x1, out)
     return binary(arithmetic.power, x1, x2, out)
 
 

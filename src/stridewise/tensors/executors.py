@@ -34,7 +34,7 @@ def _maker(form: Form) -> Callable[[], Tensor]:
     """Return what does `making.allocate(form)`, and sets the result's `_array` too."""
     shape, dtype, strides, nbytes = form.shape, form.dtype, form.byte_strides, form.span.high_byte
     is_plain = nbytes < POOLED_BYTES and form.layout.order == tuple(range(form.ndim))
-    tensor_type = making.Tensor
+    tensor_type, by_default = making.Tensor, CPU.allocate_by_default
 
     def make() -> Tensor:
         if interceptors:
@@ -46,7 +46,7 @@ def _maker(form: Form) -> Callable[[], Tensor]:
             result._buffer = buffer = _new_object(Buffer)
             result._array = buffer.memory = _empty(shape, dtype)
         else:
-            result._buffer = buffer = CPU.allocate(nbytes)
+            result._buffer = buffer = (CPU.allocate if all_choices else by_default)(nbytes)
             result._array = _view(shape, dtype, buffer.memory, 0, strides)
         return result
 

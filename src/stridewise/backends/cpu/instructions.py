@@ -3,7 +3,8 @@
 import struct
 from collections.abc import Callable, Sequence
 
-from stridewise.ir.values import Type, Value
+from stridewise.ir.maths64 import ROUNDER
+from stridewise.ir.values import BOOL, Type, Value
 
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 
@@ -60,6 +61,13 @@ class Instructions:
         typed = [
             f"{type_text(a.type)} {name}" for a, name in zip(value.args, operands, strict=True)
         ]
+        if (
+            op == "div"
+            and source.kind in "iu"
+            and source.lanes > 1
+            and value.args[1].op != "constant"
+        ):
+            return self._quotient(source, *operands)
         if op in _BINARY:
             instruction = _BINARY[op][{"f": 0, "i": 1}.get(source.kind, 2)]
             return self._define(f"{instruction} {typed[0]}, {operands[1]}")
@@ -149,16 +157,68 @@ class Instructions:
         bits = f"i{type.lanes}"
         return f"{bits} {self._define(f'bitcast {type_text(type)} {mask} to {bits}')}"
 
-    def _patch(self, value: Value, usual: str, where: str, operand: str) -> str:
-        text, mask = type_text(value.type), type_text(value.args[1].type)
+    def _patch(self, value: Value, usual: str, where: str, *operands: str) -> str:
+        text, mask = type_text(value.type), value.args[1].type
+
+        def patched() -> str:
+            called = self._library(value.detail, value.type, operands)
+            return self._define(
+                f"select {type_text(mask)} {where}, {text} {called}, {text} {usual}"
+            )
+
+        return self._unless_any(mask, where, value.type, usual, patched)
+
+    def _unless_any(
+        self, mask: Type, where: str, type: Type, usual: str, rarely: Callable[[], str]
+    ) -> str:
+        """Return `usual`, or if a condition holds in some lane, what `rarely` writes."""
         before, rare, after = (self._fresh_name() for _ in range(3))
-        needed = self._define(f"icmp ne {self._bits(value.args[1].type, where)}, 0")
+        needed = self._define(f"icmp ne {self._bits(mask, where)}, 0")
         self._lines += [f"br label {before}", f"{before[1:]}:"]
         self._lines += [f"br i1 {needed}, label {rare}, label {after}", f"{rare[1:]}:"]
-        called = self._library(value.detail, value.type, [operand])
-        patched = self._define(f"select {mask} {where}, {text} {called}, {text} {usual}")
+        other = rarely()
         self._lines += [f"br label {after}", f"{after[1:]}:"]
-        return self._define(f"phi {text} [{usual}, {before}], [{patched}, {rare}]")
+        return self._define(f"phi {type_text(type)} [{usual}, {before}], [{other}, {rare}]")
+
+    def _nearly(self, real: Type, top: str, bottom: str) -> str:
+        """Return a float with the whole part of a quotient. A loop may keep the reciprocal."""
+        text = type_text(real)
+        suffix = f"v{real.lanes}f{real.bits}"
+        half = self._call(f"llvm.copysign.{suffix}", real, [constant_text(0.5, real), top])
+        beyond = self._define(f"fadd {text} {top}, {half}")  # so rounding never falls short
+        reciprocal = self._define(f"fdiv {text} {constant_text(1, real)}, {bottom}")
+        return self._define(f"fmul {text} {beyond}, {reciprocal}")
+
+    def _quotient(self, type: Type, a: str, b: str) -> str:
+        """Divide vectors of integers, which no processor can, as floats that hold them exactly."""
+        text, real = type_text(type), Type("f", 32 if type.bits <= 16 else 64, type.lanes)
+        floats = type_text(real)
+        if type.bits < 64:
+            widen = _conversion(type, real)
+            ratio = self._nearly(
+                real, *(self._define(f"{widen} {text} {x} to {floats}") for x in (a, b))
+            )
+            return self._define(f"{_conversion(real, type)} {floats} {ratio} to {text}")
+
+        # Numbers of up to 50 bits are converted by way of the low bits of 1.5 * 2^52.
+        as_float, as_bits = constant_text(ROUNDER, real), constant_text(0x4338 << 48, type)
+        sums = [self._define(f"add {text} {x}, {as_bits}") for x in (a, b)]
+        shifted = [self._define(f"bitcast {text} {x} to {floats}") for x in sums]
+        ratio = self._nearly(
+            real, *(self._define(f"fsub {floats} {x}, {as_float}") for x in shifted)
+        )
+        whole = self._call(f"llvm.trunc.v{type.lanes}f64", real, [ratio])
+        rounded = self._define(f"fadd {floats} {whole}, {as_float}")
+        bits = self._define(f"bitcast {floats} {rounded} to {text}")
+        quotient = self._define(f"sub {text} {bits}, {as_bits}")
+
+        lowest = constant_text(1 << 49 if type.kind == "i" else 0, type)
+        first, second = (self._define(f"add {text} {x}, {lowest}") for x in (a, b))
+        either = self._define(f"or {text} {first}, {second}")
+        is_long = self._define(f"icmp uge {text} {either}, {constant_text(1 << 50, type)}")
+        exactly = f"{'sdiv' if type.kind == 'i' else 'udiv'} {text} {a}, {b}"
+        mask = BOOL.vector(type.lanes)
+        return self._unless_any(mask, is_long, type, quotient, lambda: self._define(exactly))
 
 
 def _conversion(source: Type, goal: Type) -> str:

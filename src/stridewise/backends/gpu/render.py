@@ -75,7 +75,7 @@ class _Kernel(Placement[_Lanes]):
 
     def _operands(self, value: Value) -> Sequence[Value]:
         # A GPU's own library is quick, so it takes every lane and not just the rare ones.
-        operands = value.args[-1:] if value.op == "patch" else value.args
+        operands = value.args[2:] if value.op == "patch" else value.args
         self._used.update(operands)
         return operands
 

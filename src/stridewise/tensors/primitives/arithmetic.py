@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,8 @@ import stridewise as sw
 from stridewise.core.casting import cast_array
 from stridewise.core.dtypes import NDArray, arithmetic_dtype
 from stridewise.core.errors import ArgumentError
-from stridewise.ir import arithmetic
-from stridewise.ir.values import Value, constant, library_call
+from stridewise.ir import arithmetic, maths
+from stridewise.ir.values import Value, constant, library_call, select
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.signatures import in_floats, magnitude, promoting
@@ -102,14 +104,39 @@ power = Elementwise(
     "pow",
     _NUMBERS,
     _power,
-    partial(library_call, "pow"),
+    maths.pow,
     [
         lambda grad, x, y: grad * y * x ** sw.where((y == 0) & (x == 0), 1, _like(grad, y) - 1),
         lambda grad, x, out: grad * out * sw.log(sw.where(x == 0, 1, _like(grad, x))),
     ],
-    cost=32,
+    cost=24,
     kernel_kinds="f",
 )
+
+
+def _root(m: Any, x: Any) -> Any:
+    """Unlike `sqrt`, the power of a half is infinite at minus infinity, and +0 at -0."""
+    return m.sqrt(m.where(x <= -math.inf, math.inf, x) + 0.0)
+
+
+# What is many times faster than `pow`, and has its special values.
+_SHORT_POWERS: dict[float, Callable[[Any, Any], Any]] = {
+    0.5: _root,
+    -0.5: lambda m, x: 1 / _root(m, x),
+    -2: lambda m, x: (1 / x) * (1 / x),
+    4: lambda m, x: (x * x) * (x * x),
+}
+
+
+def _short_power(exponent: float, formula: Callable[[Any, Any], Any]) -> Elementwise:
+    on_values = partial(formula, SimpleNamespace(sqrt=arithmetic.sqrt, where=select))
+
+    def derivative(grad: sw.Tensor, x: sw.Tensor) -> Any:
+        return grad * exponent * _like(grad, x) ** (exponent - 1)
+
+    return Elementwise("pow", in_floats(), partial(formula, np), on_values, [derivative], cost=2)
+
+
 negative = Elementwise("negative", _NUMBERS, np.negative, operator.neg, [_NEGATED])
 positive = Elementwise("positive", _NUMBERS, np.positive, lambda x: x, [_UNCHANGED])
 absolute = Elementwise(
@@ -158,6 +185,10 @@ sqrt = Elementwise(
 reciprocal = Elementwise(
     "reciprocal", in_floats(), np.reciprocal, lambda x: 1 / x, [lambda grad, out: -grad * out * out]
 )
+# For each constant exponent that needs no logarithm, the function of a real float.
+FLOAT_POWERS = {1: positive, 2: square, 3: cube, -1: reciprocal} | {
+    exponent: _short_power(exponent, formula) for exponent, formula in _SHORT_POWERS.items()
+}
 
 maximum = Elementwise(
     "maximum",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, float64
 from stridewise.core.shapes import broadcast_shapes
 from stridewise.plans.maps import Function, plan_map
 from stridewise.plans.operands import Operand
@@ -18,6 +18,7 @@ from stridewise.tensors.primitive import Computation, Gradients, Routing, Rule
 from stridewise.tensors.primitives.signatures import DTypeRule, Signature
 
 _dtype_of = attrgetter("dtype")
+_SLOW_IN_NUMPY = 10  # the cost from which a few hundred elements take it microseconds
 # IEEE 754 leaves no choice in their results.
 _EXACT_UFUNCS = {
     np.add,
@@ -70,11 +71,14 @@ class Elementwise(Computation):
         return self.derivatives
 
     def work(self, result: Form, *inputs: Form) -> int:
-        return result.size * self.cost
+        is_scalar_code = self.cost > 1 and result.dtype == float64  # as most of NumPy's are
+        return result.size * self.cost * (4 if is_scalar_code else 1)
 
     def has_long_reference(self, result: Form, *inputs: Form) -> bool:
         is_formula = self.cost > 1 and not isinstance(self.on_arrays, np.ufunc)
-        return is_formula or super().has_long_reference(result, *inputs)
+        return (
+            is_formula or self.cost >= _SLOW_IN_NUMPY or super().has_long_reference(result, *inputs)
+        )
 
     def is_exact(self, result: Form, *inputs: Form) -> bool:
         return self.numpy_function(result, *inputs) in _EXACT_UFUNCS

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 import stridewise as sw
 from stridewise.core.dtypes import NDArray
-from stridewise.ir import maths
-from stridewise.ir.values import library_call
+from stridewise.ir import angles, maths
+from stridewise.ir.values import Value
 from stridewise.tensors.primitive import Rule
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.formulas import erf_of_array
@@ -44,7 +43,7 @@ cos: Elementwise = Elementwise(
     "cos", _FLOATS, np.cos, maths.cos, [lambda grad, x: -grad * sw.sin(x)], cost=6
 )
 log1p: Elementwise = Elementwise(
-    "log1p", _FLOATS, np.log1p, maths.log1p, [lambda grad, x: grad / (x + 1)], cost=6
+    "log1p", _FLOATS, np.log1p, maths.log1p, [lambda grad, x: grad / (x + 1)], cost=10
 )
 logaddexp: Elementwise = Elementwise(
     "logaddexp",
@@ -62,10 +61,12 @@ def _share(mine: sw.Tensor, other: sw.Tensor) -> sw.Tensor:
     return sw.exp(-sw.logaddexp(gap, 0))
 
 
-def _from_c(name: str, on_arrays: Callable[..., Any], *derivatives: Rule) -> Elementwise:
-    """Return a function that kernels leave to the C library. Those of two inputs are real."""
+def _costly(
+    on_values: Callable[..., Value], on_arrays: Callable[..., Any], *derivatives: Rule
+) -> Elementwise:
+    """Return a function that NumPy mostly computes an element at a time. Those of two are real."""
     rule = _FLOATS if len(derivatives) == 1 else in_floats("biuf")
-    return Elementwise(name, rule, on_arrays, partial(library_call, name), derivatives, cost=32)
+    return Elementwise(on_values.__name__, rule, on_arrays, on_values, derivatives, cost=12)
 
 
 def _expm1(x: NDArray) -> Any:
@@ -85,26 +86,26 @@ def _over_squared_radius(x: sw.Tensor, y: sw.Tensor) -> sw.Tensor:
     return _over_radius(_over_radius(x, radius), radius)
 
 
-expm1 = _from_c("expm1", _expm1, lambda grad, x: grad * sw.exp(x))
-log2 = _from_c("log2", np.log2, lambda grad, x: grad / (x * math.log(2)))
-log10 = _from_c("log10", np.log10, lambda grad, x: grad / (x * math.log(10)))
-tan = _from_c("tan", np.tan, lambda grad, out: grad * (1 + out * out))
-asin = _from_c("asin", np.arcsin, lambda grad, x: grad / sw.sqrt((1 - x) * (1 + x)))
-acos = _from_c("acos", np.arccos, lambda grad, x: -grad / sw.sqrt((1 - x) * (1 + x)))
-atan = _from_c("atan", np.arctan, lambda grad, x: grad / (1 + x * x))
-sinh = _from_c("sinh", np.sinh, lambda grad, x: grad * sw.cosh(x))
-cosh = _from_c("cosh", np.cosh, lambda grad, x: grad * sw.sinh(x))
-asinh = _from_c("asinh", np.arcsinh, lambda grad, out: grad / sw.cosh(out))
-acosh = _from_c("acosh", np.arccosh, lambda grad, out: grad / sw.sinh(out))
-atanh = _from_c("atanh", np.arctanh, lambda grad, x: grad / ((1 - x) * (1 + x)))
-atan2 = _from_c(
-    "atan2",
+expm1 = _costly(maths.expm1, _expm1, lambda grad, x: grad * sw.exp(x))
+log2 = _costly(maths.log2, np.log2, lambda grad, x: grad / (x * math.log(2)))
+log10 = _costly(maths.log10, np.log10, lambda grad, x: grad / (x * math.log(10)))
+tan = _costly(maths.tan, np.tan, lambda grad, out: grad * (1 + out * out))
+asin = _costly(angles.asin, np.arcsin, lambda grad, x: grad / sw.sqrt((1 - x) * (1 + x)))
+acos = _costly(angles.acos, np.arccos, lambda grad, x: -grad / sw.sqrt((1 - x) * (1 + x)))
+atan = _costly(angles.atan, np.arctan, lambda grad, x: grad / (1 + x * x))
+sinh = _costly(angles.sinh, np.sinh, lambda grad, x: grad * sw.cosh(x))
+cosh = _costly(angles.cosh, np.cosh, lambda grad, x: grad * sw.sinh(x))
+asinh = _costly(angles.asinh, np.arcsinh, lambda grad, out: grad / sw.cosh(out))
+acosh = _costly(angles.acosh, np.arccosh, lambda grad, out: grad / sw.sinh(out))
+atanh = _costly(angles.atanh, np.arctanh, lambda grad, x: grad / ((1 - x) * (1 + x)))
+atan2 = _costly(
+    angles.atan2,
     np.arctan2,
     lambda grad, x, y: grad * _over_squared_radius(y, x),
     lambda grad, x, y: -grad * _over_squared_radius(x, y),
 )
-hypot = _from_c(
-    "hypot",
+hypot = _costly(
+    angles.hypot,
     np.hypot,
     lambda grad, x, out: grad * _over_radius(x, out),
     lambda grad, y, out: grad * _over_radius(y, out),
