@@ -8,25 +8,35 @@ child takes new entropy for each generator that has no seed.
 import math
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from stridewise.backends.buffer import Buffer
 from stridewise.backends.registry import DeviceLike, as_device
 from stridewise.core import dtypes
 from stridewise.core.casting import cast_array, silence
 from stridewise.core.dtypes import DType, DTypeLike, as_dtype, kind
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.layout import LayoutLike, as_layout
-from stridewise.core.shapes import ShapeLike, as_integer, as_shape, broadcast_shapes
+from stridewise.core.shapes import (
+    Shape,
+    ShapeLike,
+    as_integer,
+    as_integers,
+    as_shape,
+    broadcast_shapes,
+)
 from stridewise.ops.elementwise import clip
 from stridewise.ops.indexing import take
 from stridewise.ops.sorting import argsort
-from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind
+from stridewise.tensors.coercion import TensorLike, as_tensor, operand_number, scalar_kind
 from stridewise.tensors.dispatch import apply, check_writable
 from stridewise.tensors.form import Form, dense_form
-from stridewise.tensors.modes import Event, announce
+from stridewise.tensors.making import introduce
+from stridewise.tensors.modes import Event, announce, interceptors
 from stridewise.tensors.primitives.random import Draw, raw_bits, standard_normal, unit_uniform
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.compiler import write_locks
@@ -133,6 +143,10 @@ class Generator:
             >>> x.shape, round(x.mean().item())
             ((1000,), 5)
         """
+        if type(loc) is type(scale) is float and (loc, scale) == (0, 1):
+            form = _form(size, dtype, dtypes.float32, device, layout, out)
+            real = dtypes.arithmetic_dtype(form.dtype)
+            return _hand_over(self._draw(standard_normal, form, real), form, out)
         if scalar_kind(scale) and not as_tensor(scale, dtypes.float64).item() >= 0:
             raise ArgumentError(f"normal needs a scale of 0 or more, not {scale}.")
         given = [as_tensor(x) for x in (loc, scale) if not scalar_kind(x)]
@@ -144,8 +158,7 @@ class Generator:
         if broadcast_shapes(form.shape, *shapes) != form.shape:
             raise ShapeError(f"loc and scale of shapes {shapes} do not fit size {form.shape}.")
         values = self._draw(standard_normal, form, dtypes.arithmetic_dtype(form.dtype))
-        is_standard = not shapes and (loc, scale) == (0, 1)
-        return _hand_over(values if is_standard else values * scale + loc, form, out)
+        return _hand_over(values * scale + loc, form, out)
 
     def integers(
         self,
@@ -181,7 +194,7 @@ class Generator:
             values = values % (high - low)  # which favours no value by more than a part in 2^32
         elif high - low < 1 << 64:
             values = _scaled(values, self._draw(raw_bits, form, dtypes.uint64), high - low)
-        return _hand_over(values + low % (1 << 64), form, out)
+        return _hand_over(values + low % (1 << 64) if low else values, form, out)
 
     def permutation(self, x: int | TensorLike, *, device: DeviceLike | None = None) -> Tensor:
         """Return integers, or a tensor's rows, in random order.
@@ -201,11 +214,20 @@ class Generator:
         return take(rows, self.permutation(len(rows), device=rows.device), axis=0)
 
     def _draw(self, distribution: Callable[..., Any], form: Form, dtype: DType) -> Tensor:
-        key, counter = self.state
-        with write_locks.writing([self.state._buffer]):  # as compiled draws on other threads do
-            start = counter.copy()
-            counter += form.size
-        return apply(Draw(distribution, form.fresh(dtype=dtype)), key, start)
+        state, form = self.state, form if form.dtype == dtype else form.fresh(dtype=dtype)
+        if interceptors or not state._buffer.on_host:
+            key, counter = state
+            with write_locks.writing([state._buffer]):
+                start = counter.copy()
+                counter += form.size
+            return apply(Draw(distribution, form), key, start)
+        with write_locks.lock_of(state._buffer):  # as compiled draws on other threads take it
+            secret, first = state._array.tolist()
+            state._array[1] = (first + form.size) % (1 << 64)
+            state._buffer.note_write()
+        key = operand_number(secret, dtypes.uint64)
+        start = introduce(key._form, Buffer(np.array(first, np.uint64)))
+        return apply(Draw(distribution, form), key, start)
 
 
 def _entropy() -> int:
@@ -230,6 +252,8 @@ def _form(
     layout: LayoutLike | None,
     out: Tensor | None,
 ) -> Form:
+    if out is None and dtype is device is layout is None:
+        return _usual_form(() if size is None else as_integers(size, "a shape"), default)
     if out is None:
         shape = () if size is None else as_shape(size)
         chosen = default if dtype is None else as_dtype(dtype)
@@ -242,6 +266,11 @@ def _form(
     if kind(form.dtype).replace("u", "i") != default.kind or dtypes.is_float8(form.dtype):
         raise DTypeError(f"this distribution gives numbers like {default}, not {form.dtype}.")
     return form
+
+
+@lru_cache(maxsize=256)
+def _usual_form(shape: Shape, dtype: DType) -> Form:
+    return dense_form(as_device(None), dtype, as_shape(shape), as_layout(None, shape))
 
 
 def _scaled(high: Tensor, low: Tensor, count: int) -> Tensor:

@@ -18,6 +18,7 @@ from stridewise.tensors.primitives.copies import Transfer
 from stridewise.tensors.primitives.divisors import CheckDivisors
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.formulas import Formula
+from stridewise.tensors.primitives.ramps import Ramp
 from tests.devices.families import with_gradients
 from tests.devices.support import assert_follows_the_cpu
 from tests.gradients import cases
@@ -138,7 +139,8 @@ def test_every_gradient_rule_stays_on_the_device():
 
 def test_every_primitive_has_a_case_or_is_listed_as_having_no_kernel(monkeypatch):
     # Each case begins with a transfer, and on the CPU a divisor is checked without dispatch.
-    dispatched, original = {Transfer, CheckDivisors}, Call.__init__
+    # Ramps are always made there.
+    dispatched, original = {Transfer, CheckDivisors, Ramp}, Call.__init__
 
     def spy(call, primitive, inputs):
         dispatched.add(identity(primitive))
@@ -159,7 +161,8 @@ def test_every_primitive_has_a_case_or_is_listed_as_having_no_kernel(monkeypatch
     table |= {kind for kind in kinds if not inspect.isabstract(kind) and hasattr(kind, "name")}
     expected = {*WITHOUT_KERNEL, "cofactors"}  # which only the gradient of `det` uses
     assert {x.name for x in table - dispatched} == expected
-    assert {x.name for x in table if getattr(x, "plan", None) is Computation.plan} == expected
+    unplanned = {x.name for x in table if getattr(x, "plan", None) is Computation.plan}
+    assert unplanned == expected - {"det", "inv", "fft", "ifft", "rfft", "irfft"}  # as CPUs have
 
 
 @pytest.mark.parametrize("primitive", WITHOUT_KERNEL)

@@ -297,6 +297,7 @@ CASES |= ON_THE_HOST
 
 # By the name of the class, or of the variable that holds the instance.
 WITHOUT_GRADIENT = {
+    "it is made from Python's numbers": ["Ramp"],
     "the result is boolean": [
         "AllTrue", "AnyTrue", "equal", "greater", "greater_equal", "isfinite", "isinf", "isnan",
         "less", "less_equal", "logical_and", "logical_not", "logical_or", "logical_xor",

@@ -83,6 +83,19 @@ def matmul(rng):
     yield F.linear(*map(dense, values)), products(oracles.linear, *values)
 
 
+def algebra(rng):
+    a, b = random_values(rng, (331, 401)), random_values(rng, 401)
+    yield dense(a) @ dense(b), products(np.matmul, a, b)
+    signals = rng.standard_normal((131, 420), np.float32)
+    yield sw.fft.irfft(sw.fft.rfft(dense(signals))), partial(assert_near, expected=signals)
+    stack = np.float32(rng.standard_normal((5003, 3, 3)) + 9 * np.eye(3))
+    yield sw.linalg.inv(dense(stack)), partial(assert_near, expected=np.linalg.inv(stack))
+
+
+def assert_near(result, expected):
+    np.testing.assert_allclose(result.numpy(), expected, atol=1e-5)
+
+
 def _convolve(rng, images, weight, **options):
     values = [random_values(rng, shape) for shape in (images, weight, weight[:1])]
     result = F.conv2d(dense(values[0], "NHWC"), *map(dense, values[1:]), **options)
@@ -157,6 +170,6 @@ def attention(rng):
 
 FAMILIES = (
     attention,
-    *(elementwise, maths, casts, relayout, reductions, matmul),
+    *(elementwise, maths, casts, relayout, reductions, matmul, algebra),
     *(conv, depthwise, sparse, pooling, resampling, softmax, layer_norm, batch_norm),
 )

@@ -57,9 +57,9 @@ class Device(ABC):
     def allocate(self, nbytes: int) -> Buffer:
         """Return uninitialised memory, from the pool that this thread has chosen if it has."""
         pool, scopes = chosen(self) if all_choices else (None, [])
-        return self.allocate_by_default(nbytes) if pool is None else pool.allocate(nbytes, scopes)
+        return self._allocate_by_default(nbytes) if pool is None else pool.allocate(nbytes, scopes)
 
-    def allocate_by_default(self, nbytes: int) -> Buffer:
+    def _allocate_by_default(self, nbytes: int) -> Buffer:
         """Do `allocate`, where no pool has been chosen."""
         return self.pool.allocate(nbytes)
 

@@ -21,6 +21,7 @@ from stridewise.kernels.cpu.winograd import weights
 from stridewise.kernels.grid_sampling import launch_grid_sample
 from stridewise.kernels.products import PanelProduct
 from stridewise.kernels.resampling import ResamplePlanes, in_passes
+from stridewise.plans.algebra import Elimination, Spectrum
 from stridewise.plans.attention import Attention, AttentionGradient
 from stridewise.plans.indexing import CheckIndices, Gather, Scatter
 from stridewise.plans.launches import Launch
@@ -62,6 +63,7 @@ TABLE = [
     rewrite(Normalize, ANY, normalization.spell_out_normalize),
     rewrite(Moments, ANY, normalization.spell_out_moments),
     # Products
+    launch(MatrixProduct, CPU, cpu.dots.launch_dots, cpu.dots.suits),
     rewrite(MatrixProduct, ANY, products.as_contraction),
     rewrite(Contraction, CPU, cpu.contraction.choose_panels),
     rewrite(Contraction, GPU, gpu.contraction.choose_panels),
@@ -76,6 +78,8 @@ TABLE = [
     launch(Attention, CPU, few_queries.launch_few, few_queries.suits),
     launch(Attention, CPU, cpu.attention.forward.launch_attention),
     launch(AttentionGradient, CPU, cpu.attention.backward.launch_gradient),
+    launch(Elimination, CPU, cpu.elimination.launch_elimination),
+    launch(Spectrum, CPU, cpu.fourier.launch_spectrum),
     # Convolution
     rewrite(Convolution, CPU, partial(convolution.pad, masks_depthwise=True)),
     rewrite(Convolution, GPU, convolution.pad),

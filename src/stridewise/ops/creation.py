@@ -3,23 +3,28 @@
 A `Spec` may stand for the shape, and then gives the dtype and the layout unless those are named.
 """
 
-from math import isfinite
+from collections.abc import Callable
+from functools import lru_cache
+from math import ceil, isfinite
+from typing import Any
 
 import numpy as np
 
+from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.registry import DeviceLike, as_device
 from stridewise.backends.user_pool import PoolLike, using
 from stridewise.core import dtypes
-from stridewise.core.casting import cast_array, silence
+from stridewise.core.casting import check_castable
 from stridewise.core.dtypes import DType, DTypeLike, NDArray, as_dtype
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
-from stridewise.core.layout import LayoutLike, as_layout
+from stridewise.core.layout import LayoutLike, as_layout, row_major
 from stridewise.core.shapes import ShapeLike, as_integer, as_shape
 from stridewise.core.spec import Spec
 from stridewise.ir.casts import has_kernels
 from stridewise.ops.data_types import result_type
 from stridewise.ops.searching import where
+from stridewise.tensors.calls import find_call, recent
 from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor, scalar_kind, scalar_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form, dense_form
@@ -27,8 +32,11 @@ from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.making import allocate
 from stridewise.tensors.modes import modes
 from stridewise.tensors.primitives.copies import Copy
+from stridewise.tensors.primitives.ramps import Ramp
 from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
+
+_RAMPS_KEPT = 256  # working one out takes longer than filling thousands of elements
 
 
 def _form(
@@ -255,18 +263,49 @@ def arange(
     if stop is None:
         start, stop = 0, start
     _check_numbers("arange", start, stop, step)
+    chosen = None if dtype is None else as_dtype(dtype)
+    return _computed(_counting(start, stop, step, chosen), device, pool)
+
+
+@lru_cache(maxsize=_RAMPS_KEPT, typed=True)
+def _counting(start: float, stop: float, step: float, dtype: DType | None) -> tuple[Ramp, Tensor]:
     if step == 0 or not all(map(isfinite, (start, stop, step))):
         raise ArgumentError(f"cannot count from {start} to {stop} in steps of {step}.")
     _check_room(max((stop - start) // step, 0))
-    dtype = result_type(0, start, stop, step) if dtype is None else as_dtype(dtype)
+    dtype = result_type(0, start, stop, step) if dtype is None else dtype
     if all(scalar_kind(number) == "i" for number in (start, stop, step)):
         steps = range(int(start), int(stop), int(step))
         for end in (*steps[:1], *steps[-1:]):
             scalar_tensor(end, dtype)  # raises if it does not fit
         if dtype.kind in "iu":  # arithmetic that wraps is exact for every integer dtype
-            counts = np.arange(len(steps), dtype=np.uint64)
-            return _adopt(counts * (steps.step % 2**64) + steps.start % 2**64, dtype, device, pool)
-    return _adopt(np.arange(start, stop, step, dtype=np.float64), dtype, device, pool)
+            line = (steps.start, steps.step, steps.start + steps.step * (len(steps) - 1))
+            return _ramp(len(steps), dtype, np.array([n % 2**64 for n in line], np.uint64))
+    start, stop, step = float(start) + 0.0, float(stop), float(step)
+    count = max(ceil((stop - start) / step), int((stop - start) * step > 0))
+    step = (start + step) - start if count > 1 else 0.0  # as NumPy takes it
+    return _ramp(count, dtype, np.array([start, step, start + step * (count - 1)]))
+
+
+def _ramp(count: int, dtype: DType, line: NDArray) -> tuple[Ramp, Tensor]:
+    with choosing(DEFAULT_POOLS):  # it is kept
+        return Ramp(dense_form(CPU, dtype, (count,), row_major(1))), adopt_array(line)
+
+
+def _computed(ramp: tuple[Ramp, Tensor], device: DeviceLike | None, pool: PoolLike) -> Tensor:
+    """Compute it at once, even under `compile`, to which it is then a constant."""
+    primitive, line = ramp
+    key = (primitive, line._form)
+    return _by_way_of_the_host((recent.get(key) or find_call(key)).execute, line, device, pool)
+
+
+def _by_way_of_the_host(
+    make: Callable[[Any], Tensor], source: Any, device: DeviceLike | None, pool: PoolLike
+) -> Tensor:
+    if device is None and pool is ...:
+        return make(source)
+    with using(None if as_device(device).is_gpu else pool, CPU):
+        on_host = make(source)
+    return on_host.to(device, pool=pool)
 
 
 def linspace(
@@ -294,13 +333,28 @@ def linspace(
         >>> sw.linspace(0, 1, 5).tolist()
         [0.0, 0.25, 0.5, 0.75, 1.0]
     """
-    if as_integer(num, "num") < 0:
-        raise ShapeError(f"num must not be negative, but it is {num}.")
     _check_numbers("linspace", start, stop)
-    _check_room(num)
-    dtype = result_type(0.0, start, stop) if dtype is None else as_dtype(dtype)
-    numbers = silence.copy().run(lambda: np.linspace(start, stop, num, endpoint))
-    return _adopt(numbers, dtype, device, pool)
+    count, chosen = as_integer(num, "num"), None if dtype is None else as_dtype(dtype)
+    return _computed(_spacing(start, stop, count, bool(endpoint), chosen), device, pool)
+
+
+@lru_cache(maxsize=_RAMPS_KEPT, typed=True)
+def _spacing(
+    start: complex, stop: complex, count: int, endpoint: bool, dtype: DType | None
+) -> tuple[Ramp, Tensor]:
+    if count < 0:
+        raise ShapeError(f"num must not be negative, but it is {count}.")
+    _check_room(count)
+    dtype = result_type(0.0, start, stop) if dtype is None else dtype
+    # Adding zero leaves no sign on a zero, which the cache could not tell apart.
+    start, stop = (
+        complex(x) + 0 if scalar_kind(x) == "c" else float(x.real) + 0 for x in (start, stop)
+    )
+    step = (stop - start) / max(count - endpoint, 1)
+    last = stop if endpoint and count > 1 else step * (count - 1) + start
+    line = np.array([start, step, last])
+    check_castable(line.dtype, dtype)
+    return _ramp(count, dtype, line)
 
 
 def eye(
@@ -314,12 +368,11 @@ def eye(
     pool: PoolLike = ...,
 ) -> Tensor:
     """Return a matrix with ones on diagonal `k`, counted upwards, and zeros elsewhere."""
-    shape = (n_rows, n_rows if n_cols is None else n_cols)
-    matrix = zeros(shape, dtype=dtype, device=device, pool=pool)
-    k = min(max(as_integer(k, "k"), -matrix.shape[0]), matrix.shape[1])
-    rows = np.arange(max(-k, 0), min(matrix.shape[0], matrix.shape[1] - k))
-    matrix[rows, rows + k] = 1
-    return matrix
+    rows, columns = as_shape((n_rows, n_rows if n_cols is None else n_cols))
+    _check_room(rows * columns)
+    k = min(max(as_integer(k, "k"), -rows), columns)
+    matrix = np.eye(rows, columns, k, dtypes.float32 if dtype is None else as_dtype(dtype))
+    return _by_way_of_the_host(adopt_array, matrix, device, pool)
 
 
 def _check_numbers(operation: str, *given: object) -> None:
@@ -331,12 +384,6 @@ def _check_room(count: float) -> None:
     """Raise our own error, before NumPy can, for a sequence too long to hold."""
     if count > 1 << 28:
         empty(int(min(count, 2.0**64)), dtype=dtypes.float64)
-
-
-def _adopt(values: NDArray, dtype: DType, device: DeviceLike | None, pool: PoolLike) -> Tensor:
-    with using(None if as_device(device).is_gpu else pool, CPU):
-        on_host = adopt_array(silence.copy().run(cast_array, values, dtype))
-    return on_host.to(device, pool=pool)
 
 
 def tril(x: TensorLike, /, k: int = 0) -> Tensor:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from stridewise.core.dtypes import arithmetic_dtype
+from stridewise.core.dtypes import arithmetic_dtype, float32, float64
 from stridewise.core.errors import AxisError, ShapeError
 from stridewise.core.promotion import promote
 from stridewise.core.shapes import ShapeLike, as_axes, as_integer
@@ -11,7 +11,7 @@ from stridewise.ops.elementwise import conj
 from stridewise.ops.manipulation import moveaxis, permute_dims
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply, deliver
-from stridewise.tensors.primitives import products
+from stridewise.tensors.primitives import formulas, products
 from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
@@ -84,6 +84,9 @@ def vecdot(
     """Return the dot products along an axis, with `x1` conjugated. The other axes broadcast."""
     a, b = vectors_last(x1, x2, axis, "vecdot")
     dtype = promote(a.dtype, b.dtype)
+    if a.dtype == b.dtype and dtype in (float32, float64):  # in one pass
+        sums = formulas.product.sum(a, b, axes=(max(a.ndim, b.ndim) - 1,))
+        return deliver(sums[..., 0].to(dtype=dtype), out, "vecdot")
     a = conj(a) if a.dtype.kind == "c" else a.to(dtype=arithmetic_dtype(dtype))
     return deliver((a * b).sum(-1).to(dtype=dtype), out, "vecdot")
 

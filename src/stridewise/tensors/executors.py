@@ -34,7 +34,7 @@ def _maker(form: Form) -> Callable[[], Tensor]:
     """Return what does `making.allocate(form)`, and sets the result's `_array` too."""
     shape, dtype, strides, nbytes = form.shape, form.dtype, form.byte_strides, form.span.high_byte
     is_plain = nbytes < POOLED_BYTES and form.layout.order == tuple(range(form.ndim))
-    tensor_type, by_default = making.Tensor, CPU.allocate_by_default
+    tensor_type, by_default = making.Tensor, CPU._allocate_by_default
 
     def make() -> Tensor:
         if interceptors:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from stridewise.backends.choices import all_choices
 from stridewise.core.errors import Error
 from stridewise.tensors import making
 from stridewise.tensors.autograd.tape import is_recorded
@@ -46,9 +47,9 @@ class _Use(NamedTuple):
     shift: int = 0
 
     def view(self, tensors: Sequence[Tensor]) -> Tensor:
-        base = tensors[self.number]
-        assert self.form is not None
-        return wrap(self.form, base._buffer, base._offset + self.shift)
+        number, form, shift = self
+        base = tensors[number]
+        return wrap(form or base._form, base._buffer, base._offset + shift)
 
 
 class _Recording(NamedTuple):
@@ -59,14 +60,17 @@ class _Recording(NamedTuple):
     result: _Use
 
     def replay(self, tensors: list[Tensor]) -> Tensor:
-        tensors += self.constants
-        for call, uses in self.steps:
-            inputs = [use.view(tensors) if use[1] else tensors[use[0]] for use in uses]
+        constants, steps, result = self
+        tensors += constants
+        for call, uses in steps:
+            inputs = []
+            for use in uses:  # a comprehension would cost a call
+                inputs.append(use.view(tensors) if use[1] else tensors[use[0]])
             tensors.append(call.execute(*inputs))
-        if self.result.form is None:
-            return tensors[self.result.number]
-        view = self.result.view(tensors)
-        view._base = tensors[self.result.number]
+        if result[1] is None:
+            return tensors[result[0]]
+        view = result.view(tensors)
+        view._base = tensors[result[0]]
         return view
 
 
@@ -147,7 +151,7 @@ def replayed(function: Function) -> Function:
             if len(recordings) >= _RECORDINGS_KEPT:
                 recordings.clear()
             recordings[key] = _SEEN_ONCE
-        elif recording is _SEEN_ONCE and key and len({x._buffer for x in tensors}) == len(tensors):
+        elif recording is _SEEN_ONCE and key and _can_record(tensors):
             recordings[key], recorder = _REFUSED, _Recorder()
             with intercepting(recorder):
                 result = function(*arguments, **options)
@@ -157,6 +161,11 @@ def replayed(function: Function) -> Function:
         return function(*arguments, **options)
 
     return cast("Function", call)
+
+
+def _can_record(tensors: list[Tensor]) -> bool:
+    """Tensors are known by their buffers; and constants must not stay in a user's pool."""
+    return len({x._buffer for x in tensors}) == len(tensors) and not all_choices
 
 
 def _describe(values: Sequence[Any], tokens: list[Any], tensors: list[Tensor]) -> None:

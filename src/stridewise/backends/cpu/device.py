@@ -30,7 +30,7 @@ class CpuDevice(Device):
         """The host's processor, or the lesser one that STRIDEWISE_CPU names."""
         return self.compiler.target
 
-    def allocate_by_default(self, nbytes: int) -> Buffer:
+    def _allocate_by_default(self, nbytes: int) -> Buffer:
         """Take small memory from malloc, and the rest from the pool."""
         if nbytes < POOLED_BYTES:
             return Buffer(np.empty(nbytes, np.uint8))

@@ -8,6 +8,7 @@ from stridewise.tensors.coercion import TensorLike, as_tensor, unrounded
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives import activations
 from stridewise.tensors.primitives.softmax import Softmax
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
@@ -49,6 +50,7 @@ def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
     return apply(primitive, as_tensor(input))
 
 
+@replayed
 def softmax(input: TensorLike, dim: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
     """Turn scores into probabilities.
 
@@ -64,6 +66,7 @@ def softmax(input: TensorLike, dim: int | None = None, *, dtype: DTypeLike | Non
     return _softmax(input, dim, dtype, logarithm=False)
 
 
+@replayed
 def log_softmax(
     input: TensorLike, dim: int | None = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:

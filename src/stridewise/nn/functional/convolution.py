@@ -11,9 +11,11 @@ from stridewise.tensors.conversion import relabel
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.modes import settings
 from stridewise.tensors.primitives.convolution import Conv2d, ConvTranspose2d
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
+@replayed
 def conv2d(
     input: TensorLike,
     weight: TensorLike,
@@ -65,6 +67,7 @@ def paddings_for(
     return [(total // 2, total - total // 2) for total in totals]
 
 
+@replayed
 def conv1d(
     input: TensorLike,
     weight: TensorLike,
@@ -87,6 +90,7 @@ def conv1d(
     return relabel(rows[..., 0, :], x.layout)
 
 
+@replayed
 def conv_transpose2d(
     input: TensorLike,
     weight: TensorLike,
@@ -130,6 +134,7 @@ def conv_transpose2d(
     return (unrounded + bias[:, None, None]).to(dtype=dtype)
 
 
+@replayed
 def conv_transpose1d(
     input: TensorLike,
     weight: TensorLike,

@@ -22,9 +22,11 @@ from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensors
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.losses import binary_entropy, smooth_l1
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
+@replayed
 def cross_entropy(
     input: TensorLike,
     target: TensorLike,
@@ -64,6 +66,7 @@ def cross_entropy(
     return loss.to(dtype=floating(x.dtype))
 
 
+@replayed
 def nll_loss(
     input: TensorLike,
     target: TensorLike,
@@ -79,6 +82,7 @@ def nll_loss(
     return loss.to(dtype=floating(x.dtype))
 
 
+@replayed
 def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
     """Return the squared differences, or by default their mean.
 

@@ -19,9 +19,11 @@ from stridewise.tensors.modes import set_recording
 from stridewise.tensors.primitives.formulas import Formula
 from stridewise.tensors.primitives.normalization import BatchNorm, Normalize, moments
 from stridewise.tensors.primitives.rms_norm import RmsNormalize
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
+@replayed
 def batch_norm(
     input: TensorLike,
     running_mean: TensorLike | None,
@@ -101,6 +103,7 @@ def _moved_towards(m: Any, average: Any, current: Any, share: Any) -> Any:
     return average + (current - average) * share
 
 
+@replayed
 def layer_norm(
     input: TensorLike,
     normalized_shape: ShapeLike,
@@ -123,6 +126,7 @@ def _last_axes(x: Tensor, shape: Shape, operation: str) -> tuple[int, ...]:
     return tuple(range(outer, x.ndim))
 
 
+@replayed
 def group_norm(
     input: TensorLike,
     num_groups: int,
@@ -143,6 +147,7 @@ def group_norm(
     return result.reshape(x.shape).to(layout=x.layout)
 
 
+@replayed
 def instance_norm(
     input: TensorLike,
     running_mean: TensorLike | None = None,
@@ -195,6 +200,7 @@ def instance_norm(
     return result
 
 
+@replayed
 def rms_norm(
     input: TensorLike,
     normalized_shape: ShapeLike,
@@ -223,6 +229,7 @@ def rms_norm(
     return apply(RmsNormalize(axes, float(eps)), x, factors)
 
 
+@replayed
 def normalize(input: TensorLike, p: float = 2.0, dim: Axes = 1, eps: float = 1e-12) -> Tensor:
     """Divide the vectors along `dim` by their `p`-norm, or by `eps` if that is larger."""
     if not p > 0:

@@ -7,11 +7,13 @@ from stridewise.nn.functional.arguments import Pair, apply_to_images, per_axis
 from stridewise.nn.functional.ranks import pool_signals, pool_volumes
 from stridewise.tensors.coercion import TensorLike
 from stridewise.tensors.primitives.pooling import AveragePool, MaxPool
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 _WHOLE = Window(1)  # for an axis of size 1
 
 
+@replayed
 def max_pool2d(
     input: TensorLike,
     kernel_size: Pair,
@@ -38,6 +40,7 @@ def max_pool2d(
     return apply_to_images(MaxPool(rows, columns), input)
 
 
+@replayed
 def avg_pool2d(
     input: TensorLike,
     kernel_size: Pair,
@@ -54,6 +57,7 @@ def avg_pool2d(
     return apply_to_images(pooling, input)
 
 
+@replayed
 def max_pool1d(
     input: TensorLike,
     kernel_size: Pair,
@@ -76,6 +80,7 @@ def max_pool1d(
     return pool_signals(MaxPool(_WHOLE, window), input, "max_pool1d")
 
 
+@replayed
 def avg_pool1d(
     input: TensorLike,
     kernel_size: Pair,
@@ -100,6 +105,7 @@ def avg_pool1d(
     return pool_signals(pooling, input, "avg_pool1d")
 
 
+@replayed
 def max_pool3d(
     input: TensorLike,
     kernel_size: Pair,
@@ -122,6 +128,7 @@ def max_pool3d(
     return pool_volumes(MaxPool(depth, _WHOLE), MaxPool(rows, columns), input, "max_pool3d")
 
 
+@replayed
 def avg_pool3d(
     input: TensorLike,
     kernel_size: Pair,

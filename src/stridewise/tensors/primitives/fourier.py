@@ -1,4 +1,4 @@
-"""Discrete Fourier transforms along one axis, by NumPy. Each one's gradient is its transpose."""
+"""Discrete Fourier transforms along one axis. Each one's gradient is its transpose."""
 
 from __future__ import annotations
 
@@ -12,12 +12,18 @@ import stridewise as sw
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType, NDArray
 from stridewise.core.promotion import floating, promote
+from stridewise.plans.algebra import LONGEST_SPECTRUM, Spectrum, radices_of
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, Gradients
+from stridewise.tensors.primitive import Computation, Gradients, has_schedule
 from stridewise.tensors.primitives.signatures import common_dtype
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
+
+_WORK = 16  # for each result
+_FEWEST_LINES = 2  # a kernel's vectors run across them
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Fourier(Computation):
     """The transform of `length` points. The input is cut, or padded with zeros, to fit."""
 
     name = "fft"
+    is_composite = True
     length: int
     axis: int
     norm: Norm
@@ -37,6 +44,26 @@ class Fourier(Computation):
 
     def reference(self, x: NDArray) -> Any:
         return getattr(np.fft, self.name)(x, self.length, self.axis, self.norm)
+
+    def work(self, result: Form, *inputs: Form) -> float:
+        return _WORK * result.size
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        lines = max((n for axis, n in enumerate(result.shape) if axis != self.axis), default=1)
+        return (
+            has_schedule(Spectrum, result)
+            and {result.dtype, inputs[0].dtype} <= {dtypes.float32, dtypes.complex64}
+            and lines >= _FEWEST_LINES
+            and self.length <= LONGEST_SPECTRUM
+            and radices_of(self.length) is not None
+        )
+
+    def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
+        is_inverse = self.name.startswith("i")
+        power = 0.5 if self.norm == "ortho" else float(is_inverse == (self.norm == "backward"))
+        order = (*(axis for axis in range(len(x.shape)) if axis != self.axis), self.axis)
+        out, x = out.permuted(*order), x.permuted(*order)
+        plan.add(Spectrum(out, x, self.length, is_inverse, self.length**-power))
 
     def gradients(self, x: Form) -> Gradients:
         return [lambda grad: self._resized(self._transposed(grad), x.shape[self.axis])]

@@ -1,9 +1,10 @@
-"""Functions of stacks of matrices, by NumPy's LAPACK: solving, inverting and determinants."""
+"""Functions of stacks of matrices, mostly by LAPACK: solving, inverting and determinants."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,9 +16,14 @@ from stridewise.core.errors import Error, ShapeError
 from stridewise.core.layout import row_major
 from stridewise.core.promotion import floating, promote
 from stridewise.core.shapes import Shape, broadcast_shapes
+from stridewise.plans.algebra import LARGEST_ELIMINATION, Elimination
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, Gradients
+from stridewise.tensors.primitive import Computation, Gradients, has_schedule
+
+_WORK_PER_MATRIX = 1024  # NumPy copies each, and calls LAPACK for it
 
 
 class LinAlgError(Error, np.linalg.LinAlgError):
@@ -70,13 +76,32 @@ def symmetric(x: sw.Tensor) -> sw.Tensor:
     return (x + x.mT) / 2
 
 
-class Inverse(MatrixFunction):
+class _ByElimination(MatrixFunction):
+    """A function that has a kernel for stacks of small matrices."""
+
+    def work(self, result: Form, *inputs: Form) -> float:
+        return _WORK_PER_MATRIX * prod(inputs[0].shape[:-2])
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        (x,) = inputs
+        is_stack = x.ndim > 2 and x.shape[-1] <= LARGEST_ELIMINATION
+        return is_stack and has_schedule(Elimination, result) and super().has_kernel(result, x)
+
+
+def _singular(_: int) -> LinAlgError:
+    return LinAlgError("inv: Singular matrix, in a stack of them.")
+
+
+class Inverse(_ByElimination):
     """The inverse."""
 
     name = "inv"
 
     def reference(self, x: NDArray) -> Any:
         return np.linalg.inv(x)
+
+    def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
+        plan.add(Elimination(out, x, _singular))
 
     def gradients(self, x: Form) -> Gradients:
         return [lambda grad, out: -(out.mT @ grad @ out.mT)]
@@ -105,13 +130,18 @@ class Solve(MatrixFunction):
         return rule
 
 
-class Determinant(MatrixFunction):
+class _OneNumber(MatrixFunction):
+    def shape_for(self, rows: int, columns: int) -> Shape:
+        return ()
+
+
+class Determinant(_OneNumber, _ByElimination):
     """The determinant."""
 
     name = "det"
 
-    def shape_for(self, rows: int, columns: int) -> Shape:
-        return ()
+    def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
+        plan.add(Elimination(out, x, None))
 
     def reference(self, x: NDArray) -> Any:
         return np.linalg.det(x)
@@ -142,7 +172,7 @@ class Cofactors(MatrixFunction):
         return [rule]
 
 
-class LogDeterminant(Determinant):
+class LogDeterminant(_OneNumber):
     """The logarithm of the determinant's magnitude."""
 
     name = "slogdet"
@@ -157,7 +187,7 @@ class LogDeterminant(Determinant):
         return [lambda grad, x: per_matrix(grad) * apply(Inverse(), x).mT]
 
 
-class DeterminantSign(Determinant):
+class DeterminantSign(_OneNumber):
     """The determinant divided by its magnitude."""
 
     name = "slogdet"
@@ -165,7 +195,7 @@ class DeterminantSign(Determinant):
     def reference(self, x: NDArray) -> Any:
         return np.linalg.slogdet(x).sign
 
-    def gradients(self, x: Form) -> Gradients | None:  # type: ignore[override]
+    def gradients(self, x: Form) -> Gradients | None:
         return None if x.dtype.kind == "c" else [lambda grad: sw.zeros(x.shape, dtype=x.dtype)]
 
 

@@ -1,5 +1,7 @@
 """Calls that write the same memory take turns, or two might draw the same random numbers."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Collection, Iterator
@@ -14,13 +16,18 @@ if hasattr(os, "register_at_fork"):  # the threads that held them are not in the
     os.register_at_fork(after_in_child=_locks.clear)
 
 
+def lock_of(buffer: Buffer) -> threading.RLock:
+    """Return what a call holds while it writes a buffer."""
+    return _locks.get(buffer) or _locks.setdefault(buffer, threading.RLock())
+
+
 @contextmanager
 def taking(buffers: Collection[Buffer]) -> Iterator[None]:
     """Wait until no other call writes these distinct buffers."""
     held = []
     try:
         for buffer in sorted(buffers, key=id):  # one order for all, so that none waits in a circle
-            lock = _locks.get(buffer) or _locks.setdefault(buffer, threading.RLock())
+            lock = lock_of(buffer)
             lock.acquire()
             held.append(lock)
         yield
