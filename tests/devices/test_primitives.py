@@ -27,7 +27,8 @@ from tests.gradients.test_finite_differences import definitions, identity, primi
 
 # The primitives without a GPU kernel, each with the functions that need it.
 WITHOUT_KERNEL = {
-    "argsort": {"argsort": sw.argsort, "sort": sw.sort, "top_k": lambda x: sw.top_k(x, 1)},
+    "argsort": {"argsort": sw.argsort, "top_k": lambda x: sw.top_k(x, 1)},
+    "sort": {"sort": sw.sort},
     "isin": {"isin": lambda x: sw.isin(x, x)},
     "searchsorted": {"searchsorted": lambda x: sw.searchsorted(x[0], x)},
     "solve": {"solve": lambda x: sw.linalg.solve(x, x)},
@@ -162,7 +163,8 @@ def test_every_primitive_has_a_case_or_is_listed_as_having_no_kernel(monkeypatch
     expected = {*WITHOUT_KERNEL, "cofactors"}  # which only the gradient of `det` uses
     assert {x.name for x in table - dispatched} == expected
     unplanned = {x.name for x in table if getattr(x, "plan", None) is Computation.plan}
-    assert unplanned == expected - {"det", "inv", "fft", "ifft", "rfft", "irfft"}  # as CPUs have
+    on_cpus = {"argsort", "det", "inv", "fft", "ifft", "rfft", "irfft"}
+    assert unplanned == expected - on_cpus
 
 
 @pytest.mark.parametrize("primitive", WITHOUT_KERNEL)

@@ -205,6 +205,10 @@ CASES = {
     "stack": (lambda x, y: sw.stack([x, y], axis=-1), M, M),
     "split and unstack": (lambda x: sw.split(x, 2, axis=1)[1] * sw.unstack(x)[0][:2], M),
     "repeat": (lambda x: sw.repeat(x, [2, 0, 1], axis=0), M),
+    "pad": (lambda x: sw.pad(x, [(1, 0), (2, 1)], constant_values=3), M),
+    "pad with its edge": (lambda x: sw.pad(x, [(1, 2), (2, 0)], "edge"), M),
+    "pad with a mirror": (lambda x: sw.pad(x, [(2, 1), (3, 2)], "reflect"), M),
+    "pad with a circle": (lambda x: sw.pad(x, [(3, 1), (5, 2)], "wrap"), M),
     "tile": (lambda x: sw.tile(x, (2, 1)), M),
     # Writes
     "x[i] = y": (assigned(np.s_[1:, ::-1]), M, ROW),
@@ -304,11 +308,11 @@ WITHOUT_GRADIENT = {
         "not_equal", "signbit", "IsIn",
     ],
     "the operands are integers": [
-        "CheckDivisors", "Draw", "bitwise_and", "bitwise_invert", "bitwise_or", "bitwise_xor",
-        "shift_left", "shift_right",
+        "CheckDivisors", "Draw", "bitwise_and", "bitwise_invert", "bitwise_or",
+        "bitwise_xor", "shift_left", "shift_right",
     ],
     "the result is positions": ["ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions", "SearchSorted"],
-    "it is never recorded": ["Attention", "AttentionGradient"],
+    "it is never recorded": ["Attention", "AttentionGradient", "Sort"],
     "asking for one is an error": ["Eig", "EigValues"],
     "it needs a device, and tests/devices checks its gradient": ["Transfer"],
 }

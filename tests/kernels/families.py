@@ -168,7 +168,27 @@ def attention(rng):
     yield tensors[1].grad, partial(attentions.assert_near, wanted=of_key, dtype=sw.float32)
 
 
+def indexing(rng):
+    x, values = random_values(rng, (2, 331, 337), sw.float64)
+    rows, along = rng.integers(-50, 50, 331), rng.integers(0, 9, x.shape)
+    yield dense(x)[rows], same(x[rows])
+    yield sw.take_along_axis(dense(x), along, 1), same(np.take_along_axis(x, along, 1))
+    for at, key in [(rows, rows), (along, (along, np.arange(337)))]:
+        np.add.at(totals := x.copy(), key, values)
+        yield sw.scatter_add(dense(x), at, dense(values)), same(totals)
+
+
+def lines(rng):
+    values = random_values(rng, (331, 347))
+    for axis in (0, 1):
+        check = partial(close(wide(values).cumsum(axis)), scale=np.abs(values).cumsum(axis))
+        yield sw.cumulative_sum(dense(values), axis=axis), check
+    yield sw.top_k(dense(values), 5).indices, same(np.argsort(-values, stable=True)[:, :5])
+    yield dense(values).argmin(1), same(values.argmin(1))
+
+
 FAMILIES = (
+    *(indexing, lines),
     attention,
     *(elementwise, maths, casts, relayout, reductions, matmul, algebra),
     *(conv, depthwise, sparse, pooling, resampling, softmax, layer_norm, batch_norm),

@@ -1,9 +1,10 @@
-"""Gathering and scattering."""
+"""Gathering, scattering, padding and joining."""
 
 import numpy as np
 import pytest
 
 import stridewise as sw
+import stridewise.nn.functional as F
 from stridewise.kernels.cpu import indexing, scatter_add
 from tests.support import REAL_DTYPES, assert_same, dense, place, wide
 from tests.sweep.values import around, whole_numbers
@@ -86,3 +87,23 @@ def test_any_layouts(rng, dtype):
             written = written.copy()
             written[ours], x[key] = place(rng, values), values
             assert_same(written, x)
+
+
+@pytest.mark.sweep(SOME)
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric", "wrap"])
+def test_padding(rng, dtype, mode):
+    x = whole_numbers(rng, (2, 5, 37), dtype)
+    for widths in [[(0, 0), (1, 1), (1, 1)], [(0, 1), (4, 0), (36, 3)], [(2, 2), (5, 11), (0, 0)]]:
+        assert_same(sw.pad(dense(x), widths, mode), np.pad(x, widths, mode))
+
+
+@pytest.mark.sweep(SOME)
+def test_triangles_stacks_and_classes(rng, dtype):
+    x = whole_numbers(rng, (2, 35, 37), dtype)
+    for k in (-(10**30), -3, 0, 36):
+        assert_same(sw.tril(dense(x), k), np.tril(x, max(k, -99)))
+        assert_same(sw.triu(dense(x), k), np.triu(x, max(k, -99)))
+    for axis in (0, 2):
+        assert_same(sw.stack(list(dense(x)), axis), np.stack(x, axis))
+    classes = rng.integers(0, 37, (5, 3))
+    assert_same(F.one_hot(dense(classes), 37), np.eye(37, dtype=np.int64)[classes])

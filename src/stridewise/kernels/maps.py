@@ -18,18 +18,29 @@ def in_rows_and_columns(operation: Map) -> tuple[list[Operand], Casting, int]:
         # Moving bits needs no conversion, and one kernel serves all dtypes of a size.
         operands = [x._replace(dtype=bits_dtype(x.dtype)) for x in operands]
         function = Casting(function.function, tuple(x.dtype for x in operands[1:]))
-    operands, channels = _rows_and_columns_last(_merged(operands))
+    operands, channels = _rows_and_columns_last(
+        merged([x.permuted(*operands[0].order) for x in operands], _USUAL_RANK)
+    )
     return operands, function, channels
 
 
-def _merged(operands: Sequence[Operand]) -> list[Operand]:
-    """Return the operands with the fewest axes, in the first one's memory order."""
-    ordered = [x.permuted(*operands[0].order) for x in operands]
-    shape, strides = merge_axes(ordered[0].shape, *(x.strides for x in ordered))
-    padding = max(_USUAL_RANK - len(shape), 0)
+def merged(operands: Sequence[Operand], rank: int) -> list[Operand]:
+    """Return operands of one shape on the fewest axes, but on `rank` at least."""
+    shape, strides = merge_axes(operands[0].shape, *(x.strides for x in operands))
+    padding = max(rank - len(shape), 0)
     return [
         x.view((1,) * padding + shape, (0,) * padding + steps)
         for x, steps in zip(operands, strides, strict=True)
+    ]
+
+
+def in_lines(axis: int, *operands: Operand) -> list[Operand]:
+    """Return the operands with `axis` last, after the others merged in the first one's order."""
+    others = [i for i in operands[0].order if i != axis]
+    firsts = merged([x.permuted(*others) for x in operands], 2)
+    return [
+        first.view((*first.shape, x.shape[axis]), (*first.strides, x.strides[axis]))
+        for first, x in zip(firsts, operands, strict=True)
     ]
 
 

@@ -23,7 +23,6 @@ from stridewise.core.shapes import ShapeLike, as_integer, as_shape
 from stridewise.core.spec import Spec
 from stridewise.ir.casts import has_kernels
 from stridewise.ops.data_types import result_type
-from stridewise.ops.searching import where
 from stridewise.tensors.calls import find_call, recent
 from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor, scalar_kind, scalar_tensor
 from stridewise.tensors.dispatch import apply
@@ -32,6 +31,7 @@ from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.making import allocate
 from stridewise.tensors.modes import modes
 from stridewise.tensors.primitives.copies import Copy
+from stridewise.tensors.primitives.padding import Triangle
 from stridewise.tensors.primitives.ramps import Ramp
 from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
@@ -388,20 +388,9 @@ def _check_room(count: float) -> None:
 
 def tril(x: TensorLike, /, k: int = 0) -> Tensor:
     """Return matrices with zeros above diagonal `k`, which is counted upwards."""
-    x = as_tensor(x)
-    kept = _diagonals(x) <= as_integer(k, "k")
-    return where(kept, x, zeros((), dtype=x.dtype)).to(layout=x.layout)
+    return apply(Triangle(as_integer(k, "k"), True), as_tensor(x))
 
 
 def triu(x: TensorLike, /, k: int = 0) -> Tensor:
     """Return matrices with zeros below diagonal `k`, which is counted upwards."""
-    x = as_tensor(x)
-    kept = _diagonals(x) >= as_integer(k, "k")
-    return where(kept, x, zeros((), dtype=x.dtype)).to(layout=x.layout)
-
-
-def _diagonals(x: Tensor) -> Tensor:
-    if x.ndim < 2:
-        raise ShapeError(f"a triangle needs two axes, not shape {x.shape}.")
-    rows, columns = (arange(size, device=x.device) for size in x.shape[-2:])
-    return columns - rows[:, None]
+    return apply(Triangle(as_integer(k, "k"), False), as_tensor(x))

@@ -1,6 +1,7 @@
 """Joining, splitting and repeating tensors."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Literal
 
@@ -19,8 +20,11 @@ from stridewise.ops.manipulation import (
 )
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply
-from stridewise.tensors.primitives.joining import Concat
+from stridewise.tensors.primitives.joining import Concat, Stack
 from stridewise.tensors.tensor import Tensor
+
+# Making a primitive takes as long as a small copy.
+_concat, _stack = cache(Concat), cache(Stack)
 
 
 def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
@@ -34,10 +38,12 @@ def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
         >>> sw.concat([sw.zeros((2, 3)), sw.ones((2, 1))], axis=1).shape
         (2, 4)
     """
-    parts = [x if axis is not None else reshape(x, -1) for x in as_tensors(*arrays)]
+    parts = as_tensors(*arrays)
+    if axis is None:
+        parts = [reshape(x, -1) for x in parts]
     if not parts:
         raise ArgumentError("there are no tensors to join.")
-    return apply(Concat(as_axis(axis or 0, parts[0].ndim)), *parts)
+    return apply(_concat(as_axis(axis or 0, parts[0].ndim)), *parts)
 
 
 def stack(arrays: Iterable[TensorLike], /, axis: int = 0) -> Tensor:
@@ -52,9 +58,9 @@ def stack(arrays: Iterable[TensorLike], /, axis: int = 0) -> Tensor:
         [[1, 3], [2, 4]]
     """
     parts = as_tensors(*arrays)
-    if len(shapes := {part.shape for part in parts}) > 1:
-        raise ShapeError(f"stack needs one shape, not {sorted(shapes)}.")
-    return concat([expand_dims(part, axis) for part in parts], axis)
+    if not parts:
+        raise ArgumentError("there are no tensors to join.")
+    return apply(_stack(as_axis(axis, parts[0].ndim + 1)), *parts)
 
 
 def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:

@@ -9,6 +9,7 @@ from stridewise.ops.operands import as_operands, comparable
 from stridewise.ops.statistical import reduce
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
+from stridewise.tensors.indexing import coordinates_of
 from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.making import values_of
 from stridewise.tensors.primitives import logic, reductions
@@ -72,8 +73,9 @@ def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:
     x = as_tensor(x)
     if x.ndim == 0:
         raise ShapeError("nonzero needs a tensor with at least one axis.")
-    found = values_of(x.to(dtype=dtypes.bool_)).nonzero()
-    return tuple(adopt_array(positions.copy()).to(x.device) for positions in found)
+    mask = x if x.dtype == dtypes.bool_ else x.to(dtype=dtypes.bool_)
+    found = map(adopt_array, coordinates_of(values_of(mask)))
+    return tuple(axis.to(x.device) for axis in found) if x.device.is_gpu else tuple(found)
 
 
 @replayed

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stridewise.core.dtypes import arithmetic_dtype
+from stridewise.core.dtypes import NDArray, arithmetic_dtype
+from stridewise.core.ordering import sort_in_place, sorting_order
 from stridewise.ops.indexing import take
 from stridewise.ops.operands import comparable
 from stridewise.tensors.coercion import TensorLike, as_tensor
@@ -41,16 +42,57 @@ class UniqueInverse(NamedTuple):
 def unique_all(x: TensorLike, /) -> UniqueAll:
     """Return the distinct values, each one's first offset, each element's value, and counts."""
     x = as_tensor(x)
-    elements = np.asarray(values_of(x), arithmetic_dtype(x.dtype))
-    _, *found = np.unique(elements, True, True, True, equal_nan=False)
-    indices, inverse, counts = (adopt_array(array).to(x.device) for array in found)
-    return UniqueAll(take(x, indices), indices, inverse.reshape(x.shape), counts)
+    elements = _elements(x)
+    order = np.argsort(elements, kind="stable") if x.dtype.kind == "c" else sorting_order(elements)
+    is_first = _starts_run(elements[order])
+    starts, inverse = is_first.nonzero()[0], np.empty(x.size, np.int64)
+    inverse[order] = is_first.cumsum() - 1
+    indices, counts = _beside(x, order[starts]), _beside(x, _lengths(starts, x.size))
+    return UniqueAll(take(x, indices), indices, _beside(x, inverse.reshape(x.shape)), counts)
+
+
+def _elements(x: Tensor) -> NDArray:
+    return np.asarray(values_of(x), arithmetic_dtype(x.dtype)).reshape(-1)
+
+
+def _starts_run(ordered: NDArray) -> NDArray:
+    is_first = np.empty(len(ordered), bool)
+    is_first[:1], is_first[1:] = True, ordered[1:] != ordered[:-1]
+    return is_first
+
+
+def _lengths(starts: NDArray, total: int) -> NDArray:
+    ends = np.empty_like(starts)
+    ends[:-1], ends[-1:] = starts[1:], total
+    return ends - starts
+
+
+def _beside(x: Tensor, array: NDArray) -> Tensor:
+    found = adopt_array(array)
+    return found if found.device is x.device else found.to(x.device)
+
+
+def _runs(x: Tensor) -> tuple[Tensor, NDArray]:
+    """Return the distinct values and where each starts once sorted, without finding positions."""
+    elements = _elements(x)
+    ordered = elements.copy()
+    sort_in_place(ordered, elements, descending=False)
+    starts = _starts_run(ordered).nonzero()[0]
+    return _beside(x, ordered[starts].astype(x.dtype, copy=False)), starts
+
+
+def _needs_positions(x: Tensor) -> bool:
+    return x.requires_grad or x.dtype.kind == "c"
 
 
 def unique_counts(x: TensorLike, /) -> UniqueCounts:
     """Return the distinct values, and how often each occurs."""
-    found = unique_all(x)
-    return UniqueCounts(found.values, found.counts)
+    x = as_tensor(x)
+    if _needs_positions(x):
+        found = unique_all(x)
+        return UniqueCounts(found.values, found.counts)
+    values, starts = _runs(x)
+    return UniqueCounts(values, _beside(x, _lengths(starts, x.size)))
 
 
 def unique_inverse(x: TensorLike, /) -> UniqueInverse:
@@ -61,7 +103,8 @@ def unique_inverse(x: TensorLike, /) -> UniqueInverse:
 
 def unique_values(x: TensorLike, /) -> Tensor:
     """Return the distinct values."""
-    return unique_all(x).values
+    x = as_tensor(x)
+    return unique_all(x).values if _needs_positions(x) else _runs(x)[0]
 
 
 def isin(x1: TensorLike, x2: TensorLike, /, *, invert: bool = False) -> Tensor:

@@ -1,5 +1,6 @@
 """Sorting. It is stable, NaN counts as largest, and results keep the input's layout."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from stridewise.core.errors import ArgumentError
@@ -7,8 +8,11 @@ from stridewise.core.shapes import as_axis, as_integer
 from stridewise.ops.indexing import take_along_axis
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
-from stridewise.tensors.primitives.sorting import ArgSort
+from stridewise.tensors.primitives.sorting import ArgSort, Sort
 from stridewise.tensors.tensor import Tensor
+
+# Making a primitive takes as long as a small sort.
+_argsort, _sort = lru_cache(ArgSort), lru_cache(Sort)
 
 
 class TopK(NamedTuple):
@@ -23,7 +27,7 @@ def argsort(
 ) -> Tensor:
     """Return the positions that sort `x` along an axis."""
     x = as_tensor(x)
-    return apply(ArgSort(as_axis(axis, x.ndim), bool(descending)), x)
+    return apply(_argsort(as_axis(axis, x.ndim), bool(descending)), x)
 
 
 def sort(
@@ -42,6 +46,8 @@ def sort(
         [3, 2, 1]
     """
     x = as_tensor(x)
+    if not x.requires_grad and x.dtype.kind in "iuf" and x.itemsize > 2:  # NumPy's vector sort
+        return apply(_sort(as_axis(axis, x.ndim), bool(descending)), x)
     return take_along_axis(x, argsort(x, axis, descending=descending), axis)
 
 
@@ -63,5 +69,5 @@ def top_k(x: TensorLike, k: int, /, *, axis: int = -1, largest: bool = True) -> 
     axis = as_axis(axis, x.ndim)
     if not 0 <= as_integer(k, "k") <= x.shape[axis]:
         raise ArgumentError(f"cannot take the top {k} along axis {axis} of shape {x.shape}.")
-    indices = argsort(x, axis, descending=largest)[(*(slice(None),) * axis, slice(k))].copy()
+    indices = apply(_argsort(axis, bool(largest), int(k)), x)
     return TopK(take_along_axis(x, indices, axis), indices)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from stridewise.core.shapes import broadcast_shapes
 from stridewise.plans.maps import Function, identity
@@ -42,6 +43,16 @@ class Scan(Operation):
     x: Operand
     axis: int
     multiplies: bool
+
+
+@dataclass(frozen=True)
+class Select(Operation):
+    """The first few positions that a stable sort along an axis gives. NaN counts as largest."""
+
+    most: ClassVar[int] = 64  # beyond that many, a partition and a sort are quicker
+    x: Operand
+    axis: int
+    largest: bool
 
 
 @dataclass(frozen=True)

@@ -11,18 +11,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from stridewise.core import dtypes
+from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, Error, RangeError
 from stridewise.core.shapes import Shape, broadcast_shapes
 from stridewise.core.strides import reshape_strides
+from stridewise.ir.casts import has_kernels
 from stridewise.tensors import making
 from stridewise.tensors.calls import recent, remember
-from stridewise.tensors.coercion import as_tensor
+from stridewise.tensors.coercion import as_tensor, scalar_kind
 from stridewise.tensors.dispatch import apply, assign, run
 from stridewise.tensors.form import Form
 from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.making import values_of
 from stridewise.tensors.primitive import View
 from stridewise.tensors.primitives.gathering import Gather, Scatter, check_positions
+from stridewise.tensors.primitives.logic import where
 from stridewise.tensors.primitives.views import Permute, Pick, Reshape, Slice
 
 if TYPE_CHECKING:
@@ -70,9 +73,12 @@ def get_item(x: Tensor, key: Any) -> Tensor:
 
 def set_item(x: Tensor, key: Any, value: Any) -> None:
     """Do `x[key] = value`."""
+    form = x._form
+    if _is_mask(key) and scalar_kind(value) and _can_choose(key._form, form):
+        apply(where, key, as_tensor(value, form.dtype), x, out=x)
+        return
     indices: list[Tensor] = []
     view, indices, route = _select(x, key, _plain(key, indices), indices)
-    form = x._form
     source = as_tensor(value, form.dtype)
     while source._form.ndim > route.ndim and source.shape[0] == 1:
         source = get_item(source, 0)
@@ -84,6 +90,11 @@ def set_item(x: Tensor, key: Any, value: Any) -> None:
     elif source._buffer is x._buffer:  # or all of `x` would be copied, to spare it
         source = source.copy()
     apply(route.scatter, view, source, *indices, out=view)
+
+
+def _can_choose(mask: Form, x: Form) -> bool:
+    """Whether `where` can write through a mask, which needs no look at its values."""
+    return mask.shape == x.shape and mask.device is x.device and has_kernels(x.dtype)
 
 
 def _plain(key: Any, indices: list[Tensor]) -> _Plain | None:
@@ -176,7 +187,6 @@ def _unnamed_axes(shape: Shape, parts: Sequence[Any]) -> int:
 def _made_plain(x: Tensor, key: Any) -> tuple[Tensor, _Plain, list[Tensor]]:
     """Return `x` or a view of it, a plain key that picks the same, and that key's indices."""
     if _is_mask(key) and key.shape == x.shape and (flat := _flattening(x._form)):
-        # NumPy finds offsets several times sooner than coordinates.
         return apply(flat, x), (_index(1),), [adopt_array(values_of(key).ravel().nonzero()[0])]
     parts = [_classify(part) for part in (key if isinstance(key, tuple) else (key,))]
     unnamed = _unnamed_axes(x.shape, parts)
@@ -261,4 +271,15 @@ def _index_tensors(part: Tensor, sizes: Shape) -> list[Tensor]:
         return [part]
     if any(given not in (size, 0) for given, size in zip(part.shape, sizes, strict=True)):
         raise BoundsError(f"a mask of shape {part.shape} cannot index axes of sizes {sizes}.")
-    return [adopt_array(positions) for positions in np.atleast_1d(part.numpy()).nonzero()]
+    return [adopt_array(positions) for positions in coordinates_of(values_of(part))]
+
+
+def coordinates_of(mask: NDArray) -> list[NDArray]:
+    """Return where a mask is true. NumPy finds offsets several times sooner than coordinates."""
+    offsets, inner_first = mask.ravel().nonzero()[0], []
+    for size in mask.shape[:0:-1]:
+        outer = offsets // (size or 1)
+        offsets -= outer * size
+        inner_first.append(offsets)
+        offsets = outer
+    return [offsets, *reversed(inner_first)]

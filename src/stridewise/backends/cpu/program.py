@@ -87,7 +87,8 @@ class CpuProgram:
             return
         outcomes = np.zeros((len(self._checks), 2), np.int64)
         self._device.threads.enter(self.header, caller.memory, *arrays, outcomes)
-        self._raise_failures(outcomes.tolist())
+        if outcomes.tobytes().strip(b"\0"):  # the quickest way to see that any is set
+            self._raise_failures(outcomes.tolist())
 
     def _raise_failures(self, outcomes: Iterable[Sequence[int]]) -> None:
         for check, (failed, value) in zip(self._checks.values(), outcomes, strict=True):

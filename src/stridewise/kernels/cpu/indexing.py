@@ -1,20 +1,21 @@
 """Gathering and scattering on a CPU. Each index is checked where it is used, so none is trusted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from enum import Enum, auto
-from functools import partial
+from functools import partial, reduce
 from math import prod
+from operator import add, and_
 from typing import Generic, NamedTuple
 
 from stridewise.core.dtypes import bits_dtype, uint64
-from stridewise.core.strides import merge_axes
 from stridewise.ir.arrays import Array
 from stridewise.ir.bits import lane_bits
 from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.casts import cast, value_type
 from stridewise.ir.values import I64, Value, ValueLike, as_index, greater, lesser, select
 from stridewise.kernels.indexing import Selection, failure_of, out_of_bounds
+from stridewise.kernels.maps import merged
 from stridewise.plans.indexing import CheckIndices, Gather, Scatter
 from stridewise.plans.launches import Memory, Size
 from stridewise.plans.maps import plan_copy
@@ -24,6 +25,7 @@ from stridewise.plans.plan import Plan
 _U64 = value_type(uint64)
 _TASK = 4096  # elements
 _SHORT_ROW = 8  # elements: a loop over so few would cost more than moving them
+_GROUP = 4  # indices that are checked at once; more would not stay in registers
 _USUAL_RANK = 4  # lower ranks are padded to it, to share one kernel
 _ELEMENT_COST = 4  # of following one index, with moving an element of a row as 1
 
@@ -41,7 +43,7 @@ class Index(NamedTuple, Generic[Memory, Size]):
 
     values: Memory
     size: Size
-    stride: Size
+    stride: Size | None  # None for 1, which spares a multiplication
     failure: Memory
 
 
@@ -134,22 +136,44 @@ def move_selected(
         with nested_loops(k, rows) as inner:
             at = (*point[: len(outer)], *inner)
 
+            def moved(positions: Iterable[Value]) -> Array:
+                steps = (
+                    i * x.stride if x.stride is not None else i
+                    for i, x in zip(positions, indices, strict=True)
+                )
+                return selected.at(*at).advanced(reduce(add, steps))
+
             def moved_by_indices(column: ValueLike) -> Array:
-                steps = (checked_position(k, x, (*at, column)) * x.stride for x in indices)
-                return selected.at(*at).advanced(sum(steps, as_index(0)))
+                return moved(checked_position(k, x, (*at, column)) for x in indices)
 
             act = partial(_act, action, flat.at(*at))
             if short_row:
                 act(moved_by_indices(0), 0, short_row)
             elif any(x.values.strides[-1] != 0 for x in indices):
-                with k.loop(left + width, start=left) as column:
-                    act(moved_by_indices(column), column, 1)
+                for first, count in k.strips(left + width, _GROUP, start=left):
+                    pending = k.variable(count)
+                    if count > 1:  # one branch serves a group whose indices need nothing done
+                        given = [
+                            [x.values[*at, first + n].to(I64) for x in indices]
+                            for n in range(count)
+                        ]
+                        with k.when(_are_inside(given, indices)):
+                            for n, positions in enumerate(given):
+                                act(moved(positions), first + n, 1)
+                            pending.value = as_index(0)
+                    with k.loop(first + pending.value, start=first) as column:
+                        act(moved_by_indices(column), column, 1)
             else:
                 row, vector = moved_by_indices(0), k.target.vector_bytes // flat.dtype.itemsize
                 is_dense = row.strides[-1] == 1 and flat.strides[-1] in (0, 1)
                 widths = (4 * vector, vector, min(vector, 4)) if is_dense else ()
                 for column, lanes in k.strips(left + width, *widths, start=left):
                     act(row, column, lanes)
+
+
+def _are_inside(given: Sequence[Sequence[Value]], indices: Sequence[Index[Array, Value]]) -> Value:
+    highest = (reduce(greater, [i.to(_U64) for i in same]) for same in zip(*given, strict=True))
+    return reduce(and_, (i < x.size.to(_U64) for i, x in zip(highest, indices, strict=True)))
 
 
 def _act(action: Action, flat: Array, selected: Array, column: ValueLike, lanes: int) -> None:
@@ -168,16 +192,6 @@ def nested_loops(k: Builder, ranges: Sequence[tuple[ValueLike, Value]]) -> Itera
     """Loop over a box in row-major order, given each side's start and length."""
     with ExitStack() as loops:
         yield [loops.enter_context(k.loop(start + count, start=start)) for start, count in ranges]
-
-
-def merged(operands: Sequence[Operand], rank: int = 0) -> list[Operand]:
-    """Return operands of one shape on the fewest axes, but on `rank` at least."""
-    shape, strides = merge_axes(operands[0].shape, *(x.strides for x in operands))
-    padding = max(rank - len(shape), 0)
-    return [
-        x.view((1,) * padding + shape, (0,) * padding + steps)
-        for x, steps in zip(operands, strides, strict=True)
-    ]
 
 
 def launch_gather(plan: Plan, op: Gather) -> None:
@@ -252,7 +266,12 @@ def _launch(
     if action is not Action.ADD:  # one kernel moves the bits of all dtypes of a size
         flat, selected = (a._replace(dtype=bits_dtype(a.dtype)) for a in (flat, selected))
     indices = [
-        Index(index, size, stride, failure_of(plan, index, partial(out_of_bounds, size)))
+        Index(
+            index,
+            size,
+            None if stride == 1 else stride,
+            failure_of(plan, index, partial(out_of_bounds, size)),
+        )
         for index, size, stride in zip(stored, indexed.shape, indexed.strides, strict=True)
     ]
     width, has_rows = flat.shape[-1], not any(index.strides[-1] for index in stored)

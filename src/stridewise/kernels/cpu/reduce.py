@@ -11,9 +11,11 @@ from stridewise.ir.arrays import Array, local_array
 from stridewise.ir.builder import Builder, block_count, block_range, unravel
 from stridewise.ir.target import Target
 from stridewise.ir.values import Value, greater, lane_numbers, lesser
+from stridewise.kernels.cpu.selection import first_extreme
 from stridewise.kernels.reductions import Cut, Pass, Reduced, launch_passes, position_of
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
+from stridewise.plans.reducers import PositionOfExtreme
 from stridewise.plans.reductions import Reduce
 
 _COLUMNS = 512  # kept elements to a task, when vectors run across them
@@ -38,6 +40,23 @@ def reduce_along(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> Non
                 position = position_of((*run, i), position_strides)
                 position += lane_numbers(lanes) * position_strides[-1]
                 total.add(*this.lift(loaded, position, centre))
+        this.write(outs, (piece, *at), total.total(), counts)
+
+
+def locate_along(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> None:
+    """Emit what `reduce_along` does, for the position of an extreme among elements."""
+    outs, inputs, _, position_strides, piece_length, counts = given
+    (pieces, *kept), reducer = outs[0].shape, this.reducer
+    assert isinstance(reducer, PositionOfExtreme)
+    with k.parallel(*kept, pieces) as (*at, piece):
+        total = Accumulator(k, reducer.empty(), reducer.merge, [1])
+        with _runs(k, inputs[0].shape[len(kept) :], piece, piece_length) as (run, begin, end):
+
+            def load(i: Value, lanes: int) -> Value:
+                return this.function(*(x.load((*at, *run, i), lanes) for x in inputs)).spread(lanes)
+
+            extreme, i = first_extreme(k, load, (begin, end), reducer.largest)
+            total.add(extreme, position_of((*run, i), position_strides))
         this.write(outs, (piece, *at), total.total(), counts)
 
 
@@ -98,5 +117,6 @@ def _cut(target: Target, this: Pass, out: Operand, count: int, across: bool) -> 
     width, lanes = (min(out.shape[-1], _COLUMNS), 1) if across else (1, target.lanes(float32))
     pieces = min(ceil_div(_ENOUGH_TASKS * width, out.size), count * width // _LEAST_TASK)
     pieces = 1 if this.reads_states else max(pieces, ceil_div(count, _LONGEST_CHAIN * lanes))
-    generator = reduce_across if across else reduce_along
+    locates = isinstance(this.reducer, PositionOfExtreme) and not this.reads_states
+    generator = reduce_across if across else locate_along if locates else reduce_along
     return Cut(generator, across, ceil_div(count, pieces), work=out.size * count)

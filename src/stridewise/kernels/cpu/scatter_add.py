@@ -11,8 +11,9 @@ from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.casts import cast, value_type
 from stridewise.ir.target import Target
 from stridewise.ir.values import Value, lesser
-from stridewise.kernels.cpu.indexing import Index, checked_position, merged, nested_loops
+from stridewise.kernels.cpu.indexing import Index, checked_position, nested_loops
 from stridewise.kernels.indexing import Selection, failure_of, out_of_bounds
+from stridewise.kernels.maps import merged
 from stridewise.plans.indexing import Gather, Scatter
 from stridewise.plans.maps import copied, plan_copy, plan_zero
 from stridewise.plans.operands import POSITIONS, Operand
@@ -131,7 +132,7 @@ def launch_by_rows(plan: Plan, op: Scatter) -> None:
     ends, grouped = (plan.temporary(dtypes.int64, (n,)) for n in (size + 2, index.size))
     plan_zero(plan, ends)
     failure = failure_of(plan, index, partial(out_of_bounds, size))
-    plan.launch(group_rows, ends, grouped, Index(index, size, 1, failure), offsets, work=0)
+    plan.launch(group_rows, ends, grouped, Index(index, size, None, failure), offsets, work=0)
 
     slices = op.out.at(0), op.x.at(0), values.without(picked)
     out, x, values = merged([a.permuted(*slices[0].order) for a in slices], 2)

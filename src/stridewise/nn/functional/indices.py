@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from stridewise.core import dtypes
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
+from stridewise.core.layout import insert_axes
 from stridewise.core.shapes import as_integer
-from stridewise.ops.creation import arange
+from stridewise.ir.values import Value
 from stridewise.ops.indexing import take
 from stridewise.ops.searching import where
 from stridewise.plans import indexing
-from stridewise.plans.operands import Operand
+from stridewise.plans.maps import plan_map
+from stridewise.plans.operands import Operand, positions
 from stridewise.plans.plan import Plan
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
@@ -31,6 +34,7 @@ class CheckIndices(Computation):
     """
 
     name = "check_indices"
+    is_composite = True
     subject: str
     count: int
     ignored: int | None
@@ -67,13 +71,45 @@ class CheckIndices(Computation):
         return lambda indices, out: out.__setitem__(..., self.reference(indices))
 
 
+class OneHot(CheckIndices):
+    """Checked classes as rows of `count` elements, which are 1 at the class and 0 elsewhere."""
+
+    name = "one_hot"
+
+    def result(self, indices: Form) -> Form:
+        """Return the form with the new last axis."""
+        layout = insert_axes(indices.layout, [indices.ndim])
+        return indices.fresh((*indices.shape, self.count), dtypes.int64, layout)
+
+    def reference(self, indices: NDArray) -> Any:
+        """Compare each class with all."""
+        return super().reference(indices)[..., None] == np.arange(self.count)
+
+    def plan(self, plan: Plan, out: Operand, indices: Operand) -> None:
+        """Add the check, and the comparison."""
+        classes = plan.temporary(dtypes.int64, (*indices.shape, 1))
+        super().plan(plan, classes.without([len(indices.shape)]), indices)
+        plan_map(plan, _is_equal, out, [classes, positions((self.count,))], [dtypes.int64] * 2)
+
+
+def _is_equal(a: Value, b: Value) -> Value:
+    return a.equals(b)
+
+
 def checked_indices(
     indices: Tensor, count: int, operation: str, noun: str, ignored: int | None = None
 ) -> Tensor:
     """Return `indices` as int64, or raise if one is not among `count` things called `noun`."""
-    if indices.size and indices.dtype.kind not in "iu":
+    _require_integers(indices, operation, noun)
+    return apply(_check(f"{operation}: {noun}", count, ignored), indices)
+
+
+_check, _one_hot = lru_cache(CheckIndices), lru_cache(OneHot)
+
+
+def _require_integers(indices: Tensor, operation: str, noun: str) -> None:
+    if indices.dtype.kind not in "iu" and indices.size:
         raise DTypeError(f"{operation}: {noun} indices must be integers, not {indices._form}.")
-    return apply(CheckIndices(f"{operation}: {noun}", count, ignored), indices)
 
 
 def embedding(input: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:
@@ -107,5 +143,5 @@ def one_hot(tensor: TensorLike, num_classes: int = -1) -> Tensor:
         raise ArgumentError(
             f"one_hot: num_classes must be positive for shape {classes.shape}, not {num_classes}."
         )
-    classes = checked_indices(classes, count, "one_hot", "class")
-    return (classes[..., None] == arange(count, device=classes.device)).to(dtype=dtypes.int64)
+    _require_integers(classes, "one_hot", "class")
+    return apply(_one_hot("one_hot: class", count, None), classes)

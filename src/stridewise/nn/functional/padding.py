@@ -1,16 +1,16 @@
 """Padding."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from stridewise.core.errors import ArgumentError, ShapeError
-from stridewise.core.shapes import as_integers
-from stridewise.core.windows import Padding
+from stridewise.core.shapes import Shape, as_integers
 from stridewise.nn.functional.arguments import check_choice
-from stridewise.ops import padding
-from stridewise.ops.joining import concat
-from stridewise.ops.manipulation import broadcast_to, flip
+from stridewise.ops.padding import Widths, extended, surrounded
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.tensor import Tensor
+
+_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def pad(
@@ -22,50 +22,37 @@ def pad(
     "replicate" or "circular".
     """
     x, amounts = as_tensor(input), as_integers(pad, "pad")
-    check_choice("pad: mode", mode, ("constant", "reflect", "replicate", "circular"))
-    if len(amounts) % 2 or len(amounts) > 2 * x.ndim:
-        raise ShapeError(f"pad: shape {x.shape} needs up to {x.ndim} pairs, not {amounts}.")
+    check_choice("pad: mode", mode, tuple(_MODES))
     if value and mode != "constant":
         raise ArgumentError(f"pad: value {value} is for constant padding, not for {mode!r}.")
-    pairs = list(zip(amounts[::2], amounts[1::2], strict=True))
-    paddings = [(0, 0)] * (x.ndim - len(pairs)) + pairs[::-1]
-    for size, (before, after) in zip(x.shape, paddings, strict=True):
-        if min(before, 0) + min(after, 0) < -size:
-            raise ShapeError(f"pad: {amounts} crops more than there is of shape {x.shape}.")
+    widths, kept = _widths(x.shape, amounts, mode)
     if mode == "constant":
-        widths = [(max(before, 0), max(after, 0)) for before, after in paddings]
-        return padding.pad(_crop(x, paddings), widths or 0, constant_values=value or 0)
+        return surrounded(x[kept] if kept else x, widths, value or 0)
+    if not kept:
+        return extended(x, widths, _MODES[mode])
     # As in PyTorch, a circle closes over what cropping leaves, while a mirror sees the whole.
-    result = _crop(x, paddings) if mode == "circular" else x
-    for axis, (before, after) in enumerate(paddings):
-        if before > 0 or after > 0:
-            result = _extend(result, axis, max(before, 0), max(after, 0), mode)
-    result = result if mode == "circular" else _crop(result, paddings)
-    return result.to(layout=x.layout, copy=not amounts or min(amounts) < 0 or not any(amounts))
+    if mode == "circular":
+        return extended(x[kept], widths, _MODES[mode])
+    return extended(x, widths, _MODES[mode])[kept].copy()
 
 
-def _crop(x: Tensor, paddings: Sequence[Padding]) -> Tensor:
-    return x[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in paddings)]
-
-
-def _extend(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
-    size, amount = x.shape[axis], max(before, after)
-    if amount > {"reflect": size - 1, "circular": size, "replicate": size * amount}[mode]:
-        raise ShapeError(
-            f"pad: axis {axis} has {size} elements, too few for {mode} padding of {amount}."
-        )
-
-    def part(start: int, stop: int) -> Tensor:
-        return x[(*(slice(None),) * axis, slice(start, stop))]
-
-    def repeated(position: int, count: int) -> Tensor:
-        shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
-        return broadcast_to(part(position, position + 1), shape)
-
-    if mode == "reflect":
-        head, tail = flip(part(1, before + 1), axis), flip(part(size - 1 - after, size - 1), axis)
-    elif mode == "circular":
-        head, tail = part(size - before, size), part(0, after)
-    else:
-        head, tail = repeated(0, before), repeated(size - 1, after)
-    return concat([piece for piece in (head, x, tail) if piece.shape[axis]], axis)
+@lru_cache(maxsize=256)
+def _widths(shape: Shape, amounts: tuple[int, ...], mode: str) -> tuple[Widths, tuple[slice, ...]]:
+    """Return what is added to each axis, and if any is cropped, what is kept of each."""
+    if len(amounts) % 2 or len(amounts) > 2 * len(shape):
+        raise ShapeError(f"pad: shape {shape} needs up to {len(shape)} pairs, not {amounts}.")
+    pairs = list(zip(amounts[::2], amounts[1::2], strict=True))
+    pairs = [(0, 0)] * (len(shape) - len(pairs)) + pairs[::-1]
+    for axis, (size, (before, after)) in enumerate(zip(shape, pairs, strict=True)):
+        left, amount = size + min(before, 0) + min(after, 0), max(before, after)
+        if left < 0:
+            raise ShapeError(f"pad: {amounts} crops more than there is of shape {shape}.")
+        most = {"reflect": size - 1, "circular": left, "replicate": size * amount}.get(mode, amount)
+        if amount > max(most, 0):
+            count = left if mode == "circular" else size
+            raise ShapeError(
+                f"pad: axis {axis} has {count} elements, too few for {mode} padding of {amount}."
+            )
+    widths = tuple((max(before, 0), max(after, 0)) for before, after in pairs)
+    kept = tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)
+    return widths, kept if min(amounts, default=0) < 0 else ()

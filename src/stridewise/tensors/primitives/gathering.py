@@ -91,6 +91,9 @@ class _Indexed(Computation):
 
         return compute
 
+    def is_exact(self, result: Form, *inputs: Form) -> bool:
+        return True
+
     def _leading(
         self, x: Operand, selected: Operand, indices: Sequence[Operand]
     ) -> tuple[Operand, Operand, Sequence[Operand]]:
@@ -150,6 +153,11 @@ class Gather(_Indexed):
         return [rule]
 
 
+def _in_order(key: _Key) -> _Key:
+    """NumPy follows the indices' memory order, which must not decide who is last."""
+    return tuple([part if type(part) is slice else np.asarray(part, order="C") for part in key])
+
+
 @dataclass(frozen=True)
 class Scatter(_Indexed):
     """`x` with `x[..., i, j, ...] = values` of its dtype. The last of repeated positions wins."""
@@ -165,9 +173,7 @@ class Scatter(_Indexed):
     def reference(self, out: NDArray, key: _Key, x: NDArray, values: NDArray) -> None:
         if out is not x:
             out[...] = x
-        # NumPy follows the indices' memory order, which must not decide who is last.
-        ordered = [part if type(part) is slice else np.asarray(part, order="C") for part in key]
-        out[tuple(ordered)] = values
+        out[_in_order(key)] = values
 
     def work(self, result: Form, *inputs: Form) -> float:
         return self._work(inputs[0], inputs[2:])
@@ -211,11 +217,12 @@ class ScatterAdd(Scatter):
     """`x` with `values` added at `[..., i, j, ...]`. Repeated positions are summed in 64 bits."""
 
     name = "scatter_add"
+    is_composite = True
 
     def reference(self, out: NDArray, key: _Key, x: NDArray, values: NDArray) -> None:
         totals = x.astype(_TOTALS.get(kind(x.dtype), x.dtype))
         terms = totals[key]  # for its shape: `add.at` is slow to broadcast and to cast
-        np.add.at(totals, key, np.full(terms.shape, values, totals.dtype))
+        np.add.at(totals, _in_order(key), np.full(terms.shape, values, totals.dtype))
         out[...] = cast_array(totals, x.dtype)
 
     def work(self, result: Form, *inputs: Form) -> float:

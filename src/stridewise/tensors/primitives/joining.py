@@ -1,14 +1,18 @@
-"""The primitive that joins tensors end to end."""
+"""The primitives that join tensors: end to end, or along a new axis."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ShapeError
+from stridewise.core.layout import insert_axes
 from stridewise.core.promotion import promote
+from stridewise.core.strides import reshape_strides
 from stridewise.plans.maps import plan_copy
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
@@ -36,6 +40,11 @@ class Concat(Computation):
     def reference(self, *parts: NDArray) -> Any:
         return np.concatenate(parts, self.axis)
 
+    def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
+        if any(x.dtype != result.dtype for x in inputs):
+            return super().numpy_function(result, *inputs)
+        return lambda *parts, out: np.concatenate(parts, self.axis, out)
+
     def plan(self, plan: Plan, out: Operand, *parts: Operand) -> None:
         for part, (start, stop) in zip(parts, self._bounds(*parts), strict=True):
             plan_copy(plan, out.sliced(self.axis, start, stop), part)
@@ -51,3 +60,41 @@ class Concat(Computation):
 
     def _bounds(self, *parts: Form | Operand) -> list[tuple[int, int]]:
         return list(pairwise(accumulate((part.shape[self.axis] for part in parts), initial=0)))
+
+
+class Stack(Concat):
+    """The inputs along a new axis. Giving each that axis first would take longer than the copy."""
+
+    name = "stack"
+
+    def result(self, *parts: Form) -> Form:
+        first, axis, distinct = parts[0], self.axis, set(parts)
+        if len(shapes := {part.shape for part in distinct}) > 1:
+            raise ShapeError(f"stack needs one shape, not {sorted(shapes)}.")
+        given = {part.dtype for part in distinct}
+        dtype = first.dtype if len(given) == 1 else promote(*given)
+        shape = (*first.shape[:axis], len(parts), *first.shape[axis:])
+        return first.fresh(shape, dtype, insert_axes(first.layout, [axis]))
+
+    def reference(self, *parts: NDArray) -> Any:
+        return np.stack(parts, self.axis)
+
+    def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
+        if any(x.dtype != result.dtype for x in inputs):
+            return Computation.numpy_function(self, result, *inputs)
+        axis, shape = self.axis, result.shape
+        joined = (*shape[:axis], prod(shape[axis : axis + 2]), *shape[axis + 2 :])
+        if axis < inputs[0].ndim and reshape_strides(shape, result.strides, joined) is not None:
+            return lambda *parts, out: np.concatenate(parts, axis, out.reshape(joined))
+        new_axis = (*(slice(None),) * axis, None)
+        return lambda *parts, out: np.concatenate([x[new_axis] for x in parts], axis, out)
+
+    def plan(self, plan: Plan, out: Operand, *parts: Operand) -> None:
+        for i, part in enumerate(parts):
+            plan_copy(plan, out.sliced(self.axis, i, i + 1).without([self.axis]), part)
+
+    def gradients(self, *parts: Form) -> Gradients:
+        def piece(i: int) -> Rule:
+            return lambda grad: grad[(*(slice(None),) * self.axis, i)]
+
+        return [*map(piece, range(len(parts)))]

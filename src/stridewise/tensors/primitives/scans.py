@@ -13,8 +13,10 @@ from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
 from stridewise.plans.reductions import Scan
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, Gradients, has_schedule
+from stridewise.tensors.primitive import Computation, Gradients
 from stridewise.tensors.primitives.reductions import WIDE, Sum
+
+_ELEMENT_WORK = 8  # each addition waits for the one before
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,11 @@ class RunningSum(Computation):
         return x.fresh(dtype=Sum((self.axis,), keepdims=True).result(x).dtype)
 
     def reference(self, x: NDArray) -> Any:
-        return (np.cumprod if self.multiplies else np.cumsum)(x, self.axis, WIDE[x.dtype.kind])
+        step = np.multiply if self.multiplies else np.add
+        return step.accumulate(x.astype(WIDE[x.dtype.kind]), self.axis)
 
-    def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        return has_schedule(Scan, result) and super().has_kernel(result, *inputs)
+    def work(self, result: Form, *inputs: Form) -> float:
+        return _ELEMENT_WORK * result.size
 
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
         plan.add(Scan(out, x, self.axis, self.multiplies))

@@ -1,6 +1,6 @@
-"""Sorting and searching. Sorted values are gathered by position, which gives them a gradient."""
+"""Sorting and searching. Values that need a gradient are gathered by position."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,31 +9,72 @@ import numpy as np
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType, NDArray
 from stridewise.core.errors import ShapeError
+from stridewise.core.ordering import sort_in_place, sorting_order
+from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Plan
+from stridewise.plans.reductions import Select
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitive import Computation, has_schedule
 from stridewise.tensors.primitives.signatures import common_dtype, comparing
+
+_ELEMENT_WORK = 64  # NumPy's time to sort one element, in additions
 
 
 @dataclass(frozen=True)
 class ArgSort(Computation):
-    """The positions that sort an axis. Ties keep their order, and NaN counts as largest."""
+    """The positions that sort an axis, or the first `count`. It is stable, and NaN is largest."""
 
     name = "argsort"
     axis: int
     descending: bool
+    count: int | None = None
 
     def result(self, x: Form) -> Form:
         common_dtype([x.dtype], "biuf")
-        return x.fresh(dtype=dtypes.int64)
+        shape = [*x.shape]
+        shape[self.axis] = shape[self.axis] if self.count is None else self.count
+        return x.fresh(tuple(shape), dtypes.int64)
 
     def operand_dtypes(self, result: Form, *inputs: Form) -> Sequence[DType]:
         return [inputs[0].dtype]
 
     def reference(self, x: NDArray) -> Any:
-        if not self.descending:
-            return np.argsort(x, self.axis, kind="stable")
-        backwards = np.argsort(np.flip(x, self.axis), self.axis, kind="stable")
-        return x.shape[self.axis] - 1 - np.flip(backwards, self.axis)
+        order = sorting_order(x.swapaxes(self.axis, -1), self.descending, self.count)
+        return order.swapaxes(self.axis, -1)
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        # The kernel counts positions in 32 bits.
+        fits = result.shape[self.axis] <= Select.most and inputs[0].shape[self.axis] < 1 << 31
+        return fits and has_schedule(Select, result) and super().has_kernel(result, *inputs)
+
+    def is_exact(self, result: Form, *inputs: Form) -> bool:
+        return True
+
+    def work(self, result: Form, *inputs: Form) -> float:
+        return _ELEMENT_WORK * inputs[0].size
+
+    def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
+        plan.add(Select(out, x, self.axis, self.descending))
+
+
+@dataclass(frozen=True)
+class Sort(Computation):
+    """The values in the order that `ArgSort` gives, found without positions or a gradient."""
+
+    name = "sort"
+    axis: int
+    descending: bool
+
+    def result(self, x: Form) -> Form:
+        common_dtype([x.dtype], "biuf")
+        return x.fresh()
+
+    def reference(self, x: NDArray, out: NDArray) -> None:
+        out[...] = x
+        sort_in_place(out.swapaxes(self.axis, -1), x.swapaxes(self.axis, -1), self.descending)
+
+    def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
+        return self.reference
 
 
 class _Lookup(Computation):

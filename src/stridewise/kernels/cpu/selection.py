@@ -1,0 +1,128 @@
+"""Finding the extremes of a line on a CPU. Vectors pass over all that cannot be among them."""
+
+from collections.abc import Callable
+
+from stridewise.core import dtypes
+from stridewise.ir import arithmetic
+from stridewise.ir.accumulator import Accumulator, State
+from stridewise.ir.arrays import Array, local_array
+from stridewise.ir.bits import each_bit, lane_bits
+from stridewise.ir.builder import Builder
+from stridewise.ir.casts import value_type
+from stridewise.ir.values import I32, I64, Value, constant, lane_numbers, lesser, select, shuffle
+from stridewise.kernels.maps import in_lines
+from stridewise.plans.plan import Plan
+from stridewise.plans.reductions import Select
+
+_LEAST_PLACES = 8
+_STRETCH = 2048  # elements: the one that holds the extreme is read twice
+
+
+def _rank(x: Value, largest: bool) -> Value:
+    """Return a signed integer that is greater for what comes earlier. NaN counts as largest."""
+    kind, bits, _ = x.type
+    signed = I64 if bits == 64 else I32
+    highest = (1 << signed.bits - 1) - 1
+    if kind == "f":
+        word = (x + 0.0).reinterpret(signed)  # the sum makes -0.0 equal to 0.0
+        rank = select(arithmetic.is_nan(x), highest, word ^ (word >> signed.bits - 1) & highest)
+    else:
+        rank = x.to(signed) ^ ~highest if (kind, bits) == ("u", signed.bits) else x.to(signed)
+    return rank if largest else ~rank
+
+
+def select_first(k: Builder, out: Array, x: Array, *, largest: bool, places: int) -> None:
+    """Emit the positions of each line's first few in order, which are kept sorted in vectors.
+
+    They fill the last of the `places`, so that the one to beat is always in the last lane.
+    """
+    (*lines, count), length = out.shape, x.shape[-1]
+    dtype = dtypes.int64 if x.dtype.itemsize == 8 else dtypes.int32
+    word, found = value_type(dtype), local_array(k, dtype, places)
+    lane = lane_numbers(places).to(word)
+
+    def moved_on(vector: Value, first: Value) -> Value:
+        return shuffle([first.spread(places), vector], range(places - 1, 2 * places - 1))
+
+    with k.parallel(*lines) as at:
+        line = x.at(*at)
+        ranks = k.variable(constant((1 << word.bits - 1) - 1, word).spread(places))
+        positions = k.variable(lane)
+
+        def insert(i: Value, first_free: Value | None = None) -> None:
+            rank = _rank(line[i], largest)
+            beaten = ranks.value < rank
+            if first_free is not None:
+                beaten |= lane >= first_free.to(word)
+            follows = moved_on(beaten, constant(0, beaten.type.vector(1)))
+            for kept, new in [(ranks, rank), (positions, i.to(word))]:
+                old = kept.value
+                kept.value = select(follows, moved_on(old, new), select(beaten, new, old))
+
+        with k.loop(count) as i:
+            insert(i, places - count + i)
+        vector = k.target.lanes(dtype)
+        for i, lanes in k.strips(length, min(2 * vector, 16), start=count):
+            better = _rank(line.load(i, lanes), largest) > shuffle([ranks.value], [places - 1])
+            with each_bit(k, lane_bits(better)) as bit:
+                insert(i + bit)
+        found.store(0, positions.value)
+        with k.loop(count) as i:
+            out[*at, i] = found[places - count + i]
+
+
+def launch_select(plan: Plan, op: Select) -> None:
+    """Launch it, with a task for each line."""
+    x, out = in_lines(op.axis, op.x, op.out)
+    places = max(1 << (out.shape[-1] - 1).bit_length(), _LEAST_PLACES)
+    work = x.size + out.size * places
+    plan.launch(select_first, out, x, work=work, largest=op.largest, places=places)
+
+
+def first_extreme(
+    k: Builder, load: Callable[[Value, int], Value], span: tuple[Value, Value], largest: bool
+) -> tuple[Value, Value]:
+    """Return the first NaN or extreme of `load(i, lanes)` over a range, and where it is.
+
+    Carrying a position in each lane would take several times as long as looking for it afterwards.
+    """
+    begin, end = span
+    first = load(begin, 1)
+    vector = min(k.target.vector_bytes * 8 // max(first.type.bits, 8), 16)
+    widths = (4 * vector, vector, 1)
+
+    def beats(a: Value, b: Value) -> Value:
+        return a > b if largest else a < b
+
+    def merge(a: State, b: State) -> State:
+        return [select(beats(b[0], a[0]), b[0], a[0]), a[1] | b[1]]
+
+    def nan_bits(x: Value) -> Value:
+        """Return a mask as numbers, which stay in vector registers where booleans are repacked."""
+        if x.type.kind != "f":
+            return constant(0, I32).spread(x.lanes)
+        word = I64 if x.type.bits == 64 else I32
+        return select(arithmetic.is_nan(x), constant(-1, word), 0)
+
+    best, start = k.variable(first), k.variable(begin)
+    with k.loop(end, start=begin, step=_STRETCH) as top:
+        so_far = best.value
+        k.leave_if(arithmetic.is_nan(so_far))
+        running = Accumulator(k, [so_far, nan_bits(so_far)], merge, widths)
+        for i, lanes in k.strips(lesser(top + _STRETCH, end), *widths, start=top):
+            x = load(i, lanes)
+            running.add(x, nan_bits(x))
+        extreme, has_nan = running.total()
+        if first.type.kind == "f":
+            extreme = select(has_nan.differs(0), float("nan"), extreme)
+        with k.when(extreme.differs(so_far)):
+            best.value, start.value = extreme, top
+
+    wanted, top = best.value, start.value
+    position = k.variable(end)
+    for i, lanes in k.strips(end, 2 * vector, start=top):
+        k.leave_if(position.value < end)
+        x = load(i, lanes)
+        with each_bit(k, lane_bits(x.equals(wanted) | arithmetic.is_nan(x))) as bit:
+            position.value = lesser(position.value, i + bit)
+    return wanted, position.value
