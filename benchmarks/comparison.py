@@ -31,6 +31,10 @@ def _prepare(work: Workload, ours: Worker, peers: dict[str, Worker]) -> None:
     for name, peer in peers.items():
         samples = peer.receive()
         for actual in our_samples:
+            if work.family.level:
+                if not (error := np.abs(actual - samples[0]).max()) <= work.family.level:
+                    raise SystemExit(f"{work.title}: an element is {error:g} from {name}'s.")
+                continue
             # The nearer of two layouts, because NumPy's sums drift in one of them.
             error = min(np.linalg.norm(actual - x) / np.linalg.norm(x) for x in samples)
             if not error <= _TOLERANCE:

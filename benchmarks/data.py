@@ -23,6 +23,7 @@ def filters(outputs: int, inputs: int) -> np.ndarray:
     return normal(outputs, inputs, 3, 3) / np.float32(3 * inputs**0.5)
 
 
+GREY = 114  # of the bars around a letterboxed frame
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SMALL_CNN_CHANNELS = (3, 32, 64, 128)
 
@@ -30,6 +31,12 @@ SMALL_CNN_CHANNELS = (3, 32, 64, 128)
 def frames(shape: tuple[int, ...]) -> np.ndarray:
     """Return random uint8 pixels."""
     return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+
+def letterbox(frame: tuple[int, int], side: int) -> tuple[list[int], list[int]]:
+    """Return the size at which a frame fits a square, and the left, right, top and bottom bars."""
+    size = [length * side // max(frame) for length in frame]
+    return size, [(side - length + end) // 2 for length in size[::-1] for end in (0, 1)]
 
 
 def labels(count: int) -> np.ndarray:

@@ -13,6 +13,7 @@ PEERS = {
     "torch.compile": "inductor",
     "JAX": "jax",
     "OpenCV": "opencv",
+    "Pillow": "pillow",
     "ONNX Runtime": "onnxruntime",
 }
 LAYOUTS = ("NCHW", "NHWC")
@@ -25,6 +26,7 @@ class Family(NamedTuple):
     peers: tuple[str, ...]
     goal: float | None = None
     compiled: bool = False  # whether ours runs through sw.compile
+    level: float = 0  # how far any element may be from a peer's, if they are rounded to bytes
 
     def case(
         self,
@@ -66,6 +68,8 @@ _RUNTIMES = ("ONNX Runtime", "torch.compile")
 
 RELAYOUT = Family("relayout", _ARRAY_LIBRARIES, 2)
 FRAMES = Family("frames to normalised NCHW", ("OpenCV", "torch.compile", "JAX"), 1.1, True)
+SHRINK = Family("antialiased resize", ("Pillow", "PyTorch"), 1.0, level=1)
+LETTERBOX = Family("letterbox", ("OpenCV",), 1.0, True, level=0.018)  # of a normalised pixel
 GELU = Family("bias and GELU", ("torch.compile", "JAX"), 1.5, True)
 VARIANCE = Family("variance", _ARRAY_LIBRARIES, 1.1)
 SOFTMAX = Family("softmax", ("PyTorch", "JAX"), 1.2)
@@ -124,6 +128,15 @@ def _memory_bound() -> Iterator[Workload]:
             yield from (relayout(RELAYOUT, shape, dtype, goal) for goal in reversed(LAYOUTS))
     for frames in [(32, 224, 224, 3), (12, 360, 401, 3), (5, 719, 533, 3)]:
         yield FRAMES.case(_name(frames), "preprocess", frames=frames)
+    for frame, side, box in [
+        ((1080, 1920), 224, 640),
+        ((719, 1283), 199, 416),
+        ((1001, 751), 333, 512),
+    ]:
+        for mode in ("bilinear", "bicubic"):
+            label = f"{mode} {_name(frame)} to {side}x{side}"
+            yield SHRINK.case(label, "shrink", frame=frame, side=side, mode=mode)
+        yield LETTERBOX.case(f"{_name(frame)} to {box}x{box}", "letterbox", frame=frame, side=box)
     for shape in [(2048, 3072), (5001, 1201), (37_501, 160)]:
         yield shaped(GELU, "gelu", shape)
     for shape in _IMAGES:

@@ -138,6 +138,24 @@ def preprocess(frames: tuple[int, ...], compiled: bool) -> Call:
     return lambda: run(pixels)
 
 
+def shrink(frame: tuple[int, int], side: int, mode: str) -> Call:
+    x = sw.from_physical(_own(data.frames((1, *frame, 3))), "NHWC")
+    return lambda: sw.moveaxis(F.interpolate(x, side, mode=mode, antialias=True)[0], 0, 2)
+
+
+def letterbox(frame: tuple[int, int], side: int, compiled: bool) -> Call:
+    mean, deviation = (sw.asarray(values)[:, None, None] for values in (data.MEAN, data.DEVIATION))
+    size, bars = data.letterbox(frame, side)
+
+    def prepare(pixels: sw.Tensor) -> sw.Tensor:
+        small = F.interpolate(sw.from_physical(pixels, "NHWC"), size, mode="bilinear")
+        x = F.pad(small, bars, value=data.GREY).to(dtype=sw.float32, layout="NCHW")
+        return (x / 255 - mean) / deviation
+
+    pixels, run = _own(data.frames((1, *frame, 3))), sw.compile(prepare) if compiled else prepare
+    return lambda: run(pixels)
+
+
 def gelu(shape: tuple[int, ...], compiled: bool) -> Call:
     x, bias = _own(data.normal(*shape)), _own(data.normal(shape[-1]))
     run = sw.compile(data.bias_gelu) if compiled else data.bias_gelu

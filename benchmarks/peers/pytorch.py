@@ -31,6 +31,11 @@ def transpose(side: int) -> Call:
     return _own(data.normal(side, side)).T.contiguous
 
 
+def shrink(frame: tuple[int, int], side: int, mode: str) -> Call:
+    x = torch.tensor(data.frames((1, *frame, 3))).permute(0, 3, 1, 2)
+    return lambda: F.interpolate(x, side, mode=mode, antialias=True)[0].permute(1, 2, 0)
+
+
 def variance(shape: tuple[int, ...], layout: str) -> Call:
     x = _own(data.normal(*shape), layout)
     return lambda: x.var((0, 2, 3), correction=0)

@@ -50,9 +50,6 @@ def _transposed_operands(size):
 _GELU = layer("gelu", MATRIX, lambda F, x: F.gelu(x))
 _CONVOLUTION = _convolution("3x3", 3)
 _MAX_POOL = layer("max_pool2d", images, lambda F, x: F.max_pool2d(x, 2))
-_BILINEAR = layer(
-    "interpolate bilinear", images, lambda F, x: F.interpolate(x, scale_factor=2, mode="bilinear")
-)
 _CROSS_ENTROPY = layer(
     "cross_entropy",
     lambda s: [*MATRIX(s), integers(0, s.columns, s.rows)],
@@ -93,7 +90,5 @@ ROWS = [
     _MAX_POOL,
     layer("avg_pool2d NHWC", nhwc_images, lambda F, x: F.avg_pool2d(x, 2)),
     layer("adaptive_avg_pool2d", images, lambda F, x: F.adaptive_avg_pool2d(x, 1)),
-    layer("interpolate nearest", images, lambda F, x: F.interpolate(x, scale_factor=2)),
-    _BILINEAR,
-    *map(with_gradient, (_GELU, _LINEAR, _CROSS_ENTROPY, _CONVOLUTION, _MAX_POOL, _BILINEAR)),
+    *map(with_gradient, (_GELU, _LINEAR, _CROSS_ENTROPY, _CONVOLUTION, _MAX_POOL)),
 ]
