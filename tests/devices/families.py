@@ -91,6 +91,13 @@ def unpool(device):
     )
 
 
+def resample(device):
+    resize = partial(F.interpolate, size=(3, 8), mode="bicubic", antialias=True)
+    images, grid = operands(device, (2, 3, 5, 6), (2, 3, 4, 2))
+    resized = with_gradients(resize, *operands(device, (2, 3, 5, 6), layout="NHWC"))
+    return *resized, *with_gradients(F.grid_sample, images, grid)
+
+
 def softmax(device):
     (x,) = operands(device, (3, 37))
     return F.softmax(x, 1), F.log_softmax(x, 1)
@@ -142,6 +149,16 @@ FAMILIES = {
     for family in (
         *(map_rows, map_tiles, reduce_by_group, reduce_by_item, contraction, deep_contraction),
         *(contraction_with_epilogue, masked_contraction, conv_backward, depthwise, pool, unpool),
-        *(softmax, scan, gather, scatter, scatter_add, sparse_matmul, random, user_kernel),
+        *(
+            resample,
+            softmax,
+            scan,
+            gather,
+            scatter,
+            scatter_add,
+            sparse_matmul,
+            random,
+            user_kernel,
+        ),
     )
 }

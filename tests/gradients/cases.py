@@ -255,6 +255,11 @@ CASES = {
         (2, 3, 4, 5),
         (2, 2, 3),
     ),
+    "the gradient of grid_sample": (
+        lambda y, grid: sw.grad(lambda x: (F.grid_sample(x, grid) * y).sum())(y * 0),
+        (2, 2, 3, 2),
+        (2, 3, 2, 2),
+    ),
     "adaptive_avg_pool2d": (lambda x: F.adaptive_avg_pool2d(x, (3, 4)), IMAGES),
     "unfold": (lambda x: F.unfold(x, 2, stride=(2, 1)), CUBE),
     # Normalisation

@@ -3,6 +3,7 @@
 Each function takes a generator and yields results, each with a function that checks it.
 """
 
+import math
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ import scipy.stats
 
 import stridewise as sw
 import stridewise.nn.functional as F
+from stridewise.tensors.calls import kernels_from
 from tests.kernels import attention as attentions
 from tests.kernels import oracles
 from tests.support import assert_close, assert_same, dense, random_values, wide
@@ -132,6 +134,16 @@ def resampling(rng):
     for x in (dense(values), dense(values, "NHWC")):
         yield F.interpolate(x, scale_factor=2), same(values.repeat(2, 2).repeat(2, 3))
         yield F.interpolate(x, (23, 31), mode="bilinear"), partial(close(means), scale=4)
+    frame = random_values(rng, (1, 3, 67, 301), sw.uint8)
+    for mode in ("bilinear", "bicubic"):
+        shrink = partial(F.interpolate, size=(9, 37), mode=mode, antialias=True)
+        with kernels_from(math.inf):
+            expected = wide(shrink(frame))
+        result = shrink(dense(frame, "NHWC"))
+        yield (
+            result,
+            lambda x, expected=expected: np.testing.assert_allclose(wide(x), expected, 0, 1),
+        )
 
 
 def softmax(rng):

@@ -209,6 +209,7 @@ def test_wild_points_read_nothing_outside_the_image(checked, padding):
 def test_affine_grid(agree, rng, size, align_corners):
     theta = rng.standard_normal((2, len(size) - 2, len(size) - 1))
     agree("affine_grid", [theta], size, align_corners)
+    assert F.affine_grid(theta, size).layout == sw.empty(size).layout
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`GridSampling`: the taps around a grid's coordinates, for arrays, tensors or kernel values.
+"""`GridSampling`: the taps around a grid's coordinates, for arrays or kernel values.
 
 The argument `m` supplies `floor`, `round` and `where` for the kind of value at hand.
 """
@@ -46,6 +46,11 @@ class GridSampling(NamedTuple):
     padding: str
     align_corners: bool
     orders: tuple[int, ...]
+
+    @property
+    def tap_count(self) -> int:
+        """The taps of each point."""
+        return int(len(FILTERS[self.mode][1]) ** len(self.orders))
 
     def taps(self, m: Any, coordinates: Sequence[Any], sizes: Sequence[Any]) -> Iterator[Tap]:
         """Yield the taps of points. Their coordinates and `orders` run backwards, from x."""

@@ -34,10 +34,15 @@ class Taps:
         return self.most == 1 and bool((self.weights == 1).all())
 
     @cached_property
+    def positions(self) -> NDArray:
+        """Where each weight's old sample is. Those of the padding may lie beyond the end."""
+        return self.first[:, None] + np.arange(self.most)
+
+    @cached_property
     def transposed(self) -> Taps:
         """The taps that carry a gradient back."""
         samples, taps = np.nonzero(self.weights)
-        entries = self.first[samples] + taps, samples, self.weights[samples, taps]
+        entries = self.positions[samples, taps], samples, self.weights[samples, taps]
         return _banded((self.old_length, len(self)), *entries)
 
 

@@ -1,15 +1,17 @@
-"""Sampling at the points of a grid, on any device. All channels share the taps of some points."""
+"""What the kernels that sample at the points of a grid, or spread to them, have in common."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from types import SimpleNamespace
+from typing import NamedTuple
 
 from stridewise.core.dtypes import DType, arithmetic_dtype
-from stridewise.core.grid_sampling import FILTERS, GridSampling
+from stridewise.core.grid_sampling import GridSampling, Tap
 from stridewise.core.promotion import promote
 from stridewise.ir.arrays import Array
-from stridewise.ir.builder import Builder, block_count
 from stridewise.ir.casts import value_type
 from stridewise.ir.values import (
     I32,
@@ -17,83 +19,69 @@ from stridewise.ir.values import (
     Type,
     Value,
     as_index,
-    join,
     lesser,
     operation,
     select,
     shuffle,
 )
-from stridewise.plans.plan import Plan
-from stridewise.plans.resampling import GridSample
+from stridewise.plans.operands import Operand
+from stridewise.plans.resampling import GridSample, GridSpread
 
-_MOST_LOADS = 128  # for one vector of results; more would take long to compile
+_MOST_ACCESSES = 128  # for one vector of points; more would take long to compile
 _VALUES = SimpleNamespace(
-    floor=lambda x: operation("floor", x), round=lambda x: operation("rint", x), where=select
+    floor=partial(operation, "floor"), round=partial(operation, "rint"), where=select
 )
 
 
-def grid_sample(
-    k: Builder,
-    out: Array,
-    x: Array,
-    grid: Array,
-    *,
-    how: GridSampling,
-    lanes: int,
-    dtype: DType,
-    index: Type,
-) -> None:
-    """Emit a `GridSample` whose grid is (N, coordinates, ...). The last vector steps back."""
-    (batch, channels, *outer, width), real = out.shape, value_type(dtype)
-    with k.parallel(batch, *outer, block_count(width, lanes)) as (n, *row, block):
-        at = (*row, lesser(block * lanes, width - lanes))
-        coordinates = [grid.load((n, i, *at), lanes).to(real) for i in range(len(at))]
-        taps = [*how.taps(_VALUES, coordinates, [size.to(real) for size in x.shape[2:]])]
-        offsets = [_offsets(x, tap.positions, index) for tap in taps]
-        with k.loop(channels) as c:
-            plane, terms = x.at(n, c).with_strides(1), []
-            for tap, places in zip(taps, offsets, strict=True):
-                found = join([plane[place] for place in places]).to(real)
-                terms.append(
-                    tap.weight * (select(tap.inside, found, 0) if tap.inside is not None else found)
-                )
-            out.store((n, c, *at), reduce(add, terms))
+class Points(NamedTuple):
+    """How a kernel takes a grid (N, coordinates, ...): `lanes` points at a time."""
+
+    how: GridSampling
+    lanes: int
+    dtype: DType
+    offset_type: Type
+
+    @classmethod
+    def of(cls, op: GridSample | GridSpread, images: Operand, vector_bytes: int = 0) -> Points:
+        """Return the way for an operation, with vectors of at most some size."""
+        dtype = arithmetic_dtype(promote(op.out.dtype, op.grid.dtype))
+        most = min(
+            vector_bytes // dtype.itemsize, op.grid.shape[-2], _MOST_ACCESSES // op.how.tap_count
+        )
+        sides = zip(images.shape[2:], images.strides[2:], strict=True)
+        is_small = sum(size * max(abs(stride), 1) for size, stride in sides) < 1 << 30
+        return cls(op.how, 1 << max(most, 1).bit_length() - 1, dtype, I32 if is_small else I64)
+
+    def taps(
+        self, images: Array, grid: Array, at: Sequence[Value]
+    ) -> list[tuple[Tap, list[Value]]]:
+        """Emit the taps of a vector of points, each with where its lanes' pixels lie in a plane."""
+        real, index = value_type(self.dtype), self.offset_type
+        coordinates = [grid.load((i, *at), self.lanes).to(real) for i in range(len(at))]
+        sizes, strides, found = images.shape[2:], images.strides[2:], []
+        for tap in self.how.taps(_VALUES, coordinates, [size.to(real) for size in sizes]):
+            # The last position of a very long axis may have been rounded up as a float.
+            steps = [
+                lesser(position.to(index), (size - 1).to(index)) * as_index(stride).to(index)
+                for position, size, stride in zip(tap.positions, sizes, strides, strict=True)
+            ]
+            found.append((tap, [offset.to(I64) for offset in lanes_of(reduce(add, steps))]))
+        return found
 
 
-def _offsets(x: Array, positions: Sequence[Value], index: Type) -> list[Value]:
-    """Return where each lane's pixel lies in a plane."""
-    axes = zip(positions, x.shape[2:], x.strides[2:], strict=True)
-    # The last position of a very long axis may have been rounded up as a float.
-    steps = [
-        lesser(at.to(index), (size - 1).to(index)) * as_index(step).to(index)
-        for at, size, step in axes
-    ]
-    total = reduce(add, steps)
-    return [
-        (shuffle([total], [lane]) if total.lanes > 1 else total).to(I64)
-        for lane in range(total.lanes)
-    ]
+def lanes_of(vector: Value) -> list[Value]:
+    """Return the scalars in a vector."""
+    return [shuffle([vector], [i]) for i in range(vector.lanes)] if vector.lanes > 1 else [vector]
 
 
-def launch_grid_sample(plan: Plan, op: GridSample, in_vectors: bool = False) -> None:
-    """Launch it for a point at a time, or for a vector of them."""
-    out, x, last = op.out, op.x, len(op.grid.shape) - 1
-    dtype = arithmetic_dtype(promote(out.dtype, op.grid.dtype))
-    taps = len(FILTERS[op.how.mode][1]) ** len(op.how.orders)
-    most = (
-        min(plan.target.lanes(dtype), out.shape[-1], max(_MOST_LOADS // taps, 1))
-        if in_vectors
-        else 1
-    )
-    extent = sum(
-        abs(size * stride) for size, stride in zip(x.shape[2:], x.strides[2:], strict=True)
-    )
-    plan.launch(
-        grid_sample,
-        *(out, x, op.grid.permuted(0, last, *range(1, last))),
-        work=out.size * taps if in_vectors else out.size // out.shape[1],
-        how=op.how,
-        lanes=1 << most.bit_length() - 1,
-        dtype=dtype,
-        index=I32 if max(extent, *x.shape) < 1 << 30 else I64,
-    )
+def weighted(tap: Tap, values: Value) -> Value:
+    """Return a tap's share of some values."""
+    values = values.to(tap.weight.type)
+    product: Value = tap.weight * (values if tap.inside is None else select(tap.inside, values, 0))
+    return product
+
+
+def coordinates_first(grid: Operand) -> Operand:
+    """Return a grid as kernels take it."""
+    batch, *points, coordinates = range(len(grid.shape))
+    return grid.permuted(batch, coordinates, *points)

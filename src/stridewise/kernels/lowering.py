@@ -15,10 +15,9 @@ from stridewise.kernels import convolution, cpu, gpu, normalization, pooling, pr
 from stridewise.kernels import convolution_gradients as gradients
 from stridewise.kernels.convolution import Correlation, Depthwise
 from stridewise.kernels.cpu.attention import few_queries
-from stridewise.kernels.cpu.resampling import lines, pixels, turned
+from stridewise.kernels.cpu.resampling import lines, pixels, points, turned
 from stridewise.kernels.cpu.winograd import forward as winograd
 from stridewise.kernels.cpu.winograd import weights
-from stridewise.kernels.grid_sampling import launch_grid_sample
 from stridewise.kernels.products import PanelProduct
 from stridewise.kernels.resampling import ResamplePlanes, in_passes
 from stridewise.plans.algebra import Elimination, Spectrum
@@ -29,7 +28,7 @@ from stridewise.plans.maps import Map, Tabulate
 from stridewise.plans.plan import Derived, Operation, Plan
 from stridewise.plans.products import Contraction, MatrixProduct, SampledProduct, SparseProduct
 from stridewise.plans.reductions import Moments, Normalize, Reduce, Scan, Select, Softmax
-from stridewise.plans.resampling import GridSample, Resample
+from stridewise.plans.resampling import GridSample, GridSpread, Resample
 from stridewise.plans.windows import Convolution, InputGradient, Pool, Unpool, WeightGradient
 
 CPU, GPU, ANY = (False,), (True,), (False, True)  # the values of `is_gpu` that a row is for
@@ -115,8 +114,10 @@ TABLE = [
     rewrite(ResamplePlanes, CPU, lines.as_lines, lines.suits),
     launch(ResamplePlanes, CPU, pixels.launch_pixels),
     launch(ResamplePlanes, GPU, gpu.resampling.launch_resample),
-    launch(GridSample, CPU, partial(launch_grid_sample, in_vectors=True)),
-    launch(GridSample, GPU, launch_grid_sample),
+    launch(GridSample, CPU, points.launch_sample),
+    launch(GridSample, GPU, gpu.grid_sampling.launch_sample),
+    launch(GridSpread, CPU, points.launch_spread),
+    launch(GridSpread, GPU, gpu.grid_sampling.launch_spread),
     # Indexing
     launch(CheckIndices, CPU, cpu.indexing.launch_check),
     launch(CheckIndices, GPU, gpu.indexing.launch_check),

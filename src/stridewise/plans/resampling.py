@@ -25,3 +25,12 @@ class GridSample(Operation):
     x: Operand
     grid: Operand
     how: GridSampling
+
+
+@dataclass(frozen=True)
+class GridSpread(Operation):
+    """The transpose of a `GridSample`: each of `values` is shared among its point's taps."""
+
+    values: Operand
+    grid: Operand
+    how: GridSampling

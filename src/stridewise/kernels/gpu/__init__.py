@@ -3,6 +3,7 @@
 from stridewise.kernels.gpu import (
     contraction,
     elementwise,
+    grid_sampling,
     indexing,
     reduce,
     resampling,
@@ -15,6 +16,7 @@ from stridewise.kernels.gpu import (
 __all__ = [
     "contraction",
     "elementwise",
+    "grid_sampling",
     "indexing",
     "reduce",
     "resampling",

@@ -1,18 +1,21 @@
 """Warping: grids of points, and the values of images at them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
 from stridewise.core.dtypes import kind
 from stridewise.core.errors import DTypeError, ShapeError
 from stridewise.core.grid_sampling import FILTERS, PADDINGS, GridSampling
-from stridewise.core.shapes import as_integers
+from stridewise.core.shapes import Shape, as_integers
+from stridewise.core.taps import Taps, filtering
 from stridewise.nn.functional.arguments import check_choice, present, widened
-from stridewise.ops.importing import asarray
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.grid_sampling import GridSample
+from stridewise.tensors.primitives.resampling import Resample
 from stridewise.tensors.tensor import Tensor
 
 
@@ -68,10 +71,19 @@ def affine_grid(
         )
     if kind(matrices.dtype) != "f":
         raise DTypeError(f"affine_grid: theta must be of floats, not {matrices.dtype}.")
-    columns = widened(matrices)[:, *(None,) * rank]
-    grid = columns[..., rank]
-    for axis, length in enumerate(shape[:1:-1]):
-        places = (2 * np.arange(length) + 1 - length) / max(length - bool(align_corners), 1)
-        along = places.reshape(length, *(1,) * (axis + 1))
-        grid = grid + columns[..., axis] * asarray(along, dtype=grid.dtype, device=grid.device)
-    return grid.to(dtype=matrices.dtype)
+    # An affine map is fixed by its values at the corners, and is linear between them.
+    to_corners, between = _steps_to_grid(shape[2:], bool(align_corners))
+    columns = widened(matrices).mT.to(layout="NCW")
+    corners = apply(to_corners, columns).reshape((shape[0], *(2,) * rank, rank))
+    return apply(between, corners).to(dtype=matrices.dtype)
+
+
+@lru_cache(64)
+def _steps_to_grid(lengths: Shape, align_corners: bool) -> tuple[Resample, Resample]:
+    """Return the product with (x, y, ..., 1) of each corner, and what gives the points between."""
+    rank = len(lengths)
+    corners = np.array([(*corner[::-1], 1.0) for corner in product((-1, 1), repeat=rank)])
+    products = Taps(rank + 1, np.full(2**rank, 0), np.full(2**rank, rank + 1), corners)
+    places = [(np.arange(n) - (n - 1) / 2) / max(n - align_corners, 1) + 0.5 for n in lengths]
+    between = tuple(filtering(2, centres) for centres in places)
+    return Resample((1,), (products,)), Resample(tuple(range(1, 1 + rank)), between)

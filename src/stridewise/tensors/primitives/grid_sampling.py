@@ -1,9 +1,8 @@
-"""The primitive that samples images at the points of a grid."""
+"""The primitive that samples images at the points of a grid, and its transpose."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ import stridewise as sw
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
 from stridewise.core.errors import DTypeError, ShapeError
-from stridewise.core.grid_sampling import GridSampling
+from stridewise.core.grid_sampling import GridSampling, Tap
 from stridewise.core.promotion import floating, promote
+from stridewise.core.shapes import Shape
 from stridewise.plans import resampling
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
@@ -48,11 +48,8 @@ class GridSample(Computation):
 
     def reference(self, x: NDArray, grid: NDArray) -> Any:
         pixels, total = np.moveaxis(x, 1, 0), 0
-        images = np.arange(len(x)).reshape(-1, *(1,) * (x.ndim - 2))
         for tap in self.how.taps(np, [*np.moveaxis(grid, -1, 0)], x.shape[2:]):
-            index: Any = np.s_[:], images, *(at.astype(np.int64) for at in tap.positions)
-            found = pixels[index]
-            total += tap.weight * (found if tap.inside is None else np.where(tap.inside, found, 0))
+            total += _weighted(tap, pixels[_index(tap)])
         return np.moveaxis(np.asarray(total), 0, 1)
 
     def plan(self, plan: Plan, out: Operand, x: Operand, grid: Operand) -> None:
@@ -62,29 +59,62 @@ class GridSample(Computation):
         return _WORK_PER_ELEMENT * result.size
 
     def gradients(self, x: Form, points: Form) -> Gradients:
-        how, (batch, channels, *sizes) = self.how, x.shape
-        dtype, count = arithmetic_dtype(promote(x.dtype, points.dtype)), prod(points.shape[1:-1])
+        spread = GridSpread(self.how, x.shape[2:])
+        return [
+            lambda grad, grid: apply(spread, grad, grid),
+            lambda grad, input, grid: _gradient_of_grid(self.how, input, grid, grad),
+        ]
 
-        def of_input(grad: sw.Tensor, grid: sw.Tensor) -> sw.Tensor:
-            coordinates = sw.unstack(
-                grid.to(dtype=dtype).reshape((batch, 1, count, len(sizes))), axis=3
-            )
-            shares = grad.to(dtype=dtype).reshape((batch, channels, count))
-            total = sw.zeros((batch, channels, prod(sizes)), dtype=dtype, device=grad.device)
-            for positions, weight, inside in how.taps(sw, coordinates, sizes):
-                pixel = sum(
-                    at.astype(sw.int64) * prod(sizes[i:]) for i, at in enumerate(positions, 1)
-                )
-                share = shares * weight if inside is None else sw.where(inside, shares * weight, 0)
-                total = sw.scatter_add(total, pixel, share, axis=2)
-            return total.reshape(x.shape)
 
-        def of_grid(grad: sw.Tensor, input: sw.Tensor, grid: sw.Tensor) -> sw.Tensor:
-            wide, parts = input.to(dtype=dtype), []
-            for axis in range(len(sizes)):
-                orders = tuple(order + (i == axis) for i, order in enumerate(how.orders))
-                slopes = apply(GridSample(how._replace(orders=orders)), wide, grid)
-                parts.append(product.sum(slopes, grad, axes=(1,))[:, 0])
-            return sw.stack(parts, axis=-1)
+@dataclass(frozen=True)
+class GridSpread(Computation):
+    """The transpose of sampling images of some `sizes`, in float32 at least."""
 
-        return [of_input, of_grid]
+    name = "the gradient of grid_sample"
+    how: GridSampling
+    sizes: Shape
+
+    def result(self, values: Form, grid: Form) -> Form:
+        dtype = arithmetic_dtype(promote(values.dtype, grid.dtype))
+        return values.fresh((*values.shape[:2], *self.sizes), dtype)
+
+    def reference(self, values: NDArray, grid: NDArray) -> Any:
+        given = np.moveaxis(values, 1, 0)
+        total = np.zeros((*given.shape[:2], *self.sizes))
+        for tap in self.how.taps(np, [*np.moveaxis(grid, -1, 0)], self.sizes):
+            np.add.at(total, _index(tap), _weighted(tap, given))
+        return np.moveaxis(total, 0, 1)
+
+    def plan(self, plan: Plan, out: Operand, values: Operand, grid: Operand) -> None:
+        plan.add(resampling.GridSpread(out, values, grid, self.how))
+
+    def work(self, result: Form, *inputs: Form) -> float:
+        return _WORK_PER_ELEMENT * inputs[0].size
+
+    def gradients(self, shares: Form, points: Form) -> Gradients:
+        return [
+            lambda grad, grid: apply(GridSample(self.how), grad, grid),
+            lambda grad, values, grid: _gradient_of_grid(self.how, grad, grid, values),
+        ]
+
+
+def _index(tap: Tap) -> Any:
+    """Return the index of a tap's pixels in (C, N, ...)."""
+    positions = [position.astype(np.int64) for position in tap.positions]
+    return np.s_[:], np.indices(positions[0].shape, sparse=True)[0], *positions
+
+
+def _weighted(tap: Tap, values: NDArray) -> Any:
+    return tap.weight * (values if tap.inside is None else np.where(tap.inside, values, 0))
+
+
+def _gradient_of_grid(
+    how: GridSampling, images: sw.Tensor, grid: sw.Tensor, factors: sw.Tensor
+) -> sw.Tensor:
+    """Return the gradient of the sum of the images' samples, each times a factor."""
+    wide, parts = images.to(dtype=arithmetic_dtype(images.dtype)), []
+    for axis in range(len(how.orders)):
+        orders = tuple(order + (i == axis) for i, order in enumerate(how.orders))
+        slopes = apply(GridSample(how._replace(orders=orders)), wide, grid)
+        parts.append(product.sum(slopes, factors, axes=(1,))[:, 0])
+    return sw.stack(parts, axis=-1)

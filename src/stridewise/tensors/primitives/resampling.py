@@ -66,6 +66,5 @@ class Resample(Computation):
 
 
 def _blended(x: NDArray, axis: int, taps: Taps) -> Any:
-    samples = x.swapaxes(axis, -1).take(taps.first[:, None] + np.arange(taps.most), -1, mode="clip")
-    terms = np.where(taps.weights != 0, samples, 0) * taps.weights
-    return np.swapaxes(terms.sum(-1), axis, -1)
+    samples = x.swapaxes(axis, -1).take(taps.positions, -1, mode="clip")
+    return np.add.reduce(samples * taps.weights, -1, where=taps.weights != 0).swapaxes(axis, -1)

@@ -80,6 +80,7 @@ class Folding(NamedTuple):
 
     pixels: Pixels
     taps: int  # a power of two
+    loops: bool  # whether a pixel has more taps than those
 
     @property
     def group(self) -> int:
@@ -105,6 +106,11 @@ class Folding(NamedTuple):
 
         if only_picks:
             vectors = [samples(line, i) for i in range(group)]
+        elif not self.loops:
+            vectors = [
+                self.pixels.add_term(None, samples(line, i), weights.load((0, i * lanes), lanes))
+                for i in range(group)
+            ]
         else:
             totals = [k.variable(0, value_type(line.dtype).vector(lanes)) for _ in range(group)]
             with k.loop(weights.shape[0]) as load:
@@ -126,9 +132,8 @@ class Folding(NamedTuple):
 def choose(pixels: Pixels, taps: Taps, starts: NDArray) -> Permuting | Folding:
     """Return the way with fewer instructions, given where each block's pixels start in the line."""
     lanes, channels, *_ = pixels
-    folding = Folding(
-        pixels, min(_power_of_two_from(taps.most), lanes // _power_of_two_from(channels))
-    )
+    at_once = min(_power_of_two_from(taps.most), lanes // _power_of_two_from(channels))
+    folding = Folding(pixels, at_once, taps.most > at_once)
     vectors = int(np.ptp(starts, axis=1).max()) // lanes + 1
     is_small = vectors <= _MOST_PERMUTED_VECTORS and taps.most <= _MOST_PERMUTED_TAPS
     if is_small and vectors * taps.most * channels <= lanes + 2 * folding.group:
