@@ -61,7 +61,10 @@ def operands(rng, queries, keys, depth, columns, dtype=sw.float32, batch=(2,)):
 
 
 def check(rng, *arrays, make=dense, gradients=True, **options):
-    """Check the result for query, key, value and perhaps a mask, and the gradient of each."""
+    """Check the result for query, key, value and perhaps a mask, and the gradient of each.
+
+    Each kernel of gradients takes most of a second to compile, so the full sweep has most of them.
+    """
     tensors, dtype = [make(x) for x in arrays], arrays[0].dtype
     result = F.scaled_dot_product_attention(*tensors, **options)
     grad = random_values(rng, result.shape, dtype)

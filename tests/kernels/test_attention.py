@@ -20,11 +20,11 @@ both_schedules = pytest.mark.parametrize("sizes", [FEW, MANY], ids=["few", "many
 @both_schedules
 @pytest.mark.parametrize("is_causal", [False, True])
 def test_results_and_gradients(engine, rng, sizes, is_causal):
-    check(rng, *operands(rng, *sizes), is_causal=is_causal)
+    check(rng, *operands(rng, *sizes), is_causal=is_causal, gradients=sizes is MANY)
 
 
 def test_causal_with_more_queries_than_keys_and_than_a_block(kernels, rng):
-    check(rng, *operands(rng, 230, 200, 5, 3, batch=(8,)), is_causal=True)
+    check(rng, *operands(rng, 230, 200, *MANY[2:], batch=(8,)), is_causal=True)
 
 
 @both_schedules
@@ -34,7 +34,7 @@ def test_what_lies_beyond_key_length_has_no_effect(engine, rng, sizes, is_causal
     lengths = np.array([0, 2, 101, sizes[1]])
     for sample, length in enumerate(lengths):
         k[sample, :, length:], v[sample, :, length:] = np.nan, np.inf
-    check(rng, q, k, v, is_causal=is_causal, key_length=lengths)
+    check(rng, q, k, v, is_causal=is_causal, key_length=lengths, gradients=sizes is MANY)
     check(rng, q[2], k[2], v[2], is_causal=is_causal, key_length=101, gradients=False)
 
 
@@ -43,22 +43,22 @@ def test_a_mask_of_bools_hides_keys_and_may_blind_a_query(engine, rng, sizes):
     q, k, v = operands(rng, *sizes)
     allowed = rng.random(sizes[:2]) < 0.7
     allowed[0, :100], allowed[1], allowed[:, 5] = False, False, False
-    check(rng, q, k, v, allowed)
     k[:, 5] = np.nan
     check(rng, q, k, v, allowed, gradients=False)
 
 
-@pytest.mark.parametrize("shape", [(2, 3, 45, 110), (3, 45, 110), (2, 1, 1, 110)], ids=str)
-def test_a_mask_of_floats_gets_a_gradient(engine, rng, shape):
+@pytest.mark.parametrize("shape", [(2, 3, 45, 110), (3, 45, 110), (2, 1, 45, 110)], ids=str)
+def test_a_mask_of_floats_gets_a_gradient_and_may_blind_a_query(engine, rng, shape):
     bias = np.where(rng.random(shape) < 0.8, random_values(rng, shape), np.float32(-np.inf))
+    bias[..., 1, :] = -np.inf
     check(rng, *operands(rng, *MANY, batch=(2, 3)), bias)
 
 
 def test_a_query_whose_scores_all_round_to_the_mask_keeps_equal_weights(engine, rng):
     q, k, v = map(dense, operands(rng, *MANY))
     bias = sw.full(MANY[:2], np.finfo(np.float32).min)
-    v.requires_grad = True
-    attend(q, k, v, bias).sum().backward()
+    v.requires_grad = bias.requires_grad = True
+    attend(q, k, v, bias).backward(sw.ones((2, MANY[0], MANY[3])))
     assert_near(v.grad, np.full(v.shape, MANY[0] / MANY[1]), sw.float32)
 
 
@@ -75,19 +75,19 @@ def test_scores_far_apart_and_nan(kernels, rng, sizes):
 @both_schedules
 def test_any_strides_and_batches_that_broadcast(kernels, rng, sizes):
     q, k, v = operands(rng, *sizes, batch=(2, 3))
-    check(rng, q[:, :1], k[0], v, make=partial(place, rng), gradients=sizes is MANY)
+    check(rng, q[:, :1], k[0], v, make=partial(place, rng), gradients=False)
 
 
 @pytest.mark.parametrize("dtype", [sw.float16, sw.float64], ids=str)
 def test_other_floats(kernels, rng, dtype):
     check(rng, *operands(rng, *FEW, dtype), gradients=False)
-    check(rng, *operands(rng, *MANY, dtype), is_causal=True, gradients=dtype == sw.float16)
+    check(rng, *operands(rng, *MANY, dtype), is_causal=True, gradients=False)
 
 
 @pytest.mark.parametrize(
     "sizes", [(0, 3, 4, 5), (2, 0, 4, 5), (2, 3, 4, 0), (2, 3, 600, 5)], ids=str
 )
-def test_empty_and_very_wide_heads(engine, rng, sizes):
+def test_empty_and_very_wide_heads(rng, sizes):
     check(rng, *operands(rng, *sizes))
 
 
@@ -145,11 +145,12 @@ def test_a_compiled_step_gives_the_eager_gradients(kernels, rng):
 
 
 def test_the_scores_are_never_held(guard_bytes, rng):
-    q, k, v = map(dense, operands(rng, 2000, 2000, 8, 8, batch=(1,)))
+    q, k, v = map(dense, operands(rng, 3000, 3000, *MANY[2:], batch=(1,)))
     q.requires_grad = True
-    attend(q, k, v).sum().backward()  # compiles
+    grad = sw.ones_like(v)
+    attend(q, k, v).backward(grad)  # compiles
     tracemalloc.start()
-    attend(q, k, v, is_causal=True).sum().backward()
+    attend(q, k, v, is_causal=True).backward(grad)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert q.nbytes < peak < 2000 * 2000
+    assert q.nbytes < peak < 3000 * 3000  # a byte for each

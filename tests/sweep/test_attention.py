@@ -1,12 +1,14 @@
 """Attention and its gradients, at the edges of their blocks and at the most scratch."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 from stridewise.kernels.cpu.attention import blocks, few_queries
 from stridewise.plans.attention import WIDEST_HEAD
 from tests.kernels.attention import check, operands
-from tests.support import FLOATS, random_values
+from tests.support import FLOATS, place, random_values
 from tests.sweep.values import around, lanes
 
 
@@ -19,9 +21,17 @@ def test_few_queries(rng, dtype):
 
 
 @pytest.mark.sweep(FLOATS)
-def test_blocks(rng, dtype):
+def test_blocks(rng, dtype, pytestconfig):
+    is_full = pytestconfig.getoption("full_sweep")
     edges = zip(around(blocks.MOST_QUERIES), around(blocks.KEYS), strict=True)
     sizes = [(queries, keys, 63, 57) for queries, keys in edges]
-    for size in [*sizes, (blocks.MOST_QUERIES, blocks.KEYS + 1, WIDEST_HEAD, WIDEST_HEAD - 1)]:
-        arrays = operands(rng, *size, dtype, batch=(2 if size[2] > 63 else blocks.ENOUGH_TASKS,))
-        check(rng, *arrays, random_values(rng, size[:2], dtype))
+    sizes += [(blocks.MOST_QUERIES, blocks.KEYS + 1, WIDEST_HEAD, WIDEST_HEAD - 1)] * is_full
+    for size in sizes:
+        heads = blocks.ENOUGH_TASKS if is_full and size is sizes[1] else 1  # for a whole block
+        arrays = operands(rng, *size, dtype, batch=(heads,))
+        check(rng, *arrays, random_values(rng, size[:2], dtype), gradients=is_full)
+    if is_full and dtype == np.float32:
+        for queries, shape in [(3, (3, 100)), (40, (2, 1, 100)), (40, (40, 1))]:
+            arrays = operands(rng, queries, 100, 16, 24, dtype)
+            check(rng, *arrays, random_values(rng, shape, dtype), make=partial(place, rng))
+            check(rng, *arrays, rng.random(shape) < 0.7)
