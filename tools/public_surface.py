@@ -15,6 +15,7 @@ import typer
 import stridewise as sw
 from stridewise import cli
 from stridewise.backends.user_pool import PoolStats
+from stridewise.core.habits import Absent
 from stridewise.core.strides import Span
 from stridewise.nn.hooks import HookHandle
 from stridewise.transforms.compiler.compiled import Compiled
@@ -41,9 +42,9 @@ INTERNAL = {
     sw.Error: {"add_context"},
 }
 PLUMBING = {
-    "__annotate__", "__annotate_func__", "__del__", "__get__", "__getstate__", "__init__",
-    "__new__", "__reduce__", "__reduce_ex__", "__repr__", "__setattr__", "__setstate__",
-    "__sizeof__",
+    "__annotate__", "__annotate_func__", "__del__", "__dir__", "__get__", "__getstate__",
+    "__init__", "__new__", "__reduce__", "__reduce_ex__", "__repr__", "__setattr__",
+    "__setstate__", "__sizeof__",
 }  # fmt: skip
 NOT_CONSTRUCTED = {sw.Comparison, sw.Device, sw.Tensor, sw.sparse.SparseTensor}
 
@@ -90,6 +91,8 @@ def _declared(cls: type) -> dict[str, Any]:
     attributes, found = list(inspect.get_annotations(cls)), {}
     for name, value in vars(cls).items():
         value = getattr(value, "__func__", value)
+        if isinstance(value, Absent):
+            continue
         if isinstance(value, property):
             found[name] = value
         elif not inspect.isfunction(value):

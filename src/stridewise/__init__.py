@@ -14,6 +14,7 @@ from stridewise.backends.device import Device
 from stridewise.backends.registry import devices, on_stream, synchronize
 from stridewise.backends.user_pool import Pool
 from stridewise.core import dtypes as _dtypes
+from stridewise.core import habits as _habits
 from stridewise.core.dtypes import bool_ as bool
 from stridewise.core.dtypes import (
     complex64,
@@ -140,12 +141,14 @@ from stridewise.ops.manipulation import (
     swapaxes,
     transpose,
 )
+from stridewise.ops.nonfinite import nan_to_num
 from stridewise.ops.offsets import ravel_multi_index, unravel_index
 from stridewise.ops.padding import pad
 from stridewise.ops.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
 from stridewise.ops.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from stridewise.ops.sorting import argsort, sort, top_k
 from stridewise.ops.statistical import all, any, max, mean, min, prod, std, sum, var
+from stridewise.ops.summaries import bincount, logsumexp, median
 from stridewise.ops.synced import Synced
 from stridewise.ops.transcendental import (
     acos,
@@ -227,7 +230,8 @@ def __getattr__(name: str) -> _Any:
         return _import_module(f"stridewise.{name}")
     if name in _dtypes.EXTENDED_NAMES:
         return _dtypes.extended_dtype(name)
-    raise AttributeError(f"module 'stridewise' has no attribute {name!r}")
+    advice = _habits.advice(f"torch.{name}", f"x.{name}")
+    raise AttributeError(f"module 'stridewise' has no attribute {name!r}{advice}")
 
 
 def __dir__() -> list[str]:
@@ -241,20 +245,21 @@ __all__ = [
     "ShapeError", "SharingError", "Spec", "Synced", "Tensor", "TraceError", "__array_api_version__",
     "__array_namespace_info__", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax",
     "argmin", "argsort", "as_strided", "asarray", "asin", "asinh", "astype", "atan", "atan2",
-    "atanh", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_shapes",
-    "broadcast_to", "can_cast", "ceil", "clip", "compare", "compile", "complex128", "complex64",
-    "concat", "conj", "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod",
-    "cumulative_sum", "custom_gradient", "detect_nan", "devices", "diff", "divide", "e", "einsum",
-    "empty", "empty_like", "enable_grad", "equal", "erf", "exp", "expand_dims", "expm1", "eye",
-    "fft", "finfo", "flatten", "flip", "float16", "float32", "float64", "float8_e4m3fn",
-    "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "floor", "floor_divide", "from_dlpack",
-    "from_physical", "from_pointer", "full", "full_like", "get_num_threads", "get_winograd", "grad",
-    "greater", "greater_equal", "hypot", "iinfo", "imag", "inf", "int16", "int32", "int64", "int8",
-    "isdtype", "isfinite", "isin", "isinf", "isnan", "kernel", "less", "less_equal", "linalg",
-    "linspace", "load", "load_all", "log", "log10", "log1p", "log2", "logaddexp", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "matmul", "matrix_transpose", "max", "maximum",
-    "mean", "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis",
+    "atanh", "bfloat16", "bincount", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays",
+    "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clip", "compare", "compile",
+    "complex128", "complex64", "concat", "conj", "copysign", "cos", "cosh", "count_nonzero",
+    "cumulative_prod", "cumulative_sum", "custom_gradient", "detect_nan", "devices", "diff",
+    "divide", "e", "einsum", "empty", "empty_like", "enable_grad", "equal", "erf", "exp",
+    "expand_dims", "expm1", "eye", "fft", "finfo", "flatten", "flip", "float16", "float32",
+    "float64", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "floor",
+    "floor_divide", "from_dlpack", "from_physical", "from_pointer", "full", "full_like",
+    "get_num_threads", "get_winograd", "grad", "greater", "greater_equal", "hypot", "iinfo", "imag",
+    "inf", "int16", "int32", "int64", "int8", "isdtype", "isfinite", "isin", "isinf", "isnan",
+    "kernel", "less", "less_equal", "linalg", "linspace", "load", "load_all", "log", "log10",
+    "log1p", "log2", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logsumexp", "matmul", "matrix_transpose", "max", "maximum", "mean", "median", "meshgrid",
+    "min", "minimum", "moveaxis", "multiply", "nan", "nan_to_num", "negative", "newaxis",
     "nextafter", "nn", "no_compile", "no_grad", "nonzero", "not_equal", "on_stream", "ones",
     "ones_like", "optim", "pad", "permute_dims", "pi", "plot_channels", "plot_errors", "positive",
     "pow", "prod", "put_along_axis", "random", "ravel_multi_index", "real", "reciprocal",
@@ -267,3 +272,4 @@ __all__ = [
     "unravel_index", "unstack", "value_and_grad", "var", "vecdot", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 _publish(__name__, map(globals().get, __all__))
+_habits.explain_calls(globals())

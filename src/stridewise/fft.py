@@ -10,6 +10,7 @@ from stridewise.backends.registry import DeviceLike
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DTypeLike, as_dtype
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
+from stridewise.core.habits import explain_calls
 from stridewise.core.shapes import Axes, as_axes, as_axis, as_integer, as_integers
 from stridewise.ops.creation import arange
 from stridewise.ops.elementwise import conj
@@ -181,3 +182,6 @@ def ifftshift(x: TensorLike, /, axes: Axes = None) -> Tensor:
 def _roll_halfway(x: Tensor, axes: Axes, direction: int) -> Tensor:
     axes = as_axes(axes, x.ndim)
     return roll(x, [x.shape[axis] // 2 * direction for axis in axes], axes)
+
+
+explain_calls(globals())

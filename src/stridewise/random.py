@@ -31,8 +31,10 @@ from stridewise.core.shapes import (
 )
 from stridewise.ops.elementwise import clip
 from stridewise.ops.indexing import take
+from stridewise.ops.sampling import choose_classes
 from stridewise.ops.sorting import argsort
 from stridewise.tensors.coercion import TensorLike, as_tensor, operand_number, scalar_kind
+from stridewise.tensors.devices import widest_float
 from stridewise.tensors.dispatch import apply, check_writable
 from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.making import introduce
@@ -41,7 +43,10 @@ from stridewise.tensors.primitives.random import Draw, raw_bits, standard_normal
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.compiler import write_locks
 
-__all__ = ["Generator", "default_generator", "integers", "normal", "permutation", "seed", "uniform"]
+__all__ = [
+    "Generator", "categorical", "default_generator", "integers", "normal", "permutation",
+    "seed", "uniform",
+]  # fmt: skip
 
 
 class Generator:
@@ -213,6 +218,31 @@ class Generator:
         rows = as_tensor(x)
         return take(rows, self.permutation(len(rows), device=rows.device), axis=0)
 
+    def categorical(self, logits: TensorLike, size: ShapeLike | None = None) -> Tensor:
+        """Draw classes, as int64, with the probabilities `softmax(logits, -1)`.
+
+        Args:
+            logits: Scores (..., classes). -inf rules a class out; NaN and inf are errors.
+            size: The shape, to which that of `logits` without its last axis must broadcast.
+
+        Example:
+            >>> sw.random.categorical([[0.0, -sw.inf], [-sw.inf, 3.0]], size=(3, 2)).tolist()
+            [[0, 1], [0, 1], [0, 1]]
+        """
+        scores = as_tensor(logits).detach()
+        if not scores.ndim or not scores.shape[-1]:
+            raise ShapeError(
+                f"categorical needs logits for some classes, not shape {scores.shape}."
+            )
+        shape = scores.shape[:-1] if size is None else as_shape(size)
+        if broadcast_shapes(shape, scores.shape[:-1]) != shape:
+            raise ShapeError(f"logits of shape {scores.shape} do not fit size {shape}.")
+        wide = widest_float(scores.device)
+        chances = self._draw(
+            unit_uniform, _form(shape, wide, wide, scores.device, None, None), wide
+        )
+        return choose_classes(scores, chances)
+
     def _draw(self, distribution: Callable[..., Any], form: Form, dtype: DType) -> Tensor:
         state, form = self.state, form if form.dtype == dtype else form.fresh(dtype=dtype)
         if interceptors or not state._buffer.on_host:
@@ -313,3 +343,4 @@ uniform = default_generator.uniform
 normal = default_generator.normal
 integers = default_generator.integers
 permutation = default_generator.permutation
+categorical = default_generator.categorical

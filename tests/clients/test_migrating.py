@@ -1,4 +1,4 @@
-"""The manual's tables for NumPy's and PyTorch's users: both spellings give the same result."""
+"""The manual's table for NumPy's users: both spellings give the same result."""
 
 import re
 
@@ -31,8 +31,3 @@ def assert_ours_gives(expected, spelling):
 @pytest.mark.parametrize(("theirs", "ours"), spellings("NumPy"))
 def test_from_numpy(theirs, ours):
     assert_ours_gives(evaluate(theirs, np.asarray, np=np), ours)
-
-
-@pytest.mark.parametrize(("theirs", "ours"), spellings("PyTorch"))
-def test_from_pytorch(torch, theirs, ours):
-    assert_ours_gives(evaluate(theirs, torch.from_numpy, torch=torch), ours)

@@ -29,6 +29,7 @@ from tests.gradients.test_finite_differences import definitions, identity, primi
 WITHOUT_KERNEL = {
     "argsort": {"argsort": sw.argsort, "top_k": lambda x: sw.top_k(x, 1)},
     "sort": {"sort": sw.sort},
+    "median": {"median": sw.median},
     "isin": {"isin": lambda x: sw.isin(x, x)},
     "searchsorted": {"searchsorted": lambda x: sw.searchsorted(x[0], x)},
     "solve": {"solve": lambda x: sw.linalg.solve(x, x)},
@@ -78,6 +79,11 @@ OTHERS = {
         *(np.roll(INTEGERS, 4), INTEGERS),
     ),
     "positions": (applying("argmax", "argmin"), np.float32([2, 7, -1, 7, -1])),
+    "counts and draws": (
+        lambda x: [sw.bincount(x), *(sw.random.Generator(0).categorical(x, n) for n in (3, 40))],
+        np.array([2, 0, 2, 1, 3]),
+    ),
+    "nms": (lambda x: [F.nms(x, x[:, 2], 0.5)], np.float32([[0, 0, 4, 4], [0, 0, 5, 4]])),
     "offsets": (
         lambda x: [sw.ravel_multi_index(sw.unravel_index(x, (3, 4)), (3, 4), layout="WH")],
         np.arange(12),

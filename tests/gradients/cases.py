@@ -171,6 +171,8 @@ CASES = {
     "std": (partial(sw.std, axis=1, keepdims=True), M),
     "max": (partial(sw.max, axis=1), M),
     "min": (sw.min, M),
+    "logsumexp": (partial(sw.logsumexp, axis=1), M),
+    "nan_to_num": (sw.nan_to_num, M),
     "cumulative_sum": (partial(sw.cumulative_sum, axis=1, include_initial=True), M),
     "cumulative_prod": (partial(sw.cumulative_prod, axis=0), M),
     "diff": (lambda x, y: sw.diff(x, n=2, prepend=y), M, COLUMN),
@@ -279,6 +281,7 @@ CASES = {
 ON_THE_HOST = {
     "sort": (partial(sw.sort, descending=True), M),
     "top_k": (lambda x: sw.top_k(x, 2, axis=0).values, M),
+    "median": (lambda x: sw.median(x, 0)[:3] + sw.median(x, 1), M),
     "unique_values": (sw.unique_values, M),
     "inv": (lambda x: la.inv(definite(x)), STACK),
     "solve": (lambda x, y: la.solve(x + 4 * sw.eye(3), y), STACK, M),

@@ -15,6 +15,7 @@ import stridewise.nn.functional as F
 from stridewise.tensors.calls import kernels_from
 from tests.kernels import attention as attentions
 from tests.kernels import oracles
+from tests.nn.test_nms import detections, survivors
 from tests.support import assert_close, assert_same, dense, random_values, wide
 
 
@@ -199,7 +200,13 @@ def lines(rng):
     yield dense(values).argmin(1), same(values.argmin(1))
 
 
+def boxes(rng):
+    given = detections(rng, 100)
+    yield F.nms(*given, 0.25), same(survivors(*given))
+
+
 FAMILIES = (
+    boxes,
     *(indexing, lines),
     attention,
     *(elementwise, maths, casts, relayout, reductions, matmul, algebra),

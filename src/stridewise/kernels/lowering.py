@@ -22,6 +22,7 @@ from stridewise.kernels.products import PanelProduct
 from stridewise.kernels.resampling import ResamplePlanes, in_passes
 from stridewise.plans.algebra import Elimination, Spectrum
 from stridewise.plans.attention import Attention, AttentionGradient
+from stridewise.plans.boxes import Suppress
 from stridewise.plans.indexing import CheckIndices, Gather, Scatter
 from stridewise.plans.launches import Launch
 from stridewise.plans.maps import Map, Tabulate
@@ -128,6 +129,8 @@ TABLE = [
     launch(Scatter, CPU, cpu.indexing.launch_scatter),
     rewrite(Scatter, GPU, gpu.indexing.add_in_totals, gpu.indexing.needs_totals),
     launch(Scatter, GPU, gpu.indexing.launch_scatter),
+    # Boxes
+    launch(Suppress, CPU, cpu.suppression.launch_suppress),
 ]
 
 

@@ -3,6 +3,7 @@
 Products and most norms run on any device. What solves or factorises runs on the CPU, in LAPACK.
 """
 
+from stridewise.core.habits import explain_calls as _explain_calls
 from stridewise.core.publishing import publish as _publish
 from stridewise.linalg.factorizations import (
     cholesky,
@@ -27,3 +28,4 @@ __all__ = [
     "vector_norm",
 ]  # fmt: skip
 _publish(__name__, map(globals().get, __all__))
+_explain_calls(globals())

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, ClassVar, ParamSpec, Protocol, Self, TypeVar, cast
 
+import numpy as np
+
 from stridewise.backends.registry import DeviceLike, as_device
+from stridewise.core import habits
 from stridewise.core.dtypes import DTypeLike, as_dtype, is_float8, kind
-from stridewise.core.errors import ArgumentError, DTypeError
+from stridewise.core.errors import ArgumentError, DeviceError, DTypeError
 from stridewise.core.layout import Layout, LayoutLike
 from stridewise.nn.hooks import Hook, HookHandle, call_with_hooks, register
 from stridewise.nn.parameter import Parameter, clear_gradients
@@ -277,6 +280,8 @@ class Module:
             >>> sw.nn.Linear(4, 2).to(dtype=sw.float64).weight.dtype
             dtype('float64')
         """
+        if isinstance(device, np.dtype | type):
+            raise DeviceError(f"{device!r} is not a device.{habits.advice('model.to')}")
         device = None if device is None else as_device(device)
         dtype = None if dtype is None else as_dtype(dtype)
         order = None if layout is None else Layout(layout)
@@ -325,6 +330,8 @@ class Module:
                     shown.append(f"{name}={value!r}")
         return ", ".join(shown)
 
+    __dir__ = habits.present_names
+
     def __repr__(self) -> str:
         options, children = self.extra_repr(), self._own(Module)
         if not children:
@@ -332,6 +339,9 @@ class Module:
         lines = filter(None, [options, *(f"({name}): {child!r}" for name, child in children)])
         body = textwrap.indent("\n".join(lines), "  ")
         return f"{type(self).__name__}(\n{body}\n)"
+
+
+habits.explain_absences(Module, "model")
 
 
 def _refuse_strays(modules: list[tuple[str, Module]]) -> None:

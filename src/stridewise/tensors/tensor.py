@@ -13,6 +13,7 @@ from stridewise.backends.buffer import Buffer
 from stridewise.backends.device import Device
 from stridewise.backends.registry import DeviceLike
 from stridewise.backends.user_pool import PoolLike
+from stridewise.core import habits
 from stridewise.core.dtypes import DType, DTypeLike, NDArray
 from stridewise.core.errors import (
     ArgumentError,
@@ -179,6 +180,7 @@ class Tensor(NamedSizes):
         ):
             raise DeviceError(
                 f"{device!r} is not a device. Write x.to(dtype=...) or x.to(layout=...)."
+                + habits.advice("x.to") * isinstance(device, np.dtype)
             )
         return conversion.convert(self, device, dtype, layout, copy, pool)
 
@@ -251,6 +253,7 @@ class Tensor(NamedSizes):
         """
         return sw.reshape(self, _sizes(shape), copy=copy)
 
+    @habits.explaining
     def flatten(self, *, start_axis: int = 0, end_axis: int = -1) -> Tensor:
         """Return a copy, as in NumPy, with a range of axes merged. `sw.flatten` avoids the copy."""
         return sw.flatten(self, start_axis, end_axis, copy=True)
@@ -277,6 +280,7 @@ class Tensor(NamedSizes):
         """Permute the axes, as `sw.permute_dims` does."""
         return sw.permute_dims(self, _sizes(axes))
 
+    @habits.explaining
     def squeeze(self, axis: Axes = None) -> Tensor:
         """Drop axes of size 1, as `sw.squeeze` does."""
         return sw.squeeze(self, axis)
@@ -598,6 +602,8 @@ class Tensor(NamedSizes):
     def __setstate__(self, state: dict[str, Any]) -> None:
         pickling.set_state(self, state)
 
+    __dir__ = habits.present_names
+
     def __repr__(self) -> str:
         return printing.describe(self)
 
@@ -609,6 +615,7 @@ class Tensor(NamedSizes):
 
 
 making.Tensor = Tensor  # type: ignore[misc]
+habits.explain_absences(Tensor, "x")
 
 
 def _sizes(given: Sequence[Any]) -> ShapeLike:

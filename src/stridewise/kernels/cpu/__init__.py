@@ -18,6 +18,7 @@ from stridewise.kernels.cpu import (
     selection,
     softmax,
     sparse,
+    suppression,
     tabulate,
     zero_skipping,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "selection",
     "softmax",
     "sparse",
+    "suppression",
     "tabulate",
     "zero_skipping",
 ]

@@ -22,6 +22,7 @@ from stridewise.nn.functional.adaptive_pooling import (
     adaptive_max_pool3d,
 )
 from stridewise.nn.functional.attention import scaled_dot_product_attention
+from stridewise.nn.functional.boxes import nms
 from stridewise.nn.functional.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
 from stridewise.nn.functional.dense import linear
 from stridewise.nn.functional.indices import embedding, one_hot
@@ -74,6 +75,7 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
@@ -90,14 +92,13 @@ __all__ = [
     "elu",
     "embedding",
     "gelu",
+    "grid_sample",
     "group_norm",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
     "instance_norm",
     "interpolate",
-    "affine_grid",
-    "grid_sample",
     "l1_loss",
     "layer_norm",
     "leaky_relu",
@@ -109,6 +110,7 @@ __all__ = [
     "mish",
     "mse_loss",
     "nll_loss",
+    "nms",
     "normalize",
     "one_hot",
     "pad",

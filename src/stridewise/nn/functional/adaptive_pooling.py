@@ -9,11 +9,13 @@ from stridewise.nn.functional.ranks import pool_signals, pool_volumes
 from stridewise.tensors.autograd import tape
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.primitives.pooling import AdaptiveAveragePool, MaxPool, Pool
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 Sizes: TypeAlias = int | Sequence[int | None]
 
 
+@replayed
 def adaptive_avg_pool1d(input: TensorLike, output_size: Sizes) -> Tensor:
     """Average over windows that share the length as evenly as they can.
 
@@ -28,6 +30,7 @@ def adaptive_avg_pool1d(input: TensorLike, output_size: Sizes) -> Tensor:
     return _average(as_tensor(input), output_size, 1)
 
 
+@replayed
 def adaptive_avg_pool2d(input: TensorLike, output_size: Sizes) -> Tensor:
     """Average over windows that share each axis as evenly as they can.
 
@@ -42,6 +45,7 @@ def adaptive_avg_pool2d(input: TensorLike, output_size: Sizes) -> Tensor:
     return _average(as_tensor(input), output_size, 2)
 
 
+@replayed
 def adaptive_avg_pool3d(input: TensorLike, output_size: Sizes) -> Tensor:
     """Average over windows that share each axis as evenly as they can.
 
@@ -56,6 +60,7 @@ def adaptive_avg_pool3d(input: TensorLike, output_size: Sizes) -> Tensor:
     return _average(as_tensor(input), output_size, 3)
 
 
+@replayed
 def adaptive_max_pool1d(input: TensorLike, output_size: Sizes) -> Tensor:
     """Take the maximum over windows that share the length as evenly as they can.
 
@@ -70,6 +75,7 @@ def adaptive_max_pool1d(input: TensorLike, output_size: Sizes) -> Tensor:
     return _maximum(as_tensor(input), output_size, 1)
 
 
+@replayed
 def adaptive_max_pool2d(input: TensorLike, output_size: Sizes) -> Tensor:
     """Take the maximum over windows that share each axis as evenly as they can.
 
@@ -84,6 +90,7 @@ def adaptive_max_pool2d(input: TensorLike, output_size: Sizes) -> Tensor:
     return _maximum(as_tensor(input), output_size, 2)
 
 
+@replayed
 def adaptive_max_pool3d(input: TensorLike, output_size: Sizes) -> Tensor:
     """Take the maximum over windows that share each axis as evenly as they can.
 

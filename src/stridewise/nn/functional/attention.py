@@ -8,8 +8,8 @@ from stridewise.core import dtypes
 from stridewise.core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from stridewise.core.promotion import floating
 from stridewise.nn.functional.arguments import check_fraction, present, widened
-from stridewise.nn.functional.indices import CheckIndices
 from stridewise.nn.functional.noise import dropout
+from stridewise.ops.checked import CheckIndices
 from stridewise.ops.joining import repeat
 from stridewise.tensors.coercion import TensorLike, scalar_tensor
 from stridewise.tensors.dispatch import apply

@@ -13,7 +13,7 @@ from stridewise.nn.functional.arguments import (
     together,
     widened,
 )
-from stridewise.nn.functional.indices import checked_indices
+from stridewise.ops.checked import checked_indices
 from stridewise.ops.creation import arange
 from stridewise.ops.elementwise import square
 from stridewise.ops.indexing import take
@@ -99,6 +99,7 @@ def mse_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") 
     return loss.to(dtype=floating(promote(x.dtype, goal.dtype)))
 
 
+@replayed
 def l1_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
     """Return the absolute differences, or by default their mean.
 
@@ -113,6 +114,7 @@ def l1_loss(input: TensorLike, target: TensorLike, *, reduction: str = "mean") -
     return _distance(input, target, reduction, 0.0, "l1_loss")
 
 
+@replayed
 def smooth_l1_loss(
     input: TensorLike, target: TensorLike, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
@@ -142,6 +144,7 @@ def _distance(
     return _reduce(each, reduction).to(dtype=dtype)
 
 
+@replayed
 def binary_cross_entropy_with_logits(
     input: TensorLike,
     target: TensorLike,

@@ -13,9 +13,11 @@ from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.views import Slide
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
+@replayed
 def pixel_shuffle(input: TensorLike, upscale_factor: int) -> Tensor:
     """Spread channels over squares of pixels, giving (..., C, H * r, W * r) in the same layout.
 
@@ -35,6 +37,7 @@ def pixel_shuffle(input: TensorLike, upscale_factor: int) -> Tensor:
     return _merged(moveaxis(squares, (-4, -3), (-3, -1)), (1, 2, 2), like=x)
 
 
+@replayed
 def pixel_unshuffle(input: TensorLike, downscale_factor: int) -> Tensor:
     """Undo `pixel_shuffle`, giving (..., C * r * r, H, W) in the same layout.
 
@@ -71,6 +74,7 @@ def _merged(x: Tensor, counts: tuple[int, ...], like: Tensor) -> Tensor:
     return relabel(dense.reshape(shape), like.layout)
 
 
+@replayed
 def unfold(
     input: TensorLike, kernel_size: Pair, dilation: Pair = 1, padding: Pair = 0, stride: Pair = 1
 ) -> Tensor:

@@ -6,9 +6,11 @@ from stridewise.ops.operands import as_operands
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives import rectifiers
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
+@replayed
 def hardtanh(
     input: TensorLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
@@ -63,6 +65,7 @@ def hardswish(input: TensorLike, inplace: bool = False) -> Tensor:
     return apply(rectifiers.hardswish, x, out=x if inplace else None)
 
 
+@replayed
 def leaky_relu(input: TensorLike, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Scale the negative elements.
 
@@ -80,6 +83,7 @@ def leaky_relu(input: TensorLike, negative_slope: float = 0.01, inplace: bool = 
     return apply(rectifiers.leaky_relu, x, slope, out=x if inplace else None)
 
 
+@replayed
 def prelu(input: TensorLike, weight: TensorLike) -> Tensor:
     """Scale the negative elements by factors that can be learned.
 
@@ -102,6 +106,7 @@ def prelu(input: TensorLike, weight: TensorLike) -> Tensor:
     return apply(rectifiers.leaky_relu, x, slopes.reshape(aligned))
 
 
+@replayed
 def elu(input: TensorLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Replace each negative element `x` with `alpha * (exp(x) - 1)`.
 
@@ -118,6 +123,7 @@ def elu(input: TensorLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return apply(rectifiers.elu, x, as_option("elu: alpha", alpha, x), out=x if inplace else None)
 
 
+@replayed
 def softplus(input: TensorLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """Return `log(1 + exp(beta * input)) / beta`, without overflow.
 

@@ -17,11 +17,13 @@ from stridewise.nn.functional.convolution import (
 from stridewise.ops.creation import empty, zeros
 from stridewise.ops.manipulation import flatten
 from stridewise.tensors.coercion import TensorLike
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 _SLICES = (0, 1, 3, 4, 2)  # the layout of (D, N, C, H, W) with its channels last
 
 
+@replayed
 def conv3d(
     input: TensorLike,
     weight: TensorLike,
