@@ -83,7 +83,6 @@ OTHERS = {
         lambda x: [sw.bincount(x), *(sw.random.Generator(0).categorical(x, n) for n in (3, 40))],
         np.array([2, 0, 2, 1, 3]),
     ),
-    "nms": (lambda x: [F.nms(x, x[:, 2], 0.5)], np.float32([[0, 0, 4, 4], [0, 0, 5, 4]])),
     "offsets": (
         lambda x: [sw.ravel_multi_index(sw.unravel_index(x, (3, 4)), (3, 4), layout="WH")],
         np.arange(12),
@@ -122,6 +121,12 @@ def problem(name, differentiated=WITH_GRADIENTS):
 def test_results_and_gradients_are_the_cpus(device, name):
     function, *arrays = problem(name)
     assert_follows_the_cpu(function, device, *arrays)
+
+
+def test_the_host_suppresses_a_devices_boxes(device):
+    boxes = sw.asarray([[0.0, 0, 4, 4], [0, 0, 5, 4]], device=device)
+    kept = F.nms(boxes, boxes[:, 2], 0.5)
+    assert (kept.tolist(), kept.device) == ([1], boxes.device)
 
 
 class IdleGpu(GpuDevice):

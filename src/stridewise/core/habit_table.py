@@ -112,6 +112,7 @@ HABITS = [
         "x.split([1, 2], 1)", "sw.split(x, [1], 1)", "Ours takes a count or positions, not sizes"
     ),
     Habit("x.repeat(1, 2, 1, 1)", "sw.tile(x, (1, 2, 1, 1))", likewise="repeat:tile tile"),
+    Habit("x.unbind(1)", "sw.unstack(x, axis=1)"),
     Habit("x.repeat_interleave(2, 1)", "sw.repeat(x, 2, 1)"),
     Habit("x.index_select(1, index)", "sw.take(x, index, 1)"),
     Habit("x.gather(1, order)", "sw.take_along_axis(x, order, 1)"),

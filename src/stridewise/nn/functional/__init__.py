@@ -6,20 +6,13 @@ Images are (N, C, H, W) or (C, H, W) in any layout, and results keep that layout
 from stridewise.core.publishing import publish as _publish
 from stridewise.nn.functional.activations import (
     gelu,
+    hardtanh,
     log_softmax,
     relu,
     sigmoid,
     silu,
     softmax,
     tanh,
-)
-from stridewise.nn.functional.adaptive_pooling import (
-    adaptive_avg_pool1d,
-    adaptive_avg_pool2d,
-    adaptive_avg_pool3d,
-    adaptive_max_pool1d,
-    adaptive_max_pool2d,
-    adaptive_max_pool3d,
 )
 from stridewise.nn.functional.attention import scaled_dot_product_attention
 from stridewise.nn.functional.boxes import nms
@@ -46,6 +39,12 @@ from stridewise.nn.functional.normalization import (
 from stridewise.nn.functional.padding import pad
 from stridewise.nn.functional.patches import pixel_shuffle, pixel_unshuffle, unfold
 from stridewise.nn.functional.pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
     avg_pool1d,
     avg_pool2d,
     avg_pool3d,
@@ -57,7 +56,6 @@ from stridewise.nn.functional.rectifiers import (
     elu,
     hardsigmoid,
     hardswish,
-    hardtanh,
     leaky_relu,
     mish,
     prelu,

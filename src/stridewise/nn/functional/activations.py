@@ -1,12 +1,14 @@
 """Activation functions."""
 
 from stridewise.core.dtypes import DTypeLike
+from stridewise.core.errors import ArgumentError
 from stridewise.core.shapes import as_axis
 from stridewise.nn.functional.arguments import check_choice
 from stridewise.ops import transcendental
+from stridewise.ops.operands import as_operands
 from stridewise.tensors.coercion import TensorLike, as_tensor, unrounded
 from stridewise.tensors.dispatch import apply
-from stridewise.tensors.primitives import activations
+from stridewise.tensors.primitives import activations, rectifiers
 from stridewise.tensors.primitives.softmax import Softmax
 from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
@@ -48,6 +50,17 @@ def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
     check_choice("gelu: approximate", approximate, ("none", "tanh"))
     primitive = activations.gelu if approximate == "none" else activations.tanh_gelu
     return apply(primitive, as_tensor(input))
+
+
+@replayed
+def hardtanh(
+    input: TensorLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    """Limit each element to a range. Unlike `sw.clip`, it passes no gradient at the limits."""
+    if not min_val <= max_val:
+        raise ArgumentError(f"hardtanh: min_val {min_val} is above max_val {max_val}.")
+    x = as_tensor(input)
+    return apply(rectifiers.hardtanh, *as_operands(x, min_val, max_val), out=x if inplace else None)
 
 
 @replayed

@@ -1,24 +1,13 @@
 """The relatives of ReLU."""
 
 from stridewise.core.errors import ArgumentError, ShapeError
+from stridewise.nn.functional.activations import hardtanh
 from stridewise.nn.functional.arguments import as_option
-from stridewise.ops.operands import as_operands
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives import rectifiers
 from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
-
-
-@replayed
-def hardtanh(
-    input: TensorLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
-) -> Tensor:
-    """Limit each element to a range. Unlike `sw.clip`, it passes no gradient at the limits."""
-    if not min_val <= max_val:
-        raise ArgumentError(f"hardtanh: min_val {min_val} is above max_val {max_val}.")
-    x = as_tensor(input)
-    return apply(rectifiers.hardtanh, *as_operands(x, min_val, max_val), out=x if inplace else None)
 
 
 def relu6(input: TensorLike, inplace: bool = False) -> Tensor:

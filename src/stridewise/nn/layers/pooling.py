@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from stridewise.nn import functional as F
-from stridewise.nn.functional.adaptive_pooling import Sizes
 from stridewise.nn.functional.arguments import Pair
+from stridewise.nn.functional.pooling import Sizes
 from stridewise.nn.module import Module
 from stridewise.tensors.coercion import TensorLike
 from stridewise.tensors.tensor import Tensor

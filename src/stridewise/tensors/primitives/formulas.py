@@ -36,15 +36,12 @@ from stridewise.tensors.primitives.signatures import in_floats, like_first
 
 erf_of_array = np.vectorize(math.erf, otypes=[np.float64])  # NumPy has none
 
+_SHARED = ("cos", "exp", "expm1", "log", "log1p", "tanh")  # names in both NumPy and `maths`
 ARRAYS = SimpleNamespace(
-    **{
-        name: getattr(np, name) for name in ("astype", "cos", "exp", "log", "sqrt", "tanh", "where")
-    },
-    erf=erf_of_array,
-    log1p=np.log1p,
+    **{name: getattr(np, name) for name in (*_SHARED, "astype", "sqrt", "where")}, erf=erf_of_array
 )
 VALUES = SimpleNamespace(
-    **{name: getattr(maths, name) for name in ("cos", "erf", "exp", "log", "log1p", "tanh")},
+    **{name: getattr(maths, name) for name in (*_SHARED, "erf")},
     astype=lambda value, dtype: cast(value, value_type(dtype)),
     sqrt=arithmetic.sqrt,
     where=select,

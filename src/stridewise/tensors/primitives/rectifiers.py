@@ -82,8 +82,7 @@ leaky_relu = with_options(
 
 
 def _elu(m: Any, x: Any, alpha: Any) -> Any:
-    half = m.tanh(0.5 * _at_most(m, x, 0))
-    return m.where(x > 0, x, alpha * (2 * half / (1 - half)))
+    return m.where(x > 0, x, alpha * m.expm1(x))
 
 
 @Formula
