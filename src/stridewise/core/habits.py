@@ -96,22 +96,19 @@ def present_names(instance: object) -> list[str]:
 
 
 def explain_calls(namespace: dict[str, Any]) -> None:
-    """Have a public module's functions answer PyTorch's keywords. Our own calls bypass this."""
+    """Have a public module's functions answer PyTorch's keywords."""
     for name in namespace["__all__"]:
-        function = namespace.get(name)
-        if type(function) is FunctionType and _INVITING.intersection(_parameters(function)):
-            namespace[name] = _explaining_once(function)
+        function: Any = namespace.get(name)
+        is_own = type(function) is FunctionType and function.__module__ == namespace["__name__"]
+        if is_own and _INVITING.intersection(_parameters(function)):
+            # Its defining module must hold the same object: old pickles look for it there.
+            namespace[name] = inspect.unwrap(function).__globals__[name] = explaining(function)
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
     code = inspect.unwrap(function).__code__
     names: tuple[str, ...] = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return names
-
-
-@cache  # so a function in two modules stays one object
-def _explaining_once(function: Callable[..., Any]) -> Any:
-    return explaining(function)
 
 
 def explaining(function: Function) -> Function:
