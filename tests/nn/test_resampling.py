@@ -9,6 +9,7 @@ from PIL import Image
 
 import stridewise as sw
 import stridewise.nn.functional as F
+from stridewise.kernels.cpu.resampling import across
 from stridewise.tensors.calls import kernels_from
 from tests.nn.twins import assert_twins
 from tests.support import dense
@@ -134,6 +135,11 @@ def test_an_infinity_reaches_only_the_pixels_that_it_has_a_share_in(engine, layo
         for x in (spot, np.where(spot, np.float32(np.inf), spot))
     )
     np.testing.assert_array_equal(result, np.where(shares, np.inf, 0))
+
+
+def test_the_ways_across_a_line_never_share_a_kernel():
+    pixels = across.Pixels(lanes=8, channels=4, only_picks=False, may_be_infinite=True)
+    assert across.Permuting(pixels, 1, 1) != across.Folding(pixels, 1, True)
 
 
 def test_the_mean_of_a_long_window_is_accurate():

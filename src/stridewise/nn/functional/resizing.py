@@ -119,7 +119,7 @@ def _resampling(
         new = int(number if sizes else old * number)
         if not new:
             raise ShapeError(f"interpolate: scale_factor {given} leaves nothing of shape {shape}.")
-        if new != old or (factors and how.mode == "bicubic"):
+        if new != old or (factors and how.mode == "bicubic" and not how.antialias):
             found[axis] = how.taps(old, new, old / new if sizes or recomputes else 1 / number)
     return Resample(tuple(found), tuple(found.values()), clips=how.mode == "bicubic")
 

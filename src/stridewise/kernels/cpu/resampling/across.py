@@ -6,6 +6,7 @@ Both read past the end of the line, into its `margin`.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,8 @@ class Pixels(NamedTuple):
         return samples * weights if total is None else multiply_add(samples, weights, total)
 
 
-class Permuting(NamedTuple):
+@dataclass(frozen=True)
+class Permuting:
     """For pixels that lie close together: each tap is permuted out of a few adjacent `vectors`."""
 
     pixels: Pixels
@@ -75,7 +77,8 @@ class Permuting(NamedTuple):
         return totals
 
 
-class Folding(NamedTuple):
+@dataclass(frozen=True)
+class Folding:
     """For any pixels: each loads its `taps` at a time where they lie, and they are folded last."""
 
     pixels: Pixels
