@@ -162,6 +162,8 @@ CASES = {
     "binary cross-entropy": (lambda x, y, z: F.binary_cross_entropy_with_logits(x, y, pos_weight=z), M, M, ROW),
     "softmax": (partial(F.softmax, dim=1), M),
     "log_softmax": (partial(F.log_softmax, dim=0), M),
+    "cross_entropy": (lambda x: F.cross_entropy(x, [2, 0, 1], ignore_index=1), M),
+    "nll_loss": (lambda x: F.nll_loss(x, [2, -100, 1], reduction="sum"), M),
     # Reductions
     "sum": (partial(sw.sum, axis=(0, 2)), CUBE),
     "sum of no axes": (partial(sw.sum, axis=()), M),

@@ -93,7 +93,6 @@ def test_a_view_keeps_its_block_until_it_dies(view, monkeypatch):
 
 def test_recycled_memory_serves_again_only_once_nothing_shows_it():
     pool = CachingPool(MB)
-    pool.recycle(20_000)
     first = pool.recycle(20_000)
     address, view = first.address, first.memory[5:][::2]
     del first

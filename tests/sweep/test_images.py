@@ -14,6 +14,7 @@ from stridewise.kernels.cpu import (
     blocking,
     contraction,
     depthwise,
+    planar_depthwise,
     planar_pool,
     pool,
     zero_skipping,
@@ -66,6 +67,20 @@ def test_depthwise(rng, dtype):
         for groups, windows in product(around(2 * lanes(dtype)), around(depthwise._PIXELS)):
             shapes = (2, groups, taps, taps + (windows - 1) * stride), (groups, 1, taps, taps)
             check_convolution(rng, dtype, *shapes, stride=stride, padding=taps, groups=groups)
+
+
+@pytest.mark.sweep(FLOATS)
+def test_depthwise_on_planes(rng, dtype):
+    for width in around(planar_depthwise._NARROWEST, planar_depthwise._VECTORS * lanes(dtype)):
+        shapes = (2, 3, 5, width), (3, 1, 2, 3)
+        check_convolution(rng, dtype, *shapes, "NCHW", padding=2, dilation=2, groups=3)
+
+
+@pytest.mark.sweep(FLOATS)
+def test_narrow_groups(rng, dtype):
+    for groups, inputs, stride in [(3 * lanes(dtype) // 2, 3, 1), (lanes(dtype), 2, 2)]:
+        shapes = (2, groups * inputs, 5, 9), (groups * 2, inputs, 3, 2)
+        check_convolution(rng, dtype, *shapes, stride=stride, padding=1, groups=groups)
 
 
 @pytest.mark.sweep([sw.float32])

@@ -62,3 +62,12 @@ def test_layer_norm(rng, dtype):
         result = F.layer_norm(dense(x), length, dense(weight), dense(bias), eps=0)
         scale = np.abs(terms[0]) + np.abs(terms[1]) + np.abs(wide(weight))
         assert_close(result, sum(terms), dtype, ulps=8, scale=scale)
+
+
+@pytest.mark.sweep(FLOATS)
+def test_group_norm_of_adjacent_channels(rng, dtype):
+    for groups, width in [(2, 3), (3, lanes(dtype) + 1)]:
+        x = (random_values(rng, (2, groups * width, 3, 5), sw.float32) + 9).astype(dtype)
+        exact = scipy.stats.zscore(wide(x).reshape(2, groups, -1), 2).reshape(x.shape)
+        result = F.group_norm(dense(x, "NHWC"), groups, eps=0)
+        assert_close(result, exact, dtype, ulps=8, scale=np.abs(exact) + 9)

@@ -1,4 +1,4 @@
-"""Functions that repeat their recorded calls."""
+"""Functions that repeat their recorded calls, and operations that need no call."""
 
 import numpy as np
 import pytest
@@ -78,3 +78,13 @@ def test_each_result_has_memory_of_its_own_from_the_chosen_pool():
     with sw.Pool() as pool:
         kept = sw.zeros(3)
     assert pool.stats().live == kept.nbytes
+
+
+def test_arithmetic_on_a_new_shape_gives_what_it_does_once_that_is_known(rng):
+    values = rng.standard_normal((2, 37, 41, 3), np.float32)
+    x = sw.asarray(values, copy=True).permute(0, 3, 1, 2)[:, ::-1]
+    expected = np.maximum(values * 2, values).transpose(0, 3, 1, 2)[:, ::-1]
+    for _ in range(40):
+        result = sw.maximum(x * 2, x)
+        assert result.layout == "NHWC"
+        assert np.array_equal(result.numpy(), expected)

@@ -9,6 +9,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +62,11 @@ class _BlockLease(Lease):
         self._pool.give_back(self.owner, self._accounts)
 
 
+@lru_cache(maxsize=256)
+def _size_class(nbytes: int) -> int:
+    return nbytes + -nbytes % (1 << max(nbytes.bit_length() - 1 - _SIZE_CLASS_BITS, 0))
+
+
 def _unreferenced(arrays: Sequence[NDArray], references: int) -> NDArray | None:
     """Return an array that has just so many references. Two threads that meet both pass it by."""
     for array in arrays:
@@ -103,8 +109,7 @@ class CachingPool(Account):
     def allocate(self, nbytes: int, accounts: Sequence[Account] = ()) -> Buffer:
         """Return `nbytes` of uninitialised memory, and charge it to `accounts` while it lives."""
         # Under a limit no byte goes to rounding, so that what is said to fit does.
-        classes = max(nbytes.bit_length() - 1 - _SIZE_CLASS_BITS, 0) if self.limit is None else 0
-        size, accounts = nbytes + -nbytes % (1 << classes), (self, *accounts)
+        size, accounts = _size_class(nbytes) if self.limit is None else nbytes, (self, *accounts)
         with _lock:
             self._collect()
             block = self._reuse(size) or self._request(size, nbytes)
@@ -125,17 +130,16 @@ class CachingPool(Account):
         The newest few arrays of a size are held here, and stay live. One that nothing else refers
         to can serve again, with no lock and no accounts.
         """
-        memory = _unreferenced(tuple(self._spares.get(nbytes, ())), _REFERENCES_TO_A_SPARE)
-        if memory is not None:
-            buffer = Buffer(memory)
-            buffer.pool = self
-            return buffer
-        buffer, spares = self.allocate(nbytes), self._spares.get(nbytes)
-        if spares is not None:
-            spares.append(buffer.memory)
-        else:  # a size that comes only once holds nothing
-            kept = self._spares if len(self._spares) < _SPARE_SIZES else {}
-            self._spares = {**kept, nbytes: deque(maxlen=_SPARES_PER_SIZE)}
+        size = _size_class(nbytes)
+        spares = self._spares.get(size, ())
+        memory = _unreferenced(tuple(spares), _REFERENCES_TO_A_SPARE)
+        if memory is None:
+            memory = self.allocate(size).memory
+            if len(self._spares) >= _SPARE_SIZES and not spares:
+                self._spares = {}
+            self._spares.setdefault(size, deque(maxlen=_SPARES_PER_SIZE)).append(memory)
+        buffer = Buffer(memory[:nbytes])
+        buffer.pool = self
         return buffer
 
     def trim(self, keep: float = 0) -> None:

@@ -35,9 +35,12 @@ def span(shape: Shape, strides: Strides, item_bits: int) -> Span:
     """Return the span of a view. Items narrower than a byte are packed, and only run forwards."""
     if 0 in shape:
         return Span(0, 0, 0, 0)
-    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-    low = sum(reach for reach in reaches if reach < 0)
-    high = sum(reach for reach in reaches if reach > 0) + 1
+    low, high = 0, 1
+    for size, stride in zip(shape, strides, strict=True):
+        if stride < 0:
+            low += (size - 1) * stride
+        else:
+            high += (size - 1) * stride
     if low and item_bits < 8:
         raise ShapeError(f"{item_bits}-bit items cannot have the negative strides {strides}.")
     return Span(low, high, low * item_bits // 8, ceil_div(high * item_bits, 8))

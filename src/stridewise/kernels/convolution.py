@@ -9,16 +9,18 @@ import numpy as np
 
 from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
 from stridewise.core.shapes import Shape
+from stridewise.core.strides import dense_strides
 from stridewise.core.windows import Padding, Window
 from stridewise.ir.target import Target
 from stridewise.kernels.images import Padded, channels_last, read_channels_last, write_channels_last
-from stridewise.plans.maps import WithEpilogue, biased, plan_copy
+from stridewise.plans.maps import WithEpilogue, biased, copied, plan_copy
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Operation, Plan
 from stridewise.plans.products import Contraction
 from stridewise.plans.windows import Convolution, Convolving
 
 _LEAST_MASKED_RUN = 32  # channels; shorter runs do better merged across the taps of a padded copy
+_NARROW_GROUP = 8  # channels; wider groups make a contraction deep enough to pay
 _MASK_BITS = 63
 
 
@@ -117,6 +119,40 @@ def as_depthwise(plan: Plan, op: Correlation) -> None:
     epilogue = biased(op.bias.arranged("g m -> m g") if op.bias else None, out)
     patches = patches_of(pixels, op.out, op.how).arranged("n y x i j g c -> n y x i j g")
     plan.add(Depthwise(out, epilogue, patches, weights, taps))
+
+
+def has_narrow_groups(op: Correlation, target: Target) -> bool:
+    """Whether a group's results would not fill a vector, but the groups fill half ones."""
+    (groups, outputs, inputs, _, _), half = (
+        op.weight.shape,
+        target.lanes(op.source.pixels.dtype) // 2,
+    )
+    is_narrow = outputs <= min(half, _NARROW_GROUP) and inputs <= _NARROW_GROUP
+    return is_narrow and groups % max(half, 2) == 0 and op.how.columns.dilation == 1
+
+
+def across_groups(plan: Plan, op: Correlation) -> None:
+    """Rewrite it as depthwise, with a group's channels as further columns of the window."""
+    (rows, columns, groups, _), pixels = op.how, op.source.pixels
+    _, outputs, inputs, _, _ = op.weight.shape
+    staged = copied(
+        plan, by_group(pixels, groups, 3).arranged("n y x g c -> n y x c g"), pixels.dtype
+    )
+    image, row, column, channel, _ = staged.strides
+    width = columns.size * inputs
+    patches = staged.view(
+        (*op.out.shape[:3], rows.size, width, groups),
+        (image, row * rows.stride, column * columns.stride, row * rows.dilation, channel, 1),
+    )
+    by_tap = op.weight.arranged("g m c i j -> m i j c g")
+    weights = plan.derived(pixels.dtype, by_tap.shape, plan_copy, by_tap)
+    shape = (outputs, rows.size, width, groups)
+    out = by_group(op.out, groups, 3).arranged("n y x g m -> n y x m g")
+    taps = [
+        np.tile((0, n), (count, 1)) for n, count in zip(shape[1:3], out.shape[1:3], strict=True)
+    ]
+    epilogue = biased(op.bias.arranged("g m -> m g") if op.bias else None, out)
+    plan.add(Depthwise(out, epilogue, patches, weights.view(shape, dense_strides(shape)), taps))
 
 
 def _masks(

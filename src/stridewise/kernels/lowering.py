@@ -62,6 +62,7 @@ TABLE = [
     launch(Softmax, CPU, cpu.softmax.launch_softmax),
     rewrite(Softmax, GPU, gpu.softmax.spell_out),
     launch(Normalize, CPU, cpu.layer_norm.launch_layer_norm, cpu.layer_norm.has_rows),
+    rewrite(Normalize, CPU, normalization.by_channels, normalization.has_adjacent_groups),
     rewrite(Normalize, ANY, normalization.spell_out_normalize),
     rewrite(Moments, ANY, normalization.spell_out_moments),
     # Products
@@ -83,12 +84,14 @@ TABLE = [
     launch(Elimination, CPU, cpu.elimination.launch_elimination),
     launch(Spectrum, CPU, cpu.fourier.launch_spectrum),
     # Convolution
+    launch(Convolution, CPU, cpu.planar_depthwise.launch_planes, cpu.planar_depthwise.suits),
     rewrite(Convolution, CPU, partial(convolution.pad, masks_depthwise=True)),
     rewrite(Convolution, GPU, convolution.pad),
     rewrite(InputGradient, CPU, partial(gradients.by_phases, masks_depthwise=True)),
     rewrite(InputGradient, GPU, gradients.by_phases),
     rewrite(Correlation, CPU, winograd.transform_weight, winograd.pays),
     rewrite(Correlation, ANY, convolution.as_depthwise, convolution.has_depthwise_weight),
+    rewrite(Correlation, CPU, convolution.across_groups, convolution.has_narrow_groups),
     rewrite(Correlation, ANY, convolution.as_contraction),
     launch(weights.Transform, CPU, weights.launch_transform),
     launch(winograd.Winograd, CPU, winograd.launch_winograd),

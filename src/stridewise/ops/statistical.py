@@ -33,7 +33,8 @@ def reduce(
     if out is None and (call := recent.get(arguments)):
         return run(call, (x,))
     primitive = kind(tuple(sorted(as_axes(axes, x.ndim))), bool(keepdims), *options)
-    remember(arguments, primitive, x._form)
+    if out is None:
+        return run(remember(arguments, primitive, x._form), (x,))
     return apply(primitive, x, out=out)
 
 

@@ -30,7 +30,8 @@ _size_of, _is_on_gpu = attrgetter("size"), attrgetter("device.is_gpu")
 _CALLS_KEPT = 2048
 
 # Work is NumPy's time, in additions of float32: about four to a nanosecond.
-_kernel_work: float = 1 << 14  # less than this is done by NumPy, and nothing is compiled for it
+_USUAL_KERNEL_WORK = 1 << 14  # less than this is done by NumPy, and nothing is compiled for it
+_kernel_work: float = _USUAL_KERNEL_WORK
 _LONG_REFERENCE_WORK = 1 << 14  # what several calls of NumPy take to start
 _PLANNING_WORK = 1 << 19  # what it takes to plan a map whose kernel is compiled
 _TINY = 256  # elements; a first try at the prompt should not wait for LLVM
@@ -110,8 +111,11 @@ def _on_one_device(inputs: Sequence[Form]) -> Sequence[Form]:
 
 def _uses_kernels(primitive: Computation, out: Form, inputs: Sequence[Form]) -> bool:
     work = primitive.work(out, *inputs)
-    is_tiny = max(map(_size_of, (out, *inputs))) < _TINY
-    if not is_tiny and primitive.has_long_reference(out, *inputs):
+    if (
+        work < _kernel_work
+        and max(map(_size_of, (out, *inputs))) >= _TINY
+        and primitive.has_long_reference(out, *inputs)
+    ):
         work += _LONG_REFERENCE_WORK
     return (
         work >= _kernel_work and all(map(_size_of, inputs)) and primitive.has_kernel(out, *inputs)
@@ -128,6 +132,13 @@ def _turns_for_numpy(primitive: Computation, out: Form, inputs: Sequence[Form]) 
     if not (_kernel_work and primitive.is_exact(out, *inputs)):
         return 0
     return int(_PLANNING_WORK // max(primitive.work(out, *inputs), _kernel_work))
+
+
+def most_for_one_ufunc(is_exact: bool) -> int:
+    """Return the size below which a first call of the cheapest kind goes to NumPy."""
+    if _kernel_work != _USUAL_KERNEL_WORK:
+        return 0
+    return _PLANNING_WORK if is_exact else _USUAL_KERNEL_WORK
 
 
 def _until_planned(call: Call, meanwhile: Executor, turns: Iterator[int], *x: Tensor) -> Tensor:
@@ -165,8 +176,11 @@ recordings: dict[tuple[Any, ...], Any] = {}  # of `replay.py`, which hold calls
 
 def find_call(key: tuple[Any, ...]) -> Call:
     """Return the call for `(primitive, *input forms)`. Look in `recent` first."""
+    return _kept(key, _older.get(key) or Call(key[0], key[1:]))
+
+
+def _kept(key: tuple[Any, ...], call: Call) -> Call:
     global _older
-    call = _older.get(key) or Call(key[0], key[1:])
     if len(recent) >= _CALLS_KEPT:
         _older = recent.copy()
         recent.clear()
@@ -180,8 +194,7 @@ def remember(arguments: tuple[Any, ...], primitive: Primitive, form: Form) -> Ca
     Checking axes and indices takes longer than a small operation, so a repeat can skip that. The
     arguments must be of exact types, since 1, 1.0 and True are one key.
     """
-    call = recent[arguments] = find_call((primitive, form))
-    return call
+    return _kept(arguments, _older.get(arguments) or Call(primitive, (form,)))
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from stridewise.tensors.autograd import tape
 from stridewise.tensors.calls import Call, find_call, recent
 from stridewise.tensors.devices import widest_float
 from stridewise.tensors.form import Form
+from stridewise.tensors.impromptu import try_at_once
 from stridewise.tensors.making import detach, wrap
 from stridewise.tensors.modes import interceptors, modes
 from stridewise.tensors.primitive import Computation, Primitive
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from stridewise.tensors.tensor import Tensor
 
 _form_of = attrgetter("_form")
+_copy_into = lru_cache(maxsize=1024)(Copy)
 
 
 def apply(primitive: Primitive, *inputs: Tensor, out: Tensor | None = None) -> Tensor:
@@ -38,7 +40,10 @@ def apply(primitive: Primitive, *inputs: Tensor, out: Tensor | None = None) -> T
         key = (primitive, inputs[0]._form)
     else:
         key = (primitive, *map(_form_of, inputs))
-    return run(recent.get(key) or find_call(key), inputs)
+    call = recent.get(key)
+    if call is None and (result := try_at_once(primitive, inputs)) is not None:
+        return result
+    return run(call or find_call(key), inputs)
 
 
 def run(call: Call, inputs: tuple[Tensor, ...]) -> Tensor:
@@ -64,7 +69,7 @@ def assign(out: Tensor, source: Tensor) -> Tensor:
         source.ndim or source.device.is_gpu or _casts_first(source, out.device, out.dtype)
     ):
         source = transfer(source, out.device, out.dtype)
-    return _write(Copy(out._form), (source,), out)
+    return _write(_copy_into(out._form), (source,), out)
 
 
 def transfer(x: Tensor, device: Device, goal: DType) -> Tensor:

@@ -1,8 +1,9 @@
 """`Form`: all that there is to a tensor, apart from where its memory is and what that holds."""
 
-from functools import lru_cache
+from collections import deque
+from functools import partial
 from math import prod
-from weakref import WeakValueDictionary
+from weakref import ref
 
 from stridewise.backends.device import Device
 from stridewise.core.dtypes import DType
@@ -18,7 +19,7 @@ class Form:
 
     __slots__ = (
         *("byte_strides", "device", "dtype", "layout", "ndim"),
-        *("shape", "size", "span", "strides", "writable", "__weakref__"),
+        *("shape", "size", "span", "strides", "uses", "writable", "__weakref__"),
     )
 
     def __init__(
@@ -32,13 +33,15 @@ class Form:
     ) -> None:
         if len(shape) > MAX_RANK:
             raise ShapeError(f"a tensor may have {MAX_RANK} axes, not {len(shape)}.")
-        if prod(max(size, 1) for size in shape) * dtype.itemsize >= 1 << 63:
+        size, itemsize = prod(shape), dtype.itemsize
+        if (size or prod(filter(None, shape))) * itemsize >= 1 << 63:
             raise ShapeError(f"shape {shape} of {dtype} is too large for 64-bit offsets.")
         self.device, self.dtype, self.shape, self.strides = device, dtype, shape, strides
         self.layout, self.writable = layout, writable
-        self.ndim, self.size = len(shape), prod(shape)
-        self.byte_strides = tuple(stride * dtype.itemsize for stride in strides)
-        self.span = span(shape, strides, 8 * dtype.itemsize)
+        self.uses = 0  # by operations for which no call was worked out
+        self.ndim, self.size = len(shape), size
+        self.byte_strides = tuple([stride * itemsize for stride in strides])
+        self.span = span(shape, strides, 8 * itemsize)
 
     def __str__(self) -> str:
         text = f"{self.dtype} {self.layout} {self.shape}" if self.ndim else f"{self.dtype} ()"
@@ -74,7 +77,15 @@ def make_form(
     device: Device, dtype: DType, shape: Shape, strides: Strides, layout: Layout, writable: bool
 ) -> Form:
     """Return a form; `strides` count elements."""
-    return _shared_form(layout.axes, device, dtype, shape, strides, layout, writable)
+    # Layouts that are spelled differently compare equal, so the key has the letters.
+    key = (layout._axes, layout._order, id(device), dtype, shape, strides, writable)
+    reference = _living.get(key)
+    form = reference() if reference else None
+    if form is None:
+        form = Form(device, dtype, shape, strides, layout, writable)
+        _living[key] = ref(form, partial(_living.pop, key))
+        _newest.append(form)
+    return form
 
 
 def dense_form(device: Device, dtype: DType, shape: Shape, layout: Layout) -> Form:
@@ -82,19 +93,6 @@ def dense_form(device: Device, dtype: DType, shape: Shape, layout: Layout) -> Fo
     return make_form(device, dtype, shape, dense_strides(shape, layout.order), layout, True)
 
 
-_living: WeakValueDictionary[tuple[object, ...], Form] = WeakValueDictionary()
-
-
-@lru_cache(maxsize=4096)
-def _shared_form(
-    letters: str,  # part of the key, since layouts that are spelled differently compare equal
-    device: Device,
-    dtype: DType,
-    shape: Shape,
-    strides: Strides,
-    layout: Layout,
-    writable: bool,
-) -> Form:
-    # A form that someone still holds stays the shared one, though the cache has dropped it.
-    key = (letters, device, dtype, shape, strides, layout, writable)
-    return _living.setdefault(key, Form(device, dtype, shape, strides, layout, writable))
+# A form that someone still holds stays the shared one, though it is no longer among the newest.
+_living: dict[tuple[object, ...], ref[Form]] = {}
+_newest: deque[Form] = deque(maxlen=4096)

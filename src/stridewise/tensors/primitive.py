@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from types import MethodType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from stridewise.backends.device import Program
 from stridewise.core.casting import cast_array
@@ -32,6 +32,14 @@ class Routing(Enum):
     SELECTING = auto()  # that of the one branch which the condition picks
 
 
+class OneUfunc(NamedTuple):
+    """A ufunc as cheap as an addition, its result's dtype, and whether kernels agree."""
+
+    ufunc: Callable[..., Any]
+    dtype: DType
+    is_exact: bool
+
+
 class Primitive(ABC):
     """An operation that dispatch knows. Its rules take one argument for each input."""
 
@@ -41,6 +49,10 @@ class Primitive(ABC):
     @abstractmethod
     def result(self, *args: Any, **kwargs: Any) -> Form:
         """Return the result's form from those of the inputs, or raise if they do not fit."""
+
+    def as_one_ufunc(self, *given: DType) -> OneUfunc | None:
+        """Return what computes it for inputs of these dtypes and any one shape, if any does."""
+        return None
 
     def input_names(self) -> Sequence[str]:
         """Return what errors and gradient rules call the inputs: the parameters of `result`."""
@@ -114,9 +126,10 @@ class Computation(Primitive):
 
     def has_long_reference(self, result: Form, *inputs: Form) -> bool:
         """Whether NumPy takes several steps, and so some microseconds at any size."""
-        return self.is_composite or any(
-            x.dtype.itemsize == 2 and kind(x.dtype) == "f" for x in (result, *inputs)
-        )
+        for x in (result, *inputs):
+            if x.dtype.itemsize == 2 and kind(x.dtype) == "f":
+                return True
+        return self.is_composite
 
     def is_exact(self, result: Form, *inputs: Form) -> bool:
         """Whether NumPy and the kernels give the same numbers, so that either may serve."""

@@ -27,6 +27,7 @@ def depthwise(
     *,
     window_width: int,
     stride: int,
+    has_half_vector: bool,
     epilogue: Function,
 ) -> None:
     """Emit a `Depthwise`. An extra that is the same for all pixels is (M, G).
@@ -39,7 +40,8 @@ def depthwise(
     (row_taps, column_taps), (start, stop) = taps, middle
 
     def convolve(x: Value, pixels: int, slides: bool) -> None:
-        for group, lanes in k.strips(groups, narrow if slides else 2 * narrow, narrow):
+        widths = (narrow if slides else 2 * narrow, narrow, narrow // 2 if has_half_vector else 1)
+        for group, lanes in k.strips(groups, *widths):
             totals = [k.variable(0, real.vector(lanes)) for _ in range(pixels)]
             with k.loop(row_taps[y, 1], start=row_taps[y, 0]) as i:
                 _, _, along, _, across, step = patches.strides
@@ -84,7 +86,7 @@ def launch_depthwise(plan: Plan, op: Depthwise) -> None:
     whole = np.flatnonzero(op.taps[1][:, 1] - op.taps[1][:, 0] == width)
     pixel_step, _, tap_step, _ = op.patches.strides[2:]
     slides = width <= _WIDEST_UNROLLED and tap_step and pixel_step in (tap_step, 2 * tap_step)
-    start = int(whole[0]) if whole.size else 0
+    start, lanes = int(whole[0]) if whole.size else 0, plan.target.lanes(op.patches.dtype)
     plan.launch(
         depthwise,
         *(op.out, op.patches, op.weights),
@@ -94,5 +96,6 @@ def launch_depthwise(plan: Plan, op: Depthwise) -> None:
         work=op.out.size * height * width // 2,
         window_width=width if slides else 0,
         stride=pixel_step // tap_step if slides else 0,
+        has_half_vector=op.out.shape[-1] % lanes >= lanes // 2,
         epilogue=function,
     )

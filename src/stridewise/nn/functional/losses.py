@@ -21,6 +21,7 @@ from stridewise.ops.manipulation import expand_dims
 from stridewise.ops.searching import where
 from stridewise.tensors.coercion import TensorLike, as_tensors
 from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.class_loss import MOST_CLASSES, ClassLoss
 from stridewise.tensors.primitives.losses import binary_entropy, smooth_l1
 from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
@@ -221,6 +222,11 @@ def _class_loss(
         )
     ignored = as_integer(ignore_index, "ignore_index")
     classes = checked_indices(target, count, operation, "class", ignored)
+    is_usual = factors is None and not smoothing and reduction in ("mean", "sum")
+    if is_usual and logs.size and max(count, abs(ignored)) < MOST_CLASSES:
+        return apply(
+            ClassLoss(axis, ignored, reduction == "mean"), logs, expand_dims(classes, axis)
+        )
     counted = classes != ignored
     # A mask in place of a gather: it fuses, and its gradient needs no scattering.
     chosen = expand_dims(classes, axis) == _per_class(arange(count, device=logs.device), logs)

@@ -143,7 +143,7 @@ def group_norm(
     grouped = x.reshape((len(x), groups, x.shape[1] // groups, *x.shape[2:]))
     aligned = (1, *grouped.shape[1:3], *(1,) * (x.ndim - 2))
     axes = tuple(range(2, grouped.ndim))
-    result = _normalize(grouped, axes, weight, bias, aligned, eps, *moments(grouped, axes, eps)[:2])
+    result = _normalize(grouped, axes, weight, bias, aligned, eps)
     return result.reshape(x.shape).to(layout=x.layout)
 
 

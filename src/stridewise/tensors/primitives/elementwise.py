@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, float64
+from stridewise.core.errors import Error
 from stridewise.core.shapes import broadcast_shapes
+from stridewise.ir.casts import has_kernels
 from stridewise.plans.maps import Function, plan_map
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation, Gradients, Routing, Rule
+from stridewise.tensors.primitive import Computation, Gradients, OneUfunc, Routing, Rule
 from stridewise.tensors.primitives.signatures import DTypeRule, Signature
 
 _dtype_of = attrgetter("dtype")
@@ -81,12 +83,13 @@ class Elementwise(Computation):
         )
 
     def is_exact(self, result: Form, *inputs: Form) -> bool:
-        return self.numpy_function(result, *inputs) in _EXACT_UFUNCS
+        return self.on_arrays in _EXACT_UFUNCS and _is_one_ufunc(self, *map(_dtype_of, inputs))
+
+    def as_one_ufunc(self, *given: DType) -> OneUfunc | None:
+        return _as_one_ufunc(self, *given)
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        kinds = {arithmetic_dtype(dtype).kind for dtype in self.operand_dtypes(result, *inputs)}
-        covered = kinds <= set(self.kernel_kinds) and kinds != {"i", "u"}
-        return covered and super().has_kernel(result, *inputs)
+        return _has_kernel(self, result.dtype, *map(_dtype_of, inputs))
 
     def operand_dtypes(self, result: Form, *inputs: Form) -> Sequence[DType]:
         return _signature(self.rule, *map(_dtype_of, inputs)).operands
@@ -95,10 +98,41 @@ class Elementwise(Computation):
         return True
 
     def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
-        wanted = [arithmetic_dtype(dtype) for dtype in self.operand_dtypes(result, *inputs)]
-        if isinstance(self.on_arrays, np.ufunc) and wanted == [x.dtype for x in inputs]:
+        if _is_one_ufunc(self, *map(_dtype_of, inputs)):
             return self.on_arrays
         return super().numpy_function(result, *inputs)
+
+
+# What depends on dtypes alone is worked out once, and not for each new shape.
+
+
+@lru_cache(maxsize=1024)
+def _has_kernel(primitive: Elementwise, result: DType, *given: DType) -> bool:
+    kinds = {arithmetic_dtype(dtype).kind for dtype in primitive.rule(given).operands}
+    return (
+        kinds <= set(primitive.kernel_kinds) and kinds != {"i", "u"} and has_kernels(result, *given)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _is_one_ufunc(primitive: Elementwise, *given: DType) -> bool:
+    wanted = tuple(map(arithmetic_dtype, primitive.rule(given).operands))
+    return isinstance(primitive.on_arrays, np.ufunc) and wanted == given
+
+
+@lru_cache(maxsize=1024)
+def _as_one_ufunc(primitive: Elementwise, *given: DType) -> OneUfunc | None:
+    try:
+        result = primitive.rule(given).result
+    except Error:  # which a call will raise, with its context
+        return None
+    if (
+        primitive.cost > 1
+        or arithmetic_dtype(result) != result
+        or not _is_one_ufunc(primitive, *given)
+    ):
+        return None
+    return OneUfunc(primitive.on_arrays, result, primitive.on_arrays in _EXACT_UFUNCS)
 
 
 @lru_cache(maxsize=1024)

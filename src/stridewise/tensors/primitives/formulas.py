@@ -66,7 +66,7 @@ class Formula:
     """A decorator. The result has the first operand's dtype; the others may be Python numbers."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self.function = function
         name, on_arrays = function.__name__.strip("_"), partial(function, ARRAYS)
         self.primitive = Elementwise(name, like_first, on_arrays, partial(function, VALUES), cost=4)
 
@@ -74,7 +74,7 @@ class Formula:
         operands = _as_tensors(first, others)
         if not tape.is_recorded(*operands):
             return apply(self.primitive, *operands, out=out)
-        result = self._function(sw, *operands).to(dtype=floating(first.dtype))
+        result = self.function(sw, *operands).to(dtype=floating(first.dtype))
         return deliver(result, out, self.primitive.name)
 
     def sum(self, first: sw.Tensor, *others: Any, axes: tuple[int, ...]) -> sw.Tensor:
@@ -82,7 +82,7 @@ class Formula:
         operands = _as_tensors(first, others)
         if not tape.is_recorded(*operands):
             return apply(FormulaSum(self.primitive, axes), *operands)
-        return sw.sum(self._function(sw, *operands), axes, keepdims=True)
+        return sw.sum(self.function(sw, *operands), axes, keepdims=True)
 
 
 def _as_tensors(first: sw.Tensor, others: Sequence[Any]) -> list[sw.Tensor]:

@@ -105,7 +105,16 @@ class Sum(Reduction):
     def reference(self, x: NDArray) -> Any:
         return self._fold(np.add, x, WIDE[x.dtype.kind])
 
+    def work(self, result: Form, *inputs: Form) -> float:
+        return 0 if self._counts(result, *inputs) else super().work(result, *inputs)
+
+    def _counts(self, result: Form, x: Form) -> bool:
+        """Whether it is of all of a dense mask, which NumPy counts at the speed of memory."""
+        return x.dtype == dtypes.bool_ and result.size == 1 and x.span.size == x.size
+
     def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., Any]:
+        if self._counts(result, *inputs):
+            return lambda x, out: out.fill(np.count_nonzero(x))
         if result.dtype != dtypes.float32 or result.ndim or inputs[0].size > len(_ONES):
             return super().numpy_function(result, *inputs)
         ones = _ONES[: inputs[0].size]

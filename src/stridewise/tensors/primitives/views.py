@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -28,22 +29,26 @@ class Slice(View):
     picks: tuple[Pick, ...]
 
     def result(self, x: Form) -> Form:
-        shape, strides, old_strides = [], [], iter(x.strides)
+        shape: list[int] = []
+        strides, dropped, inserted, axis = [], [], [], 0
         for pick in self.picks:
-            stride = 0 if pick is None else next(old_strides)
-            if not isinstance(pick, int):
-                size = 1 if pick is None else len(pick)
-                shape.append(size)
-                strides.append(stride * pick.step if pick and size > 1 else stride)
-        old = [pick for pick in self.picks if pick is not None]
-        new = [pick for pick in self.picks if not isinstance(pick, int)]
-        layout = layouts.drop_axes(x.layout, [i for i, p in enumerate(old) if isinstance(p, int)])
-        layout = layouts.insert_axes(layout, [i for i, pick in enumerate(new) if pick is None])
+            if pick is None:
+                inserted.append(len(shape))
+                shape.append(1)
+                strides.append(0)
+                continue
+            if isinstance(pick, int):
+                dropped.append(axis)
+            else:
+                shape.append(len(pick))
+                strides.append(x.strides[axis] * (pick.step if len(pick) > 1 else 1))
+            axis += 1
+        layout = layouts.insert_axes(layouts.drop_axes(x.layout, dropped), inserted)
         return x.view(tuple(shape), tuple(strides), layout)
 
     def shift(self, x: Form) -> int:
         starts = [p if isinstance(p, int) else p.start for p in self.picks if p is not None]
-        return sum(start * stride for start, stride in zip(starts, x.strides, strict=True))
+        return sum(map(operator.mul, starts, x.strides))
 
     def gradients(self, x: Form) -> Gradients:
         def rule(grad: sw.Tensor) -> sw.Tensor:
