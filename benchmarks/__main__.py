@@ -15,7 +15,7 @@ from benchmarks.worker import Worker
 from benchmarks.workloads import PEERS, WORKLOADS, Workload
 from stridewise.backends.cpu.device import CPU
 
-_PACKAGES = ("llvmlite", "numpy", "torch", "jax", "onnxruntime", "opencv-python-headless")
+_PACKAGES = ("llvmlite", "numpy", "torch", "jax", "onnxruntime", "opencv-python-headless", "pillow")
 # Figures that are not rows of the table, by the word that selects them.
 _SECTIONS = {
     "startup": lambda options: processes.startup(options.rounds),

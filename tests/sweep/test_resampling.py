@@ -61,6 +61,12 @@ def test_resizing_by_lines_and_by_pixels(request, rng, dtype):
         check(partial(F.interpolate, size=(4 if new < old else 2 * odd, new), **method), x, "NHWC")
 
 
+@pytest.mark.sweep([sw.uint8, sw.float32])
+def test_planes_too_narrow_for_a_vector(rng, dtype):
+    x = whole_numbers(rng, (2, lanes(sw.float32) + 1, 5, 3), dtype)
+    check(partial(F.interpolate, size=2, mode="area"), x, "NCHW")
+
+
 @pytest.mark.sweep([sw.uint8])
 def test_shrinking_frames_in_fixed_point(request, rng, dtype):
     cases = product(["bilinear", "bicubic"], [3, 1, 2, 4], [1, -1], [(19, 701), (35, 130)])

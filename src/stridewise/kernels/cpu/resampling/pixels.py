@@ -1,6 +1,7 @@
 """Resampling with vectors along the channels. It takes any strides and sizes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
@@ -44,13 +45,26 @@ def resample_pixels(
 
 def launch_pixels(plan: Plan, op: ResamplePlanes) -> None:
     """Launch it with the widest vectors that waste little."""
-    channels, narrow = op.out.shape[-1], plan.target.lanes(op.sum_dtype(plan.target))
+    narrow = plan.target.lanes(op.sum_dtype(plan.target))
     lanes = _MOST_VECTORS * narrow
+    if op.out.shape[-1] == 1:
+        op, lanes = _planes_as_channels(op), narrow
+    channels = op.out.shape[-1]
     overlap = 0 if updates_in_place(op) else max(channels // 4, narrow - 1)
     while lanes > channels or -channels % lanes > overlap:
         lanes //= 2
     work = op.out.size * op.rows.most * op.columns.most
     launch_by_pixels(plan, op, resample_pixels, work=work, lanes=lanes)
+
+
+def _planes_as_channels(op: ResamplePlanes) -> ResamplePlanes:
+    """Return it with a plane in each lane. Those are read one by one, but share their taps."""
+    *outer, planes, rows, columns, channel = range(len(op.out.shape))
+    out, x, *extras = (
+        operand.permuted(*outer, channel, rows, columns, planes)
+        for operand in (op.out, op.x, *op.epilogue.extras)
+    )
+    return replace(op, out=out, x=x, epilogue=op.epilogue._replace(extras=tuple(extras)))
 
 
 def updates_in_place(op: ResamplePlanes) -> bool:
