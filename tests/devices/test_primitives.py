@@ -174,7 +174,7 @@ def test_every_primitive_has_a_case_or_is_listed_as_having_no_kernel(monkeypatch
     expected = {*WITHOUT_KERNEL, "cofactors"}  # which only the gradient of `det` uses
     assert {x.name for x in table - dispatched} == expected
     unplanned = {x.name for x in table if getattr(x, "plan", None) is Computation.plan}
-    on_cpus = {"argsort", "det", "inv", "fft", "ifft", "rfft", "irfft"}
+    on_cpus = {"argsort", "searchsorted", "det", "inv", "fft", "ifft", "rfft", "irfft"}
     assert unplanned == expected - on_cpus
 
 

@@ -49,3 +49,13 @@ def test_the_first_extreme_wherever_it_lies(rng, dtype):
         values[range(len(places)), places] = values[:, -1] = special
         assert_same(dense(values).argmax(1), np.array(places))
         assert_same(dense(values).argmin(1), wide(values).argmin(1))
+
+
+@pytest.mark.sweep(REAL_DTYPES)
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_searching_a_table(rng, dtype, side):
+    for size, count in zip([1, 2, 3, 64, 301], [1, *around(selection._SEARCHES), 200], strict=True):
+        table, x = (with_ties(rng, n, dtype) for n in (size, count))
+        table = table[stable_order(table, False)]
+        exact = [a.astype(np.float64) if kind(dtype) == "f" else a for a in (table, x)]
+        assert_same(sw.searchsorted(dense(table), dense(x), side), np.searchsorted(*exact, side))

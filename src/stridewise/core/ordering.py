@@ -18,8 +18,11 @@ def sort_in_place(out: NDArray, x: NDArray, descending: bool) -> None:
     else:
         out.sort()
     # Only zeros and NaNs can tie and yet differ. Each line has as many of them as before.
-    if out.dtype.kind == "f" and not np.minimum.reduce(np.abs(out), None, initial=1) > 0:
-        out[out == 0], out[np.isnan(out)] = x[x == 0], x[np.isnan(x)]
+    if out.dtype.kind == "f" and out.size:
+        if np.count_nonzero(is_zero := out == 0):
+            out[is_zero] = x[x == 0]
+        if np.count_nonzero(np.isnan(out[..., 0 if descending else -1])):
+            out[np.isnan(out)] = x[np.isnan(x)]
 
 
 def sorting_order(x: NDArray, descending: bool = False, count: int | None = None) -> NDArray:

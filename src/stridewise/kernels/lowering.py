@@ -28,7 +28,7 @@ from stridewise.plans.launches import Launch
 from stridewise.plans.maps import Map, Tabulate
 from stridewise.plans.plan import Derived, Operation, Plan
 from stridewise.plans.products import Contraction, MatrixProduct, SampledProduct, SparseProduct
-from stridewise.plans.reductions import Moments, Normalize, Reduce, Scan, Select, Softmax
+from stridewise.plans.reductions import Moments, Normalize, Reduce, Scan, Search, Select, Softmax
 from stridewise.plans.resampling import GridSample, GridSpread, Resample
 from stridewise.plans.windows import Convolution, InputGradient, Pool, Unpool, WeightGradient
 
@@ -55,6 +55,7 @@ TABLE = [
     # Along axes
     launch(Reduce, CPU, cpu.reduce.launch_reduce),
     launch(Reduce, GPU, gpu.reduce.launch_reduce),
+    launch(Search, CPU, cpu.selection.launch_search),
     launch(Select, CPU, cpu.selection.launch_select),
     launch(Scan, CPU, cpu.scan.launch_scan),
     launch(Scan, GPU, gpu.scan.launch_scan),

@@ -55,6 +55,10 @@ class CheckIndices(Computation):
         """Whether some index is in range."""
         return self.count > 0
 
+    def is_exact(self, result: Form, *inputs: Form) -> bool:
+        """Whether NumPy may serve a new shape, as it always may."""
+        return True
+
     def plan(self, plan: Plan, out: Operand, indices: Operand) -> None:
         """Add the check."""
         plan.add(indexing.CheckIndices(out, indices, self.count, self._error, False, self.ignored))

@@ -15,6 +15,7 @@ from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
+@replayed
 def cumulative_sum(
     x: TensorLike,
     /,
@@ -27,6 +28,7 @@ def cumulative_sum(
     return _scan(RunningSum, x, axis, dtype, include_initial)
 
 
+@replayed
 def cumulative_prod(
     x: TensorLike,
     /,

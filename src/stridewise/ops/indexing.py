@@ -11,6 +11,7 @@ from stridewise.ops.operands import as_operands
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply, check_writable
 from stridewise.tensors.primitives.gathering import Gather, Scatter, ScatterAdd
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 # Making a primitive takes as long as a small gather.
@@ -49,6 +50,7 @@ def put_along_axis(x: Tensor, indices: TensorLike, values: TensorLike, /, axis: 
     apply(Scatter(as_axis(axis, x.ndim), along=True), x, source, _as_positions(indices, x), out=x)
 
 
+@replayed
 def scatter_add(x: TensorLike, indices: TensorLike, values: TensorLike, /, axis: int = 0) -> Tensor:
     """Return `x` with `values` added where `take_along_axis` would read; repeated positions add up.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.layout import row_major
-from stridewise.core.shapes import Axes, ShapeLike, as_axis, as_integers, as_shape
+from stridewise.core.shapes import MAX_RANK, Axes, ShapeLike, as_axis, as_integers, as_shape
 from stridewise.ops.indexing import take
 from stridewise.ops.manipulation import (
     broadcast_arrays,
@@ -21,6 +21,7 @@ from stridewise.ops.manipulation import (
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.joining import Concat, Stack
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 # Making a primitive takes as long as a small copy.
@@ -90,13 +91,18 @@ def split(x: TensorLike, sections: int | Sequence[int], /, axis: int = 0) -> lis
     return [x[(*(slice(None),) * axis, slice(*ends))] for ends in pairwise((0, *cuts, length))]
 
 
+@replayed
 def repeat(x: TensorLike, repeats: int | TensorLike, /, axis: int | None = None) -> Tensor:
     """Repeat each position of an axis, or each element, one number of times or each its own."""
     x = as_tensor(x) if axis is not None else reshape(x, -1)
     axis, counts = as_axis(axis or 0, x.ndim), as_integers(repeats, "repeats")
     if min(counts, default=0) < 0 or len(counts) not in (1, x.shape[axis]):
         raise ShapeError(f"cannot repeat axis {axis} of shape {x.shape} by {counts}.")
-    return take(x, np.arange(x.shape[axis]).repeat(counts), axis)
+    if len(counts) != 1 or x.ndim == MAX_RANK:
+        return take(x, np.arange(x.shape[axis]).repeat(counts), axis)
+    (count,), before, after = counts, x.shape[:axis], x.shape[axis + 1 :]
+    copies = broadcast_to(expand_dims(x, axis + 1), (*before, x.shape[axis], count, *after))
+    return reshape(copies.copy(), (*before, x.shape[axis] * count, *after)).to(layout=x.layout)
 
 
 def tile(x: TensorLike, repetitions: ShapeLike, /) -> Tensor:
@@ -109,6 +115,7 @@ def tile(x: TensorLike, repetitions: ShapeLike, /) -> Tensor:
     return reshape(copies, [count * size for count, size in pairs], copy=True).to(layout=x.layout)
 
 
+@replayed
 def roll(x: TensorLike, /, shift: ShapeLike, axis: Axes = None) -> Tensor:
     """Move elements along axes, or else in row-major order; those that leave come round again."""
     x = as_tensor(x)

@@ -7,9 +7,10 @@ import numpy as np
 
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.ops.indexing import take
-from stridewise.tensors.coercion import TensorLike, as_tensor, scalar_kind
+from stridewise.tensors.coercion import TensorLike, as_tensor, operand_number, scalar_kind
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.padding import Pad
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 Mode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
@@ -18,6 +19,7 @@ Widths: TypeAlias = tuple[tuple[int, int], ...]
 _pad = lru_cache(Pad)
 
 
+@replayed
 def pad(
     x: TensorLike, /, pad_width: Any, mode: Mode = "constant", *, constant_values: Any = 0
 ) -> Tensor:
@@ -46,7 +48,8 @@ def pad(
 
 def surrounded(x: Tensor, widths: Widths, value: Any) -> Tensor:
     """Return `x` amid a constant."""
-    constant = as_tensor(value, x.dtype)
+    is_plain = type(value) in (int, float)
+    constant = operand_number(value, x.dtype) if is_plain else as_tensor(value, x.dtype)
     if constant.dtype != x.dtype:
         constant = constant.to(dtype=x.dtype)
     return apply(_pad(widths, "constant"), x, constant)

@@ -84,6 +84,7 @@ def count_nonzero(x: TensorLike, /, axis: Axes = None, *, keepdims: bool = False
     return reduce(reductions.Sum, as_tensor(x).to(dtype=dtypes.bool_), axis, keepdims, None)
 
 
+@replayed
 def searchsorted(
     x1: TensorLike,
     x2: TensorLike,

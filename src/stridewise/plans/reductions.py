@@ -56,6 +56,15 @@ class Select(Operation):
 
 
 @dataclass(frozen=True)
+class Search(Operation):
+    """How many of an ascending table come before each of `x`, with or without those equal to it."""
+
+    x: Operand
+    table: Operand
+    counts_equals: bool
+
+
+@dataclass(frozen=True)
 class Softmax(Operation):
     """The softmax of `x` along an axis, or its logarithm, into a dense `out`."""
 

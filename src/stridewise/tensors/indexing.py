@@ -17,12 +17,13 @@ from stridewise.core.shapes import Shape, broadcast_shapes
 from stridewise.core.strides import reshape_strides
 from stridewise.ir.casts import has_kernels
 from stridewise.tensors import making
-from stridewise.tensors.calls import recent, remember
-from stridewise.tensors.coercion import as_tensor, scalar_kind
+from stridewise.tensors.calls import Call, recent, remember
+from stridewise.tensors.coercion import as_tensor, operand_number
 from stridewise.tensors.dispatch import apply, assign, run
 from stridewise.tensors.form import Form
 from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.making import values_of
+from stridewise.tensors.modes import interceptors
 from stridewise.tensors.primitive import View
 from stridewise.tensors.primitives.gathering import Gather, Scatter, check_positions
 from stridewise.tensors.primitives.logic import where
@@ -45,6 +46,8 @@ class _Index:
 
 
 _index = cache(_Index)
+_ROWS = Gather()
+_FEW = 1024  # elements, which NumPy masks in less time than a gathering takes to start
 
 
 class _Route(NamedTuple):
@@ -58,6 +61,8 @@ class _Route(NamedTuple):
 
 def get_item(x: Tensor, key: Any) -> Tensor:
     """Return `x[key]`: a view, unless the key has arrays in it."""
+    if type(key) is making.Tensor and _picks_rows(key._form, x._form):
+        return apply(_ROWS, x, key)
     indices: list[Tensor] = []
     plain: Any = key if type(key) is int else _plain(key, indices)
     if plain is not None and not indices:
@@ -67,6 +72,10 @@ def get_item(x: Tensor, key: Any) -> Tensor:
             basic = _take_apart(x._form, (key,) if type(key) is int else plain)[0]
             call = remember(arguments, basic, x._form)
         return run(call, (x,))
+    if _is_mask(key) and (flat := _flattening(key._form, x._form)):
+        if x._form.size < _FEW and not (interceptors or x._buffer.tracked):
+            return adopt_array(x._array[values_of(key)])
+        return apply(_ROWS, run(flat, (x,)), adopt_array(values_of(key).ravel().nonzero()[0]))
     view, indices, route = _select(x, key, plain, indices)
     return apply(route.gather, view, *indices) if indices else view
 
@@ -74,8 +83,8 @@ def get_item(x: Tensor, key: Any) -> Tensor:
 def set_item(x: Tensor, key: Any, value: Any) -> None:
     """Do `x[key] = value`."""
     form = x._form
-    if _is_mask(key) and scalar_kind(value) and _can_choose(key._form, form):
-        apply(where, key, as_tensor(value, form.dtype), x, out=x)
+    if _is_mask(key) and type(value) in (bool, int, float) and _can_choose(key._form, form):
+        apply(where, key, operand_number(value, form.dtype), x, out=x)
         return
     indices: list[Tensor] = []
     view, indices, route = _select(x, key, _plain(key, indices), indices)
@@ -90,6 +99,10 @@ def set_item(x: Tensor, key: Any, value: Any) -> None:
     elif source._buffer is x._buffer:  # or all of `x` would be copied, to spare it
         source = source.copy()
     apply(route.scatter, view, source, *indices, out=view)
+
+
+def _picks_rows(key: Form, x: Form) -> bool:
+    return key.dtype.kind in "iu" and key.device is x.device and x.ndim > 0 and x.size > 0
 
 
 def _can_choose(mask: Form, x: Form) -> bool:
@@ -186,8 +199,6 @@ def _unnamed_axes(shape: Shape, parts: Sequence[Any]) -> int:
 
 def _made_plain(x: Tensor, key: Any) -> tuple[Tensor, _Plain, list[Tensor]]:
     """Return `x` or a view of it, a plain key that picks the same, and that key's indices."""
-    if _is_mask(key) and key.shape == x.shape and (flat := _flattening(x._form)):
-        return apply(flat, x), (_index(1),), [adopt_array(values_of(key).ravel().nonzero()[0])]
     parts = [_classify(part) for part in (key if isinstance(key, tuple) else (key,))]
     unnamed = _unnamed_axes(x.shape, parts)
     plain: list[Any] = []
@@ -212,9 +223,12 @@ def _is_mask(part: Any) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _flattening(x: Form) -> Reshape | None:
-    """Return the view of all elements as one axis, if there is one."""
-    return None if reshape_strides(x.shape, x.strides, (x.size,)) is None else Reshape((x.size,))
+def _flattening(mask: Form, x: Form) -> Call | None:
+    """Return the view of `x` as one axis, if there is one on the CPU, and a mask covers it."""
+    is_flat = reshape_strides(x.shape, x.strides, (x.size,)) is not None
+    if mask.shape != x.shape or x.device.is_gpu or not is_flat:
+        return None
+    return Call(Reshape((x.size,)), [x])
 
 
 def _classify(part: Any) -> Any:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from enum import Enum, auto
 from functools import partial, reduce
 from math import prod
-from operator import add, and_
+from operator import add
 from typing import Generic, NamedTuple
 
 from stridewise.core.dtypes import bits_dtype, uint64
@@ -173,7 +173,8 @@ def move_selected(
 
 def _are_inside(given: Sequence[Sequence[Value]], indices: Sequence[Index[Array, Value]]) -> Value:
     highest = (reduce(greater, [i.to(_U64) for i in same]) for same in zip(*given, strict=True))
-    return reduce(and_, (i < x.size.to(_U64) for i, x in zip(highest, indices, strict=True)))
+    outside = [_is_outside(i, x.size) for i, x in zip(highest, indices, strict=True)]
+    return ~reduce(lambda a, b: a | b, outside)
 
 
 def _act(action: Action, flat: Array, selected: Array, column: ValueLike, lanes: int) -> None:

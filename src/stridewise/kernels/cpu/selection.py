@@ -1,4 +1,4 @@
-"""Finding the extremes of a line on a CPU. Vectors pass over all that cannot be among them."""
+"""Finding places in a line on a CPU: of its extremes, its first few, or values in its order."""
 
 from collections.abc import Callable
 
@@ -7,15 +7,27 @@ from stridewise.ir import arithmetic
 from stridewise.ir.accumulator import Accumulator, State
 from stridewise.ir.arrays import Array, local_array
 from stridewise.ir.bits import each_bit, lane_bits
-from stridewise.ir.builder import Builder
+from stridewise.ir.builder import Builder, block_count
 from stridewise.ir.casts import value_type
-from stridewise.ir.values import I32, I64, Value, constant, lane_numbers, lesser, select, shuffle
-from stridewise.kernels.maps import in_lines
+from stridewise.ir.values import (
+    I32,
+    I64,
+    Value,
+    as_index,
+    constant,
+    join,
+    lane_numbers,
+    lesser,
+    select,
+    shuffle,
+)
+from stridewise.kernels.maps import in_lines, merged
 from stridewise.plans.plan import Plan
-from stridewise.plans.reductions import Select
+from stridewise.plans.reductions import Search, Select
 
 _LEAST_PLACES = 8
-_STRETCH = 2048  # elements: the one that holds the extreme is read twice
+_SEARCHES = 16
+_STRETCH = 512  # elements: the one that holds the extreme is read twice
 
 
 def _rank(x: Value, largest: bool) -> Value:
@@ -79,6 +91,42 @@ def launch_select(plan: Plan, op: Select) -> None:
     plan.launch(select_first, out, x, work=work, largest=op.largest, places=places)
 
 
+def search(k: Builder, out: Array, x: Array, table: Array, *, counts_equals: bool) -> None:
+    """Emit binary searches with no branches, several at once, since each waits for its loads."""
+    *outer, length = out.shape
+
+    def is_past(positions: Value, value: Value) -> Value:
+        entry = join([table[shuffle([positions], [n])] for n in range(_SEARCHES)])
+        if dtypes.kind(x.dtype) != "f":
+            return entry <= value if counts_equals else entry < value
+        is_last = arithmetic.is_nan(value)
+        if counts_equals:
+            return (entry <= value) | is_last
+        return (entry < value) | (is_last & ~arithmetic.is_nan(entry))
+
+    with k.parallel(*outer, block_count(length, _SEARCHES)) as (*at, block):
+        # A short block repeats its last element, which stores the same again.
+        places = [(*at, lesser(block * _SEARCHES + n, length - 1)) for n in range(_SEARCHES)]
+        values = join([x[place] for place in places])
+        starts, remaining = k.variable(as_index(0).spread(_SEARCHES)), k.variable(table.shape[0])
+        with k.forever():
+            half = remaining.value >> 1
+            k.leave_if(half.equals(0))
+            middles = starts.value + half
+            starts.value = select(is_past(middles, values), middles, starts.value)
+            remaining.value -= half
+        found = starts.value + is_past(starts.value, values).to(I64)
+        for n, place in enumerate(places):
+            out[place] = shuffle([found], [n])
+
+
+def launch_search(plan: Plan, op: Search) -> None:
+    """Launch it."""
+    out, x = merged([a.permuted(*op.out.order) for a in (op.out, op.x)], 2)
+    work = out.size * op.table.size.bit_length()
+    plan.launch(search, out, x, op.table, work=work, counts_equals=op.counts_equals)
+
+
 def first_extreme(
     k: Builder, load: Callable[[Value, int], Value], span: tuple[Value, Value], largest: bool
 ) -> tuple[Value, Value]:
@@ -115,8 +163,7 @@ def first_extreme(
         extreme, has_nan = running.total()
         if first.type.kind == "f":
             extreme = select(has_nan.differs(0), float("nan"), extreme)
-        with k.when(extreme.differs(so_far)):
-            best.value, start.value = extreme, top
+        best.value, start.value = extreme, select(extreme.differs(so_far), top, start.value)
 
     wanted, top = best.value, start.value
     position = k.variable(end)

@@ -20,6 +20,7 @@ from stridewise.plans.plan import Plan
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
+from stridewise.tensors.primitives.gathering import Gather
 from stridewise.tensors.tensor import Tensor
 
 
@@ -48,7 +49,28 @@ def _is_equal(a: Value, b: Value) -> Value:
     return a.equals(b)
 
 
-_one_hot = lru_cache(OneHot)
+class Lookup(Gather):
+    """The rows of a table, which do not count from the end."""
+
+    name = "embedding"
+
+    def reference(self, out: NDArray, key: tuple[NDArray, ...], x: NDArray) -> None:
+        """Check the indices, and gather."""
+        super().reference(out, (_row_check(len(x)).reference(*key),), x)
+
+    def plan(self, plan: Plan, out: Operand, x: Operand, *indices: Operand) -> None:
+        """Add the check, and the gathering."""
+        rows = plan.temporary(dtypes.int64, indices[0].shape)
+        _row_check(x.shape[0]).plan(plan, rows, *indices)
+        super().plan(plan, out, x, rows)
+
+
+@lru_cache
+def _row_check(count: int) -> CheckIndices:
+    return CheckIndices("embedding: row", count, None)
+
+
+_one_hot, _LOOKUP = lru_cache(OneHot), Lookup()
 
 
 def embedding(input: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:
@@ -56,11 +78,16 @@ def embedding(input: TensorLike, weight: TensorLike, padding_idx: int | None = N
     table = as_tensor(weight)
     if table.ndim != 2:
         raise ShapeError(f"embedding: weight must be (count, features), not {table.shape}.")
-    indices = checked_indices(as_tensor(input), len(table), "embedding", "row")
-    rows = take(table, indices, axis=0)
+    indices, form = as_tensor(input), table._form
+    if indices.dtype.kind == "i" and indices.device is form.device and form.size:
+        rows = apply(_LOOKUP, table, indices)
+    else:
+        indices = checked_indices(indices, len(table), "embedding", "row")
+        rows = take(table, indices, axis=0)
     if padding_idx is None:
         return rows
-    return where(indices[..., None] == padding_row(padding_idx, len(table)), rows.detach(), rows)
+    is_padding = indices.to(dtype=dtypes.int64)[..., None] == padding_row(padding_idx, len(table))
+    return where(is_padding, rows.detach(), rows)
 
 
 def padding_row(padding_idx: int, count: int) -> int:

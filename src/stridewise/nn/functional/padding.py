@@ -8,11 +8,13 @@ from stridewise.core.shapes import Shape, as_integers
 from stridewise.nn.functional.arguments import check_choice
 from stridewise.ops.padding import Widths, extended, surrounded
 from stridewise.tensors.coercion import TensorLike, as_tensor
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 _MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
+@replayed
 def pad(
     input: TensorLike, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:

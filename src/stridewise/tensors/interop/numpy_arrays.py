@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from stridewise.core.errors import GradientError
 from stridewise.core.layout import infer_layout, row_major
 from stridewise.core.strides import overlaps_itself
 from stridewise.tensors.autograd.saved import secure_saved
-from stridewise.tensors.form import dense_form, make_form
+from stridewise.tensors.form import Form, dense_form, make_form
 from stridewise.tensors.making import allocate, introduce, values_of
 from stridewise.tensors.modes import Event, announce
 
@@ -51,9 +52,14 @@ def copy_array(array: NDArray) -> Tensor:
     return tensor
 
 
+@lru_cache(maxsize=1024)
+def _row_major_form(dtype: np.dtype[Any], shape: tuple[int, ...]) -> Form:
+    return dense_form(CPU, as_dtype(dtype), shape, row_major(len(shape)))
+
+
 def adopt_array(array: NDArray) -> Tensor:
     """Return a tensor that takes over a new row-major array, to which no one else refers."""
-    form = dense_form(CPU, as_dtype(array.dtype), array.shape, row_major(array.ndim))
+    form = _row_major_form(array.dtype, array.shape)
     if all_choices:
         return copy_array(np.asarray(array, order="C"))
     return introduce(form, Buffer(np.asarray(array, form.dtype, order="C")), 0)

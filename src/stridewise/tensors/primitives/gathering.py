@@ -12,7 +12,7 @@ import numpy as np
 import stridewise as sw
 from stridewise.core.casting import cast_array
 from stridewise.core.dtypes import NDArray, complex128, float64, kind, uint64
-from stridewise.core.errors import ShapeError
+from stridewise.core.errors import BoundsError, ShapeError
 from stridewise.core.layout import Layout, complete_layout, row_major
 from stridewise.core.shapes import Shape, broadcast_shapes
 from stridewise.core.strides import broadcast_strides
@@ -20,6 +20,7 @@ from stridewise.kernels.indexing import out_of_bounds
 from stridewise.plans import indexing
 from stridewise.plans.operands import Operand, positions
 from stridewise.plans.plan import Plan
+from stridewise.tensors.coercion import scalar_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients, Routing
@@ -45,6 +46,7 @@ class _Indexed(Computation):
     """
 
     name = "index"
+    is_composite = True
     routing = Routing.LINEAR
     data_inputs: ClassVar[int]  # those before the indices
     axis: int = 0
@@ -84,6 +86,8 @@ class _Indexed(Computation):
                 check(indices)
             try:
                 return reference(out, before + indices + after, *arrays[:-count])
+            except BoundsError:
+                raise
             except IndexError as error:
                 unexplained = error
             check(indices)
@@ -146,9 +150,11 @@ class Gather(_Indexed):
         plan.add(indexing.Gather(out, x, leading))
 
     def gradients(self, x: Form, *indices: Form) -> Gradients:
+        spread = ScatterAdd(self.axis, self.along, x.layout)
+
         def rule(grad: sw.Tensor, *indices: sw.Tensor) -> sw.Tensor:
-            zeros = sw.broadcast_to(sw.zeros((), dtype=grad.dtype, device=x.device), x.shape)
-            return apply(ScatterAdd(self.axis, self.along, x.layout), zeros, grad, *indices)
+            zeros = sw.broadcast_to(scalar_tensor(0, grad.dtype).to(x.device), x.shape)
+            return apply(spread, zeros, grad, *indices)
 
         return [rule]
 
@@ -208,7 +214,7 @@ class Scatter(_Indexed):
             return sw.where(won, apply(gather, grad, *indices), 0)
 
         return [
-            lambda grad, *indices: apply(self, grad, sw.zeros((), dtype=grad.dtype), *indices),
+            lambda grad, *indices: apply(self, grad, scalar_tensor(0, grad.dtype), *indices),
             of_values,
         ]
 
@@ -217,7 +223,6 @@ class ScatterAdd(Scatter):
     """`x` with `values` added at `[..., i, j, ...]`. Repeated positions are summed in 64 bits."""
 
     name = "scatter_add"
-    is_composite = True
 
     def reference(self, out: NDArray, key: _Key, x: NDArray, values: NDArray) -> None:
         totals = x.astype(_TOTALS.get(kind(x.dtype), x.dtype))

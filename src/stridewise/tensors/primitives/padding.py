@@ -21,8 +21,6 @@ from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients, Routing
 
-_STEP_WORK = 2048  # NumPy's time, in additions, to start on one side of a border
-
 
 class _Side(NamedTuple):
     """Part of a border, and the part of the result that it repeats. None is the constant."""
@@ -36,6 +34,7 @@ class Pad(Computation):
     """`x` amid a border, in one of NumPy's modes. A mirror or a circle goes round once at most."""
 
     name = "pad"
+    is_composite = True
     routing = Routing.LINEAR
     widths: tuple[tuple[int, int], ...]
     mode: str
@@ -83,9 +82,6 @@ class Pad(Computation):
     def is_exact(self, result: Form, *inputs: Form) -> bool:
         return True
 
-    def work(self, result: Form, *inputs: Form) -> float:
-        return result.size + _STEP_WORK * sum(map(any, self.widths))
-
     def plan(self, plan: Plan, out: Operand, x: Operand, *constant: Operand) -> None:
         plan_copy(plan, _part(out, self._middle(x.shape)), x)
         for place, source in self._sides(x.shape, out.order):
@@ -119,6 +115,7 @@ class Triangle(Computation):
     """Matrices with zeros above a diagonal, or else below it."""
 
     name = "triangle"
+    is_composite = True
     routing = Routing.LINEAR
     diagonal: int
     is_lower: bool

@@ -24,6 +24,7 @@ class RunningSum(Computation):
     """Each element plus all before it, added in 64 bits. Integers widen as in a sum."""
 
     name = "cumulative_sum"
+    is_composite = True
     multiplies: ClassVar[bool] = False
     axis: int
 

@@ -12,12 +12,12 @@ from stridewise.core.errors import ShapeError
 from stridewise.core.ordering import sort_in_place, sorting_order
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
-from stridewise.plans.reductions import Select
+from stridewise.plans.reductions import Search, Select
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, has_schedule
 from stridewise.tensors.primitives.signatures import common_dtype, comparing
 
-_ELEMENT_WORK = 64  # NumPy's time to sort one element, in additions
+_ELEMENT_WORK = 64  # NumPy's time to sort or to place one element, in additions
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,17 @@ class SearchSorted(_Lookup):
         return x.fresh(dtype=dtypes.int64)
 
     def reference(self, x: NDArray, table: NDArray) -> Any:
-        return np.searchsorted(table, x, self.side)
+        return table.searchsorted(x, self.side)
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        is_alike = inputs[0].dtype == inputs[1].dtype
+        return is_alike and has_schedule(Search, result) and super().has_kernel(result, *inputs)
+
+    def work(self, result: Form, *inputs: Form) -> float:
+        return _ELEMENT_WORK * result.size
+
+    def plan(self, plan: Plan, out: Operand, x: Operand, table: Operand) -> None:
+        plan.add(Search(out, x, table, counts_equals=self.side == "right"))
 
 
 @dataclass(frozen=True)
