@@ -1,7 +1,10 @@
 """Summaries beyond the standard's: the median, counts, and the logarithm of a sum of powers."""
 
+from contextlib import suppress
 from math import inf, prod
 from typing import Any
+
+import numpy as np
 
 from stridewise.core import dtypes
 from stridewise.core.errors import ArgumentError, ShapeError
@@ -13,6 +16,8 @@ from stridewise.ops.indexing import scatter_add
 from stridewise.ops.manipulation import expand_dims, moveaxis
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply
+from stridewise.tensors.interop.numpy_arrays import adopt_array
+from stridewise.tensors.making import values_of
 from stridewise.tensors.primitives.formulas import Formula
 from stridewise.tensors.primitives.median import Median
 from stridewise.tensors.replay import replayed
@@ -96,9 +101,9 @@ def bincount(
         >>> sw.bincount([0, 3, 3, 1]).tolist()
         [1, 1, 0, 2]
     """
-    x, terms = as_tensors(x, 1 if weights is None else weights)
-    if x.ndim != 1 or (weights is not None and terms.shape != x.shape):
-        shapes = x.shape if weights is None else f"{x.shape} and {terms.shape}"
+    x, *terms = as_tensors(x) if weights is None else as_tensors(x, weights)
+    if x.ndim != 1 or (terms and terms[0].shape != x.shape):
+        shapes = " and ".join(str(given.shape) for given in (x, *terms))
         raise ShapeError(f"bincount takes a vector, and perhaps weights as long, not {shapes}.")
     count = as_integer(minlength if length is None else length, "a length")
     if count < 0 or (length is not None and minlength):
@@ -106,7 +111,12 @@ def bincount(
             f"bincount takes minlength or length, from 0 up, not {minlength} and {length}."
         )
     if length is None and x.size and x.dtype.kind in "iu":
-        count = max(count, int(x.max()) + 1)
+        values = values_of(x)
+        if weights is None:
+            with suppress(ValueError, TypeError, MemoryError):  # the way below names the fault
+                return adopt_array(np.bincount(values, minlength=count)).to(x.device)
+        count = max(count, int(values.max()) + 1)
     bins = checked_indices(x, count, "bincount", "bin")
-    dtype = terms.dtype if dtypes.kind(terms.dtype) in "fc" else dtypes.int64
-    return scatter_add(zeros(count, dtype=dtype, device=x.device), bins, terms.to(dtype=dtype))
+    dtype = terms[0].dtype if terms and dtypes.kind(terms[0].dtype) in "fc" else dtypes.int64
+    addends = terms[0].to(dtype=dtype) if terms else 1
+    return scatter_add(zeros(count, dtype=dtype, device=x.device), bins, addends)

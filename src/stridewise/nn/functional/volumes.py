@@ -5,7 +5,9 @@ With depth outermost in memory, the slices that a tap reaches are one batch of i
 
 from stridewise.core.dtypes import DType, arithmetic_dtype
 from stridewise.core.errors import ShapeError
+from stridewise.core.layout import Layout
 from stridewise.core.promotion import floating, promote
+from stridewise.core.strides import ceil_div
 from stridewise.core.windows import Padding, Window
 from stridewise.nn.functional.arguments import Pair, as_batch, per_axis, together
 from stridewise.nn.functional.convolution import (
@@ -14,13 +16,16 @@ from stridewise.nn.functional.convolution import (
     paddings_for,
     transposed_length,
 )
-from stridewise.ops.creation import empty, zeros
+from stridewise.ops.creation import zeros_like
+from stridewise.ops.joining import stack
 from stridewise.ops.manipulation import flatten
+from stridewise.ops.padding import pad
 from stridewise.tensors.coercion import TensorLike
+from stridewise.tensors.conversion import relabel
 from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
-_SLICES = (0, 1, 3, 4, 2)  # the layout of (D, N, C, H, W) with its channels last
+_SLICES = Layout((0, 1, 3, 4, 2))  # of (D, N, C, H, W) with its channels last
 
 
 @replayed
@@ -62,6 +67,7 @@ def conv3d(
     return _as_volumes(total.reshape(count, slices.shape[1], *total.shape[1:]), dtype, like=x)
 
 
+@replayed
 def conv_transpose3d(
     input: TensorLike,
     weight: TensorLike,
@@ -95,13 +101,17 @@ def conv_transpose3d(
     slices = _padded_slices(as_batch(x, 3, "conv_transpose3d"), (0, 0), dtype)
     depth = transposed_length(window, len(slices), extras[0])
     options = strides[1:], cuts[1:], extras[1:], groups, dilations[1:]
+    images, rounds = flatten(slices, 0, 1), ceil_div(depth + 2 * cuts[0], window.stride)
+    # The result's slices take turns among `stride` phases, and each tap adds to only one of those.
+    phases: dict[int, Tensor] = {}
     for tap in range(window.size):
-        images = conv_transpose2d(flatten(slices, 0, 1), weight[:, :, tap], None, *options)
-        share = images.reshape(*slices.shape[:2], *images.shape[1:])
-        if tap == 0:
-            shape = (depth + 2 * cuts[0], *share.shape[1:])
-            total = zeros(shape, dtype=share.dtype, device=x.device, layout=_SLICES)
-        total[window.positions(tap, len(slices))] += share
+        start, phase = divmod(tap * window.dilation, window.stride)
+        share = conv_transpose2d(images, weight[:, :, tap], None, *options)
+        share = relabel(share.reshape(*slices.shape[:2], *share.shape[1:]), _SLICES)
+        share = _padded(share, (start, rounds - start - len(slices)))
+        phases[phase] = phases[phase] + share if phase in phases else share
+    turns = [phases[p] if p in phases else zeros_like(share) for p in range(window.stride)]
+    total = flatten(stack(turns, 1), 0, 1) if window.stride > 1 else turns[0]
     total = total[cuts[0] : cuts[0] + depth]
     if bias is not None and bias.shape != total.shape[2:3]:
         raise ShapeError(
@@ -123,11 +133,11 @@ def _padded_slices(x: Tensor, padding: Padding, dtype: DType) -> Tensor:
     slices, real = x.permute(2, 0, 1, 3, 4), arithmetic_dtype(dtype)
     if not any(padding):
         return slices.to(dtype=real, layout=_SLICES)
-    start, stop = padding[0], padding[0] + len(slices)
-    shape = (stop + padding[1], *slices.shape[1:])
-    padded = empty(shape, dtype=real, device=x.device, layout=_SLICES)
-    padded[:start], padded[start:stop], padded[stop:] = 0, slices, 0
-    return padded
+    return _padded(relabel(slices.to(dtype=real), _SLICES), padding)
+
+
+def _padded(slices: Tensor, padding: Padding) -> Tensor:
+    return pad(slices, [padding, *[(0, 0)] * 4]) if any(padding) else slices
 
 
 def _as_volumes(slices: Tensor, dtype: DType, like: Tensor) -> Tensor:

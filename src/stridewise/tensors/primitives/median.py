@@ -35,13 +35,15 @@ class Median(Computation):
         x = x.copy()  # row-major, which NumPy's vectorised routines need
         if count <= _LONGEST_SORTED:
             x.sort()
-            low, largest = x[..., (count - 1) // 2], x[..., -1]
+            largest = x[..., -1]
         else:
             x.partition(half)
-            low = x[..., half] if count % 2 else x[..., :half].max(-1)
             largest = x[..., half:].max(-1)
-        high = x[..., half]
-        middle = np.where(np.isinf(low + high), low / 2 + high / 2, (low + high) / 2)
+        middle = x[..., half]
+        if count % 2 == 0:
+            low = x[..., half - 1] if count <= _LONGEST_SORTED else x[..., :half].max(-1)
+            total = low + middle
+            middle = np.where(np.isinf(total), low / 2 + middle / 2, total / 2)
         return np.where(np.isnan(largest), largest, middle)
 
     def gradients(self, x: Form) -> Gradients:

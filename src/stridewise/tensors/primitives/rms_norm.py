@@ -45,6 +45,7 @@ class RmsNormalize(Computation):
     """`x / sqrt(mean(x * x) + eps) * weight`, over the last axes."""
 
     name = "rms_norm"
+    is_composite = True
     axes: tuple[int, ...]
     eps: float
 
@@ -67,9 +68,6 @@ class RmsNormalize(Computation):
         options = (plan.table(number, real) for number in (self._share(x.shape), self.eps))
         _inverse_rms.primitive.plan(plan, scale, norm, *options)
         _scaled.primitive.plan(plan, out, x, scale, weight)
-
-    def work(self, result: Form, *inputs: Form) -> int:
-        return 8 * result.size  # the reference takes several passes
 
     def gradients(self, *forms: Form) -> Gradients:
         share, leading = self._share(forms[0].shape), tuple(range(forms[0].ndim - len(self.axes)))
