@@ -235,13 +235,12 @@ class Generator:
                 f"categorical needs logits for some classes, not shape {scores.shape}."
             )
         shape = scores.shape[:-1] if size is None else as_shape(size)
-        if broadcast_shapes(shape, scores.shape[:-1]) != shape:
+        if size is not None and broadcast_shapes(shape, scores.shape[:-1]) != shape:
             raise ShapeError(f"logits of shape {scores.shape} do not fit size {shape}.")
         wide = widest_float(scores.device)
-        chances = self._draw(
-            unit_uniform, _form(shape, wide, wide, scores.device, None, None), wide
-        )
-        return choose_classes(scores, chances)
+        form = dense_form(scores.device, wide, shape, as_layout(None, shape))
+        chances = self._draw(unit_uniform, form, wide)
+        return apply(choose_classes, scores, chances)
 
     def _draw(self, distribution: Callable[..., Any], form: Form, dtype: DType) -> Tensor:
         state, form = self.state, form if form.dtype == dtype else form.fresh(dtype=dtype)

@@ -80,7 +80,7 @@ OTHERS = {
     ),
     "positions": (applying("argmax", "argmin"), np.float32([2, 7, -1, 7, -1])),
     "counts and draws": (
-        lambda x: [sw.bincount(x), *(sw.random.Generator(0).categorical(x, n) for n in (3, 40))],
+        lambda x: [sw.bincount(x), *(sw.random.Generator(0).categorical(x, n) for n in (None, 40))],
         np.array([2, 0, 2, 1, 3]),
     ),
     "offsets": (

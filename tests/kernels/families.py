@@ -205,8 +205,17 @@ def boxes(rng):
     yield F.nms(*given, 0.25), same(survivors(*given))
 
 
+def signals(rng):
+    values = random_values(rng, (2, 9, 4001))
+    windows = np.lib.stride_tricks.sliding_window_view(values, 3, 2)
+    yield F.max_pool1d(dense(values), 3, 2), same(windows[:, :, ::2].max(3))
+    certain = values == values.max(2, keepdims=True)
+    logits = dense(np.where(certain, values, -np.inf))
+    yield sw.random.categorical(logits, (9000, 2, 9))[-1], same(values.argmax(2))
+
+
 FAMILIES = (
-    boxes,
+    *(boxes, signals),
     *(indexing, lines),
     attention,
     *(elementwise, maths, casts, relayout, reductions, matmul, algebra),

@@ -75,7 +75,7 @@ def test_bincount_is_numpys(engine, rng, dtype):
 
 
 @pytest.mark.parametrize("shared", [True, False], ids=["many draws", "many distributions"])
-def test_classes_come_as_often_as_their_probabilities(shared):
+def test_classes_come_as_often_as_their_probabilities(engine, shared):
     logits = np.float32([[-INF, 900, 901, -INF, 898, -INF], [0, 1, 0, -1, 2, 0]])
     given = logits if shared else np.tile(logits, (4000, 1, 1))
     drawn = sw.random.Generator(0).categorical(given, (4000, 2)).numpy()
@@ -110,7 +110,7 @@ def test_compiled_draws_follow_the_stream():
         (lambda: sw.random.categorical(sw.zeros((3, 2)), ()), "do not fit size ()"),
     ],
 )
-def test_bad_arguments_are_named(call, words):
+def test_bad_arguments_are_named(engine, call, words):
     with pytest.raises(sw.Error) as caught:
         call()
     assert words in str(caught.value)

@@ -11,7 +11,16 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 from stridewise.ir.target import Target
-from stridewise.kernels import convolution, cpu, gpu, normalization, pooling, products, sparse
+from stridewise.kernels import (
+    convolution,
+    cpu,
+    gpu,
+    normalization,
+    pooling,
+    products,
+    sampling,
+    sparse,
+)
 from stridewise.kernels import convolution_gradients as gradients
 from stridewise.kernels.convolution import Correlation, Depthwise
 from stridewise.kernels.cpu.attention import few_queries
@@ -30,6 +39,7 @@ from stridewise.plans.plan import Derived, Operation, Plan
 from stridewise.plans.products import Contraction, MatrixProduct, SampledProduct, SparseProduct
 from stridewise.plans.reductions import Moments, Normalize, Reduce, Scan, Search, Select, Softmax
 from stridewise.plans.resampling import GridSample, GridSpread, Resample
+from stridewise.plans.sampling import Locate
 from stridewise.plans.windows import Convolution, InputGradient, Pool, Unpool, WeightGradient
 
 CPU, GPU, ANY = (False,), (True,), (False, True)  # the values of `is_gpu` that a row is for
@@ -104,6 +114,7 @@ TABLE = [
     rewrite(WeightGradient, ANY, gradients.over_pixels),
     # Pooling
     launch(Pool, CPU, cpu.planar_pool.launch_pool, cpu.planar_pool.suits),
+    launch(Pool, CPU, cpu.sliding_pool.launch_pool, cpu.sliding_pool.suits),
     rewrite(Pool, ANY, pooling.copy_images, pooling.needs_copies),
     launch(Pool, CPU, cpu.pool.launch_pool),
     launch(Pool, GPU, gpu.windows.launch_pool),
@@ -133,7 +144,8 @@ TABLE = [
     launch(Scatter, CPU, cpu.indexing.launch_scatter),
     rewrite(Scatter, GPU, gpu.indexing.add_in_totals, gpu.indexing.needs_totals),
     launch(Scatter, GPU, gpu.indexing.launch_scatter),
-    # Boxes
+    # Draws and boxes
+    launch(Locate, ANY, sampling.launch_locate),
     launch(Suppress, CPU, cpu.suppression.launch_suppress),
 ]
 

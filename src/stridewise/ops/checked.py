@@ -9,7 +9,7 @@ import numpy as np
 
 from stridewise.core import dtypes
 from stridewise.core.dtypes import NDArray
-from stridewise.core.errors import BoundsError, DTypeError, Error
+from stridewise.core.errors import BoundsError, DTypeError
 from stridewise.plans import indexing
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
@@ -46,7 +46,7 @@ class CheckIndices(Computation):
             raise self._error(lowest if lowest < 0 else highest)
         return indices
 
-    def _error(self, index: int) -> Error:
+    def _error(self, index: int) -> BoundsError:
         return BoundsError(
             f"{self.subject} {index} is out of range: there are {self.count}, counted from 0."
         )

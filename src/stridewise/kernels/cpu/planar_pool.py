@@ -1,7 +1,7 @@
 """Max pooling of NCHW images where they lie, with vectors along the rows.
 
 It serves windows that tile a row, with no padding or overlap from column to column. One load then
-covers a vector of windows, and shuffles part their taps. All other pooling goes channels-last.
+covers a vector of windows, and shuffles part their taps.
 """
 
 import math

@@ -191,6 +191,8 @@ def instance_norm(
         bias=bias,
     )
     axes, aligned = tuple(range(2, x.ndim)), (1, x.shape[1], *(1,) * (x.ndim - 2))
+    if running_mean is None and running_var is None and not x.requires_grad:
+        return _normalize(x, axes, weight, bias, aligned, eps)
     mean, scale, deviation = moments(x, axes, eps)
     result = _normalize(x, axes, weight, bias, aligned, eps, mean, scale)
     if x.size and running_mean is not None:

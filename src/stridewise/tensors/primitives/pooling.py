@@ -22,6 +22,8 @@ from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients
 from stridewise.tensors.primitives.signatures import common_dtype
 
+_WORK_PER_TURN = 5 << 10  # of the reference's loops in Python, over rows and over columns
+
 
 class Pool(Computation):
     """A reduction over windows: an average, unless a subclass says otherwise."""
@@ -60,7 +62,7 @@ class Pool(Computation):
         plan.add(windows.Pool(out, x, self.reducer(x.dtype), *self.reaches(*x.shape[2:])))
 
     def work(self, result: Form, *inputs: Form) -> float:
-        return 8 * super().work(result, *inputs)  # the reference loops in Python
+        return 8 * super().work(result, *inputs) + _WORK_PER_TURN * sum(result.shape[2:])
 
     def gradients(self, x: Form) -> Gradients:
         return [lambda grad: apply(AverageUnpool(self, x.fresh()), grad)]
