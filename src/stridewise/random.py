@@ -32,7 +32,6 @@ from stridewise.core.shapes import (
 from stridewise.ops.elementwise import clip
 from stridewise.ops.indexing import take
 from stridewise.ops.sampling import choose_classes
-from stridewise.ops.sorting import argsort
 from stridewise.tensors.coercion import TensorLike, as_tensor, operand_number, scalar_kind
 from stridewise.tensors.devices import widest_float
 from stridewise.tensors.dispatch import apply, check_writable
@@ -40,6 +39,7 @@ from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.making import introduce
 from stridewise.tensors.modes import Event, announce, interceptors
 from stridewise.tensors.primitives.random import Draw, raw_bits, standard_normal, unit_uniform
+from stridewise.tensors.primitives.sorting import Shuffle
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.compiler import write_locks
 
@@ -47,6 +47,7 @@ __all__ = [
     "Generator", "categorical", "default_generator", "integers", "normal", "permutation",
     "seed", "uniform",
 ]  # fmt: skip
+_SHUFFLE = Shuffle(axis=0, descending=False)
 
 
 class Generator:
@@ -214,7 +215,8 @@ class Generator:
         """
         if scalar_kind(x):
             form = _form(as_integer(x, "x"), None, dtypes.int64, None, None, None)
-            return argsort(self._draw(raw_bits, form, dtypes.uint64)).to(device)
+            order = apply(_SHUFFLE, self._draw(raw_bits, form, dtypes.uint64))
+            return order if device is None else order.to(device)
         rows = as_tensor(x)
         return take(rows, self.permutation(len(rows), device=rows.device), axis=0)
 

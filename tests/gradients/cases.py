@@ -321,7 +321,9 @@ WITHOUT_GRADIENT = {
         "CheckDivisors", "Draw", "bitwise_and", "bitwise_invert", "bitwise_or",
         "bitwise_xor", "shift_left", "shift_right",
     ],
-    "the result is positions": ["ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions", "SearchSorted"],
+    "the result is positions": [
+        "ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions", "SearchSorted", "Shuffle",
+    ],
     "it is never recorded": ["Attention", "AttentionGradient", "Sort"],
     "asking for one is an error": ["Eig", "EigValues"],
     "it needs a device, and tests/devices checks its gradient": ["Transfer"],

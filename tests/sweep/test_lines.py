@@ -6,6 +6,8 @@ import pytest
 import stridewise as sw
 from stridewise.kernels.cpu import scan, selection
 from stridewise.plans.reductions import Select
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.sorting import Shuffle
 from tests.ops.test_sorting_at_size import stable_order, with_ties
 from tests.support import REAL_DTYPES, assert_same, dense, kind, place, wide
 from tests.sweep.values import around, whole_numbers
@@ -59,3 +61,10 @@ def test_searching_a_table(rng, dtype, side):
         table = table[stable_order(table, False)]
         exact = [a.astype(np.float64) if kind(dtype) == "f" else a for a in (table, x)]
         assert_same(sw.searchsorted(dense(table), dense(x), side), np.searchsorted(*exact, side))
+
+
+@pytest.mark.sweep((sw.uint64,))
+def test_the_order_of_random_keys(rng, dtype):
+    for count in around(2, 256):
+        for keys in (rng.integers(0, 2**64, count, dtype), with_ties(rng, count, dtype)):
+            assert_same(apply(Shuffle(0, False), dense(keys)), stable_order(keys, False))

@@ -37,7 +37,16 @@ from stridewise.plans.launches import Launch
 from stridewise.plans.maps import Map, Tabulate
 from stridewise.plans.plan import Derived, Operation, Plan
 from stridewise.plans.products import Contraction, MatrixProduct, SampledProduct, SparseProduct
-from stridewise.plans.reductions import Moments, Normalize, Reduce, Scan, Search, Select, Softmax
+from stridewise.plans.reductions import (
+    Moments,
+    Normalize,
+    OrderOfUniform,
+    Reduce,
+    Scan,
+    Search,
+    Select,
+    Softmax,
+)
 from stridewise.plans.resampling import GridSample, GridSpread, Resample
 from stridewise.plans.sampling import Locate
 from stridewise.plans.windows import Convolution, InputGradient, Pool, Unpool, WeightGradient
@@ -65,6 +74,7 @@ TABLE = [
     # Along axes
     launch(Reduce, CPU, cpu.reduce.launch_reduce),
     launch(Reduce, GPU, gpu.reduce.launch_reduce),
+    launch(OrderOfUniform, CPU, cpu.shuffling.launch_order),
     launch(Search, CPU, cpu.selection.launch_search),
     launch(Select, CPU, cpu.selection.launch_select),
     launch(Scan, CPU, cpu.scan.launch_scan),

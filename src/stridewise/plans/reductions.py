@@ -56,6 +56,13 @@ class Select(Operation):
 
 
 @dataclass(frozen=True)
+class OrderOfUniform(Operation):
+    """The positions that stably sort a vector of keys, which are spread evenly over all uint64."""
+
+    keys: Operand
+
+
+@dataclass(frozen=True)
 class Search(Operation):
     """How many of an ascending table come before each of `x`, with or without those equal to it."""
 

@@ -12,7 +12,7 @@ from stridewise.core.errors import ShapeError
 from stridewise.core.ordering import sort_in_place, sorting_order
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
-from stridewise.plans.reductions import Search, Select
+from stridewise.plans.reductions import OrderOfUniform, Search, Select
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, has_schedule
 from stridewise.tensors.primitives.signatures import common_dtype, comparing
@@ -55,6 +55,16 @@ class ArgSort(Computation):
 
     def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
         plan.add(Select(out, x, self.axis, self.descending))
+
+
+class Shuffle(ArgSort):
+    """The positions that sort a vector of random uint64."""
+
+    def has_kernel(self, result: Form, *inputs: Form) -> bool:
+        return has_schedule(OrderOfUniform, result)
+
+    def plan(self, plan: Plan, out: Operand, x: Operand) -> None:
+        plan.add(OrderOfUniform(out, x))
 
 
 @dataclass(frozen=True)
