@@ -9,14 +9,14 @@ from stridewise.core.dtypes import NDArray, int64, uint64
 
 _FEW_ELEMENTS = 1024  # the stable sort is done with so few before their keys could be made
 _SHORT_LINE = 8
+_RADIX_BYTES = 2  # for so few the stable sort is by radix, and the quickest of all
 
 
 def sort_in_place(out: NDArray, x: NDArray, descending: bool) -> None:
     """Sort `out`, a copy of `x`."""
+    out.sort(stable=out.itemsize <= _RADIX_BYTES)
     if descending:
-        out[...] = np.sort(out)[..., ::-1]
-    else:
-        out.sort()
+        out[...] = out[..., ::-1]
     # Only zeros and NaNs can tie and yet differ. Each line has as many of them as before.
     if out.dtype.kind == "f" and out.size:
         if np.count_nonzero(is_zero := out == 0):
@@ -28,8 +28,7 @@ def sort_in_place(out: NDArray, x: NDArray, descending: bool) -> None:
 def sorting_order(x: NDArray, descending: bool = False, count: int | None = None) -> NDArray:
     """Return the positions that sort each line, or the first `count` of them."""
     length = x.shape[-1]
-    # For 16 bits or fewer the stable sort is by radix, and the quickest of all.
-    if x.size < _FEW_ELEMENTS or length <= _SHORT_LINE or x.itemsize <= 2:
+    if x.size < _FEW_ELEMENTS or length <= _SHORT_LINE or x.itemsize <= _RADIX_BYTES:
         order: NDArray = (x[..., ::-1] if descending else x).argsort(kind="stable")
         return length - 1 - order[..., ::-1][..., :count] if descending else order[..., :count]
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.errors import ArgumentError
 from stridewise.core.shapes import as_axis, as_integer
 from stridewise.ops.indexing import take_along_axis
@@ -46,7 +47,7 @@ def sort(
         [3, 2, 1]
     """
     x = as_tensor(x)
-    if not x.requires_grad and x.dtype.kind in "iuf" and x.itemsize > 2:  # NumPy's vector sort
+    if not x.requires_grad and arithmetic_dtype(x.dtype) == x.dtype:
         return apply(_sort(as_axis(axis, x.ndim), bool(descending)), x)
     return take_along_axis(x, argsort(x, axis, descending=descending), axis)
 
