@@ -56,6 +56,7 @@ def _seconds_each(call: Callable[[], Any], count: int) -> float:
     return (perf_counter() - start) / count
 
 
+@np.errstate(all="ignore")
 def measure(row: Row, size: Size, seconds: float) -> dict[str, float]:
     """Return each library's best time, ours first, from alternating batches that fill `seconds`."""
     operands = list(row.operands(size))

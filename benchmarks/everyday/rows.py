@@ -1,7 +1,7 @@
 """How a row of the sweep is declared: its operands at some size, and a call for each library."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -80,14 +80,23 @@ def layer(title: str, operands: Callable[[Size], Any], function: Function, **opt
 
 
 def with_gradient(row: Row) -> Row:
-    """Return a row for another's call, and the gradient of its sum by its first operand."""
+    """Return a row for another's call, and a backward pass to its first operand."""
 
-    def differentiated(function: Function, x: Any, *others: Any) -> Any:
-        x.requires_grad, x.grad = True, None
-        function(x, *others).sum().backward()
-        return x.grad
+    def differentiated(function: Function, convert: Function) -> Function:
+        @lru_cache(maxsize=1)
+        def weights(*shape: int) -> Any:
+            return convert(np.random.default_rng(1).standard_normal(shape, np.float32))
 
-    ours, theirs = (partial(differentiated, function) for function in (row.ours, row.pytorch))
+        def call(x: Any, *others: Any) -> Any:
+            x.requires_grad, x.grad = True, None
+            result = function(x, *others)
+            result.backward(weights(*result.shape))
+            return x.grad
+
+        return call
+
+    ours = differentiated(row.ours, partial(sw.asarray, copy=True))
+    theirs = differentiated(row.pytorch, torch.as_tensor)
     return Row(f"{row.title}, with gradient", row.operands, ours, theirs, None, row.tolerance)
 
 
