@@ -46,6 +46,16 @@ def constant_text(number: float, type: Type) -> str:
     return element if type.lanes == 1 else f"splat ({type_text(type.vector(1))} {element})"
 
 
+def reciprocal_type(value: Value) -> Type | None:
+    """No processor divides vectors of integers. Return the float in which `value` does, if it does.
+
+    Such a division takes the divisor's reciprocal as a third operand, which can then leave a loop.
+    """
+    if value.op != "div" or value.type.kind == "f" or value.lanes == 1:
+        return None
+    return Type("f", 32 if value.type.bits <= 16 else 64, value.lanes)
+
+
 class Instructions:
     """Writes the instructions for expressions, and collects the declarations that they need."""
 
@@ -57,17 +67,12 @@ class Instructions:
     def write(self, value: Value, operands: Sequence[str], lines: list[str]) -> str:
         """Append to `lines` what computes `value` from its rendered operands; return its name."""
         self._lines = lines
+        if reciprocal_type(value):
+            return self._quotient(value, *operands)
         op, result, source = value.op, value.type, value.args[0].type
         typed = [
             f"{type_text(a.type)} {name}" for a, name in zip(value.args, operands, strict=True)
         ]
-        if (
-            op == "div"
-            and source.kind in "iu"
-            and source.lanes > 1
-            and value.args[1].op != "constant"
-        ):
-            return self._quotient(source, *operands)
         if op in _BINARY:
             instruction = _BINARY[op][{"f": 0, "i": 1}.get(source.kind, 2)]
             return self._define(f"{instruction} {typed[0]}, {operands[1]}")
@@ -180,33 +185,27 @@ class Instructions:
         self._lines += [f"br label {after}", f"{after[1:]}:"]
         return self._define(f"phi {type_text(type)} [{usual}, {before}], [{other}, {rare}]")
 
-    def _nearly(self, real: Type, top: str, bottom: str) -> str:
-        """Return a float with the whole part of a quotient. A loop may keep the reciprocal."""
-        text = type_text(real)
-        suffix = f"v{real.lanes}f{real.bits}"
-        half = self._call(f"llvm.copysign.{suffix}", real, [constant_text(0.5, real), top])
+    def _nearly(self, real: Type, top: str, reciprocal: str) -> str:
+        """Return a float that has the whole part of a quotient."""
+        text, copysign = type_text(real), f"llvm.copysign.v{real.lanes}f{real.bits}"
+        half = self._call(copysign, real, [constant_text(0.5, real), top])
         beyond = self._define(f"fadd {text} {top}, {half}")  # so rounding never falls short
-        reciprocal = self._define(f"fdiv {text} {constant_text(1, real)}, {bottom}")
         return self._define(f"fmul {text} {beyond}, {reciprocal}")
 
-    def _quotient(self, type: Type, a: str, b: str) -> str:
-        """Divide vectors of integers, which no processor can, as floats that hold them exactly."""
-        text, real = type_text(type), Type("f", 32 if type.bits <= 16 else 64, type.lanes)
-        floats = type_text(real)
+    def _quotient(self, value: Value, a: str, b: str, reciprocal: str) -> str:
+        type, real = value.type, reciprocal_type(value)
+        assert real is not None
+        text, floats = type_text(type), type_text(real)
         if type.bits < 64:
-            widen = _conversion(type, real)
-            ratio = self._nearly(
-                real, *(self._define(f"{widen} {text} {x} to {floats}") for x in (a, b))
-            )
+            top = self._define(f"{_conversion(type, real)} {text} {a} to {floats}")
+            ratio = self._nearly(real, top, reciprocal)
             return self._define(f"{_conversion(real, type)} {floats} {ratio} to {text}")
 
         # Numbers of up to 50 bits are converted by way of the low bits of 1.5 * 2^52.
         as_float, as_bits = constant_text(ROUNDER, real), constant_text(0x4338 << 48, type)
-        sums = [self._define(f"add {text} {x}, {as_bits}") for x in (a, b)]
-        shifted = [self._define(f"bitcast {text} {x} to {floats}") for x in sums]
-        ratio = self._nearly(
-            real, *(self._define(f"fsub {floats} {x}, {as_float}") for x in shifted)
-        )
+        shifted = self._define(f"add {text} {a}, {as_bits}")
+        shifted = self._define(f"bitcast {text} {shifted} to {floats}")
+        ratio = self._nearly(real, self._define(f"fsub {floats} {shifted}, {as_float}"), reciprocal)
         whole = self._call(f"llvm.trunc.v{type.lanes}f64", real, [ratio])
         rounded = self._define(f"fadd {floats} {whole}, {as_float}")
         bits = self._define(f"bitcast {floats} {rounded} to {text}")

@@ -3,7 +3,12 @@
 import itertools
 from collections.abc import Sequence
 
-from stridewise.backends.cpu.instructions import Instructions, constant_text, type_text
+from stridewise.backends.cpu.instructions import (
+    Instructions,
+    constant_text,
+    reciprocal_type,
+    type_text,
+)
 from stridewise.core.errors import OutOfMemoryError
 from stridewise.ir.arrays import LINE_BYTES, WORKSPACE_BYTES
 from stridewise.ir.builder import Builder, Statement
@@ -46,6 +51,7 @@ class _Function(Placement[str]):
         self._instructions = Instructions(self._fresh_name)
         self._allocations: list[str] = []
         self._exits: list[str] = []
+        self._reciprocals: dict[Value, Value] = {}
         self._thread_bytes = WORKSPACE_BYTES
 
     def finish(self, parameters: str) -> str:
@@ -86,6 +92,11 @@ class _Function(Placement[str]):
                 f"the kernel {self._k.name} needs over {THREAD_BYTES:,} bytes of scratch."
             )
         return self.define(f"getelementptr i8, ptr %workspace, i64 {start}")
+
+    def _operands(self, value: Value) -> Sequence[Value]:
+        if (real := reciprocal_type(value)) is None:
+            return value.args
+        return *value.args, self._reciprocals.setdefault(value, 1 / value.args[1].to(real))
 
     def _constant(self, value: Value) -> str:
         return constant_text(value.detail, value.type)

@@ -59,7 +59,8 @@ class Factorization(MatrixFunction):
 
     def reference(self, x: NDArray) -> Any:
         pairs = zip(self.factor(x), self.factor_shapes(*x.shape[-2:]), strict=True)
-        return np.concat([part.reshape(*x.shape[:-2], prod(shape)) for part, shape in pairs], -1)
+        parts = [part.reshape(*x.shape[:-2], prod(shape)) for part, shape in pairs]
+        return np.concat(parts, -1) if parts[1:] else parts[0]
 
     def gradients(self, x: Form) -> Gradients | None:
         def rule(grad: sw.Tensor, x: sw.Tensor, out: sw.Tensor) -> sw.Tensor:
@@ -91,7 +92,7 @@ def _right_divided(x: sw.Tensor, matrix: sw.Tensor) -> sw.Tensor:
 def _hermitian(x: NDArray) -> NDArray:
     """Return matrices of which LAPACK may read the lower triangle, since the upper adds nothing."""
     mirrored = x.mT.conj()
-    if (x == mirrored).all():
+    if not np.count_nonzero(x != mirrored):
         return x
     gaps = np.abs(x - mirrored)
     is_apart = gaps > _ASYMMETRY_FROM_ROUNDING * np.abs(x).max((-2, -1), keepdims=True)
