@@ -38,7 +38,13 @@ from stridewise.tensors.dispatch import apply, check_writable
 from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.making import introduce
 from stridewise.tensors.modes import Event, announce, interceptors
-from stridewise.tensors.primitives.random import Draw, raw_bits, standard_normal, unit_uniform
+from stridewise.tensors.primitives.random import (
+    Draw,
+    below,
+    raw_bits,
+    standard_normal,
+    unit_uniform,
+)
 from stridewise.tensors.primitives.sorting import Shuffle
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.compiler import write_locks
@@ -195,10 +201,12 @@ class Generator:
         limits = np.iinfo(form.dtype)
         if not limits.min <= low < high <= limits.max + 1:
             raise ArgumentError(f"there are no {form.dtype} values from {low} up to {high}.")
-        values = self._draw(raw_bits, form, dtypes.uint64)
-        if high - low <= 1 << 32:
-            values = values % (high - low)  # which favours no value by more than a part in 2^32
-        elif high - low < 1 << 64:
+        if high - low <= 1 << 32:  # a remainder favours no value by more than a part in 2^32
+            count = operand_number(high - low, dtypes.uint64)
+            values = self._draw(below, form, dtypes.uint64 if low else form.dtype, count)
+        else:
+            values = self._draw(raw_bits, form, dtypes.uint64)
+        if 1 << 32 < high - low < 1 << 64:
             values = _scaled(values, self._draw(raw_bits, form, dtypes.uint64), high - low)
         return _hand_over(values + low % (1 << 64) if low else values, form, out)
 
@@ -244,21 +252,23 @@ class Generator:
         chances = self._draw(unit_uniform, form, wide)
         return apply(choose_classes, scores, chances)
 
-    def _draw(self, distribution: Callable[..., Any], form: Form, dtype: DType) -> Tensor:
+    def _draw(
+        self, distribution: Callable[..., Any], form: Form, dtype: DType, *options: Tensor
+    ) -> Tensor:
         state, form = self.state, form if form.dtype == dtype else form.fresh(dtype=dtype)
         if interceptors or not state._buffer.on_host:
             key, counter = state
             with write_locks.writing([state._buffer]):
                 start = counter.copy()
                 counter += form.size
-            return apply(Draw(distribution, form), key, start)
+            return apply(Draw(distribution, form), key, start, *options)
         with write_locks.lock_of(state._buffer):  # as compiled draws on other threads take it
             secret, first = state._array.tolist()
             state._array[1] = (first + form.size) % (1 << 64)
             state._buffer.note_write()
         key = operand_number(secret, dtypes.uint64)
         start = introduce(key._form, Buffer(np.array(first, np.uint64)))
-        return apply(Draw(distribution, form), key, start)
+        return apply(Draw(distribution, form), key, start, *options)
 
 
 def _entropy() -> int:

@@ -144,3 +144,11 @@ def test_a_mistake_is_refused_and_draws_nothing(call, error):
     with pytest.raises(error):
         call(generator)
     assert generator.state.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("count", [1, 100, (1 << 18) + 3, 1 << 32])
+def test_integers_are_the_remainders_of_the_raw_bits(engine, count):
+    bits = sw.random.Generator(5).integers(0, 1 << 64, 99, dtype=sw.uint64).tolist()
+    for low in (0, -7):
+        drawn = sw.random.Generator(5).integers(low, low + count, 99)
+        assert drawn.tolist() == [low + x % count for x in bits]

@@ -51,7 +51,10 @@ def node_of(x: Tensor) -> Node | None:
 
 def is_recorded(*tensors: Tensor) -> bool:
     """Whether an operation on these tensors would now be recorded."""
-    return any(x._buffer.tracked and base_of(x)._node for x in tensors) and modes.recording
+    for x in tensors:
+        if x._buffer.tracked and base_of(x)._node:
+            return modes.recording
+    return False
 
 
 def attach(x: Tensor, node: Node, *, follows_writes: bool = False) -> None:

@@ -86,14 +86,13 @@ class Formula:
 
 
 def _as_tensors(first: sw.Tensor, others: Sequence[Any]) -> list[sw.Tensor]:
-    real = arithmetic_dtype(floating(first.dtype))
-    return [
-        first,
-        *(
-            operand_number(x, real) if type(x) in (int, float) else as_tensor(x, real)
-            for x in others
-        ),
-    ]
+    operands: list[Any] = [first, *others]
+    for position, x in enumerate(operands):
+        if type(x) is not type(first):
+            real = arithmetic_dtype(floating(first.dtype))
+            is_number = type(x) in (int, float)
+            operands[position] = operand_number(x, real) if is_number else as_tensor(x, real)
+    return operands
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,15 @@ def raw_bits(m: Any, a: Any, b: Any, dtype: DType) -> Any:
     return (m.astype(b, uint64) << 32) | m.astype(a, uint64)
 
 
+def below(m: Any, a: Any, b: Any, dtype: DType, count: Any) -> Any:
+    """Return `raw_bits % count`, for a count up to 2^32, by divisions of short numbers."""
+    rest = 0
+    for word in (b, a):
+        digits = m.astype(word, uint64) + rest * (1 << 32)
+        rest = digits - digits // count * count
+    return rest
+
+
 def unit_uniform(m: Any, a: Any, b: Any, dtype: DType) -> Any:
     """Return a multiple of 2^-24, or of 2^-53 for float64, from 0 up to but without 1."""
     if dtype == float32:
@@ -58,8 +67,8 @@ class _Sampler:
     distribution: Callable[..., Any]
     dtype: DType
 
-    def sample(self, m: Any, position: Any, key: Any, counter: Any) -> Any:
-        return self.distribution(m, *threefry(m, key, counter + position), self.dtype)
+    def sample(self, m: Any, position: Any, key: Any, counter: Any, *options: Any) -> Any:
+        return self.distribution(m, *threefry(m, key, counter + position), self.dtype, *options)
 
     def __call__(self, *inputs: Value) -> Any:
         return self.sample(VALUES, *inputs)
@@ -67,28 +76,32 @@ class _Sampler:
 
 @dataclass(frozen=True)
 class Draw(Computation):
-    """A tensor of `form` from one of the distributions above, given uint64 key and counter."""
+    """A tensor of `form` from one of the distributions above, given uint64 scalars."""
 
     name = "random"
     is_composite = True
     distribution: Callable[..., Any]
     form: Form
 
-    def result(self, key: Form, counter: Form) -> Form:
+    def result(self, key: Form, counter: Form, *options: Form) -> Form:
         return self.form
 
     def operand_dtypes(self, result: Form, *inputs: Form) -> Sequence[DType]:
-        return [uint64, uint64]
+        return [uint64] * len(inputs)
 
-    def reference(self, key: NDArray, counter: NDArray) -> Any:
+    def reference(self, key: NDArray, counter: NDArray, *options: NDArray) -> Any:
         sampler = _Sampler(self.distribution, self.form.dtype)
         numbering = np.arange(self.form.size, dtype=uint64)
-        return sampler.sample(ARRAYS, numbering, key.reshape(1), counter).reshape(self.form.shape)
+        return sampler.sample(ARRAYS, numbering, key.reshape(1), counter, *options).reshape(
+            self.form.shape
+        )
 
-    def plan(self, plan: Plan, out: Operand, key: Operand, counter: Operand) -> None:
+    def plan(
+        self, plan: Plan, out: Operand, key: Operand, counter: Operand, *options: Operand
+    ) -> None:
         sampler = _Sampler(self.distribution, out.dtype)
-        inputs = [positions(out.shape), key, counter]
-        plan_map(plan, sampler, out, inputs, [uint64] * 3, _COST)
+        inputs = [positions(out.shape), key, counter, *options]
+        plan_map(plan, sampler, out, inputs, [uint64] * len(inputs), _COST)
 
     def work(self, result: Form, *inputs: Form) -> int:
         return result.size * _COST
