@@ -92,6 +92,11 @@ def test_the_first_of_tied_maxima_takes_the_gradient(torch, rng, name, size):
     assert_twins(torch, function(F), function(torch.nn.functional), ties)
 
 
+def test_rms_norm_of_integers_has_a_gradient_by_its_weight(engine):
+    of_weight = sw.grad(lambda weight: F.rms_norm([[3, -3]], 2, weight).sum())
+    np.testing.assert_allclose(of_weight(sw.ones(2)), [1, -1], 1e-6)
+
+
 def test_rms_norm_of_values_whose_squares_overflow(engine):
     np.testing.assert_allclose(F.rms_norm([[3e30, -3e30], [0, 0]], 2), [[1, -1], [0, 0]], 1e-6)
 
@@ -112,6 +117,7 @@ def test_rms_norm_of_values_whose_squares_overflow(engine):
         (lambda: F.unfold(sw.ones((1, 2, 2)), 3), "does not fit"),
         (lambda: F.conv3d(sw.ones(SIGNALS), sw.ones((1, 4, 1, 1, 1))), "(N, C, D, H, W)"),
         (lambda: F.conv3d(sw.ones(VOLUMES), sw.ones((1, 4, 1, 1))), "5 axes"),
+        (lambda: F.conv3d(sw.ones(VOLUMES), sw.ones((1, 3, 1, 1, 1))), "conv3d: input of shape"),
         (lambda: F.max_pool3d(sw.ones(VOLUMES), (2, 2)), "or 3 of them, not (2, 2)"),
         (lambda: F.avg_pool1d(sw.ones(IMAGES), 2), "(N, C, L)"),
     ],

@@ -20,6 +20,7 @@ _KEYWORDS = {  # PyTorch's, each with the habit that answers it
     **{name: f"{name}=" for name in ("keepdim", "unbiased", "requires_grad")},
     **dict.fromkeys(("start_dim", "end_dim"), "x.flatten"),
 }
+_OWNERS = {"": "torch", "Tensor": "x", "Module": "model"}  # what the table calls them
 # Only a function with one of these parameters is likely to be given those keywords.
 _INVITING = {"axis", "axes", "start_axis", "device"}
 
@@ -129,5 +130,6 @@ def explaining(function: Function) -> Function:
 def _advice_on_call(function: Callable[..., Any], count: int, options: dict[str, Any]) -> str:
     names = [_KEYWORDS[x] for x in options if x in _KEYWORDS and x not in _parameters(function)]
     if count > inspect.unwrap(function).__code__.co_argcount:
-        names.append(f"{'x' if '.' in function.__qualname__ else 'torch'}.{function.__name__}")
+        owner, _, name = function.__qualname__.rpartition(".")
+        names.append(f"{_OWNERS.get(owner)}.{name}")
     return "".join(map(advice, names))

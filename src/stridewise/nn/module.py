@@ -262,6 +262,7 @@ class Module:
         """Do `train(False)`. Gradients are still recorded, unless under `no_grad`."""
         return self.train(False)
 
+    @habits.explaining
     def to(
         self,
         device: DeviceLike | None = None,

@@ -114,7 +114,8 @@ def bincount(
         values = values_of(x)
         if weights is None:
             with suppress(ValueError, TypeError, MemoryError):  # the way below names the fault
-                return adopt_array(np.bincount(values, minlength=count)).to(x.device)
+                counts = adopt_array(np.bincount(values, minlength=count))
+                return counts if counts.device is x.device else counts.to(x.device)
         count = max(count, int(values.max()) + 1)
     bins = checked_indices(x, count, "bincount", "bin")
     dtype = terms[0].dtype if terms and dtypes.kind(terms[0].dtype) in "fc" else dtypes.int64

@@ -225,8 +225,9 @@ def rms_norm(
     shape = as_shape(normalized_shape)
     axes = _last_axes(x, shape, "rms_norm")
     _check_shapes("rms_norm", shape, weight=weight)
+    x = x.to(dtype=floating(x.dtype))
     if eps is None:
-        eps = float(np.finfo(arithmetic_dtype(floating(x.dtype))).eps)
+        eps = float(np.finfo(arithmetic_dtype(x.dtype)).eps)
     factors = as_option("weight", 1.0, x) if weight is None else weight
     return apply(RmsNormalize(axes, float(eps)), x, factors)
 

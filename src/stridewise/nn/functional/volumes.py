@@ -7,6 +7,7 @@ from stridewise.core.dtypes import DType, arithmetic_dtype
 from stridewise.core.errors import ShapeError
 from stridewise.core.layout import Layout
 from stridewise.core.promotion import floating, promote
+from stridewise.core.shapes import as_integer
 from stridewise.core.strides import ceil_div
 from stridewise.core.windows import Padding, Window
 from stridewise.nn.functional.arguments import Pair, as_batch, per_axis, together
@@ -55,7 +56,8 @@ def conv3d(
     strides, dilations = per_axis(stride, "stride", 3), per_axis(dilation, "dilation", 3)
     paddings = paddings_for(padding, weight.shape[2:], strides, dilations)
     window = Window(weight.shape[2], strides[0], paddings[0], dilations[0])
-    slices = _padded_slices(as_batch(x, 3, "conv3d"), window.padding, dtype)
+    volumes = _volumes(x, weight.shape[1] * as_integer(groups, "groups"), "conv3d")
+    slices = _padded_slices(volumes, window.padding, dtype)
     count = window.count(x.shape[-3])
     margins = padding if isinstance(padding, str) else [before for before, _ in paddings[1:]]
 
@@ -98,7 +100,7 @@ def conv_transpose3d(
     cuts = per_axis(padding, "padding", 3, least=0)
     extras = per_axis(output_padding, "output_padding", 3, least=0)
     window = Window(weight.shape[2], strides[0], (cuts[0], cuts[0]), dilations[0])
-    slices = _padded_slices(as_batch(x, 3, "conv_transpose3d"), (0, 0), dtype)
+    slices = _padded_slices(_volumes(x, len(weight), "conv_transpose3d"), (0, 0), dtype)
     depth = transposed_length(window, len(slices), extras[0])
     options = strides[1:], cuts[1:], extras[1:], groups, dilations[1:]
     images, rounds = flatten(slices, 0, 1), ceil_div(depth + 2 * cuts[0], window.stride)
@@ -126,6 +128,16 @@ def _result_dtype(x: Tensor, weight: Tensor, bias: Tensor | None, operation: str
             f"{operation}: weight must have 5 axes and a window, not shape {weight.shape}."
         )
     return floating(promote(*(given.dtype for given in (x, weight, bias) if given is not None)))
+
+
+def _volumes(x: Tensor, channels: int, operation: str) -> Tensor:
+    volumes = as_batch(x, 3, operation)
+    if volumes.shape[1] != channels:
+        raise ShapeError(
+            f"{operation}: input of shape {x.shape} has {volumes.shape[1]} channels, but the "
+            f"weight and groups expect {channels}."
+        )
+    return volumes
 
 
 def _padded_slices(x: Tensor, padding: Padding, dtype: DType) -> Tensor:

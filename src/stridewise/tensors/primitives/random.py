@@ -19,6 +19,8 @@ from stridewise.tensors.primitives.formulas import ARRAYS, VALUES
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _KEY_PARITY = 0x1BD11BDA
 _COST = 16
+# NumPy takes a hundred calls for even one number, so a repeated draw of a few gets a kernel too.
+_FEW, _STARTING_WORK = 256, 1 << 14
 
 
 def threefry(m: Any, key: Any, counter: Any) -> tuple[Any, Any]:
@@ -104,4 +106,7 @@ class Draw(Computation):
         plan_map(plan, sampler, out, inputs, [uint64] * len(inputs), _COST)
 
     def work(self, result: Form, *inputs: Form) -> int:
-        return result.size * _COST
+        return result.size * _COST + _STARTING_WORK * self.is_exact(result)
+
+    def is_exact(self, result: Form, *inputs: Form) -> bool:
+        return self.distribution is not standard_normal and result.size < _FEW
