@@ -17,9 +17,11 @@ MODULES = """
     averagepool batch_normalization conv convtranspose globalaveragepool globalmaxpool
     groupnormalization instance_normalization layernormalization logsoftmax maxpool softmax
     depthtospace elu hardsigmoid hardswish leakyrelu mish prelu rmsnormalization softplus
+    nonmaxsuppression reduce_log_sum_exp
 """
 for module in MODULES.split():
-    importlib.import_module(f"{node.__name__}.{module}")
+    with np.errstate(divide="ignore"):  # one case takes the logarithm of an empty sum
+        importlib.import_module(f"{node.__name__}.{module}")
 
 
 class Inexpressible(Exception):
@@ -126,6 +128,20 @@ def prelu(x, slope):
     return F.prelu(x.reshape(-1, slope.size), slope.ravel()).reshape(x.shape)
 
 
+def log_sum_exp(x, axes=None, *, keepdims=1):
+    return sw.logsumexp(x, None if axes is None else axes.tolist() or None, keepdims=keepdims)
+
+
+def suppression(boxes, scores, most, overlap, least_score, *, center_point_box=0):
+    a, b = boxes[..., :2], boxes[..., 2:]
+    ends = (a - b / 2, a + b / 2) if center_point_box else (sw.minimum(a, b), sw.maximum(a, b))
+    corners, rows = sw.concat(ends, -1), []
+    for n, c in np.ndindex(scores.shape[:2]):
+        kept = F.nms(corners[n], scores[n, c], overlap.item())[: most.item()].tolist()
+        rows += [[n, c, i] for i in kept if scores[n, c, i] > least_score]
+    return sw.asarray(rows)
+
+
 # Each operator, and how many of its cases in onnx 1.24 it can express.
 OPERATORS = {
     "Conv": (conv, 6),
@@ -144,6 +160,8 @@ OPERATORS = {
     "HardSigmoid": (lambda x, alpha=0.2, beta=0.5: F.hardsigmoid(6 * (alpha * x + beta) - 3), 3),
     "HardSwish": (F.hardswish, 1),
     "LeakyRelu": (lambda x, alpha=0.01: F.leaky_relu(x, alpha), 3),
+    "NonMaxSuppression": (suppression, 11),
+    "ReduceLogSumExp": (log_sum_exp, 10),
     "Mish": (F.mish, 1),
     "PRelu": (prelu, 2),
     "Softplus": (F.softplus, 2),

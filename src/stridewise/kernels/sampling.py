@@ -2,7 +2,7 @@
 
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
-from stridewise.ir.values import Value, select
+from stridewise.ir.values import I64, Value, select
 from stridewise.plans.plan import Plan
 from stridewise.plans.sampling import Locate
 
@@ -23,6 +23,6 @@ def locate(k: Builder, out: Array, sums: Array, chances: Array, steps: Value) ->
         first, left = k.variable(0), k.variable(count)
         with k.loop(steps):
             start, half = first.value, left.value >> 1
-            first.value = select(line[start + half - 1] <= level, start + half, start)
+            first.value = start + half * (line[start + half - 1] <= level).to(I64)
             left.value -= half
         out[at] = select(total > 0, first.value, count)
