@@ -123,3 +123,11 @@ def test_tile_gives_a_writable_copy(rng, shape, repetitions):
 def test_mistakes_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call(sw.zeros((2, 3)))
+
+
+@pytest.mark.parametrize("dtype", [sw.bool, sw.bfloat16, sw.float32, sw.complex64], ids=str)
+@pytest.mark.parametrize("shape", [(), (0,), (3,), (2, 3)], ids=str)
+def test_stacking_many_small_tensors(rng, dtype, shape):
+    values = rng.integers(0, 9, (40, *shape)).astype(dtype)
+    for whole in (values, values[..., ::-1]):
+        np.testing.assert_array_equal(sw.stack(list(sw.asarray(whole))).numpy(), whole)

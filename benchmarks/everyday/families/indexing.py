@@ -45,12 +45,22 @@ def _zero_where(x, mask):
     return x
 
 
+def _cache_and_key(size):
+    return [normal(1, 8, size.rows, 64), np.array([3]), normal(1, 8, 1, 64)]
+
+
+def _remember(cache, position, key):
+    cache[:, :, position] = key
+    return cache
+
+
 _EMBEDDING = layer("embedding", _picked_rows, lambda F, table, ids: F.embedding(ids, table))
 
 ROWS = [
     alike("x[rows]", _picked_rows, operator.getitem),
     alike("x[mask]", _masked, operator.getitem),
     alike("x[mask] = 0", _masked, _zero_where),
+    alike("cache[:, :, position] = key", _cache_and_key, _remember),
     Row(
         "take of columns",
         _picked_columns,

@@ -118,8 +118,8 @@ def _plain(key: Any, indices: list[Tensor]) -> _Plain | None:
     parts = []
     for part in key if type(key) is tuple else (key,):
         if type(part) is slice:
-            part = part.start, part.stop, part.step
-            if not _PLAIN.issuperset(map(type, part)):
+            start, stop, step = part = part.start, part.stop, part.step
+            if not (type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN):
                 return None
         elif type(part) not in _PLAIN:
             if not isinstance(part, making.Tensor) or part._form.dtype.kind not in "iu":
