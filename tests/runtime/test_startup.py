@@ -69,7 +69,7 @@ def test_exact_operations_wait_to_be_repeated_and_others_do_not(tmp_path):
         x = sw.asarray(np.random.default_rng(0).standard_normal(20_000, np.float32))
         first = x * x
         print("llvmlite" in sys.modules)
-        print(all((x * x).tolist() == first.tolist() for _ in range(40)), CPU.compiler.compiled > 0)
+        print(all((x * x).tolist() == first.tolist() for _ in range(60)), CPU.compiler.compiled > 0)
         before = CPU.compiler.compiled
         F.softmax(x[:500], 0)
         print(CPU.compiler.compiled > before)

@@ -88,3 +88,11 @@ def test_arithmetic_on_a_new_shape_gives_what_it_does_once_that_is_known(rng):
         result = sw.maximum(x * 2, x)
         assert result.layout == "NHWC"
         assert np.array_equal(result.numpy(), expected)
+
+
+def test_tiny_exact_operations_give_the_same_bits_once_they_have_kernels(rng):
+    x = sw.asarray(rng.standard_normal(50) * 300).astype(sw.float16)
+    results = [
+        (x * x, x / 3, x.astype(sw.int8), sw.random.Generator(1).uniform(size=9)) for _ in range(70)
+    ]
+    assert [y.tolist() for y in results[0]] == [y.tolist() for y in results[-1]]

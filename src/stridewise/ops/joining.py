@@ -105,6 +105,7 @@ def repeat(x: TensorLike, repeats: int | TensorLike, /, axis: int | None = None)
     return reshape(copies.copy(), (*before, x.shape[axis] * count, *after)).to(layout=x.layout)
 
 
+@replayed
 def tile(x: TensorLike, repetitions: ShapeLike, /) -> Tensor:
     """Lay copies of `x` side by side, so many along each of the last axes."""
     x, counts = as_tensor(x), as_shape(repetitions)

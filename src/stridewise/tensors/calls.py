@@ -34,6 +34,7 @@ _USUAL_KERNEL_WORK = 1 << 14  # less than this is done by NumPy, and nothing is 
 _kernel_work: float = _USUAL_KERNEL_WORK
 _LONG_REFERENCE_WORK = 1 << 14  # what several calls of NumPy take to start
 _PLANNING_WORK = 1 << 19  # what it takes to plan a map whose kernel is compiled
+_TINY_TURNS = 60  # calls, after which a loop is likely to repay a kernel even below `_TINY`
 _TINY = 256  # elements; a first try at the prompt should not wait for LLVM
 
 
@@ -128,7 +129,9 @@ def _turns_for_numpy(primitive: Computation, out: Form, inputs: Sequence[Form]) 
     Where it gives the same numbers as kernels, it serves until planning would have paid.
     """
     if not _uses_kernels(primitive, out, inputs):
-        return None
+        is_slow = _kernel_work == _USUAL_KERNEL_WORK and primitive.has_long_reference(out, *inputs)
+        can_switch = is_slow and primitive.is_exact(out, *inputs) and all(map(_size_of, inputs))
+        return _TINY_TURNS if can_switch and primitive.has_kernel(out, *inputs) else None
     if not (_kernel_work and primitive.is_exact(out, *inputs)):
         return 0
     return int(_PLANNING_WORK // max(primitive.work(out, *inputs), _kernel_work))

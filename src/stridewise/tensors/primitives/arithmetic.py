@@ -220,6 +220,7 @@ clip = Elementwise(
         lambda grad, x, y, z: sw.where((x < y) & (y <= z), grad, 0),
         lambda grad, x, y, z: sw.where((x > z) | (y > z), grad, 0),
     ],
+    cost=2,
 )
 
 floor = Elementwise("floor", _ORDERED, np.floor, arithmetic.floor, [_FLAT])

@@ -56,7 +56,7 @@ class Copy(Computation):
         return source != goal and is_slow
 
     def is_exact(self, result: Form, *inputs: Form) -> bool:
-        return inputs[0].dtype == result.dtype
+        return True
 
 
 def _numpy_casts_alike(source: DType, goal: DType) -> bool:

@@ -83,7 +83,7 @@ class Elementwise(Computation):
         )
 
     def is_exact(self, result: Form, *inputs: Form) -> bool:
-        return self.on_arrays in _EXACT_UFUNCS and _is_one_ufunc(self, *map(_dtype_of, inputs))
+        return self.on_arrays in _EXACT_UFUNCS
 
     def as_one_ufunc(self, *given: DType) -> OneUfunc | None:
         return _as_one_ufunc(self, *given)

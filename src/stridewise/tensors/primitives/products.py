@@ -29,7 +29,8 @@ class _Product(Computation):
         return kind(result.dtype) != "b" and super().has_kernel(result, *inputs)
 
     def work(self, result: Form, *inputs: Form) -> int:
-        return result.size * inputs[0].shape[-1] // _MULTIPLY_ADDS_PER_WORK
+        count = result.size * inputs[0].shape[-1]
+        return count // _MULTIPLY_ADDS_PER_WORK if kind(result.dtype) in "fc" else count
 
 
 def _as_rows(x: sw.Tensor) -> sw.Tensor:
