@@ -98,7 +98,7 @@ OTHERS = {
 # cases, in patterns of strides that would each take time to compile.
 WITH_GRADIENTS = (
     *("hardsigmoid", "hardswish", "prelu", "elu", "softplus", "mish", "rms_norm"),
-    *("smooth_l1_loss", "binary cross-entropy"),
+    *("smooth_l1_loss", "binary cross-entropy", "unfold"),
     *("relu", "sigmoid", "silu", "gelu", "gelu by tanh", "hardtanh", "softmax", "log_softmax"),
     *("tanh", "erf", "index arrays", "x[indices] = y, with repeats", "linear", "conv2d"),
     *("conv2d in groups", "max_pool2d", "avg_pool2d", "batch_norm in training", "sparse @ dense"),

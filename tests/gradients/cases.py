@@ -266,6 +266,8 @@ CASES = {
     ),
     "adaptive_avg_pool2d": (lambda x: F.adaptive_avg_pool2d(x, (3, 4)), IMAGES),
     "unfold": (lambda x: F.unfold(x, 2, stride=(2, 1)), CUBE),
+    "unfold without overlap": (lambda x: F.unfold(x, 2, stride=(2, 3)), IMAGES),
+    "pixel_shuffle": (lambda x: F.pixel_shuffle(x, 2), IMAGES),
     # Normalisation
     "rms_norm": (lambda x, weight: F.rms_norm(x, 4, weight), M, ROW),
     "batch_norm": (F.batch_norm, M, ROW, Positive(ROW), ROW, ROW),

@@ -97,6 +97,11 @@ def test_rms_norm_of_integers_has_a_gradient_by_its_weight(engine):
     np.testing.assert_allclose(of_weight(sw.ones(2)), [1, -1], 1e-6)
 
 
+def test_the_gradient_of_unfold_in_16_bits_counts_the_windows(engine):
+    count = sw.grad(lambda x: F.unfold(x, (1, 3)).sum())
+    assert count(sw.ones((1, 1, 5), dtype=sw.bfloat16)).tolist() == [[[1, 2, 3, 2, 1]]]
+
+
 def test_rms_norm_of_values_whose_squares_overflow(engine):
     np.testing.assert_allclose(F.rms_norm([[3e30, -3e30], [0, 0]], 2), [[1, -1], [0, 0]], 1e-6)
 

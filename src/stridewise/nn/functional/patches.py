@@ -1,18 +1,13 @@
 """Moving patches of pixels into channels, and back."""
 
-from itertools import islice
-from math import prod
-
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.shapes import as_integer
 from stridewise.core.windows import Window
 from stridewise.nn.functional.arguments import Pair, as_batch, as_pair
-from stridewise.ops.manipulation import moveaxis
 from stridewise.ops.padding import pad
 from stridewise.tensors.coercion import TensorLike, as_tensor
-from stridewise.tensors.conversion import relabel
 from stridewise.tensors.dispatch import apply
-from stridewise.tensors.primitives.views import Slide
+from stridewise.tensors.primitives.patches import PixelShuffle, Unfold
 from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
@@ -32,9 +27,7 @@ def pixel_shuffle(input: TensorLike, upscale_factor: int) -> Tensor:
     x, r = as_tensor(input), _as_factor(upscale_factor, "upscale_factor")
     if x.ndim < 3 or x.shape[-3] % (r * r):
         raise ShapeError(f"pixel_shuffle: input must be (..., C * {r * r}, H, W), not {x.shape}.")
-    *batch, channels, height, width = x.shape
-    squares = x.reshape(*batch, channels // (r * r), r, r, height, width)
-    return _merged(moveaxis(squares, (-4, -3), (-3, -1)), (1, 2, 2), like=x)
+    return apply(PixelShuffle(r, undoes=False), x)
 
 
 @replayed
@@ -54,24 +47,13 @@ def pixel_unshuffle(input: TensorLike, downscale_factor: int) -> Tensor:
         raise ShapeError(
             f"pixel_unshuffle: input must be (..., C, H * {r}, W * {r}), not {x.shape}."
         )
-    *batch, channels, height, width = x.shape
-    squares = x.reshape(*batch, channels, height // r, r, width // r, r)
-    return _merged(moveaxis(squares, (-3, -1), (-4, -3)), (3, 1, 1), like=x)
+    return apply(PixelShuffle(r, undoes=True), x)
 
 
 def _as_factor(value: int, name: str) -> int:
     if as_integer(value, name) < 1:
         raise ArgumentError(f"{name} must be at least 1, not {value}.")
     return int(value)
-
-
-def _merged(x: Tensor, counts: tuple[int, ...], like: Tensor) -> Tensor:
-    """Merge runs of so many last axes, by one copy that goes straight to another's layout."""
-    axes = iter(range(x.ndim))
-    runs = [list(islice(axes, count)) for count in (1,) * (like.ndim - len(counts)) + counts]
-    dense = x.to(layout=[axis for run in like.layout.order for axis in runs[run]], copy=True)
-    shape = [prod(x.shape[axis] for axis in run) for run in runs]
-    return relabel(dense.reshape(shape), like.layout)
 
 
 @replayed
@@ -97,8 +79,5 @@ def unfold(
     amounts, dilations = as_pair(padding, "padding", least=0), as_pair(dilation, "dilation")
     if any(amounts):
         x = pad(x, [(amount, amount) for amount in (0, 0, *amounts)])
-    for axis in (1, 0):
-        x = apply(Slide(2 + axis, Window(sizes[axis], strides[axis], (0, 0), dilations[axis])), x)
-    x = x.permute(0, 1, 2, 4, 3, 5)  # n c i y j x -> n c i j y x
-    columns = x.reshape(len(x), prod(x.shape[1:4]), prod(x.shape[4:]), copy=True)
+    columns = apply(Unfold(*map(Window, sizes, strides, [(0, 0)] * 2, dilations)), x)
     return columns if given.ndim == 4 else columns[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -178,7 +179,7 @@ class MaxUnpool(Computation):
         plan.add(windows.Unpool(out, y, x, *self.pool.reaches(*x.shape[2:])))
 
     def work(self, result: Form, *inputs: Form) -> int:
-        return 32 * result.size  # the reference loops in Python
+        return 32 * result.size + _WORK_PER_TURN * prod(inputs[0].shape[2:])
 
     def gradients(self, y: Form, x: Form) -> Gradients:
         def at_maxima(grad: sw.Tensor, x: sw.Tensor) -> sw.Tensor:
@@ -214,7 +215,7 @@ class AverageUnpool(Computation):
         plan.add(windows.Unpool(out, y, None, *self.pool.reaches(*out.shape[2:])))
 
     def work(self, result: Form, *inputs: Form) -> int:
-        return 8 * result.size
+        return 8 * result.size + _WORK_PER_TURN * sum(inputs[0].shape[2:])
 
     def gradients(self, y: Form) -> Gradients:
         return [lambda grad: apply(self.pool, grad)]

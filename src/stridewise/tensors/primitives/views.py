@@ -8,11 +8,9 @@ from typing import TypeAlias
 
 import stridewise as sw
 from stridewise.core import layout as layouts
-from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.layout import Layout
 from stridewise.core.shapes import Shape
 from stridewise.core.strides import Strides, broadcast_strides, overlaps_itself, reshape_strides
-from stridewise.core.windows import Window
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Gradients, View
@@ -94,34 +92,6 @@ class Diagonal(View):
 
     def gradients(self, x: Form) -> Gradients:
         return [lambda grad: _amid_zeros(self, grad, x)]
-
-
-@dataclass(frozen=True)
-class Slide(View):
-    """The windows along an axis that is already padded. It becomes two: taps, then windows."""
-
-    name = "unfold"
-    axis: int
-    window: Window
-
-    def result(self, x: Form) -> Form:
-        axis, window = self.axis, self.window
-        sizes, step = (window.size, window.count(x.shape[axis])), x.strides[axis]
-        shape = (*x.shape[:axis], *sizes, *x.shape[axis + 1 :])
-        steps = (step * window.dilation, step * window.stride)
-        strides = (*x.strides[:axis], *steps, *x.strides[axis + 1 :])
-        return x.view(shape, strides, layouts.insert_axes(x.layout, [axis]), writable=False)
-
-    def gradients(self, x: Form) -> Gradients:
-        def rule(grad: sw.Tensor) -> sw.Tensor:
-            dtype = arithmetic_dtype(grad.dtype)
-            whole = sw.zeros(x.shape, dtype=dtype, device=x.device, layout=x.layout)
-            before, count = (slice(None),) * self.axis, grad.shape[self.axis + 1]
-            for tap in range(self.window.size):
-                whole[*before, self.window.positions(tap, count)] += grad[*before, tap]
-            return whole
-
-        return [rule]
 
 
 @dataclass(frozen=True)
