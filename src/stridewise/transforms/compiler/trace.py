@@ -218,6 +218,7 @@ def _trace_of(attempt: Attempt) -> Trace | None:
 def _check_guards_pay(environment: Environment, graph: Graph) -> None:
     """Refuse a trace whose guards would take longer than the eager call."""
     eager = sum(_GUARDS_PER_STEP + step.out.size // _ELEMENTS_PER_GUARD for step in graph.steps)
+    eager += sum(x.nbytes // 4 for x in graph.memory if x.constant)  # which may come from lists
     sizes = Counter[str]()
     for held in environment.held:
         sizes[held.label] += len(held.before) if held.extent is Extent.WHOLE else 0
