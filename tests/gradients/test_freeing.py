@@ -8,6 +8,7 @@ import pytest
 
 import stridewise as sw
 from stridewise.tensors.autograd.nodes import Node
+from stridewise.tensors.calls import recordings
 from tests.gradients.cases import CASES, arguments
 from tests.gradients.support import leaf
 from tests.runtime.children import run_python
@@ -66,6 +67,7 @@ def test_the_results_of_grad_hold_no_graph():
 
 
 def live_objects():
+    recordings.clear()  # which hold small constants
     return sum(type(x) in (sw.Tensor, Node) for x in gc.get_objects())
 
 
