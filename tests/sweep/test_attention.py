@@ -35,3 +35,13 @@ def test_blocks(rng, dtype, pytestconfig):
             arrays = operands(rng, queries, 100, 16, 24, dtype)
             check(rng, *arrays, random_values(rng, shape, dtype), make=partial(place, rng))
             check(rng, *arrays, rng.random(shape) < 0.7)
+
+
+@pytest.mark.sweep([np.dtype(np.float32), np.dtype(np.float64)])
+def test_remainders_of_each_tile_against_the_others(rng, dtype, pytestconfig):
+    """The queries choose one tile and the widths another, and they share the scratch."""
+    sizes = [(48, 9, 7, 7), (70, 70, 7, 7)]
+    if pytestconfig.getoption("full_sweep"):
+        sizes += [(q, 30, n, n) for q in (9, 20, 40, 48, 70) for n in (3, 16, 24, 47, 80, 100)]
+    for size in sizes:
+        check(rng, *operands(rng, *size, dtype, batch=(1,)))

@@ -19,6 +19,7 @@ from stridewise.kernels.cpu.attention.blocks import (
     Scorer,
     Scratch,
     choose_blocks,
+    rounded_up,
     shares_mask,
     turned,
 )
@@ -118,7 +119,9 @@ class _Queries:
         self._k, self._scratch, self._head, self._scorer = k, scratch, head, scorer
         self._tile, self._key_tile = tile, key_tile
         self._depth, self._columns = depth, columns = head.query.shape[1], head.value.shape[1]
-        self._queries, self._grads = (scratch.matrix(block, n, key_tile) for n in (depth, columns))
+        # The queries' gradient is turned into their room, in panels of the other tile.
+        self._queries = scratch.matrix(block, rounded_up(depth, tile.columns), key_tile)
+        self._grads = scratch.matrix(block, columns, key_tile)
         self._grad_panels, self._sums = (scratch.matrix(n, block, tile) for n in (columns, depth))
         self._weights, self._of_scores = (scratch.matrix(KEYS, block, tile) for _ in range(2))
         self._of_keys = scratch.matrix(KEYS, greater(depth, columns), key_tile)
