@@ -52,3 +52,11 @@ def test_matrices_times_vectors(rng, dtype):
     for rows, depth in product([1, *around(dots._ROWS)], depths):
         a, b = whole_numbers(rng, (2, rows, depth), dtype), whole_numbers(rng, (depth, 1), dtype)
         assert_exact(dense(a) @ dense(b), np.matmul, a, b)
+
+
+@pytest.mark.sweep([sw.float32, sw.float64])
+def test_a_singular_matrix_whose_last_pivot_is_only_rounding(dtype):
+    stack = sw.asarray(np.tile(np.arange(1, 10).reshape(3, 3), (16, 1, 1)), dtype=dtype)
+    assert sw.linalg.det(stack).tolist() == [0] * 16
+    with pytest.raises(sw.linalg.LinAlgError):
+        sw.linalg.inv(stack)

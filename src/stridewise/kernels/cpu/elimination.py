@@ -10,6 +10,12 @@ from stridewise.plans.algebra import Elimination
 from stridewise.plans.plan import Plan
 
 _COST = 8
+_ROUNDING = 2.0**-48  # of an element, after the few steps that a small matrix takes
+
+
+def _less(x: Value, y: Value) -> Value:
+    """Return `x - y`, but 0 for what is only rounding, or a singular matrix might seem regular."""
+    return select(abs(x - y) < abs(x) * _ROUNDING, 0, x - y)
 
 
 def _triangulate(rows: list[list[Value]]) -> Value:
@@ -24,7 +30,7 @@ def _triangulate(rows: list[list[Value]]) -> Value:
         pivot = select(rows[i][i].equals(0), 1, rows[i][i])
         for j in range(i + 1, len(rows)):
             factor = rows[j][i] / pivot
-            rows[j] = [x - factor * upper for x, upper in zip(rows[j], rows[i], strict=True)]
+            rows[j] = [_less(x, factor * upper) for x, upper in zip(rows[j], rows[i], strict=True)]
     return sign
 
 
