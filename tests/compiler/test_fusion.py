@@ -42,10 +42,10 @@ def test_frames_are_normalised_and_laid_out_in_one_kernel(rng):
         (lambda x: F.relu(x @ x + x[0]) + x, 1, 0),
         (lambda x: (sw.sort(x), x * 2)[1], 1, 0),
         (lambda x: x.sum(0) * x.sum(0), 2, 0),
-        (lambda x: sw.argsort(x * 2) * 2, 2, 1),
+        (lambda x: sw.linalg.eigvalsh(x + x.T) * 2, 2, 1),
         (lambda x: x[1:].T, 0, 0),
     ],
-    ids=["reduction", "epilogue", "dead code", "common code", "sort", "view"],
+    ids=["reduction", "epilogue", "dead code", "common code", "NumPy", "view"],
 )
 def test_the_number_of_kernels(rng, function, kernels, in_numpy):
     fast, x = sw.compile(function), sw.asarray(rng.random((20, 20), np.float32))
@@ -66,7 +66,8 @@ def test_explain_computes_nothing_and_its_trace_serves_the_next_call():
 def test_resnet_has_few_kernels_and_a_tight_arena(resnet, layout):
     with sw.no_grad():
         text = explanation(sw.compile(resnet), sw.zeros((1, 3, 224, 224), layout=layout))
-    assert figure(text, "kernels") <= 26
+    # Where several tasks share Winograd's tiles, those are transformed by a kernel of their own.
+    assert figure(text, "kernels") - text.count("transform_pixels") <= 26
     assert figure(text, "NumPy") == 0
     assert figure(text, "arena") <= 1.25 * figure(text, "alive at once")
 

@@ -29,7 +29,7 @@ from stridewise.transforms.state.obstacles import Untraceable
 
 # What an eager call takes, in the time that it takes to guard one item of a container.
 _GUARDS_PER_STEP, _ELEMENTS_PER_GUARD = 100, 100
-_FREE_GUARDS = 1000
+_FREE_GUARDS = 2000
 _MOST_FLAGS = 100  # holders of them, which a refusal looks at
 
 
