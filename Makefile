@@ -4,6 +4,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4
+SWEEPS := tests/sweep tests/kernels/test_targets.py
 
 .PHONY: demo classify test test-sweep test-devices test-gpu lint benchmark
 
@@ -15,11 +16,11 @@ classify: $(VENV)/.installed-photos
 	$(BIN)/python examples/classify.py "$$photos/chelsea.png" "$$photos/coffee.png"
 
 test: $(VENV)/.installed-test
-	$(PYTEST) --ignore tests/devices --ignore tests/cuda
+	$(PYTEST) --ignore tests/devices --ignore tests/cuda $(addprefix --ignore ,$(SWEEPS))
 
 # Every processor's schedules and every dtype, with each access of a kernel checked.
 test-sweep: $(VENV)/.installed-test
-	$(PYTEST) --full-sweep tests/sweep
+	$(PYTEST) --full-sweep $(SWEEPS)
 
 # OpenCL on whatever device there is, such as PoCL, and CUDA on a stand-in driver.
 test-devices: $(VENV)/.installed-test $(VENV)/.installed-opencl $(VENV)/.installed-cuda
