@@ -13,7 +13,6 @@ from stridewise.backends.device import Program
 from stridewise.core.casting import cast_array
 from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, bool_, float32, float64, kind
 from stridewise.ir.casts import has_kernels
-from stridewise.kernels.lowering import lower, rows_for
 from stridewise.plans.plan import Operation, Plan
 from stridewise.tensors.form import Form
 
@@ -78,6 +77,8 @@ def parameter_names(function: Callable[..., Any]) -> tuple[list[str], bool]:
 
 def has_schedule(kind: type[Operation], result: Form) -> bool:
     """Whether the device of a result has a kernel for some kind of operation."""
+    from stridewise.kernels.lowering import rows_for  # with every schedule, so not at import
+
     return bool(rows_for(kind, result.device.is_gpu))
 
 
@@ -111,6 +112,8 @@ class Computation(Primitive):
 
     def lowered(self, out: Form, *inputs: Form) -> Plan:
         """Return the launches for these forms, on the result's device."""
+        from stridewise.kernels.lowering import lower
+
         plan = Plan(out.device.target, argument_count=1 + len(inputs))
         self.plan(plan, *(form.operand(slot) for slot, form in enumerate((out, *inputs))))
         return lower(plan)
