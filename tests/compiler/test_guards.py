@@ -128,6 +128,11 @@ def in_formatted_name():
     return lambda x: x * getattr(owner, f"k{name}"), partial(setattr, owner, "k")
 
 
+def in_name_with_a_default():
+    owner = Settings()
+    return lambda x, o=owner, name="k": x * getattr(o, name, "none"), partial(setattr, owner, "k")
+
+
 PLACES = {
     "global": in_global,
     "closure": in_closure,
@@ -150,6 +155,7 @@ PLACES = {
     "default": in_default,
     "computed name": in_computed_name,
     "formatted name": in_formatted_name,
+    "name with a default": in_name_with_a_default,
     "thread's own": partial(in_attribute, threading.local),
     "UserDict": partial(in_item, UserDict),
     "ChainMap": partial(in_item, ChainMap),

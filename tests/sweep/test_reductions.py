@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-import scipy.special
 import scipy.stats
 
 import stridewise as sw
@@ -29,9 +28,7 @@ def test_reductions_along_and_across_rows(rng, dtype, name):
         cases += [((rows, columns), 0) for columns in around(4 * vector, reduce._COLUMNS)]
     cases += [((rows, vector + 1), 0) for rows in around(longest)]
     for shape, axis in cases:
-        # Equal squares would all round one way, and float64 has no wider sum to hide that.
-        draw = random_values if (name, dtype) == ("var", sw.float64) else whole_numbers
-        values = draw(rng, shape, dtype)
+        values = whole_numbers(rng, shape, dtype)
         check(name, dense(values), values, axis)
 
 
@@ -54,11 +51,7 @@ def test_softmax_whose_weights_just_fill_the_workspace(rng, dtype):
     for extra in (0, 1):
         for shape in [(along + extra,), (across + extra, lanes(dtype))]:
             values = whole_numbers(rng, shape, dtype)
-            result = F.softmax(dense(values), 0)
-            if dtype == sw.float64:  # whose long sum has no digits to spare
-                np.testing.assert_allclose(result, scipy.special.softmax(values, 0), rtol=1e-11)
-            else:
-                oracles.assert_softmax(result, dtype, values, 0)
+            oracles.assert_softmax(F.softmax(dense(values), 0), dtype, values, 0)
 
 
 @pytest.mark.sweep(FLOATS)

@@ -15,7 +15,8 @@ _ON_GLOBALS = {
     "LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS",
 }  # fmt: skip
 _LOADS_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD"}
-_NAMING = {*dis.hasname, *dis.hasfree} - {dis.opmap["MAKE_CELL"], dis.opmap["LOAD_CLOSURE"]}
+# Those on closures are found by name, since `dis.hasfree` lacks `LOAD_DEREF` from Python 3.14 on.
+_NAMING = {*dis.hasname, *(code for name, code in dis.opmap.items() if name.endswith("DEREF"))}
 _FILLERS = {"EXTENDED_ARG", "NOP", "PUSH_NULL"}
 _TAKE_A_NAME = {
     "getattr", "setattr", "hasattr", "delattr", "__getattribute__", "__setattr__", "__delattr__",
@@ -128,6 +129,8 @@ class Listing:
         second = position + 2 + len(self.attributes_after(position + 1))
         if second + 1 >= len(self._instructions):
             return None
+        if isinstance(self._instructions[position + 1].argval, tuple):
+            return None  # two arguments, which Python 3.13 loads at once
         given = self._instructions[second]
         is_text = given.opname == "LOAD_CONST" and isinstance(given.argval, str)
         call, text = self.consumer(position), self.span(second)
