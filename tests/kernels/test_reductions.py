@@ -48,8 +48,10 @@ def check(name, x, values, axis, **options):
     if expected.dtype != np.float64:
         assert_same(result, expected)
         return
+    if values.dtype == np.float64:  # NumPy adds down a column one by one
+        expected = np.asarray(oracle(values.astype(np.longdouble), axis, **options), np.float64)
     dtype = floating(values.dtype)
-    # Narrower results are rounded once. In float64, the oracle's own sums are no better than ours.
+    # Narrower results are rounded once. Float64 has no wider type to add in.
     count = values.size // max(expected.size, 1)
     ulps = 4 + 4 * math.sqrt(count) if dtype == sw.float64 else 0.01
     scale = oracle(np.abs(wide(values)), axis, **options) if name in ("sum", "mean") else None

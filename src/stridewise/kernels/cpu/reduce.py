@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
 
-from stridewise.core.dtypes import float32
+from stridewise.core.dtypes import float32, float64
 from stridewise.core.strides import ceil_div
 from stridewise.ir.accumulator import Accumulator
 from stridewise.ir.arrays import Array, local_array
@@ -23,6 +23,7 @@ _ROWS_IN_REGISTERS = 16
 _ENOUGH_TASKS = 64
 _LEAST_TASK = 1 << 14  # elements
 _LONGEST_CHAIN = 4096  # additions into one lane, which bounds the rounding of float64 sums
+_LONGEST_FLOAT64_CHAIN = 256  # of elements as wide as their sum, which then has no digits to spare
 
 
 def reduce_along(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> None:
@@ -116,7 +117,8 @@ def launch_reduce(plan: Plan, op: Reduce) -> None:
 def _cut(target: Target, this: Pass, out: Operand, count: int, across: bool) -> Cut:
     width, lanes = (min(out.shape[-1], _COLUMNS), 1) if across else (1, target.lanes(float32))
     pieces = min(ceil_div(_ENOUGH_TASKS * width, out.size), count * width // _LEAST_TASK)
-    pieces = 1 if this.reads_states else max(pieces, ceil_div(count, _LONGEST_CHAIN * lanes))
+    chain = _LONGEST_FLOAT64_CHAIN if this.reducer.dtype == float64 else _LONGEST_CHAIN
+    pieces = 1 if this.reads_states else max(pieces, ceil_div(count, chain * lanes))
     locates = isinstance(this.reducer, PositionOfExtreme) and not this.reads_states
     generator = reduce_across if across else locate_along if locates else reduce_along
     return Cut(generator, across, ceil_div(count, pieces), work=out.size * count)

@@ -81,7 +81,10 @@ def _normalise(
     (peak,) = largest.total()
 
     # A logarithm needs the digits that 1 + small would lose, so the peak's own 1 is kept apart.
-    sums = Accumulator(k, [constant(0, F64)] * (1 + logarithm), _add, kept[along:])
+    # Float64 has no wider type to add in, so what its total rounds away is summed beside it.
+    lost = [constant(0, F64)] * (real == F64)
+    merge = _add_keeping_loss if lost else _add
+    sums = Accumulator(k, [constant(0, F64)] * (1 + logarithm) + lost, merge, kept[along:])
     for at, lanes, is_new in sweep():
         for array in upcoming:  # this pass has the time to wait for memory
             array.prefetch_lanes(at, lanes)
@@ -93,8 +96,10 @@ def _normalise(
         if weights:
             weights.store(at, parts[0])
         parts = [part if is_new is None else select(is_new, part, 0) for part in parts]
-        sums.add(*(_folded(part, widths[-1]).to(F64) for part in parts))
+        terms = [_folded(part, widths[-1]).to(F64) for part in parts]
+        sums.add(*terms, *(zero.spread(terms[0].lanes) for zero in lost))
     total, *peaks = sums.total()
+    total = total + peaks.pop() if lost else total
 
     for at, lanes, _ in sweep():
         if weights:
@@ -115,6 +120,13 @@ def _folded(vector: Value, lanes: int) -> Value:
 
 def _add(a: State, b: State) -> State:
     return [x + y for x, y in zip(a, b, strict=True)]
+
+
+def _add_keeping_loss(a: State, b: State) -> State:
+    """Add two states, whose last part gathers the rounding of the first: Knuth's two-sum."""
+    total, *others, lost = _add(a, b)
+    share = total - a[0]
+    return [total, *others, lost + ((a[0] - (total - share)) + (b[0] - share))]
 
 
 def needs_copy(op: Softmax, target: Target) -> bool:
