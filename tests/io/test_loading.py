@@ -98,7 +98,9 @@ def test_an_unsupported_member_does_not_hide_the_others(tmp_path):
     path = oracles.write(tmp_path / "x.npz", x=VALUES, labels=np.array(["cat"]))
     assert_same(sw.load(path, "x"), VALUES)
     with pytest.raises(sw.FormatError, match=r"'labels'.*U3"):
-        sw.load_all(path)
+        sw.load(path, "labels")
+    with pytest.warns(UserWarning, match="skipped 'labels': it holds text"):
+        assert list(sw.load_all(path)) == ["x"]
 
 
 def test_what_is_not_a_tensor_file_is_explained(tmp_path):

@@ -160,9 +160,11 @@ def _is_plain_text(file: TensorFile) -> bool:
 
 
 def _read(file: TensorFile, names: list[str], in_place: bool, losses: Losses) -> Tensors:
-    left_out = sorted({*file.names} - {*names})
+    left_out = sorted({*file.names, *file.skipped} - {*names})
     if left_out and in_place:
         losses.grave(f"the source itself loses {some_of(left_out)}.", ArgumentError)
+    if file.skipped and not in_place:
+        losses.notes.append(f"skipped, as they are no tensors: {some_of(list(file.skipped))}.")
     if keys := foreign_metadata(file):
         message = f"the source's metadata is not copied: {some_of(keys)}."
         if in_place:

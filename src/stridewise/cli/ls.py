@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from math import prod
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -15,6 +15,7 @@ from stridewise.cli.terminal import EXPECTED_ERRORS, TROUBLE, complain, progress
 from stridewise.core.errors import FormatError
 from stridewise.core.layout import row_major
 from stridewise.core.shapes import Shape
+from stridewise.display.escaping import printable
 from stridewise.io.input_file import Dialect, Hints, natural_order, stem
 from stridewise.io.listing import TensorFile
 
@@ -53,19 +54,24 @@ def ls(
     hints = Hints(parse_specs(spec), dialect=Dialect(skip_lines, comma))
     files = [file for path in paths for file in _files_at(path)]
     rows: list[_Row] = []
+    others: dict[str, list[dict[str, Any]]] = {"inputs": [], "outputs": [], "skipped": []}
     errors: list[BaseException] = []
     with progress("Reading", len(files)) as advance:
         for path in files:
             try:
                 with TensorFile(path, format, hints) as file:
                     _list(file, rows, errors)
+                    _list_others(file, others)
             except EXPECTED_ERRORS as error:  # one bad file must not hide the others
                 errors.append(error)
             advance()
     if as_json:
-        say(json.dumps({"tensors": [row._asdict() for row in rows]}, indent=2))
+        found = {key: items for key, items in others.items() if items}
+        say(json.dumps({"tensors": [row._asdict() for row in rows], **found}, indent=2))
     elif rows or not errors:
-        _say_rows(rows, with_files=files != paths or len(files) > 1)
+        with_files = files != paths or len(files) > 1
+        _say_rows(rows, with_files=with_files)
+        _say_others(others, with_files=with_files)
     for failure in errors:
         complain(failure)
     if errors:
@@ -90,11 +96,19 @@ def _list(file: TensorFile, rows: list[_Row], errors: list[BaseException]) -> No
             errors.append(error)
 
 
+def _list_others(file: TensorFile, others: dict[str, list[dict[str, Any]]]) -> None:
+    for role, name, dtype, shape in file.ports:
+        others[f"{role}s"].append({"file": file.path, "name": name, "dtype": dtype, "shape": shape})
+    for name, reason in file.skipped.items():
+        others["skipped"].append({"file": file.path, "name": name, "reason": reason})
+
+
 def _describe(file: TensorFile, name: str) -> _Row:
     record = file.describe(name)
     count = next(n for n in (record.held, record.nnz, prod(record.shape)) if n is not None)
     is_sparse = record.nnz is not None
     telling = len(record.shape) == 4 or str(record.layout) != str(row_major(len(record.shape)))
+    stored = record.stored_as and f"stored as {record.stored_as}"
     return _Row(
         file=file.path,
         format=file.format,
@@ -103,7 +117,7 @@ def _describe(file: TensorFile, name: str) -> _Row:
         dtype=record.dtype_name,
         shape=record.shape,
         layout=str(record.layout) if record.layout is not None and telling else None,
-        note=shortfall(record) or (f"sparse: {record.nnz:,} stored" if is_sparse else None),
+        note=shortfall(record) or (f"sparse: {record.nnz:,} stored" if is_sparse else stored),
     )
 
 
@@ -124,3 +138,12 @@ def _say_rows(rows: Sequence[_Row], *, with_files: bool) -> None:
         say_table(lines, right=[list(columns).index("size")])
         total += f" ({', '.join(dict.fromkeys(row.format for row in rows))})"
     say(total)
+
+
+def _say_others(others: dict[str, list[dict[str, Any]]], *, with_files: bool) -> None:
+    for key, items in others.items():
+        for item in items:
+            name = f"{item['file']}: " * with_files + item["name"]
+            sizes = "?" if item.get("shape") is None else f"({', '.join(map(str, item['shape']))})"
+            what = item.get("reason") or f"{item['dtype'] or '?'} {sizes}"
+            say(printable(f"{key.removesuffix('s'):<8} {name}: {what}"))

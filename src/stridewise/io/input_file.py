@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -65,10 +66,12 @@ NO_HINTS = Hints()
 
 
 class InputFile:
-    """An open file that can seek."""
+    """An open file that can seek. `folder` is where it lies, unless it is the user's stream."""
 
-    def __init__(self, path: str, file: IO[bytes], hints: Hints) -> None:
-        self.path, self.file, self.hints = path, file, hints
+    def __init__(
+        self, path: str, file: IO[bytes], hints: Hints, folder: Path | None = None
+    ) -> None:
+        self.path, self.file, self.hints, self.folder = path, file, hints, folder
         file.seek(0, os.SEEK_END)
         self.size = file.tell()
 
@@ -97,6 +100,22 @@ class InputFile:
 def stem(path: str) -> str:
     """Return a file's name without folder or extension, which names a tensor that has no name."""
     return os.path.splitext(os.path.basename(path))[0]
+
+
+def beside(folder: Path | None, name: str) -> Path:
+    """Return a file that another names as a part of itself. It must lie within their folder."""
+    if folder is None:
+        raise FormatError(f"part of it is in {quote(name)}, so it must be loaded by its path.")
+    with library_errors(f"part of it is in {quote(name)}, which is no file's name"):
+        path = (folder / name).resolve()
+    if not path.is_relative_to(folder.resolve()):
+        raise FormatError(
+            f"part of it is in {quote(name)}, which is outside its folder, or is a link that leads "
+            "out of it. Copy both files into one folder."
+        )
+    if not os.path.isfile(path):
+        raise FormatError(f"part of it is in {quote(name)}, and there is no such file beside it.")
+    return path
 
 
 def natural_order(name: str) -> list[str | int]:

@@ -4,7 +4,9 @@ import os
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from math import prod
+from pathlib import Path
 from typing import TypeAlias
 
 from stridewise.core.dtypes import DTypeLike, NDArray, as_dtype
@@ -12,7 +14,7 @@ from stridewise.core.errors import ArgumentError, DTypeError, FormatError, Shape
 from stridewise.core.spec import Spec, SpecLike, as_spec
 from stridewise.io import table
 from stridewise.io.input_file import NO_HINTS, Dialect, Hints, InputFile, abridged, located, quote
-from stridewise.io.records import Catalog, Record, Stored
+from stridewise.io.records import Catalog, ModelCatalog, NotATensor, Port, Record, Stored
 from stridewise.io.spec_encoding import interpreted
 from stridewise.io.table import Format, PathLike
 from stridewise.tensors.making import read_only
@@ -32,12 +34,30 @@ class Contents:
     @property
     def names(self) -> list[str]:
         """The names of the tensors, in file order."""
-        return list(self._catalog)
+        return [name for name in self._catalog if name not in self.skipped]
+
+    @cached_property
+    def skipped(self) -> dict[str, str]:
+        """The names of whatever else the file holds, each with why it is no tensor."""
+        reasons = {}
+        for name, describe in self._catalog.items() if self._format.holds_others else ():
+            try:
+                describe()
+            except NotATensor as error:
+                reasons[name] = str(error)
+            except (FormatError, ShapeError):
+                continue  # a damaged tensor, which raises when it is asked for
+        return reasons
+
+    @property
+    def ports(self) -> list[Port]:
+        """The inputs and outputs, if the file is a model."""
+        return self._catalog.ports if isinstance(self._catalog, ModelCatalog) else []
 
     def choose(self, name: str | None) -> str:
         """Return a name that the file has. None will do if it has only one."""
-        if name is None and len(self._catalog) == 1:
-            (name,) = self._catalog
+        if name is None and len(names := self.names or list(self._catalog)) == 1:
+            (name,) = names
         if not isinstance(name, str) or name not in self._catalog:
             raise ArgumentError(_explain_choice(self._source.path, name, self.names))
         return name
@@ -89,7 +109,7 @@ class TensorFile(Contents, AbstractContextManager["TensorFile"]):
             raise ArgumentError(f"cannot load {self.path!r}: it is not a regular file.")
         self._file = open(self.path, "rb")  # noqa: SIM115
         try:
-            source = InputFile(self.path, self._file, hints)
+            source = InputFile(self.path, self._file, hints, Path(self.path).parent)
             chosen = named or table.detect(source)
             self.format, self.size = chosen.name, source.size
             self.headerless = chosen.is_headerless and hints.is_empty

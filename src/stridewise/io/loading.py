@@ -1,5 +1,6 @@
 """Loading tensors from a file of any format, or from an open stream."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import TextIOBase
@@ -44,9 +45,9 @@ def load(
         path: A path, or a binary file that is open and can seek.
         name: Which tensor, if the file holds several.
         spec: What a raw file or plain text holds, such as "1x224x224x3 NHWC float16".
-        format: "npy", "npz", "safetensors", "torch", "onnx", "image", "text", "csv", "tsv", "raw",
-            "niutensor", "megdnn", "iodump" or "nntrainer". By default the content decides, and then
-            the extension.
+        format: "npy", "npz", "safetensors", "torch", "onnx", "onnx_model", "image", "text", "csv",
+            "tsv", "raw", "niutensor", "megdnn", "iodump" or "nntrainer". By default the content
+            decides, and then the extension.
         mmap: Return a read-only tensor, which is a view of the file where that is possible.
         dtype: The type of the elements of a raw file or of plain text, in place of `spec`.
         out: Receives the values, and must have their shape and dtype. For a raw file it can stand
@@ -110,11 +111,19 @@ def load_all(
     hints = as_hints(spec, dtype, Dialect(skip_lines, comma))
     if not table.is_stream(path):
         with _opened(path, format, hints) as file:
-            return {name: file.fetch(name, mmap=mmap, partial=partial) for name in file.names}
+            return _all(file, mmap, partial)
     with _borrowed(path, mmap, hints) as (source, start):
-        contents = _whole(source, start, _format_of(source, start, format))
-        tensors = {name: contents.fetch(name, partial=partial) for name in contents.names}
+        tensors = _all(_whole(source, start, _format_of(source, start, format)), False, partial)
     source.at(source.size)
+    return tensors
+
+
+def _all(contents: Contents, mmap: bool, partial: bool) -> dict[str, Stored]:
+    # If nothing in the file is a tensor, fetching what it has instead gives the error.
+    names = contents.names or list(contents.skipped)
+    tensors = {name: contents.fetch(name, mmap=mmap, partial=partial) for name in names}
+    for name, reason in contents.skipped.items():
+        warnings.warn(f"skipped {quote(name)}: {reason}", stacklevel=3)
     return tensors
 
 

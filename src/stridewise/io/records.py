@@ -1,7 +1,8 @@
 """`Record`: a tensor as a file describes it, and catalogs of them."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
+from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 from stridewise.core.dtypes import EXTENDED_NAMES, DType, NDArray, as_dtype
@@ -26,6 +27,7 @@ class Record(NamedTuple):
     nnz: int | None = None  # of a sparse tensor
     held: int | None = None  # how many values a partial dump has
     shaped: bool = True  # False if the shape is only the rows and columns of some text
+    stored_as: str | None = None  # the file's own type, if no tensor holds that and it is widened
 
     @property
     def dtype(self) -> DType:
@@ -48,6 +50,26 @@ class Record(NamedTuple):
 # A file's tensors by name, in file order. Each is described on demand, so that one which we cannot
 # hold does not keep the others from loading.
 Catalog: TypeAlias = dict[str, Callable[[], Record]]
+
+
+class NotATensor(FormatError):
+    """A file keeps something else beside its tensors, such as text, which may be passed over."""
+
+
+class Port(NamedTuple):
+    """An input or an output of a model. What the model leaves open is None, or a size's name."""
+
+    role: str
+    name: str
+    dtype: str | None
+    shape: tuple[int | str, ...] | None
+
+
+class ModelCatalog(Catalog):
+    """The weights of a model, which also has inputs and outputs."""
+
+    def __init__(self, ports: Iterable[Port]) -> None:
+        self.ports = list(ports)
 
 
 class Step(NamedTuple):
@@ -77,6 +99,12 @@ def walk(step_at: Stepper, source: InputFile) -> Catalog:
             name = f"{label}#{uses[label] + 1}"
         catalog[name] = step.describe
     return catalog
+
+
+def unused_name(label: str, used: Container[str]) -> str:
+    """Return a label as it is, or with "#2" or the next number that is free."""
+    names = (f"{label}#{number}" if number > 1 else label for number in count(1))
+    return next(name for name in names if name not in used)
 
 
 def array_record(array: NDArray, *, shaped: bool = True) -> Record:

@@ -17,6 +17,7 @@ from stridewise.io.formats import (
     nntrainer,
     npy,
     npz,
+    onnx_model,
     onnx_tensor,
     plain_text,
     pytorch,
@@ -43,6 +44,7 @@ class Format(NamedTuple):
     options: tuple[str, ...] = ()  # the keywords of `save` that it heeds
     holds_many: bool = True
     holds_sparse: bool = False
+    holds_others: bool = False  # whether some records may be no tensors
     is_text: bool = False
 
     @property
@@ -69,13 +71,14 @@ _text_row = partial(_row, options=("spec",), holds_many=False, is_text=True)
 FORMATS = (
     _row("npy", npy, ".npy", holds_many=False),
     _row("torch", pytorch, ".pt", ".pth"),
-    _row("npz", npz, ".npz"),
+    _row("npz", npz, ".npz", holds_others=True),
     _row("safetensors", safetensors, ".safetensors", holds_sparse=True),
     _row("image", images, *images.EXTENSIONS),
     _row("niutensor", niutensor, options=("start", "count"), holds_sparse=True, is_text=True),
     _row("megdnn", megdnn, options=("megdnn_dtype",)),
     _row("iodump", iodump),
     _row("onnx", onnx_tensor, ".pb"),
+    _row("onnx_model", onnx_model, ".onnx", holds_others=True),
     _text_row("text", plain_text, ".txt"),
     _text_row("csv", plain_text, ".csv", write=partial(plain_text.write, delimiter=",")),
     _text_row("tsv", plain_text, ".tsv", write=partial(plain_text.write, delimiter="\t")),

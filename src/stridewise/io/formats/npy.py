@@ -14,7 +14,7 @@ from stridewise.core.errors import FormatError
 from stridewise.core.layout import Layout
 from stridewise.io.elements import Elements, write_elements
 from stridewise.io.input_file import InputFile, check_room, check_size, quote, stem
-from stridewise.io.records import Catalog, Step, checked_dtype, checked_shape
+from stridewise.io.records import Catalog, NotATensor, Step, checked_dtype, checked_shape
 from stridewise.tensors.tensor import Tensor
 
 Opener: TypeAlias = Callable[[int], AbstractContextManager[IO[bytes]]]  # a stream at an offset
@@ -74,7 +74,7 @@ def _locate(
         origin = stream.tell()
         sizes, fortran, found = _read_header(stream, size)
         start = stream.tell() - origin
-    shape, dtype = checked_shape(sizes), _supported(found, source.hints.stored_dtype)
+    shape, dtype = checked_shape(sizes), _supported(found, sizes, source.hints.stored_dtype)
     layout = Layout(range(len(shape))[::-1]) if fortran else None
     first = None if offset is None else offset + start
     reopen = partial(open_at, start)
@@ -115,9 +115,14 @@ def _read_header(stream: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, D
         raise FormatError(f"its header is damaged: {quote(str(error))}.") from None
 
 
-def _supported(found: DType, given: DType | None) -> DType:
+def _supported(found: DType, shape: tuple[int, ...], given: DType | None) -> DType:
     if found.hasobject:
-        raise FormatError("it holds pickled Python objects, and loading those could run code.")
+        # One object is a dict of settings, or None. An array of them may be of ragged tensors.
+        refusal = FormatError if shape else NotATensor
+        raise refusal("it holds pickled Python objects, and loading those could run code.")
+    if found.kind in "SUM":
+        what = "dates" if found.kind == "M" else "text"
+        raise NotATensor(f"it holds {what}, of dtype {quote(str(found))}.")
     if found.kind == "V" and found.names is None and found.itemsize in (1, 2):
         if given is not None and given.itemsize == found.itemsize:
             return given

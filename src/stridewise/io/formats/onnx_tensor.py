@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from stridewise.core.errors import FormatError
+from stridewise.io.formats import onnx_model
 from stridewise.io.input_file import InputFile, import_extra, library_errors, stem
 from stridewise.io.records import Catalog, Record, array_record, checked_shape
 
@@ -13,6 +14,7 @@ from stridewise.io.records import Catalog, Record, array_record, checked_shape
 _OPENING = re.compile(
     rb"(\x08[\x80-\xff]{0,8}[\x00-\x7f])+\x10[\x01-\x1f][\x22\x2a\x3a\x42\x4a\x52\x5a]"
 )
+_HEAD_BYTES = 16
 
 
 def recognises(head: bytes) -> bool:
@@ -22,6 +24,8 @@ def recognises(head: bytes) -> bool:
 
 def scan(source: InputFile) -> Catalog:
     """Return the one tensor, under its own name or else the file's."""
+    if onnx_model.recognises(source.at(0).read(_HEAD_BYTES)):
+        raise FormatError('it is a whole model. Leave the format out, or name "onnx_model".')
     onnx = import_extra("onnx", "onnx")
     with library_errors("it is not a TensorProto"):
         proto = onnx.load_tensor_from_string(source.at(0).read())
