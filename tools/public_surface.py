@@ -23,7 +23,7 @@ from stridewise.transforms.user_kernels.context import Context
 
 SUBMODULES = (
     "nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_scheduler", "random", "linalg",
-    "fft", "sparse", "testing",
+    "fft", "sparse", "onnx", "testing",
 )  # fmt: skip
 MODULES = {"sw": sw} | {f"sw.{name}": import_module(f"stridewise.{name}") for name in SUBMODULES}
 
@@ -46,7 +46,7 @@ PLUMBING = {
     "__init__", "__new__", "__reduce__", "__reduce_ex__", "__repr__", "__setattr__",
     "__setstate__", "__sizeof__",
 }  # fmt: skip
-NOT_CONSTRUCTED = {sw.Comparison, sw.Device, sw.Tensor, sw.sparse.SparseTensor}
+NOT_CONSTRUCTED = {sw.Comparison, sw.Device, sw.Tensor, sw.onnx.Model, sw.sparse.SparseTensor}
 
 
 def exports(module: Any) -> dict[str, Any]:

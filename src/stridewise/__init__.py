@@ -49,6 +49,7 @@ from stridewise.core.errors import (
     ShapeError,
     SharingError,
     TraceError,
+    UnsupportedError,
 )
 from stridewise.core.layout import Layout
 from stridewise.core.publishing import publish as _publish
@@ -181,7 +182,7 @@ from stridewise.transforms.debugging import detect_nan
 from stridewise.transforms.gradients import enable_grad, grad, no_grad, value_and_grad
 
 if TYPE_CHECKING:
-    from stridewise import fft, linalg, nn, optim, random, sparse, testing
+    from stridewise import fft, linalg, nn, onnx, optim, random, sparse, testing
     from stridewise.comparison.compare import Comparison, compare
     from stridewise.display.html import to_html
     from stridewise.display.sheets import plot_channels, plot_errors
@@ -226,7 +227,7 @@ def __getattr__(name: str) -> _Any:
         found = {late: getattr(home, late) for late in _LATE if _LATE[late] == _LATE[name]}
         _publish(__name__, found.values())  # together, since one may return another
         return globals().setdefault(name, found[name])
-    if name in ("fft", "linalg", "nn", "optim", "random", "sparse", "testing"):
+    if name in ("fft", "linalg", "nn", "onnx", "optim", "random", "sparse", "testing"):
         return _import_module(f"stridewise.{name}")
     if name in _dtypes.EXTENDED_NAMES:
         return _dtypes.extended_dtype(name)
@@ -242,7 +243,8 @@ __all__ = [
     "ArgumentError", "AxisError", "BoundsError", "Comparison", "DTypeError", "Device",
     "DeviceError", "DivisionError", "Error", "FormatError", "GradientError", "Layout",
     "LayoutError", "NaNError", "OutOfMemoryError", "Pool", "RangeError", "ReadOnlyError",
-    "ShapeError", "SharingError", "Spec", "Synced", "Tensor", "TraceError", "__array_api_version__",
+    "ShapeError", "SharingError", "Spec", "Synced", "Tensor", "TraceError", "UnsupportedError",
+    "__array_api_version__",
     "__array_namespace_info__", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax",
     "argmin", "argsort", "as_strided", "asarray", "asin", "asinh", "astype", "atan", "atan2",
     "atanh", "bfloat16", "bincount", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
@@ -261,7 +263,8 @@ __all__ = [
     "logsumexp", "matmul", "matrix_transpose", "max", "maximum", "mean", "median", "meshgrid",
     "min", "minimum", "moveaxis", "multiply", "nan", "nan_to_num", "negative", "newaxis",
     "nextafter", "nn", "no_compile", "no_grad", "nonzero", "not_equal", "on_stream", "ones",
-    "ones_like", "optim", "pad", "permute_dims", "pi", "plot_channels", "plot_errors", "positive",
+    "ones_like", "onnx", "optim",
+    "pad", "permute_dims", "pi", "plot_channels", "plot_errors", "positive",
     "pow", "prod", "put_along_axis", "random", "ravel_multi_index", "real", "reciprocal",
     "remainder", "repeat", "reshape", "result_type", "roll", "round", "save", "scatter_add",
     "searchsorted", "set_num_threads", "set_winograd", "sign", "signbit", "sin", "sinh", "sort",

@@ -72,3 +72,7 @@ class OutOfMemoryError(Error, MemoryError):
 
 class FormatError(Error, ValueError):
     """A file is damaged, or its format cannot hold what was given."""
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """A model uses an operator, an attribute or a dtype that cannot be run, or passes a limit."""

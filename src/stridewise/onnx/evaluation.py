@@ -1,0 +1,192 @@
+"""Applying rules to values. What follows from shapes and constants alone is folded on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridewise.backends.cpu.device import CPU
+from stridewise.backends.device import Device
+from stridewise.core.dtypes import DType, float_limits
+from stridewise.core.errors import ArgumentError, Error, ShapeError, UnsupportedError
+from stridewise.onnx.graph import Graph, Node
+from stridewise.onnx.registry import Nature, Passing, Value
+from stridewise.ops.importing import asarray
+from stridewise.tensors.calls import Call
+from stridewise.tensors.modes import Interceptor, intercepting, is_tracing
+from stridewise.tensors.tensor import Tensor
+
+# Elements. A trace keeps a copy of what is folded, and a kernel makes more as fast as it reads.
+MOST_FOLDED = 1 << 16
+
+
+class Placement(NamedTuple):
+    """Where a model computes, and the dtype that stands in for its own float, if another does."""
+
+    device: Device = CPU
+    stored: DType | None = None
+    computed: DType | None = None
+
+    def of(self, x: Any) -> Any:
+        """Return a value there."""
+        if not isinstance(x, Tensor):
+            return x and [self.of(item) for item in x]
+        if self.stored is not None and x.dtype == self.stored:
+            return x.to(self.device, dtype=self.computed)
+        return x if x.device is self.device else x.to(self.device)
+
+    def of_constant(self, x: Tensor) -> Tensor:
+        """Return a constant there. Under `compile`, it is a constant of the trace."""
+        if self.stored is not None and x.dtype == self.stored:
+            # Masks are made of the lowest float, which as infinity would give NaN for their zeros.
+            limit, values = float(float_limits(self.computed or x.dtype).max), x._array
+            wide = values.astype(np.float64)
+            x = asarray(np.where(np.isinf(wide), wide, wide.clip(-limit, limit)).astype(x.dtype))
+        elif is_tracing():
+            x = asarray(x._array, copy=True)
+        placed: Tensor = self.of(x)
+        return placed
+
+
+class _TooLarge(Exception):
+    """Folding would make more than `MOST_FOLDED` elements."""
+
+
+class _Folding(Interceptor):
+    """Computes at once, even inside a trace, and refuses a large result before allocating it."""
+
+    computes = True
+
+    def execute(self, call: Call, inputs: Sequence[Tensor]) -> Tensor:
+        if call.result.size > MOST_FOLDED:
+            raise _TooLarge
+        return call.execute(*inputs)
+
+    def write(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> None:
+        if out.size > MOST_FOLDED:
+            raise _TooLarge
+        call.runner(out._form)(out, inputs)
+
+
+_FOLDING = _Folding()
+
+BodyRunner = Callable[[Graph, Mapping[str, Value], Placement, Sequence[Value]], list[Value]]
+
+
+def known_copy(x: Tensor) -> Tensor:
+    """Return a tensor's present values as a constant. A trace refuses if it cannot know them."""
+    values = np.array(x.tolist(), x.dtype).reshape(x.shape)
+    with intercepting(_FOLDING):
+        return asarray(values)
+
+
+class Evaluation:
+    """One pass over some nodes. Each name is among `values`, or is `known` while tracing too."""
+
+    def __init__(
+        self,
+        values: dict[str, Value],
+        known: dict[str, Tensor],
+        placement: Placement,
+        run_body: BodyRunner | None = None,
+    ) -> None:
+        self.values, self.known = values, known
+        self._placement, self._run_body = placement, run_body
+
+    def __getitem__(self, name: str) -> Value:
+        if name not in self.values:
+            self.values[name] = self._placement.of_constant(self.known[name])
+        return self.values[name]
+
+    def step(self, node: Node) -> None:
+        """Find a node's outputs."""
+        if self.fold(node):
+            return
+        results = self._apply(node, self.__getitem__)
+        self.values.update((name, self._placement.of(x)) for name, x in results)
+        for part in () if results else node.spelled:
+            self.step(part)
+
+    def fold(self, node: Node) -> bool:
+        """Make a node's outputs known if they follow from what is, and say whether they are."""
+        nature, known = node.rule.nature, self.known
+        is_shape = nature is Nature.SHAPE and node.inputs[0] in self.values
+        is_pure = nature in (Nature.PURE, Nature.SHAPE)
+        if not (is_shape or (is_pure and all(name in known for name in node.reads))):
+            return False
+        try:
+            with intercepting(_FOLDING):
+                results = self._apply(node, (self.values if is_shape else known).__getitem__)
+        except _TooLarge:
+            return False
+        if not (
+            results and all(isinstance(x, Tensor) and x.size <= MOST_FOLDED for _, x in results)
+        ):
+            return False
+        known.update(results)
+        return True
+
+    def _apply(self, node: Node, value_of: Callable[[str], Value]) -> list[tuple[str, Any]]:
+        try:
+            inputs = [
+                self._argument(name, how, value_of) if name else None
+                for name, how in zip(node.inputs, node.passings, strict=True)
+            ]
+            results = node.rule.function(*inputs, **self._keywords(node))
+            if results is NotImplemented:
+                return []
+            results = results if isinstance(results, tuple) else (results,)
+            if any(node.outputs[len(results) :]):
+                raise UnsupportedError(f"only its first {len(results)} outputs are supported.")
+        except Error as error:
+            error.args = (f"{node}: {error}",)
+            raise
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            given = ", ".join(
+                _described(self.known.get(x, self.values.get(x))) for x in node.inputs
+            )
+            message = f"{node}: its attributes do not fit its inputs, {given}: {error}"
+            raise ArgumentError(message) from error
+        return [(name, x) for name, x in zip(node.outputs, results, strict=False) if name]
+
+    def _argument(self, name: str, how: Passing, value_of: Callable[[str], Value]) -> Any:
+        if how is Passing.TENSOR:
+            return value_of(name)
+        known = self.known.get(name)
+        if how is Passing.NUMBER_IF_KNOWN:
+            return value_of(name) if known is None or known.ndim else known._array.item()
+        if known is None:
+            raise UnsupportedError(f"{name!r} comes from more than {MOST_FOLDED} elements.")
+        if how is Passing.NUMBER and known.size != 1:
+            raise ShapeError(f"{name!r} must be one number, not {known._form}.")
+        return known._array.item() if how is Passing.NUMBER else known._array.ravel().tolist()
+
+    def _keywords(self, node: Node) -> dict[str, Any]:
+        if not node.bodies:
+            return node.attributes
+        return node.attributes | {name: self._bound(x) for name, x in node.bodies.items()}
+
+    def _bound(self, body: Graph) -> Callable[..., list[Value]]:
+        assert self._run_body is not None
+        run = partial(self._run_body, body, {x: self[x] for x in body.captured}, self._placement)
+        return lambda *inputs: run(inputs)
+
+
+def _described(x: Value) -> str:
+    return str(x._form) if isinstance(x, Tensor) else "none" if x is None else "a sequence"
+
+
+def fold_constants(graph: Graph, outer: Mapping[str, Tensor] | None = None) -> Graph:
+    """Return a graph without the nodes that constants alone decide. `outer` surround a body."""
+    outer = outer or {}
+    constants = {name: outer[name] for name in graph.captured if name in outer} | graph.constants
+    known = {name: x for name, x in constants.items() if x.size <= MOST_FOLDED}
+    evaluation, nodes = Evaluation({}, known, Placement()), []
+    for node in graph.nodes:
+        if not evaluation.fold(node):
+            bodies = {name: fold_constants(x, known) for name, x in node.bodies.items()}
+            nodes.append(node.with_attributes(bodies) if bodies else node)
+    return Graph(graph.inputs, graph.outputs, nodes, constants | known)

@@ -1,0 +1,225 @@
+"""`load`, and the Module that it returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, NoReturn, TypeVar
+
+from stridewise.backends.buffer import Buffer
+from stridewise.backends.registry import DeviceLike
+from stridewise.core.dtypes import DTypeLike
+from stridewise.core.errors import ArgumentError, DTypeError, FormatError, UnsupportedError
+from stridewise.core.layout import row_major
+from stridewise.core.spec import Spec
+from stridewise.io.input_file import import_extra
+from stridewise.nn.module import Module
+from stridewise.nn.parameter import Parameter
+from stridewise.onnx.evaluation import Placement, fold_constants
+from stridewise.onnx.graph import Graph, written_by
+from stridewise.onnx.program import Program
+from stridewise.onnx.registry import Value
+from stridewise.onnx.signature import Declared
+from stridewise.onnx.weights import Weights
+from stridewise.ops.creation import empty
+from stridewise.tensors.tensor import Tensor
+
+_PROGRAMS_KEPT = 8  # one for each choice of outputs
+_Member = TypeVar("_Member")
+
+
+def load(
+    source: str | os.PathLike[str] | bytes | Any,
+    device: DeviceLike | None = None,
+    dtype: DTypeLike | None = None,
+) -> Model:
+    """Return an ONNX model as a Module, ready for inference, with its parameters frozen.
+
+    A model with operators or attributes that cannot be run is refused, with all of them listed.
+
+    Args:
+        source: A path, a file's bytes or a ModelProto. Only a path can have external data.
+        device: Where it is to run, such as "cuda:0".
+        dtype: The float in which it is to compute, in place of its own.
+
+    Example:
+        >>> import onnx.parser
+        >>> text = '<opset_import: ["": 20]> net (float[n] x) => (float[n] y) { y = Relu(x) }'
+        >>> model = sw.onnx.load(onnx.parser.parse_model(text))
+        >>> model([-1.0, 2.0]).tolist()
+        [0.0, 2.0]
+    """
+    onnx = import_extra("onnx", "onnx")
+    from stridewise.io.formats.onnx_model import parse_proto, read_proto
+    from stridewise.onnx.reading import read
+
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    if not (path or isinstance(source, bytes | bytearray | memoryview | onnx.ModelProto)):
+        raise DTypeError(f"load needs a path, bytes or a ModelProto, not {type(source).__name__}.")
+    proto: Any = read_proto(path) if path else source
+    try:
+        proto = proto if isinstance(proto, onnx.ModelProto) else parse_proto(bytes(proto))
+        contents = read(proto, path and path.parent)
+    except (FormatError, UnsupportedError) as error:
+        error.args = (f"cannot load {repr(str(path)) if path else 'the model'}: {error}",)
+        raise
+    del proto  # and with it a copy of the weights
+    weights = Weights(contents.graph, contents.initializers)
+    graph = replace(contents.graph, constants=contents.graph.constants | weights.constants)
+    network = _Network(fold_constants(graph), contents.inputs, contents.outputs, [*weights.state])
+    return Model(network, weights).to(device, dtype=dtype).eval()
+
+
+class _Network:
+    """What copies of a model share."""
+
+    _never_changes = True  # so `compile` need not look inside
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: dict[str, Declared],
+        outputs: dict[str, Declared],
+        weights: Sequence[str],
+    ) -> None:
+        self.graph, self.inputs, self.outputs = graph, inputs, outputs
+        self.names = {*graph.inputs, *graph.constants, *weights, *written_by(graph.nodes)}
+        self.program = lru_cache(_PROGRAMS_KEPT)(lambda names: Program(graph, names, weights))
+
+    def __deepcopy__(self, memo: object) -> _Network:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise DTypeError(
+            "an ONNX model cannot be pickled.\n"
+            "Load its file again, and if it was trained, the saved state_dict into that."
+        )
+
+
+class Model(Module):
+    """What `load` returns. Its inputs are given in order or by name, as tensors or arrays.
+
+    A call returns a tensor, or a tuple if the graph has several outputs. Its parameters have the
+    names of the initializers; to fine-tune them, call `requires_grad_()`.
+    """
+
+    _floats: Tensor
+
+    def __init__(self, network: _Network, weights: Weights) -> None:
+        super().__init__()
+        self._network, self._weights, self._stored = network, weights, weights.float_dtype
+        # It shows where `to` has put the model, even if a parent's was called.
+        self.register_buffer("_floats", empty(0, dtype=self._stored), persistent=False)
+
+    @property
+    def inputs(self) -> dict[str, Spec | None]:
+        """Each input's Spec, with -1 on dynamic axes; None for a sequence or an unstated rank."""
+        return {name: x.spec for name, x in self._network.inputs.items()}
+
+    @property
+    def outputs(self) -> dict[str, Spec | None]:
+        """Each output's Spec, as for `inputs`."""
+        return {name: x.spec for name, x in self._network.outputs.items()}
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Return the graph's output, or a tuple of them."""
+        names = self._network.graph.inputs
+        given = dict(zip(names, args, strict=False))
+        if len(args) > len(names) or given.keys() & kwargs.keys():
+            raise ArgumentError(
+                f"the model was given {len(args)} inputs in order, and {[*kwargs]} by name.\n"
+                f"It takes {self._expected()}."
+            )
+        results = self._compute(given | kwargs, self._network.graph.outputs)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def run(
+        self, inputs: Mapping[str, Any], outputs: Sequence[str] | Literal["all"] | None = None
+    ) -> dict[str, Any]:
+        """Return values of the graph by name, computing only what they need.
+
+        Args:
+            inputs: Tensors or arrays by name.
+            outputs: The names of any values in the graph, or "all" for every node's, in order.
+                By default they are the graph's outputs.
+
+        Example:
+            >>> import onnx.parser
+            >>> text = "net (float[2] x) => (float[2] y) { h = Neg(x) y = Relu(h) }"
+            >>> model = sw.onnx.load(onnx.parser.parse_model('<opset_import: ["": 20]>' + text))
+            >>> {name: x.tolist() for name, x in model.run({"x": [-1, 2]}, "all").items()}
+            {'h': [1.0, -2.0], 'y': [1.0, 0.0]}
+        """
+        graph = self._network.graph
+        if not isinstance(inputs, Mapping):
+            raise DTypeError(f"run takes its inputs by name, not as a {type(inputs).__name__}.")
+        if outputs == "all":
+            outputs = list(dict.fromkeys([*written_by(graph.nodes), *graph.outputs]))
+        names = (
+            [outputs] if isinstance(outputs, str) else graph.outputs if outputs is None else outputs
+        )
+        if unknown := [name for name in names if name not in self._network.names]:
+            raise ArgumentError(
+                f"the graph has no values named {unknown}.\n"
+                f"Its outputs are {[*graph.outputs]}, and outputs='all' gives every name."
+            )
+        return dict(zip(names, self._compute(inputs, names), strict=True))
+
+    def _compute(self, inputs: Mapping[str, Any], outputs: Sequence[str]) -> list[Value]:
+        declared, placement = self._network.inputs, self._placement
+        missing = [name for name, x in declared.items() if name not in inputs and not x.is_optional]
+        if unknown := [name for name in inputs if name not in declared]:
+            raise ArgumentError(f"the model has no input {unknown}.\nIt takes {self._expected()}.")
+        if missing:
+            raise ArgumentError(f"the model was not given {missing}.\nIt takes {self._expected()}.")
+        given = {name: x.accept(name, inputs.get(name), placement) for name, x in declared.items()}
+        given |= self._weights.state
+        results = self._network.program(tuple(outputs)).run(given, placement)
+        taken = {x._buffer for x in _tensors_in(given.values())}
+        return [_handed_out(x, taken) for x in results]
+
+    @property
+    def _placement(self) -> Placement:
+        device, dtype = self._floats.device, self._floats.dtype
+        return (
+            Placement(device) if dtype == self._stored else Placement(device, self._stored, dtype)
+        )
+
+    def _expected(self) -> str:
+        listed = ", ".join(f"{name!r}: {x}" for name, x in self._network.inputs.items())
+        return listed or "no inputs"
+
+    def _own(self, wanted: type[_Member]) -> list[tuple[str, _Member]]:
+        # Initializers' names may be any text, such as "training", so they are no attributes.
+        stored = [(name, x) for name, x in self._weights.state.items() if isinstance(x, wanted)]
+        return [*stored, *super()._own(wanted)]
+
+    def _own_buffers(self) -> list[tuple[str, Tensor]]:
+        state = self._weights.state.items()
+        return [
+            *((name, x) for name, x in state if not isinstance(x, Parameter)),
+            *super()._own_buffers(),
+        ]
+
+    def extra_repr(self) -> str:
+        """Return the inputs and the outputs."""
+        outputs = ", ".join(f"{name!r}: {x}" for name, x in self._network.outputs.items())
+        return f"{self._expected()} -> {outputs}"
+
+
+def _tensors_in(values: Iterable[Value]) -> Iterator[Tensor]:
+    for x in values:
+        yield from (x,) if isinstance(x, Tensor) else x or ()
+
+
+def _handed_out(x: Any, taken: set[Buffer]) -> Any:
+    """Return a result in row-major memory of its own, which its caller may write to."""
+    if not isinstance(x, Tensor):
+        return x and [_handed_out(item, taken) for item in x]
+    is_shared = x._buffer in taken or not x._form.writable
+    x = x.to(layout=row_major(x.ndim), copy=is_shared or not x.is_dense)
+    taken.add(x._buffer)
+    return x

@@ -1,0 +1,163 @@
+"""Running a graph, part by part. A part is eager at first, and compiled if its shapes recur."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from stridewise.core.errors import Error, TraceError
+from stridewise.onnx.evaluation import MOST_FOLDED, BodyRunner, Evaluation, Placement, known_copy
+from stridewise.onnx.graph import Graph, leading_to
+from stridewise.onnx.partition import Part, partition
+from stridewise.onnx.patterns import fuse_patterns
+from stridewise.onnx.registry import Value
+from stridewise.tensors.making import read_only
+from stridewise.tensors.modes import is_tracing, modes
+from stridewise.tensors.tensor import Tensor
+
+_SIGNATURES_KEPT = 64  # by each part
+# Calls before a trace. It doubles with every few traces, so that ever-changing shapes cost few.
+_FIRST_PATIENCE, _TRACES_PER_DOUBLING = 2, 4
+_FEWEST_COMPILED = 2  # nodes; one alone has nothing to fuse with
+
+
+class Program:
+    """Computes some of a graph's values. The `fixed` among its inputs seldom change."""
+
+    _never_changes = True  # but for its caches, so `compile` need not look inside
+
+    def __init__(self, graph: Graph, outputs: Sequence[str], fixed: Collection[str] = ()) -> None:
+        self._outputs = outputs
+        constants = {name: read_only(x) for name, x in graph.constants.items()}
+        self._known = {name: x for name, x in constants.items() if x.size <= MOST_FOLDED}
+        self._large = {name: x for name, x in constants.items() if name not in self._known}
+        nodes = fuse_patterns(leading_to(graph.nodes, outputs), outputs, self._known)
+        self._bodies = {
+            body: Program(body, body.outputs) for node in nodes for body in node.bodies.values()
+        }
+        parts = partition(nodes, outputs, self._known, {*fixed, *self._large})
+        self._preparation, *self._stages = (_Stage(x, self._known, self._run_body) for x in parts)
+        self._prepared: tuple[Hashable, dict[str, Value]] = None, {}
+        last = {name: at for at, x in enumerate(parts[1:]) for name in (*x.inputs, *x.sizes)}
+        self._spent = [list[str]() for _ in self._stages]
+        for name in last.keys() - {*outputs}:
+            self._spent[last[name]].append(name)
+
+    def run(self, given: Mapping[str, Value], placement: Placement) -> list[Value]:
+        """Return the outputs. Those that it keeps for later runs are read-only."""
+        values = {**given, **self._prepare(given, placement)}
+        for stage, spent in zip(self._stages, self._spent, strict=True):
+            values.update(zip(stage.part.outputs, stage.run(values, placement), strict=True))
+            for name in spent:
+                del values[name]
+        finished = Evaluation(values, self._known, placement)
+        return [finished[name] for name in self._outputs]
+
+    def _prepare(self, given: Mapping[str, Value], placement: Placement) -> dict[str, Value]:
+        """Return what follows from the weights alone, which is kept until one of them changes."""
+        part = self._preparation.part
+        weights = [x for name in part.inputs if isinstance(x := given.get(name), Tensor)]
+        is_kept = not is_tracing() and not any(
+            x._buffer.shared or (modes.recording and x.requires_grad) for x in weights
+        )
+        key = placement, *((x._form, x._buffer, x._buffer.version) for x in weights)
+        last_key, prepared = self._prepared
+        if is_kept and key == last_key:
+            return prepared
+        large: dict[str, Value] = {name: placement.of(x) for name, x in self._large.items()}
+        inputs = [large[name] if name in large else given[name] for name in part.inputs]
+        results = _Specialised(self._preparation, {}, placement)(*inputs)
+        prepared = large | dict(zip(part.outputs, results, strict=True))
+        if is_kept:
+            prepared = {name: _guarded(x) for name, x in prepared.items()}
+            self._prepared = key, prepared
+        return prepared
+
+    def _run_body(
+        self,
+        body: Graph,
+        captured: Mapping[str, Value],
+        placement: Placement,
+        inputs: Sequence[Value],
+    ) -> list[Value]:
+        given = {**captured, **dict(zip(body.inputs, inputs, strict=True))}
+        return self._bodies[body].run(given, placement)
+
+
+@dataclass
+class _Signature:
+    """What is remembered of calls with the same forms and sizes."""
+
+    calls: int = 0
+    compiled: Callable[..., list[Value]] | None = None
+
+
+class _Stage:
+    """A part, and its traces."""
+
+    def __init__(self, part: Part, known: dict[str, Tensor], run_body: BodyRunner) -> None:
+        self.part, self.run_body = part, run_body
+        self.known = {x: known[x] for node in part.nodes for x in node.reads if x in known}
+        self._may_compile = len(part.nodes) >= _FEWEST_COMPILED and not part.is_eager
+        self._signature = lru_cache(_SIGNATURES_KEPT)(lambda key: _Signature())
+        self._traces = 0
+
+    def run(self, values: Mapping[str, Any], placement: Placement) -> list[Value]:
+        inputs = [values[name] for name in self.part.inputs]
+        sizes = {name: self._read(name, values[name]) for name in self.part.sizes}
+        eager = _Specialised(self, sizes, placement)
+        if not self._may_compile or modes.interceptor is not None:
+            return eager(*inputs)
+        contents = ((x._form, x._array.tobytes()) for x in sizes.values())
+        signature = self._signature((placement, *map(_form_of, inputs), *contents))
+        signature.calls += 1
+        if signature.compiled is None:
+            if signature.calls < _FIRST_PATIENCE << self._traces // _TRACES_PER_DOUBLING:
+                return eager(*inputs)
+            from stridewise.transforms.compiler.compiled import compile
+
+            signature.compiled = compile(eager)
+            self._traces += 1
+        try:
+            return signature.compiled(*inputs)
+        except Error:  # such as an index out of bounds, whose node only an eager run can name
+            pass
+        return eager(*inputs)
+
+    def _read(self, name: str, x: Tensor) -> Tensor:
+        try:
+            return known_copy(x)
+        except TraceError:
+            raise TraceError(
+                f"the model's sizes or its course depend on the values of {name!r}, which a trace "
+                "does not have.\nCall it outside sw.compile: it compiles what it can by itself."
+            ) from None
+
+
+def _guarded(x: Any) -> Any:
+    return read_only(x) if isinstance(x, Tensor) else x and [*map(read_only, x)]
+
+
+def _form_of(x: Value) -> Hashable:
+    return x._form if isinstance(x, Tensor) else (*map(_form_of, x),) if x else None
+
+
+class _Specialised:
+    """A part with its sizes given: a function of tensors alone."""
+
+    _never_changes = True
+
+    def __init__(self, stage: _Stage, sizes: dict[str, Tensor], placement: Placement) -> None:
+        self._stage, self._sizes, self._placement = stage, sizes, placement
+
+    def __call__(self, *inputs: Value) -> list[Value]:
+        stage, part = self._stage, self._stage.part
+        values = dict(zip(part.inputs, inputs, strict=True))
+        evaluation = Evaluation(values, stage.known | self._sizes, self._placement, stage.run_body)
+        for node, spent in zip(part.nodes, part.spent, strict=True):
+            evaluation.step(node)
+            for name in spent:
+                values.pop(name, None)
+        return [evaluation[name] for name in part.outputs]

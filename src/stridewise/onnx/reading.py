@@ -1,0 +1,206 @@
+"""From a ModelProto to a `Graph`. Whatever cannot be run is refused here, all at once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+import stridewise.onnx.rules  # noqa: F401 (it fills the table)
+from stridewise.core.dtypes import DType, NDArray, as_dtype
+from stridewise.core.errors import DTypeError, FormatError, UnsupportedError
+from stridewise.io.formats.onnx_model import values_of
+from stridewise.onnx.functions import domain_of, inline_functions, opsets_of
+from stridewise.onnx.graph import Graph, Node, describe_node, written_by
+from stridewise.onnx.registry import Passing, Rule, find_rule
+from stridewise.onnx.signature import Declared
+from stridewise.ops.importing import asarray
+from stridewise.tensors.tensor import Tensor
+
+NEWEST_OPSET = 29  # a later one might change what an operator means
+_MOST_NAMED = 5  # nodes for each reason to refuse
+
+
+class Contents(NamedTuple):
+    """What a file holds. The graph's own initializers are not yet among its constants."""
+
+    graph: Graph
+    initializers: dict[str, NDArray]
+    inputs: dict[str, Declared]
+    outputs: dict[str, Declared]
+
+
+def read(model: Any, folder: Path | None) -> Contents:
+    """Return a model's contents, with any external data from `folder`."""
+    if (opset := opsets_of(model).get("", 0)) > NEWEST_OPSET:
+        raise UnsupportedError(f"its opset is {opset}, and the newest known is {NEWEST_OPSET}.")
+    model = inline_functions(model)
+    reader = _Reader(opsets_of(model), folder)
+    graph, initializers = reader.graph(model.graph)
+    inputs = reader.declared(x for x in model.graph.input if x.name in graph.inputs)
+    outputs = reader.declared(model.graph.output)
+    reader.raise_refusals()
+    if missing := [name for name in graph.captured if name not in initializers]:
+        raise FormatError(f"it uses values that nothing in it defines: {missing[:_MOST_NAMED]}.")
+    return Contents(graph, initializers, inputs, outputs)
+
+
+def dtype_of(code: int) -> DType:
+    """Return the dtype for one of TensorProto's codes."""
+    try:
+        return as_dtype(onnx.helper.tensor_dtype_to_np_dtype(code))
+    except (KeyError, DTypeError):
+        types = onnx.TensorProto.DataType
+        name = types.Name(code) if code in types.values() else code
+        raise UnsupportedError(f"tensors cannot hold {name}") from None
+
+
+class _Reader:
+    def __init__(self, opsets: dict[str, int], folder: Path | None) -> None:
+        self._opsets, self._folder = opsets, folder
+        self._refusals: defaultdict[str, list[str]] = defaultdict(list)  # places, by reason
+
+    def graph(self, proto: Any) -> tuple[Graph, dict[str, NDArray]]:
+        initializers, constants, nodes = dict[str, NDArray](), dict[str, Tensor](), []
+        stored = [(x.name, x) for x in proto.initializer]
+        for name, tensor in stored + [(x.values.name, x) for x in proto.sparse_initializer]:
+            try:
+                initializers[name] = self._array(tensor)
+            except UnsupportedError as error:
+                self._refusals[str(error)].append(f"initializer {name!r}")
+        for node in proto.node:
+            domain = domain_of(node)
+            try:
+                if (domain, node.op_type) == ("", "Constant"):
+                    constants[node.output[0]] = self._constant(node)
+                else:
+                    nodes.append(self._node(node))
+            except UnsupportedError as error:
+                where = f"domain {domain or 'ai.onnx'!r}, opset {self._opsets.get(domain)}"
+                place = describe_node("", node.name, node.output).strip()
+                self._refusals[f"{node.op_type!r} ({where}): {error}"].append(place)
+        inputs = [x.name for x in proto.input if x.name not in initializers]
+        ordered = _in_order(nodes, {*inputs, *initializers, *constants})
+        return Graph(inputs, [x.name for x in proto.output], ordered, constants), initializers
+
+    def declared(self, infos: Any) -> dict[str, Declared]:
+        found = {}
+        for info in infos:
+            try:
+                found[info.name] = _declared(info.type)
+            except UnsupportedError as error:
+                self._refusals[str(error)].append(f"value {info.name!r}")
+        return found
+
+    def raise_refusals(self) -> None:
+        lines = []
+        for reason, places in self._refusals.items():
+            more = f" and {len(places) - _MOST_NAMED} more" if len(places) > _MOST_NAMED else ""
+            lines.append(f"  {reason}; at {', '.join(places[:_MOST_NAMED])}{more}")
+        if lines:
+            raise UnsupportedError("\n".join(["it uses what Stridewise cannot run:", *lines]))
+
+    def _node(self, proto: Any) -> Node:
+        domain = domain_of(proto)
+        attributes = {x.name: self._attribute(x) for x in proto.attribute}
+        rule = find_rule(domain, proto.op_type, self._opsets.get(domain, 0))
+        if rule is None:
+            raise UnsupportedError("there is no rule for this operator")
+        inputs = list(proto.input)
+        while inputs and not inputs[-1]:
+            inputs.pop()
+        if rule.counts_outputs:
+            attributes["output_count"] = len(proto.output)
+        keywords = _fitted(rule, inputs, attributes)
+        return Node(proto.name, proto.op_type, rule, inputs, list(proto.output), keywords)
+
+    def _attribute(self, proto: Any) -> Any:
+        if proto.type == onnx.AttributeProto.GRAPH:
+            body, initializers = self.graph(proto.g)
+            body.constants.update({name: asarray(x, copy=True) for name, x in initializers.items()})
+            return body
+        if proto.type in (onnx.AttributeProto.TENSOR, onnx.AttributeProto.SPARSE_TENSOR):
+            return self._array(onnx.helper.get_attribute_value(proto))
+        value = onnx.helper.get_attribute_value(proto)
+        if proto.type == onnx.AttributeProto.STRINGS:
+            return [text.decode(errors="replace") for text in value]
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    def _constant(self, proto: Any) -> Tensor:
+        if len(proto.attribute) != 1 or len(proto.output) != 1:
+            raise FormatError(f"Constant node {proto.name!r} must have one value and one output.")
+        if "string" in proto.attribute[0].name:
+            raise UnsupportedError("tensors cannot hold STRING")
+        return asarray(self._attribute(proto.attribute[0]), copy=True)
+
+    def _array(self, proto: Any) -> NDArray:
+        if isinstance(proto, onnx.SparseTensorProto):
+            raise UnsupportedError("sparse constants are not read")
+        dtype_of(proto.data_type)
+        return np.asarray(values_of(proto, self._folder))
+
+
+def _fitted(rule: Rule, inputs: Sequence[str], attributes: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes as the rule takes them, if it honours all."""
+    if unknown := sorted(attributes.keys() - rule.signature.parameters.keys()):
+        raise UnsupportedError(f"the attributes {unknown} are not honoured")
+    try:
+        rule.signature.bind(*inputs, **attributes)
+    except TypeError as error:
+        raise UnsupportedError(f"with {len(inputs)} inputs, {error}") from None
+    for name, value in attributes.items():
+        rule.check_choice(name, value)
+    return {
+        name: dtype_of(value) if rule.passing(name) is Passing.DTYPE else value
+        for name, value in attributes.items()
+    }
+
+
+def _declared(type_: Any) -> Declared:
+    match type_.WhichOneof("value"):
+        case "optional_type":
+            return _declared(type_.optional_type.elem_type)._replace(is_optional=True)
+        case "sequence_type":
+            return _declared(type_.sequence_type.elem_type)._replace(is_sequence=True)
+        case "tensor_type":
+            tensor = type_.tensor_type
+            dims = [
+                x.dim_value if x.HasField("dim_value") and x.dim_value >= 0 else x.dim_param or "?"
+                for x in tensor.shape.dim
+            ]
+            dtype = dtype_of(tensor.elem_type) if tensor.elem_type else None
+            return Declared(dtype, dims if tensor.HasField("shape") else None)
+        case None:
+            return Declared(None, None)
+        case other:
+            raise UnsupportedError(f"its type is a {other}")
+
+
+def _in_order(nodes: Sequence[Node], given: Collection[str]) -> list[Node]:
+    """Return nodes after those that they read, and otherwise as they were."""
+    seen = set(given)
+    for name in written_by(nodes):
+        if name in seen:
+            raise FormatError(f"it defines {name!r} twice.")
+        seen.add(name)
+    writers = {name: at for at, node in enumerate(nodes) for name in node.outputs}
+    sorter = TopologicalSorter(
+        {at: [writers[x] for x in node.reads if x in writers] for at, node in enumerate(nodes)}
+    )
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        raise FormatError(f"{nodes[error.args[1][0]]} depends on its own output.") from None
+    ordered, ready = [], list[int]()
+    while sorter.is_active():
+        for position in sorter.get_ready():
+            heappush(ready, position)
+        ordered.append(nodes[position := heappop(ready)])
+        sorter.done(position)
+    return ordered

@@ -1,0 +1,72 @@
+"""What a model declares of its inputs and outputs, and checking a call against it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stridewise.core.dtypes import DType, kind
+from stridewise.core.errors import DeviceError, DTypeError, ShapeError
+from stridewise.core.spec import Spec
+from stridewise.core.spec_fields import UNKNOWN
+from stridewise.onnx.evaluation import Placement
+from stridewise.onnx.registry import Value
+from stridewise.ops.importing import asarray
+from stridewise.tensors.tensor import Tensor
+
+
+class Declared(NamedTuple):
+    """An input's or output's type, as far as it is stated. A dynamic axis has a name, or "?"."""
+
+    dtype: DType | None
+    dims: Sequence[int | str] | None
+    is_sequence: bool = False
+    is_optional: bool = False
+
+    def __str__(self) -> str:
+        shape = "of any shape" if self.dims is None else f"({', '.join(map(str, self.dims))})"
+        return f"{'a list of ' * self.is_sequence}{self.dtype or 'tensor'} {shape}"
+
+    @property
+    def spec(self) -> Spec | None:
+        """The same as a Spec, unless it is a sequence, or its dtype or rank is not stated."""
+        if self.is_sequence or self.dims is None or self.dtype is None:
+            return None
+        return Spec([UNKNOWN if isinstance(x, str) else x for x in self.dims], dtype=self.dtype)
+
+    def accept(self, name: str, given: Any, placement: Placement) -> Value:
+        """Return an input as the graph takes it, or say what was expected."""
+        if given is None and self.is_optional:
+            return None
+        if not self.is_sequence:
+            return self._tensor(name, given, placement)
+        if not isinstance(given, list | tuple):
+            raise DTypeError(f"input {name!r} must be {self}, not a {type(given).__name__}.")
+        return [self._tensor(name, x, placement) for x in given]
+
+    def _tensor(self, name: str, given: Any, placement: Placement) -> Tensor:
+        try:
+            x = given if isinstance(given, Tensor) else asarray(given)
+        except DTypeError as error:
+            raise DTypeError(f"input {name!r} must be {self}, but {error}") from None
+        dtype = x.dtype if self.dtype is None else self.dtype
+        is_python = not isinstance(given, Tensor | np.ndarray) and isinstance(
+            given, list | tuple | int | float
+        )
+        if is_python and (kind(x.dtype) != "f" or kind(dtype) == "f" or not x.size):
+            x = asarray(given, dtype=dtype)
+        is_stand_in = placement.stored is not None and (dtype, x.dtype) == placement[1:]
+        if x.dtype != dtype and not is_stand_in:
+            raise DTypeError(f"input {name!r} must be {self}, not {x.dtype} {x.shape}.")
+        if self.dims is not None and not (
+            len(self.dims) == x.ndim
+            and all(isinstance(a, str) or a == b for a, b in zip(self.dims, x.shape, strict=True))
+        ):
+            raise ShapeError(f"input {name!r} must be {self}, not {x.dtype} {x.shape}.")
+        if x is given and x.device is not placement.device:
+            raise DeviceError(
+                f"input {name!r} is on {x.device}, and the model on {placement.device}.\n"
+                "Move one of them with `to`."
+            )
+        placed: Tensor = placement.of(x)
+        return placed

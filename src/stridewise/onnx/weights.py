@@ -1,0 +1,61 @@
+"""Which of a model's initializers are parameters, which buffers, and which its structure."""
+
+from collections import Counter
+
+from stridewise.core.dtypes import DType, NDArray, bool_, float32, int64, is_float8, kind
+from stridewise.nn.parameter import Parameter
+from stridewise.onnx.graph import Graph
+from stridewise.onnx.registry import Nature
+from stridewise.ops.importing import asarray
+from stridewise.tensors.tensor import Tensor
+
+
+class Weights:
+    """A model's state by name. The other initializers are `constants`, which may be folded."""
+
+    _never_changes = True  # a tensor is changed in place, and stays the same object
+
+    def __init__(self, graph: Graph, initializers: dict[str, NDArray]) -> None:
+        structural = _sizes(graph)
+        untrained = {
+            name
+            for node in graph.all_nodes()
+            for position, name in enumerate(node.inputs)
+            if position in node.rule.untrained
+        }
+        self.state: dict[str, Tensor] = {}
+        self.constants: dict[str, Tensor] = {}
+        while initializers:  # each array is let go as soon as it is copied
+            name = next(iter(initializers))
+            x = asarray(initializers.pop(name))
+            if name in structural or x.ndim == 0 or x.dtype in (int64, bool_):
+                self.constants[name] = x.copy()
+            elif _is_computable_float(x.dtype) and name not in untrained:
+                self.state[name] = Parameter(x, requires_grad=False)
+            else:
+                self.state[name] = x.copy()
+
+    @property
+    def float_dtype(self) -> DType:
+        """The dtype that most of the floats have."""
+        sizes = Counter[DType]()
+        for x in self.state.values():
+            sizes[x.dtype] += x.size * _is_computable_float(x.dtype)
+        return next((dtype for dtype, size in sizes.most_common(1) if size), float32)
+
+
+def _is_computable_float(dtype: DType) -> bool:
+    return kind(dtype) == "f" and not is_float8(dtype)
+
+
+def _sizes(graph: Graph) -> set[str]:
+    """Return the names from which sizes follow, by way of nothing but shapes and initializers."""
+    varying = set(graph.inputs)
+    for node in graph.nodes:
+        if node.rule.nature is not Nature.SHAPE and not varying.isdisjoint(node.reads):
+            varying.update(node.outputs)
+    needed = {name for node in graph.all_nodes() for name in node.needs}
+    for node in reversed(graph.nodes):
+        if node.rule.nature is Nature.PURE and needed.intersection(node.outputs) - varying:
+            needed.update(node.reads)
+    return needed
