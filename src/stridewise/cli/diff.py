@@ -1,7 +1,6 @@
 """`stridewise diff`."""
 
 import json
-import math
 from pathlib import Path
 from typing import Annotated
 
@@ -12,16 +11,8 @@ from stridewise.cli.columns import say_table
 from stridewise.cli.options import CommaOption, SkipLinesOption, option
 from stridewise.cli.terminal import progress, say, warn
 from stridewise.comparison.diff import rendering
-from stridewise.comparison.diff.dumps import Dump
-from stridewise.comparison.diff.manifest import Manifest, read_manifest, write_manifest
-from stridewise.comparison.diff.run import Outcome, compare_dumps
-from stridewise.comparison.diff.storage import Storage
-from stridewise.comparison.diff.verdicts import Rules, read_values
 from stridewise.comparison.noise import PRECISIONS
-from stridewise.comparison.tolerance import Tolerance, given_tolerance
-from stridewise.core.errors import ArgumentError
-from stridewise.core.spec import Spec
-from stridewise.io.input_file import Dialect
+from stridewise.comparison.runs import RunComparison, compare_runs
 
 
 def diff(
@@ -74,52 +65,53 @@ def diff(
 
     The exit status is 0 for a match, 1 for a difference, and 2 for trouble.
     """
-    storage = Storage(dtype, layout, byte_order, scale, zero_point, offset, row_pitch)
-    given = Manifest(storage) if manifest is None else read_manifest(manifest, storage)
-    rules = _rules(precision, min_sqnr, given_tolerance(rtol, atol, exact=exact))
-    spec = None if reference_spec is None else Spec.parse(reference_spec)
-    dialect = Dialect(skip_lines, comma)
-    with Dump(reference, dialect, spec) as expected, Dump(other, dialect) as actual:
-        with progress("Comparing", len(expected.entries)) as advance:
-            outcome = compare_dumps(
-                expected, actual, given, rules, allow_missing=allow_missing, advance=advance
-            )
-        if as_json:
-            say(json.dumps(rendering.document(outcome), indent=2))
-        else:
-            name = other.resolve().name
-            _report(outcome, f"{name} files" if actual.is_folder else name, list_all)
-        if write_to is not None:
-            write_manifest(write_to, outcome.as_manifest(given))
-        if plot is not None:
-            _plot(outcome, plot)
-    if not outcome.ok:
+    with progress("Comparing", 1) as advance:
+        found = compare_runs(
+            reference,
+            other,
+            precision=precision,
+            min_sqnr=min_sqnr,
+            rtol=rtol,
+            atol=atol,
+            exact=exact,
+            allow_missing=allow_missing,
+            manifest=manifest,
+            dtype=dtype,
+            layout=layout,
+            byte_order=byte_order,
+            scale=scale,
+            zero_point=zero_point,
+            offset=offset,
+            row_pitch=row_pitch,
+            reference_spec=reference_spec,
+            skip_lines=skip_lines,
+            comma=comma,
+            progress=advance,
+        )
+    if as_json:
+        say(json.dumps(found.to_dict(), indent=2))
+    else:
+        _report(found, list_all)
+    if write_to is not None:
+        found.save_manifest(write_to)
+    if plot is not None:
+        _plot(found, plot)
+    if not found:
         raise typer.Exit(1)
 
 
-def _rules(precision: str | None, min_sqnr: float | None, tolerance: Tolerance | None) -> Rules:
-    if sum(rule is not None for rule in (precision, min_sqnr, tolerance)) > 1:
-        raise ArgumentError("give only one of --precision, --min-sqnr, --exact and a tolerance.")
-    noise = None if precision is None else PRECISIONS.get(precision.removeprefix("u"))
-    if precision is not None and noise is None:
-        raise ArgumentError(f"--precision is one of {', '.join(PRECISIONS)}, not {precision!r}.")
-    if min_sqnr is not None and not 0 <= min_sqnr < math.inf:
-        raise ArgumentError(f"--min-sqnr must be a number from 0 up, not {min_sqnr}.")
-    return Rules(tolerance, noise, min_sqnr)
-
-
-def _report(outcome: Outcome, other_name: str, list_all: bool) -> None:
+def _report(found: RunComparison, list_all: bool) -> None:
     if list_all:
-        say_table(rendering.table(outcome), right=(3, 4))
+        say_table(rendering.table(found._outcome), right=(3, 4))
         say()
-    for line in rendering.lines(outcome, other_name):
+    for line in str(found).split("\n"):
         is_bad = line.startswith(rendering.FIRST_BAD)
         say(line, color="red" if is_bad else None, bold=is_bad)
 
 
-def _plot(outcome: Outcome, path: Path) -> None:
-    verdict = None if outcome.first_bad is None else outcome.verdicts[outcome.first_bad]
+def _plot(found: RunComparison, path: Path) -> None:
+    verdict = None if found.first_bad is None else found._outcome.verdicts[found.first_bad]
     if verdict is None or verdict.measures is None:
         warn(f"{str(path)!r} was not written: there is no bad pair of one shape to draw.")
     else:
-        sw.plot_errors(*read_values(verdict), path, max_channels=16)
+        sw.plot_errors(*found.values(verdict.pair.reference.name), path, max_channels=16)

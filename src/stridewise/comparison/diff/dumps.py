@@ -1,26 +1,31 @@
-"""The tensors of a file or a folder, in order, listed without reading their values."""
+"""The tensors of a file, a folder or a dict, in order, listed without reading their values."""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from stridewise.comparison.comparands import Comparand, as_comparand
 from stridewise.core.dtypes import NDArray
-from stridewise.core.errors import FormatError
+from stridewise.core.errors import DTypeError, Error, FormatError
+from stridewise.core.layout import row_major
 from stridewise.core.spec import Spec
 from stridewise.io.input_file import Dialect, Hints, natural_order
 from stridewise.io.listing import TensorFile
-from stridewise.io.records import Record
-from stridewise.io.table import by_extension
+from stridewise.io.records import Record, Stored
+from stridewise.io.table import PathLike, as_path, by_extension
+from stridewise.sparse import SparseTensor
+from stridewise.tensors.coercion import unrounded
+from stridewise.tensors.tensor import Tensor
 
 _NEVER_TENSORS = (".html", ".ini", ".json", ".log", ".md", ".py", ".sh", ".toml", ".yaml", ".yml")
-_KEYED_FORMATS = ("npz", "safetensors", "niutensor", "torch")
+_KEYED_FORMATS = ("npz", "safetensors", "niutensor", "torch", "onnx_model")
 _GENERATED_KEY = re.compile(r"arr_0|tensor")
 _DUMP_EXTENSIONS = (".dat", ".data", ".dump", ".out", ".tensor")
 
@@ -46,22 +51,78 @@ class Entry:
 
     def values(self) -> Comparand:
         """Return the values of a file that has a header, mapped where the format allows."""
-        assert self.key is not None
-        return as_comparand(self.dump.opened(self.path).fetch(self.key, mmap=True))
+        return as_comparand(self.dump.fetch(self))
 
     def bytes(self) -> NDArray:
         """Return a headerless file's bytes, or else those of the elements in row-major order."""
         if self.record is not None:
             return np.ascontiguousarray(self.values()).reshape(-1).view(np.uint8)
+        assert isinstance(self.dump, FileDump)
         return self.dump.opened(self.path).bytes if self.file_size else np.empty(0, np.uint8)
 
 
 class Dump(AbstractContextManager["Dump"]):
-    """A file or a folder of tensors, for a `with` block. `spec` explains its headerless files."""
+    """The tensors of one run. Read them in a `with` block, which closes any file afterwards."""
+
+    def __init__(self, path: Path, *, is_folder: bool = False) -> None:
+        self.path, self.is_folder = path, is_folder
+        self.entries: list[Entry] = []
+        self.unread: dict[Path, FormatError] = {}  # text that may be notes rather than damage
+        self.skipped: list[str] = []  # the places of what is no tensor, such as strings
+
+    @property
+    def title(self) -> str:
+        """What a report calls it."""
+        return self.path.resolve().name + " files" * self.is_folder
+
+    def fetch(self, entry: Entry) -> Stored:
+        """Return a tensor that describes itself."""
+        return entry.described.fetch(True)
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+
+def open_dump(
+    source: PathLike | Mapping[str, Any], role: str, dialect: Dialect, spec: Spec | None = None
+) -> Dump:
+    """Return the dump at a path, or that of tensors by name. `role` stands in for their path."""
+    if isinstance(source, (str, os.PathLike)):
+        return FileDump(Path(as_path(source)), dialect, spec)
+    if not isinstance(source, Mapping):
+        raise DTypeError(
+            f"{role} must be a path or a dict of tensors, not {type(source).__name__}. "
+            "For two single tensors, use sw.compare."
+        )
+    dump = Dump(Path(role))
+    for name, value in source.items():
+        if not isinstance(name, str):
+            raise DTypeError(f"the names in {role} must be str, not {name!r}.")
+        if value is None or isinstance(value, str):
+            dump.skipped.append(name)
+            continue
+        try:
+            dump.entries.append(Entry(dump, name, dump.path, name, name, _held_record(value)))
+        except Error as error:
+            raise type(error)(f"{role}[{name!r}]: {error}") from None
+    return dump
+
+
+def _held_record(value: Any) -> Record:
+    if isinstance(value, SparseTensor):
+        return Record(value.dtype, value.shape, lambda mmap: value, nnz=value.nnz)
+    x = unrounded(value.detach() if getattr(value, "requires_grad", False) else value)
+    # Only our own tensors declare a layout. Others' strides say nothing of what the axes mean.
+    declared = isinstance(value, Tensor) and x.layout != row_major(x.ndim)
+    return Record(x.dtype, x.shape, lambda mmap: x, x.layout if declared else None)
+
+
+class FileDump(Dump):
+    """A file or a folder of tensors. `spec` explains its headerless files."""
 
     def __init__(self, path: Path, dialect: Dialect, spec: Spec | None = None) -> None:
-        self.path, self.is_folder, self._spec, self._dialect = path, path.is_dir(), spec, dialect
-        self.unread: dict[Path, FormatError] = {}  # text that may be notes rather than damage
+        super().__init__(path, is_folder=path.is_dir())
+        self._spec, self._dialect = spec, dialect
         self._open: TensorFile | None = None
         try:
             files = sorted(_files_under(path), key=_natural) if self.is_folder else [path]
@@ -76,6 +137,11 @@ class Dump(AbstractContextManager["Dump"]):
         uses = Counter(entry.name for entry in self.entries)
         for entry in self.entries:
             entry.name = entry.place if uses[entry.name] > 1 else entry.name
+
+    def fetch(self, entry: Entry) -> Stored:
+        """Return a tensor, mapped where the format allows."""
+        assert entry.key is not None
+        return self.opened(entry.path).fetch(entry.key, mmap=True)
 
     def opened(self, path: Path) -> TensorFile:
         """Return an open file. Only one is kept, since a folder may outnumber the descriptors."""
@@ -115,6 +181,7 @@ class Dump(AbstractContextManager["Dump"]):
                 raise
             self.unread[path] = error
             return
+        self.skipped += [f"{place}:{key}" for key in file.skipped]
         if file.headerless:
             yield Entry(self, stem, path, place, file_size=file.size, aliases=(path.stem, place))
         for key, record in records.items():

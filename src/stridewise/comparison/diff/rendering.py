@@ -57,6 +57,8 @@ def _lines(outcome: Outcome, other_name: str) -> Iterator[str]:
         yield f"unused     {_listed([entry.place for entry in outcome.unused])}"
     if outcome.unread:
         yield f"not read   {_listed(outcome.unread)}"
+    if outcome.skipped:
+        yield f"skipped    {_listed(outcome.skipped)}: no tensors"
 
 
 def _is_fitted(verdict: Verdict) -> bool:
@@ -156,6 +158,7 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "tensors": [_tensor(name, verdict) for name, verdict in outcome.verdicts.items()],
         "unpaired": outcome.unpaired,
         "unused": [entry.name for entry in outcome.unused],
+        "skipped": list(outcome.skipped),
     }
 
 

@@ -24,6 +24,7 @@ class Outcome:
     unused: list[Entry]  # of the other dump
     unread: list[str]  # text files that hold no tensors
     allow_missing: bool
+    skipped: tuple[str, ...] = ()  # what the files hold besides tensors
 
     @property
     def judged(self) -> list[Verdict]:
@@ -117,4 +118,4 @@ def compare_dumps(
     verdicts = {entry.name: by_name.get(entry.name) for entry in references}
     unread = [path.name for dump in (reference, other) for path in dump.unread]
     unread += [entry.place for entry in reference.entries if entry.record is None]
-    return Outcome(verdicts, unused, unread, allow_missing)
+    return Outcome(verdicts, unused, unread, allow_missing, (*reference.skipped, *other.skipped))
