@@ -1,0 +1,1 @@
+"""How well `stridewise diff` judges real ports: `python -m benchmarks.ports --help`."""
