@@ -62,8 +62,8 @@ class Window(NamedTuple):
             start = first if first >= 0 else first % self.dilation
             stop = min(first + self.extent, length)
             padded_stop = min(first + self.extent, length + self.padding[1])
-            divisor = padded_stop - first if counts_padding else stop - start
-            found.append(Reach(start, stop, self.dilation, divisor))
+            counted = padded_stop - first if counts_padding else stop - start
+            found.append(Reach(start, stop, self.dilation, ceil_div(counted, self.dilation)))
         return found
 
 

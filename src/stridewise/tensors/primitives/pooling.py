@@ -207,7 +207,7 @@ class AverageUnpool(Computation):
         for axis, reaches in zip((2, 3), self.pool.reaches(*self.image.shape[2:]), strict=True):
             total = np.zeros((*y.shape[:axis], self.image.shape[axis], *y.shape[axis + 1 :]))
             for reach, share in zip(reaches, np.moveaxis(y, axis, 0), strict=True):
-                np.moveaxis(total, axis, 0)[reach.start : reach.stop] += share / reach.divisor
+                np.moveaxis(total, axis, 0)[slice(*reach[:3])] += share / reach.divisor
             y = total
         return y
 

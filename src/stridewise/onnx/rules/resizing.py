@@ -1,63 +1,88 @@
-"""Resizing with the conventions of ONNX's Resize. It is not public."""
+"""Resizing, and sampling at the points of a grid."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+import stridewise.nn.functional as F
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.shapes import as_axis
 from stridewise.core.taps import Taps, filtering, picking
-from stridewise.nn.functional.arguments import check_choice
+from stridewise.onnx.registry import Floats, Ints, rule
 from stridewise.ops.importing import asarray
 from stridewise.ops.searching import where
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.resampling import Resample
 from stridewise.tensors.tensor import Tensor
 
+_Coordinates: TypeAlias = Literal[
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+]
+_Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+
 _CROPS = "tf_crop_and_resize"
-_COORDINATES = (
-    *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),
-    *("tf_half_pixel_for_nn", _CROPS),
-)
 _ROUNDINGS: dict[str, Callable[[NDArray], NDArray]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,
     "ceil": np.ceil,
 }
+_LONGEST = 1 << 26  # samples on an axis, whose tables take about 100 bytes each to make
 _COMMON_SCALES = {"not_larger": min, "not_smaller": max}
 
 
+@rule("Upsample", since=7)
+@rule("Resize", since=10)
+def upsample(
+    x: Tensor, scales: Floats, *, mode: Literal["nearest", "linear", "bilinear"] = "nearest"
+) -> Tensor:
+    if mode != "nearest":
+        return resize(x, None, scales, mode="linear", coordinate_transformation_mode="asymmetric")
+    # Its text names no rounding. ONNX's cases and ONNX Runtime round up to shrink, and else down.
+    growing, shrinking = [max(scale, 1) for scale in scales], [min(scale, 1) for scale in scales]
+    if shrinking != [1] * len(scales):
+        x = resize(
+            x, None, shrinking, nearest_mode="ceil", coordinate_transformation_mode="asymmetric"
+        )
+    return resize(
+        x, None, growing, nearest_mode="floor", coordinate_transformation_mode="asymmetric"
+    )
+
+
+@rule("Resize", since=11)
 def resize(
     x: Tensor,
-    roi: Sequence[float] = (),
-    scales: Sequence[float] = (),
-    sizes: Sequence[int] = (),
+    roi: Floats | None = None,
+    scales: Floats | None = None,
+    sizes: Ints | None = None,
     *,
     antialias: int = 0,
     axes: Sequence[int] | None = None,
-    coordinate_transformation_mode: str = "half_pixel",
+    coordinate_transformation_mode: _Coordinates = "half_pixel",
     cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
     extrapolation_value: float = 0.0,
-    keep_aspect_ratio_policy: str = "stretch",
-    mode: str = "nearest",
-    nearest_mode: str = "round_prefer_floor",
+    keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
+    mode: Literal["nearest", "linear", "cubic"] = "nearest",
+    nearest_mode: _Rounding = "round_prefer_floor",
 ) -> Tensor:
-    """Apply Resize, given its inputs as Python numbers and its attributes as keywords."""
     coordinates, policy = coordinate_transformation_mode, keep_aspect_ratio_policy
-    check_choice("Resize: mode", mode, ("nearest", "linear", "cubic"))
-    check_choice("Resize: nearest_mode", nearest_mode, tuple(_ROUNDINGS))
-    check_choice("Resize: coordinate_transformation_mode", coordinates, _COORDINATES)
-    check_choice("Resize: keep_aspect_ratio_policy", policy, ("stretch", *_COMMON_SCALES))
     axes = range(x.ndim) if axes is None else [as_axis(axis, x.ndim) for axis in axes]
     crop = roi if coordinates == _CROPS and roi else [0.0] * len(axes) + [1.0] * len(axes)
     if len(set(axes)) != len(axes) or len(crop) != 2 * len(axes):
-        raise ArgumentError(f"Resize: the axes {list(axes)} must differ, and fit the roi {roi}.")
-    lengths = _lengths_and_scales([x.shape[axis] for axis in axes], scales, sizes, policy)
+        raise ArgumentError(f"the axes {list(axes)} must differ, and fit the roi {roi}.")
+    lengths = _lengths_and_scales(
+        [x.shape[axis] for axis in axes], scales or [], sizes or [], policy
+    )
     cubic = cubic_coeff_a if mode == "cubic" else None
     how = _Filter(nearest_mode if mode == "nearest" else None, cubic, antialias, exclude_outside)
     found = {
@@ -65,6 +90,9 @@ def resize(
         for i, axis in enumerate(axes)
     }
     changed = {axis: along for axis, along in found.items() if not along.stays()}
+    shape = [found[axis].new if axis in found else old for axis, old in enumerate(x.shape)]
+    if max(shape, default=0) > _LONGEST:
+        raise ShapeError(f"an axis may have {_LONGEST} samples, so shape {shape} is too large.")
     result = apply(Resample(tuple(changed), tuple(_taps(a, how) for a in changed.values())), x)
     for axis, along in changed.items() if coordinates == _CROPS else ():
         inside = (along.centres() >= 0) & (along.centres() <= along.old - 1)
@@ -81,12 +109,16 @@ def _lengths_and_scales(
     given = scales or sizes
     if (scales and sizes) or len(given) != len(old) or not all(0 <= x < np.inf for x in given):
         raise ArgumentError(
-            f"Resize: give {len(old)} scales or sizes, none negative, not {scales} and {sizes}."
+            f"give {len(old)} scales or sizes, none negative, not {scales} and {sizes}."
         )
     if scales:
-        return [(int(length * scale), scale) for length, scale in zip(old, scales, strict=True)]
+        return [
+            # In float32, where 10 times a scale of 0.7 is 7.
+            (int(np.float32(length) * np.float32(scale)) if scale != 1 else length, scale)
+            for length, scale in zip(old, scales, strict=True)
+        ]
     if any(new and not length for length, new in zip(old, sizes, strict=True)):
-        raise ShapeError(f"Resize: there is nothing in {tuple(old)} to make {tuple(sizes)} from.")
+        raise ShapeError(f"there is nothing in {tuple(old)} to make {tuple(sizes)} from.")
     ratios = [new / length if length else 1.0 for length, new in zip(old, sizes, strict=True)]
     if policy == "stretch":
         return list(zip(sizes, ratios, strict=True))
@@ -136,3 +168,21 @@ def _taps(axis: _Axis, how: _Filter) -> Taps:
         return picking(axis.old, _ROUNDINGS[how.rounding or "floor"](axis.centres()))
     stretch = max(1 / axis.scale, 1) if how.antialias else 1
     return filtering(axis.old, axis.centres(), how.cubic, stretch, bool(how.exclude_outside))
+
+
+@rule("GridSample")
+def grid_sample(
+    x: Tensor,
+    grid: Tensor,
+    *,
+    align_corners: int = 0,
+    mode: Literal["nearest", "linear", "cubic", "bilinear", "bicubic"] = "linear",
+    padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
+) -> Tensor:
+    ours = f"bi{mode}" if mode in ("linear", "cubic") else mode
+    return F.grid_sample(x, grid, ours, padding_mode, bool(align_corners)).to(dtype=x.dtype)
+
+
+@rule("AffineGrid")
+def affine_grid(theta: Tensor, size: Ints, *, align_corners: int = 0) -> Tensor:
+    return F.affine_grid(theta, size, bool(align_corners))
