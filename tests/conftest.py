@@ -23,6 +23,7 @@ def pytest_configure(config):
     # Set in the environment, so that child processes also leave the user's cache alone.
     folder = config.rootpath / ".pytest_cache" / "stridewise"
     os.environ.setdefault("STRIDEWISE_CACHE_DIR", str(folder))
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime would report its sessions
 
 
 @pytest.fixture(scope="session", autouse=True)
