@@ -1,6 +1,8 @@
 """The manual's code runs and prints what is shown, and its links and names lead somewhere."""
 
 import re
+import subprocess
+import sys
 from functools import reduce
 from pathlib import Path
 
@@ -14,8 +16,8 @@ from tests.runtime.children import run_python
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# tests/devices runs devices.md, and the other two have tests of their own below.
-RUN_APART = ("README.md", "cuda.md", "devices.md")
+# tests/devices runs devices.md, and the others have tests of their own below.
+RUN_APART = ("README.md", "cuda.md", "devices.md", "dumping.md")
 
 
 def found_in(page, pattern):
@@ -58,6 +60,23 @@ def test_the_page_on_cuda_runs_on_the_stand_in(request):
         "frames, address, stream = sw.ones(3), surface.address, surface.stream",
     ]
     run("\n".join([*setting, code_of(ROOT / "docs" / "cuda.md"), "assert z.sum() == 9"]), ROOT)
+
+
+@pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning"
+)  # of the exporter that needs no onnxscript
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino", "ncnn"])
+def test_the_page_on_dumping_runs(runtime, torch, tmp_path, monkeypatch):
+    pytest.importorskip(runtime)  # the last two come with the benchmark only
+    monkeypatch.chdir(tmp_path)
+    recording, *others = found_in(ROOT / "docs" / "dumping.md", r"^```python\n(.*?)^```")
+    exec(recording, names := {})
+    torch.onnx.export(names["net"], (names["x"],), "model.onnx", input_names=["x"], dynamo=False)
+    if runtime == "ncnn":
+        subprocess.run([Path(sys.executable).with_name("pnnx"), "model.onnx"], check=True)
+    [dumping] = (code for code in others if f"import {runtime}\n" in code)
+    exec(dumping, names)
+    assert len(sw.load_all(f"{runtime}.safetensors")) >= len(names["seen"]) == 2
 
 
 def anchors_of(page):
