@@ -14,8 +14,13 @@ def _make(options: argparse.Namespace) -> None:
     from benchmarks.ports.corpus import make_cases  # scoring needs none of the runtimes
 
     logging.disable(logging.WARNING)  # the quantiser's advice
-    for case in make_cases(options.corpus, options.words):
-        print(case.name, "" if case.excess_db is None else f"{case.excess_db} dB", flush=True)
+    try:
+        for case in make_cases(options.corpus, options.words):
+            print(case.name, "" if case.excess_db is None else f"{case.excess_db} dB", flush=True)
+    except ModuleNotFoundError as error:
+        if error.name != "openvino":
+            raise
+        raise SystemExit("run `pip install --no-deps openvino`, or select ort-,ncnn") from None
 
 
 def _score(options: argparse.Namespace) -> None:

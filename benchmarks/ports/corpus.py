@@ -12,7 +12,7 @@ from benchmarks.ports.cases import Case, is_selected
 from benchmarks.ports.faults import FAULTS, InDumps, InModel, InQuantised
 from benchmarks.ports.graphs import Graph
 from benchmarks.ports.networks import NETWORKS, Network, Tensors
-from benchmarks.ports.noise import excess_db
+from benchmarks.ports.noise import excess_db, resembles
 from benchmarks.ports.runtimes import RUNTIMES, dumping, unoptimised
 from benchmarks.ports.sites import SITES, Site
 
@@ -36,6 +36,8 @@ def _can_have(runtime: str, fault: str) -> bool:
         return runtime in ("ort-static", "ort-codes")
     if fault == "overflow":  # cannot be calibrated, or converted to float16
         return runtime in ("ort-float32", "ort-dynamic")
+    if fault in ("bgr", "nearest_resize"):  # through pnnx, they become other faults
+        return not runtime.startswith("ncnn")
     if fault in ("exchanged_names", "channels_last"):  # no fault in files without names or shapes
         return not runtime.startswith(("ort-codes", "ncnn"))
     return True
@@ -60,7 +62,7 @@ class _Maker:
         self.corpus, self.name = corpus, name
         self.converted: dict[object, onnx.ModelProto] = {}
         self.healthy: dict[str, tuple[list[Tensors], list[Tensors], str]] = {}
-        self.planted: dict[Site, onnx.ModelProto] = {}
+        self.planted: dict[Site, tuple[onnx.ModelProto, np.ndarray]] = {}
 
     @cached_property
     def network(self) -> Network:
@@ -97,8 +99,8 @@ class _Maker:
             values = list(map(dequantised(model, self.network).run, inputs))
         return dumps, values, port.precision
 
-    def _plant(self, site: Site, sample: int) -> onnx.ModelProto:
-        """Return the faulty float32 model, having checked which layer is the first to change."""
+    def _plant(self, site: Site, sample: int) -> tuple[onnx.ModelProto, np.ndarray]:
+        """Return the faulty float32 model and its bad layer, which must be the first to change."""
         if site not in self.planted:
             graph = Graph(dumping(self.network))
             FAULTS[site.fault].edit(graph, graph.nearest(site.layer, site.op_type))
@@ -108,11 +110,12 @@ class _Maker:
             first = next((k for k in dumps if not np.array_equal(dumps[k], reference[k])), None)
             if first != site.layer:
                 raise RuntimeError(f"{site} first changes {first}")
-            self.planted = {site: model}
+            self.planted = {site: (model, dumps[first])}
         return self.planted[site]
 
     def _faulty(self, runtime: str, sample: int, site: Site) -> tuple[Tensors, Tensors]:
         """Return a faulty port's dumps, and the values that they stand for."""
+        intended = None
         match FAULTS[site.fault]:
             case InDumps(_, edit):
                 dumps, values = (
@@ -126,8 +129,11 @@ class _Maker:
                 edit(graph, graph.producer(dequantise.input[0]), dequantise)
                 model = graph.pruned()
             case InModel():
-                model = RUNTIMES[runtime].convert(self._plant(site, sample), self.network)
+                model, intended = self._plant(site, sample)
+                model = RUNTIMES[runtime].convert(model, self.network)
         [dumps], [values], _ = self._run(runtime, model, [self.network.samples[sample]])
+        if intended is not None and not resembles(values[site.layer], intended):
+            raise RuntimeError(f"{runtime} does not compute {site} as it was planted")
         return dumps, values
 
     def make(self, name: str, runtime: str, sample: int, site: Site | None) -> Case:
@@ -152,7 +158,10 @@ class _Maker:
         )
         if site is None:
             return case
-        excess = {k: excess_db(values[k], healthy[k], reference[k], precision) for k in reference}
+        excess = {
+            k: excess_db(values[k], healthy[k], reference[k], precision, by_channel=k == site.layer)
+            for k in reference
+        }
         return replace(
             case,
             first_bad=site.layer,

@@ -11,12 +11,12 @@ import onnx
 import skimage.data
 import torch
 from huggingface_hub import hf_hub_download
+from onnx import numpy_helper
 from PIL import Image, ImageOps
 from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
 from benchmarks.ports import architectures
-from benchmarks.ports.graphs import Graph
 
 Tensors = dict[str, np.ndarray]
 
@@ -118,10 +118,10 @@ def _smollm2() -> Network:
 def _minilm() -> Network:
     """Return the published export, which has dynamic shapes, and norms and GELU written out."""
     repository = "Xenova/all-MiniLM-L6-v2"
-    graph = Graph(onnx.load(hf_hub_download(repository, "onnx/model.onnx")))
+    model = onnx.load(hf_hub_download(repository, "onnx/model.onnx"))
     used, sequences = _renumbered(_tokens(repository))
-    lookup = graph.producer("/embeddings/word_embeddings/Gather_output_0")
-    graph.change(lookup, 0, lambda table: table[used])
+    [table] = (tensor for tensor in model.graph.initializer if "word_embeddings" in tensor.name)
+    table.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(table)[used], table.name))
     inputs = [
         {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": np.zeros_like(ids)}
         for ids in sequences
@@ -138,7 +138,7 @@ def _minilm() -> Network:
     nodes.insert(-4, "/encoder/layer.5/attention/self/Add")  # scores, with the mask's -3e38
     layers = [f"{node}_output_0" for node in ("/embeddings/LayerNorm/Add_1", *nodes[:-1])]
     layers.append("last_hidden_state")
-    return Network(graph.pruned(), layers, inputs[:_SAMPLES], inputs[_SAMPLES:])
+    return Network(model, layers, inputs[:_SAMPLES], inputs[_SAMPLES:])
 
 
 NETWORKS: dict[str, Callable[[], Network]] = {
