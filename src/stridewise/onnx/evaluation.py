@@ -160,9 +160,11 @@ class Evaluation:
             return value_of(name) if known is None or known.ndim else known._array.item()
         if known is None:
             raise UnsupportedError(f"{name!r} comes from more than {MOST_FOLDED} elements.")
-        if how is Passing.NUMBER and known.size != 1:
+        if how is Passing.LIST:
+            return known._array.ravel().tolist()
+        if known.size != 1:
             raise ShapeError(f"{name!r} must be one number, not {known._form}.")
-        return known._array.item() if how is Passing.NUMBER else known._array.ravel().tolist()
+        return known._array.item() if how is Passing.NUMBER else known._array.flat[0]
 
     def _keywords(self, node: Node) -> dict[str, Any]:
         if not node.bodies:

@@ -10,6 +10,8 @@ from typing import Any
 from stridewise.onnx.registry import Passing, Rule
 from stridewise.tensors.tensor import Tensor
 
+_AS_NUMBERS = (Passing.LIST, Passing.NUMBER, Passing.TYPED_NUMBER)
+
 
 @dataclass(frozen=True, eq=False)
 class Node:
@@ -51,7 +53,7 @@ class Node:
     def needs(self) -> list[str]:
         """The names of the inputs whose values the rule takes as Python's numbers."""
         pairs = zip(self.inputs, self.passings, strict=True)
-        return [name for name, how in pairs if name and how in (Passing.LIST, Passing.NUMBER)]
+        return [name for name, how in pairs if name and how in _AS_NUMBERS]
 
 
 @dataclass(frozen=True, eq=False)

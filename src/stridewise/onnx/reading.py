@@ -21,6 +21,7 @@ from stridewise.onnx.graph import Graph, Node, describe_node, written_by
 from stridewise.onnx.registry import Passing, Rule, find_rule
 from stridewise.onnx.signature import Declared
 from stridewise.ops.importing import asarray
+from stridewise.random import Generator
 from stridewise.tensors.tensor import Tensor
 
 NEWEST_OPSET = 29  # a later one might change what an operator means
@@ -156,10 +157,13 @@ def _fitted(rule: Rule, inputs: Sequence[str], attributes: dict[str, Any]) -> di
         raise UnsupportedError(f"with {len(inputs)} inputs, {error}") from None
     for name, value in attributes.items():
         rule.check_choice(name, value)
-    return {
-        name: dtype_of(value) if rule.passing(name) is Passing.DTYPE else value
-        for name, value in attributes.items()
-    }
+    return {name: _converted(value, rule.passing(name)) for name, value in attributes.items()}
+
+
+def _converted(attribute: Any, how: Passing) -> Any:
+    if how is Passing.GENERATOR:  # a seed is a float, so its bits are the key
+        return Generator(int(np.float32(attribute).view(np.uint32)))
+    return dtype_of(attribute) if how is Passing.DTYPE else attribute
 
 
 def _declared(type_: Any) -> Declared:

@@ -19,8 +19,11 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin
 
+import numpy as np
+
 from stridewise.core.dtypes import DType
 from stridewise.core.errors import UnsupportedError
+from stridewise.random import Generator
 from stridewise.tensors.tensor import Tensor
 
 
@@ -30,8 +33,10 @@ class Passing(Enum):
     TENSOR = auto()
     LIST = auto()
     NUMBER = auto()
+    TYPED_NUMBER = auto()
     NUMBER_IF_KNOWN = auto()
     DTYPE = auto()
+    GENERATOR = auto()
 
 
 # If the model's inputs decide such values, the compiled part before the node ends there.
@@ -39,10 +44,13 @@ Ints: TypeAlias = Annotated[list[int], Passing.LIST]
 Floats: TypeAlias = Annotated[list[float], Passing.LIST]
 Int: TypeAlias = Annotated[int, Passing.NUMBER]
 Float: TypeAlias = Annotated[float, Passing.NUMBER]
+TypedNumber: TypeAlias = Annotated[np.generic, Passing.TYPED_NUMBER]
 # A number if it is a constant of no axes, for operations that are faster so.
 Scalar: TypeAlias = Annotated[Tensor | float, Passing.NUMBER_IF_KNOWN]
 # An attribute that holds one of TensorProto's codes.
 ElementType: TypeAlias = Annotated[DType, Passing.DTYPE]
+# An attribute that starts a stream of the node's own, which goes on from call to call.
+Seed: TypeAlias = Annotated[Generator, Passing.GENERATOR]
 
 Value: TypeAlias = Tensor | list[Tensor] | None  # a tensor, a sequence or an empty optional
 Body: TypeAlias = Callable[..., list[Any]]  # an attribute that is a graph, from values to values
