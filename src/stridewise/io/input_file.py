@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -18,6 +18,7 @@ from stridewise.core.shapes import as_integer
 from stridewise.core.spec import Spec
 
 _LONGEST_QUOTE = 200  # characters
+_HEAD_BYTES = 4096  # enough for any signature, or for a title and some numbers
 COMMAS = ("decimal", "thousands", "columns")
 
 
@@ -74,6 +75,16 @@ class InputFile:
         self.path, self.file, self.hints, self.folder = path, file, hints, folder
         file.seek(0, os.SEEK_END)
         self.size = file.tell()
+        self.parts = ExitStack()  # the other files that were opened for it, to be closed with it
+
+    def head(self, start: int = 0) -> bytes:
+        """Return the first bytes, by which a format is known."""
+        return self.at(start).read(_HEAD_BYTES)
+
+    def open_beside(self, name: str) -> "InputFile":
+        """Open a part with a header of its own. It may be a link, as in Hugging Face's cache."""
+        path = beside(self.folder, name, any_link=True)
+        return InputFile(str(path), self.parts.enter_context(path.open("rb")), self.hints)
 
     def at(self, offset: int) -> IO[bytes]:
         """Return the file, positioned at `offset`."""
@@ -102,13 +113,14 @@ def stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
-def beside(folder: Path | None, name: str) -> Path:
+def beside(folder: Path | None, name: str, *, any_link: bool = False) -> Path:
     """Return a file that another names as a part of itself. It must lie within their folder."""
     if folder is None:
         raise FormatError(f"part of it is in {quote(name)}, so it must be loaded by its path.")
     with library_errors(f"part of it is in {quote(name)}, which is no file's name"):
-        path = (folder / name).resolve()
-    if not path.is_relative_to(folder.resolve()):
+        folder = folder.resolve()
+        path = Path(os.path.normpath(folder / name)) if any_link else (folder / name).resolve()
+    if not path.is_relative_to(folder):
         raise FormatError(
             f"part of it is in {quote(name)}, which is outside its folder, or is a link that leads "
             "out of it. Copy both files into one folder."

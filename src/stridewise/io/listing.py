@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -107,9 +107,11 @@ class TensorFile(Contents, AbstractContextManager["TensorFile"]):
         mode = os.stat(self.path).st_mode
         if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # `open` has the usual error for folders
             raise ArgumentError(f"cannot load {self.path!r}: it is not a regular file.")
-        self._file = open(self.path, "rb")  # noqa: SIM115
+        self._files = ExitStack()
         try:
-            source = InputFile(self.path, self._file, hints, Path(self.path).parent)
+            file = self._files.enter_context(open(self.path, "rb"))  # noqa: SIM115
+            source = InputFile(self.path, file, hints, Path(self.path).parent)
+            self._files.push(source.parts)
             chosen = named or table.detect(source)
             self.format, self.size = chosen.name, source.size
             self.headerless = chosen.is_headerless and hints.is_empty
@@ -128,7 +130,7 @@ class TensorFile(Contents, AbstractContextManager["TensorFile"]):
 
     def close(self) -> None:
         """Close the file. Tensors that were fetched stay valid."""
-        self._file.close()
+        self._files.close()
 
     def __exit__(self, *error: object) -> None:
         self.close()

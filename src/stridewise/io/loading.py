@@ -45,9 +45,9 @@ def load(
         path: A path, or a binary file that is open and can seek.
         name: Which tensor, if the file holds several.
         spec: What a raw file or plain text holds, such as "1x224x224x3 NHWC float16".
-        format: "npy", "npz", "safetensors", "torch", "onnx", "onnx_model", "image", "text", "csv",
-            "tsv", "raw", "niutensor", "megdnn", "iodump" or "nntrainer". By default the content
-            decides, and then the extension.
+        format: "npy", "npz", "safetensors", "torch", "onnx", "onnx_model", "gguf", "image", "text",
+            "csv", "tsv", "raw", "safetensors_index", "trtexec", "polygraphy", "niutensor",
+            "megdnn", "iodump" or "nntrainer". By default the content decides, then the extension.
         mmap: Return a read-only tensor, which is a view of the file where that is possible.
         dtype: The type of the elements of a raw file or of plain text, in place of `spec`.
         out: Receives the values, and must have their shape and dtype. For a raw file it can stand

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 from stridewise.core.errors import ArgumentError, DTypeError
 from stridewise.core.spec import Spec
 from stridewise.core.spec_fields import UNKNOWN
+from stridewise.io.foreign import refuse_foreign
 from stridewise.io.formats import (
+    gguf,
     images,
     iodump,
     megdnn,
@@ -20,16 +22,17 @@ from stridewise.io.formats import (
     onnx_model,
     onnx_tensor,
     plain_text,
+    polygraphy,
     pytorch,
     raw,
     safetensors,
+    safetensors_index,
+    trtexec,
 )
-from stridewise.io.input_file import InputFile
+from stridewise.io.input_file import InputFile, located
 from stridewise.io.records import Catalog, Stepper
 
 PathLike: TypeAlias = str | os.PathLike[str]
-
-_HEAD_BYTES = 4096  # enough for any signature, or for a title and some numbers
 
 
 class Format(NamedTuple):
@@ -70,9 +73,13 @@ _text_row = partial(_row, options=("spec",), holds_many=False, is_text=True)
 # Content is tried in this order, so formats with a true signature come first.
 FORMATS = (
     _row("npy", npy, ".npy", holds_many=False),
-    _row("torch", pytorch, ".pt", ".pth"),
+    _row("torch", pytorch, ".pt", ".pth", holds_others=True),
     _row("npz", npz, ".npz", holds_others=True),
     _row("safetensors", safetensors, ".safetensors", holds_sparse=True),
+    _row("gguf", gguf, ".gguf"),
+    _row("safetensors_index", safetensors_index),
+    _row("trtexec", trtexec),
+    _row("polygraphy", polygraphy),
     _row("image", images, *images.EXTENSIONS),
     _row("niutensor", niutensor, options=("start", "count"), holds_sparse=True, is_text=True),
     _row("megdnn", megdnn, options=("megdnn_dtype",)),
@@ -130,7 +137,8 @@ def detect(source: InputFile, start: int = 0) -> Format:
     exact = isinstance(spec, Spec) and UNKNOWN not in spec.shape and spec.file_size == source.size
     if named is RAW and exact:
         return RAW
-    head = source.at(start).read(_HEAD_BYTES)
+    with located(f"cannot load {source.path!r}"):
+        refuse_foreign(head := source.head(start))
     shown = next((row for row in FORMATS if row.recognises and row.recognises(head)), None)
     if shown is None or (named and named.scan is shown.scan):  # only the name tells CSV from text
         return named or RAW

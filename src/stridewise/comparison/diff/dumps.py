@@ -16,7 +16,9 @@ from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import DTypeError, Error, FormatError
 from stridewise.core.layout import row_major
 from stridewise.core.spec import Spec
-from stridewise.io.input_file import Dialect, Hints, natural_order
+from stridewise.io.foreign import ForeignFile
+from stridewise.io.formats import polygraphy, trtexec
+from stridewise.io.input_file import NO_HINTS, Dialect, Hints, InputFile, natural_order
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Record, Stored
 from stridewise.io.table import PathLike, as_path, by_extension
@@ -24,10 +26,15 @@ from stridewise.sparse import SparseTensor
 from stridewise.tensors.coercion import unrounded
 from stridewise.tensors.tensor import Tensor
 
-_NEVER_TENSORS = (".html", ".ini", ".json", ".log", ".md", ".py", ".sh", ".toml", ".yaml", ".yml")
-_KEYED_FORMATS = ("npz", "safetensors", "niutensor", "torch", "onnx_model")
+_NEVER_TENSORS = (".html", ".ini", ".log", ".md", ".py", ".sh", ".toml", ".yaml", ".yml")
+# A model that lies in a folder beside its dumps is not one of them.
+_MODELS = (".gguf", ".onnx", ".onnx.data", ".onnx_data", ".tflite")
+_KEYED_FORMATS = (
+    "gguf", "niutensor", "npz", "onnx_model", "polygraphy", "safetensors", "safetensors_index",
+    "torch", "trtexec",
+)  # fmt: skip
 _GENERATED_KEY = re.compile(r"arr_0|tensor")
-_DUMP_EXTENSIONS = (".dat", ".data", ".dump", ".out", ".tensor")
+_DUMP_EXTENSIONS = (".dat", ".data", ".dump", ".json", ".out", ".tensor")
 
 
 @dataclass(eq=False)
@@ -162,8 +169,8 @@ class FileDump(Dump):
     def _opened_anew(self, path: Path) -> TensorFile:
         try:
             file = TensorFile(path, hints=Hints(dialect=self._dialect))
-        except FormatError:
-            if path.suffix.lower() != ".raw":
+        except FormatError as error:
+            if path.suffix.lower() != ".raw" or isinstance(error, ForeignFile):
                 raise
             file = TensorFile(path, "raw")  # its first values only looked like a header
         if not file.headerless or self._spec is None:
@@ -173,11 +180,15 @@ class FileDump(Dump):
 
     def _entries_of(self, path: Path) -> Iterator[Entry]:
         stem, place = self._stem(path), self._place(path)
+        if self.is_folder and path.name.lower().endswith(_MODELS):
+            self.skipped.append(place)
+            return
         try:
             file = self.opened(path)
             records = {key: file.describe(key) for key in file.names}
         except FormatError as error:
-            if not self.is_folder or path.suffix.lower() != ".txt":
+            may_be_other = path.suffix.lower() == ".txt" or isinstance(error, ForeignFile)
+            if not (self.is_folder and may_be_other):
                 raise
             self.unread[path] = error
             return
@@ -209,8 +220,20 @@ def _files_under(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith((".", "__"))]
         for name in names:
-            if not name.startswith(".") and not name.lower().endswith(_NEVER_TENSORS):
-                yield Path(parent, name)
+            if _may_hold_tensors(path := Path(parent, name)):
+                yield path
+
+
+def _may_hold_tensors(path: Path) -> bool:
+    if path.name.startswith(".") or path.suffix.lower() in _NEVER_TENSORS:
+        return False
+    if path.suffix.lower() != ".json":
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = InputFile(str(path), file, NO_HINTS).head()
+    return trtexec.recognises(head) or polygraphy.recognises(head)
 
 
 def _natural(path: Path) -> tuple[list[str | int], Path]:

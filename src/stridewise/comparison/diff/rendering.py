@@ -58,7 +58,7 @@ def _lines(outcome: Outcome, other_name: str) -> Iterator[str]:
     if outcome.unread:
         yield f"not read   {_listed(outcome.unread)}"
     if outcome.skipped:
-        yield f"skipped    {_listed(outcome.skipped)}: no tensors"
+        yield f"skipped    {_listed(outcome.skipped)}"
 
 
 def _is_fitted(verdict: Verdict) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from stridewise.core.dtypes import DType, NDArray
 from stridewise.core.errors import FormatError
+from stridewise.io.foreign import refuse_foreign
 from stridewise.io.input_file import (
     InputFile,
     beside,
@@ -81,6 +82,7 @@ def read_proto(path: str | Path) -> Any:
 
 def parse_proto(data: bytes) -> Any:
     """Return the ModelProto that some bytes hold."""
+    refuse_foreign(data)
     with library_errors("it is no ModelProto, or is cut short"):
         model = _onnx().ModelProto.FromString(data)
     if not model.HasField("graph"):

@@ -14,7 +14,6 @@ from stridewise.io.records import Catalog, Record, array_record, checked_shape
 _OPENING = re.compile(
     rb"(\x08[\x80-\xff]{0,8}[\x00-\x7f])+\x10[\x01-\x1f][\x22\x2a\x3a\x42\x4a\x52\x5a]"
 )
-_HEAD_BYTES = 16
 
 
 def recognises(head: bytes) -> bool:
@@ -24,7 +23,7 @@ def recognises(head: bytes) -> bool:
 
 def scan(source: InputFile) -> Catalog:
     """Return the one tensor, under its own name or else the file's."""
-    if onnx_model.recognises(source.at(0).read(_HEAD_BYTES)):
+    if onnx_model.recognises(source.head()):
         raise FormatError('it is a whole model. Leave the format out, or name "onnx_model".')
     onnx = import_extra("onnx", "onnx")
     with library_errors("it is not a TensorProto"):

@@ -3,15 +3,16 @@
 import re
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pickle import UnpicklingError
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 from stridewise.core.errors import FormatError
 from stridewise.core.layout import infer_layout, row_major
 from stridewise.io.formats import npz
 from stridewise.io.input_file import InputFile, import_extra, library_errors, quote, stem
-from stridewise.io.records import Catalog, Record, Stored, checked_dtype
+from stridewise.io.records import Catalog, NotATensor, Record, Stored, checked_dtype
 from stridewise.ops.importing import from_dlpack
 from stridewise.sparse import coo
 
@@ -19,6 +20,26 @@ _ARCHIVE = re.compile(rb"PK\x03\x04.{26}[^/\0]*/data\.pkl", re.DOTALL)
 _LEGACY = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"  # its magic number, pickled
 _MOST_ITEMS = 1_000_000  # a pickle can refer to one list many times over, or to itself
 _MOST_LEVELS = 32
+_MOST_STRANGERS = 200  # classes, each of which may cost another reading of the file
+_MODULE_TABLES = ("_modules", "_parameters", "_buffers")  # which a state_dict's names leave out
+_NUMPY_ARRAY = re.compile(r"numpy\..*\._reconstruct")
+
+_Keys: TypeAlias = tuple[str, ...]
+
+
+class _StandIn:
+    """Takes the place of a class or a function that a pickle names. It only keeps what it gets."""
+
+    arguments: tuple[Any, ...] = ()
+    state: Any = None
+
+    def __new__(cls, *arguments: Any) -> Self:
+        stand_in = super().__new__(cls)
+        stand_in.arguments = arguments
+        return stand_in
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
 
 
 def recognises(head: bytes) -> bool:
@@ -35,35 +56,70 @@ def scan(source: InputFile) -> Catalog:
             if member.CRC:  # torch checks none, and can be told to write none
                 npz.verify(archive, member)
     with library_errors("torch cannot read it"), warnings.catch_warnings(action="ignore"):
-        try:
-            with torch.sparse.check_sparse_tensor_invariants():
-                loaded = torch.load(source.at(0), map_location="cpu", weights_only=True)
-        except UnpicklingError as error:
-            needed = re.search(r"GLOBAL (\S+)", str(error))
-            what = quote(needed[1]) if needed else "something"
-            raise FormatError(
-                f"it is damaged, or holds {what} besides weights, and loading that could run "
-                "code. Save a state_dict."
-            ) from None
+        loaded = _load(torch, source)
     catalog: Catalog = {}
-    for count, (keys, item) in enumerate(_items(loaded, ())):
+    for count, (keys, item) in enumerate(_items(loaded, (), set())):
         if count > _MOST_ITEMS:
             raise FormatError(f"it holds over {_MOST_ITEMS} items.")
+        name = ".".join(keys) if keys else stem(source.path)
         if isinstance(item, torch.Tensor):
-            name = ".".join(keys) if keys else stem(source.path)
             if name in catalog:
                 raise FormatError(f"it has two tensors named {quote(name)}.")
             catalog[name] = partial(_describe, torch, item.detach())
+        elif isinstance(item, _StandIn) and _NUMPY_ARRAY.fullmatch(type(item).__name__):
+            catalog.setdefault(name, _refuse_array)
     return catalog
 
 
-def _items(tree: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _load(torch: Any, source: InputFile) -> Any:
+    """Unpickle with a stand-in for each class and function that torch would refuse."""
+    strangers: set[str] = set()
+    if npz.recognises(source.head()):  # an older file tells them only one at a time, by failing
+        with suppress(UnpicklingError):
+            strangers.update(torch.serialization.get_unsafe_globals_in_checkpoint(source.at(0)))
+    while True:
+        stand_ins = [(type(name, (_StandIn,), {}), name) for name in strangers]
+        try:
+            with (
+                torch.serialization.safe_globals(stand_ins),
+                torch.sparse.check_sparse_tensor_invariants(),
+            ):
+                return torch.load(source.at(0), map_location="cpu", weights_only=True)
+        except UnpicklingError as error:
+            needed = re.search(r"GLOBAL (\S+)", str(error))
+            if needed is None or needed[1] in strangers or len(strangers) > _MOST_STRANGERS:
+                what = quote(needed[1]) if needed else "something"
+                raise FormatError(
+                    f"it is damaged, or holds {what} besides weights, and loading that could run "
+                    "code. Save a state_dict."
+                ) from None
+            strangers.add(needed[1])
+
+
+def _items(tree: Any, keys: _Keys, met: set[int]) -> Iterator[tuple[_Keys, Any]]:
     if len(keys) > _MOST_LEVELS:
         raise FormatError(f"its containers are nested over {_MOST_LEVELS} deep.")
     yield keys, tree
-    if isinstance(tree, (Mapping, list, tuple)):
-        for key, item in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
-            yield from _items(item, (*keys, str(key)))
+    for key, item in _members(tree, met):
+        yield from _items(item, (*keys, str(key)), met)
+
+
+def _members(tree: Any, met: set[int]) -> Iterator[tuple[object, Any]]:
+    if isinstance(tree, Mapping):
+        yield from tree.items()
+    elif isinstance(tree, (list, tuple)):
+        yield from enumerate(tree)
+    elif isinstance(tree, _StandIn) and id(tree) not in met:  # objects often refer to their owners
+        met.add(id(tree))
+        yield from enumerate(tree.arguments)
+        state = tree.state if isinstance(tree.state, Mapping) else {"state": tree.state}
+        for key, item in state.items():
+            is_table = key in _MODULE_TABLES and isinstance(item, Mapping)
+            yield from item.items() if is_table else [(key, item)]
+
+
+def _refuse_array() -> Record:
+    raise NotATensor("it is a pickled NumPy array, which we do not build.")
 
 
 def _describe(torch: Any, theirs: Any) -> Record:

@@ -11,12 +11,24 @@ from functools import partial
 from math import prod
 from typing import IO, Any
 
+import numpy as np
+
 from stridewise.core.errors import Error, FormatError
 from stridewise.core.layout import as_layout, as_plain_data, row_major
+from stridewise.core.strides import ceil_div
 from stridewise.io.elements import Elements, write_elements
 from stridewise.io.formats import sparse_parts
-from stridewise.io.input_file import InputFile, check_room, check_size, encoded_name, quote
+from stridewise.io.input_file import (
+    InputFile,
+    check_room,
+    check_size,
+    encoded_name,
+    library_errors,
+    quote,
+)
+from stridewise.io.json_files import parse_json
 from stridewise.io.records import Catalog, Record, Stored, checked_shape, is_count
+from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.tensor import Tensor
 
 _LENGTH_BYTES = 8
@@ -46,6 +58,8 @@ _DTYPES = {
     "F64": "float64",
     "C64": "complex64",
 }
+# No tensor holds these, so they are widened to float32: ml_dtypes' name for each, and its bits.
+_NARROW = {"F8_E8M0": ("float8_e8m0fnu", 8), "F4": ("float4_e2m1fn", 4)}
 _CODES = {name: code for code, name in _DTYPES.items()}
 
 
@@ -114,25 +128,12 @@ def _check_writable(name: str, tensor: Tensor) -> None:
 
 
 def _parse_object(text: bytes | str, what: str) -> dict[str, Any]:
-    import json
-
-    try:
+    with library_errors(f"its {what} is damaged"):
         text = text.decode() if isinstance(text, bytes) else text
-        parsed = json.loads(text, object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise FormatError(f"its {what} is damaged: {error}.") from None
+    parsed = parse_json(text, what)
     if not isinstance(parsed, dict):
         raise FormatError(f"its {what} is not a JSON object: {quote(text)}.")
     return parsed
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"{quote(key)} appears twice")
-        found[key] = value
-    return found
 
 
 def _saved(metadata: object, key: str) -> dict[str, Any]:
@@ -163,6 +164,8 @@ def _data_bytes(entries: dict[str, Any]) -> int:
 
 
 def _describe(source: InputFile, start: int, entry: dict[str, Any], saved_layout: Any) -> Record:
+    if entry["dtype"] in _NARROW:
+        return _describe_narrow(source, start, entry)
     if entry["dtype"] not in _DTYPES:
         raise FormatError(f"a tensor cannot hold its dtype, {quote(entry['dtype'])}.")
     dtype, shape = _DTYPES[entry["dtype"]], checked_shape(entry["shape"])
@@ -174,3 +177,21 @@ def _describe(source: InputFile, start: int, entry: dict[str, Any], saved_layout
     record = Elements(source, dtype, shape, start + begin, layout=layout).record()
     check_size(f"{dtype} {shape}", prod(shape) * record.itemsize, end - begin)
     return record
+
+
+def _describe_narrow(source: InputFile, start: int, entry: dict[str, Any]) -> Record:
+    (stored, bits), shape = _NARROW[entry["dtype"]], checked_shape(entry["shape"])
+    begin, end = entry["data_offsets"]
+    check_size(f"{stored} {shape}", ceil_div(prod(shape) * bits, 8), end - begin)
+
+    def fetch(mmap: bool) -> Stored:
+        import ml_dtypes
+
+        codes = source.read(start + begin, end - begin)
+        if bits == 4:  # two to a byte, the first in the low bits
+            codes = np.stack((codes & 0xF, codes >> 4), axis=1).reshape(-1)[: prod(shape)]
+        with library_errors(f"its values do not fill shape {shape}"):
+            values = codes.view(getattr(ml_dtypes, stored)).reshape(shape)
+        return adopt_array(values.astype(np.float32))
+
+    return Record("float32", shape, fetch, stored_as=stored)
