@@ -93,7 +93,7 @@ def _load(torch: Any, source: InputFile) -> Any:
                     f"it is damaged, or holds {what} besides weights, and loading that could run "
                     "code. Save a state_dict."
                 ) from None
-            strangers.add(needed[1])
+            strangers |= {needed[1], f"builtins.{needed[1]}"}  # its message leaves that module out
 
 
 def _items(tree: Any, keys: _Keys, met: set[int]) -> Iterator[tuple[_Keys, Any]]:
