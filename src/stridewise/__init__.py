@@ -145,6 +145,7 @@ from stridewise.ops.manipulation import (
 from stridewise.ops.nonfinite import nan_to_num
 from stridewise.ops.offsets import ravel_multi_index, unravel_index
 from stridewise.ops.padding import pad
+from stridewise.ops.quantization import dequantize, quantize
 from stridewise.ops.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
 from stridewise.ops.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from stridewise.ops.sorting import argsort, sort, top_k
@@ -256,9 +257,9 @@ __all__ = [
     "bool", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "can_cast", "ceil", "clip",
     "compare", "compare_runs", "compile", "complex128", "complex64", "concat", "conj", "copysign",
     "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum", "custom_gradient",
-    "detect_nan", "devices", "diff", "divide", "e", "einsum", "empty", "empty_like", "enable_grad",
-    "equal", "erf", "exp", "expand_dims", "expm1", "eye", "fft", "finfo", "flatten", "flip",
-    "float16", "float32", "float64", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2",
+    "dequantize", "detect_nan", "devices", "diff", "divide", "e", "einsum", "empty", "empty_like",
+    "enable_grad", "equal", "erf", "exp", "expand_dims", "expm1", "eye", "fft", "finfo", "flatten",
+    "flip", "float16", "float32", "float64", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2",
     "float8_e5m2fnuz", "floor", "floor_divide", "from_dlpack", "from_physical", "from_pointer",
     "full", "full_like", "get_num_threads", "get_winograd", "grad", "greater", "greater_equal",
     "hypot", "iinfo", "imag", "inf", "int16", "int32", "int64", "int8", "isdtype", "isfinite",
@@ -268,15 +269,15 @@ __all__ = [
     "mean", "median", "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "nan_to_num",
     "negative", "newaxis", "nextafter", "nn", "no_compile", "no_grad", "nonzero", "not_equal",
     "on_stream", "ones", "ones_like", "onnx", "optim", "pad", "permute_dims", "pi", "plot_channels",
-    "plot_errors", "positive", "pow", "prod", "put_along_axis", "random", "ravel_multi_index",
-    "real", "reciprocal", "record", "remainder", "repeat", "reshape", "result_type", "roll",
-    "round", "save", "scatter_add", "searchsorted", "set_num_threads", "set_winograd", "sign",
-    "signbit", "sin", "sinh", "sort", "sparse", "split", "sqrt", "square", "squeeze", "stack",
-    "std", "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh",
-    "tensordot", "testing", "tile", "to_html", "to_text", "top_k", "transpose", "tril", "triu",
-    "trunc", "uint16", "uint32", "uint64", "uint8", "unique_all", "unique_counts", "unique_inverse",
-    "unique_values", "unravel_index", "unstack", "value_and_grad", "var", "vecdot", "where",
-    "zeros", "zeros_like",
+    "plot_errors", "positive", "pow", "prod", "put_along_axis", "quantize", "random",
+    "ravel_multi_index", "real", "reciprocal", "record", "remainder", "repeat", "reshape",
+    "result_type", "roll", "round", "save", "scatter_add", "searchsorted", "set_num_threads",
+    "set_winograd", "sign", "signbit", "sin", "sinh", "sort", "sparse", "split", "sqrt", "square",
+    "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "synchronize", "take",
+    "take_along_axis", "tan", "tanh", "tensordot", "testing", "tile", "to_html", "to_text", "top_k",
+    "transpose", "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8", "unique_all",
+    "unique_counts", "unique_inverse", "unique_values", "unravel_index", "unstack",
+    "value_and_grad", "var", "vecdot", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 _publish(__name__, map(globals().get, __all__))
 _habits.explain_calls(globals())

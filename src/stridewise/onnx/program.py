@@ -12,6 +12,7 @@ from stridewise.onnx.evaluation import MOST_FOLDED, BodyRunner, Evaluation, Plac
 from stridewise.onnx.graph import Graph, leading_to
 from stridewise.onnx.partition import Part, partition
 from stridewise.onnx.patterns import fuse_patterns
+from stridewise.onnx.preparing import split_preparations
 from stridewise.onnx.registry import Value
 from stridewise.tensors.making import read_only
 from stridewise.tensors.modes import is_tracing, modes
@@ -34,6 +35,7 @@ class Program:
         self._known = {name: x for name, x in constants.items() if x.size <= MOST_FOLDED}
         self._large = {name: x for name, x in constants.items() if name not in self._known}
         nodes = fuse_patterns(leading_to(graph.nodes, outputs), outputs, self._known)
+        nodes = list(split_preparations(nodes))
         self._bodies = {
             body: Program(body, body.outputs) for node in nodes for body in node.bodies.values()
         }

@@ -15,7 +15,7 @@ import onnx
 import stridewise.onnx.rules  # noqa: F401 (it fills the table)
 from stridewise.core.dtypes import DType, NDArray, as_dtype
 from stridewise.core.errors import DTypeError, FormatError, UnsupportedError
-from stridewise.io.formats.onnx_model import values_of
+from stridewise.io.formats.onnx_model import values_of, widened_values_of
 from stridewise.onnx.functions import domain_of, inline_functions, opsets_of
 from stridewise.onnx.graph import Graph, Node, describe_node, written_by
 from stridewise.onnx.registry import Passing, Rule, find_rule
@@ -69,17 +69,17 @@ class _Reader:
 
     def graph(self, proto: Any) -> tuple[Graph, dict[str, NDArray]]:
         initializers, constants, nodes = dict[str, NDArray](), dict[str, Tensor](), []
-        stored = [(x.name, x) for x in proto.initializer]
+        stored, exact = [(x.name, x) for x in proto.initializer], _read_as_stored(proto)
         for name, tensor in stored + [(x.values.name, x) for x in proto.sparse_initializer]:
             try:
-                initializers[name] = self._array(tensor)
+                initializers[name] = self._array(tensor, widens=name not in exact)
             except UnsupportedError as error:
                 self._refusals[str(error)].append(f"initializer {name!r}")
         for node in proto.node:
             domain = domain_of(node)
             try:
                 if (domain, node.op_type) == ("", "Constant"):
-                    constants[node.output[0]] = self._constant(node)
+                    constants[node.output[0]] = self._constant(node, exact)
                 else:
                     nodes.append(self._node(node))
             except UnsupportedError as error:
@@ -133,24 +133,48 @@ class _Reader:
             return [text.decode(errors="replace") for text in value]
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
-    def _constant(self, proto: Any) -> Tensor:
+    def _constant(self, proto: Any, exact: Collection[str]) -> Tensor:
         if len(proto.attribute) != 1 or len(proto.output) != 1:
             raise FormatError(f"Constant node {proto.name!r} must have one value and one output.")
         if "string" in proto.attribute[0].name:
             raise UnsupportedError("tensors cannot hold STRING")
+        if proto.attribute[0].HasField("t"):
+            return asarray(
+                self._array(proto.attribute[0].t, proto.output[0] not in exact), copy=True
+            )
         return asarray(self._attribute(proto.attribute[0]), copy=True)
 
-    def _array(self, proto: Any) -> NDArray:
+    def _array(self, proto: Any, widens: bool = False) -> NDArray:
         if isinstance(proto, onnx.SparseTensorProto):
             raise UnsupportedError("sparse constants are not read")
+        if widens and (values := widened_values_of(proto, self._folder)) is not None:
+            return values
         dtype_of(proto.data_type)
         return np.asarray(values_of(proto, self._folder))
+
+
+def _read_as_stored(graph: Any) -> set[str]:
+    """Return the names whose types matter. The others may be widened, if no tensor holds theirs."""
+    names = {x.name for x in graph.output}
+    for node in graph.node:
+        if node.op_type == "DequantizeLinear":
+            # Without `output_dtype`, the result has the scale's type.
+            has_type = any(x.name == "output_dtype" and x.i for x in node.attribute)
+            names.update(() if has_type else node.input[1:2])
+        elif node.op_type != "Cast":
+            names.update(node.input)
+        for body in (x.g for x in node.attribute if x.type == onnx.AttributeProto.GRAPH):
+            names |= _read_as_stored(body)
+    return names
 
 
 def _fitted(rule: Rule, inputs: Sequence[str], attributes: dict[str, Any]) -> dict[str, Any]:
     """Return the attributes as the rule takes them, if it honours all."""
     if unknown := sorted(attributes.keys() - rule.signature.parameters.keys()):
         raise UnsupportedError(f"the attributes {unknown} are not honoured")
+    attributes = {  # the type UNDEFINED asks for the default
+        name: x for name, x in attributes.items() if rule.passing(name) is not Passing.DTYPE or x
+    }
     try:
         rule.signature.bind(*inputs, **attributes)
     except TypeError as error:

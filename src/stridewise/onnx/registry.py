@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args, get_origin
 
 import numpy as np
 
@@ -67,6 +67,16 @@ class Nature(Enum):
     EAGER = auto()  # it reads values or loops, and runs between compiled parts
 
 
+class Preparation(NamedTuple):
+    """A rule's first step, from some inputs and attributes to a weight that can be kept.
+
+    If it has run, the rule gets that weight for the first of those inputs, and None for the rest.
+    """
+
+    function: Callable[..., Tensor]
+    inputs: Sequence[int]
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
     """One operator, from opset `since` until that of its next rule."""
@@ -75,6 +85,7 @@ class Rule:
     since: int = 1
     nature: Nature = Nature.PURE
     untrained: Sequence[int] = ()  # inputs such as running means, whose initializers are buffers
+    preparation: Preparation | None = None
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -127,11 +138,12 @@ def rule(
     domain: str = "",
     nature: Nature = Nature.PURE,
     untrained: Sequence[int] = (),
+    preparation: Preparation | None = None,
 ) -> Callable[[_Function], _Function]:
     """Return a decorator that makes a function the rule of an operator."""
 
     def register(function: _Function) -> _Function:
-        RULES[domain, name].append(Rule(function, since, nature, untrained))
+        RULES[domain, name].append(Rule(function, since, nature, untrained, preparation))
         return function
 
     return register

@@ -109,6 +109,12 @@ def values_of(tensor: Any, folder: Path | None) -> NDArray:
         return (stored != 0 if dtype.kind == "b" else stored.view(dtype)).reshape(shape)
 
 
+def widened_values_of(tensor: Any, folder: Path | None) -> NDArray | None:
+    """Return a TensorProto's values in a dtype that tensors hold, if its own is too narrow."""
+    narrow = _NARROW.get(_dtype(tensor.data_type).name)
+    return values_of(tensor, folder).astype(narrow[1]) if narrow else None
+
+
 def _onnx() -> Any:
     return import_extra("onnx", "onnx")
 

@@ -1,0 +1,173 @@
+"""Quantised operators: the standard's exactly, and ONNX Runtime's own to within one code."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from onnx import helper
+
+import stridewise as sw
+from stridewise.onnx import backend
+from tests.onnx.support import assert_agrees, by_reference, by_runtime, one_node
+from tests.onnx.test_vision import normal, windows
+
+U8, I8 = np.uint8, np.int8
+
+
+def codes(rng, dtype, *shape):
+    return np.asarray(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, True))
+
+
+def scales(rng, size, *shape):
+    return np.asarray(rng.uniform(size / 2, size, shape), np.float32)
+
+
+def linear(rng):
+    dtype, x = rng.choice([U8, I8, np.int16, np.uint16]), normal(rng, 5, 70, 33) * 50
+    ways = [((), {}), ((33,), {"axis": -1}), ((5, 5, 33), {"block_size": 16})]
+    shape, options = ways[rng.integers(3)]
+    others = scales(rng, 0.5, *shape), codes(rng, dtype, *shape)
+    if rng.random() < 0.5:
+        return one_node("QuantizeLinear", [x, *others], stored=(1, 2), **options)
+    return one_node("DequantizeLinear", [codes(rng, dtype, *x.shape), *others], **options)
+
+
+def dynamic(rng):
+    x = normal(rng, 50, 99) + np.float32(rng.choice([-9, 0, 9]))
+    return one_node("DynamicQuantizeLinear", [x * (rng.random() < 0.9)], outputs=3)
+
+
+def matmul(rng):
+    depth = rng.choice([7, 600])
+    a, b = codes(rng, U8, 2, 9, depth), codes(rng, U8, depth, 20)
+    zeros = codes(rng, U8), codes(rng, U8, 20)
+    if rng.random() < 0.5:
+        return one_node("MatMulInteger", [a, b, *zeros], stored=(1, 3))
+    inputs = [a, scales(rng, 0.1), zeros[0], b, scales(rng, 0.1, 20), zeros[1]]
+    return one_node("QLinearMatMul", [*inputs, scales(rng, depth / 2), codes(rng, U8)])
+
+
+def conv(rng):
+    (lengths, options), group = windows(rng, rng.integers(1, 3)), int(rng.integers(1, 3))
+    inner = rng.choice([1, 70])
+    x, w = (
+        codes(rng, U8, 1, group * inner, *lengths),
+        codes(rng, U8, 6, inner, *options["kernel_shape"]),
+    )
+    zeros, options = (codes(rng, U8), codes(rng, U8)), options | {"group": group}
+    if rng.random() < 0.5:
+        return one_node("ConvInteger", [x, w, *zeros], stored=(1, 3), **options)
+    inputs = [x, scales(rng, 0.1), zeros[0], w, scales(rng, 0.1, 6), zeros[1]]
+    inputs += [scales(rng, 3 * inner), codes(rng, U8), codes(rng, np.int16, 6).astype(np.int32)]
+    return one_node("QLinearConv", inputs, stored=range(1, 9), **options)
+
+
+FAMILIES = [linear, dynamic, matmul, conv]
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
+def test_it_gives_the_codes_of_onnx_runtime(request, family):
+    for seed in range(40 if request.config.getoption("full_sweep") else 1):
+        assert_agrees(*family(np.random.default_rng(seed)), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("operator", "left", "right"),
+    [
+        ("MatMulInteger", (1, 1001), (1001, 1)),
+        ("ConvInteger", (1, 111, 3, 3), (1, 111, 3, 3)),
+        ("ConvInteger", (1, 3, 17, 17), (1, 3, 17, 17)),
+    ],
+)
+def test_sums_that_float32_would_round_are_exact(operator, left, right):
+    model, feed = one_node(operator, [np.full(left, 255, U8), np.full(right, 255, U8)])
+    assert sw.onnx.load(model)(**feed).item() == 255 * 255 * np.prod(left)
+
+
+def test_new_codes_in_the_state_reach_the_product():
+    model, feed = one_node("MatMulInteger", [U8([[1, 2]]), U8([[3], [4]])], stored=(1,))
+    loaded = sw.onnx.load(model)
+    assert loaded(**feed).item() == 11
+    loaded.load_state_dict({"x1": sw.asarray(U8([[5], [6]]))})
+    assert loaded(**feed).item() == 17
+
+
+@pytest.mark.parametrize("name", ["int4", "uint4", "int2", "uint2", "float4_e2m1fn"])
+def test_narrow_weights_are_widened_but_never_made(name):
+    weights = np.arange(-6, 6).reshape(2, 6).astype(getattr(ml_dtypes, name))
+    inputs = [weights, np.float32([[1, 2], [3, 4]])]
+    options = {"opset": 25, "block_size": 3}
+    assert_agrees(
+        *one_node("DequantizeLinear", inputs, stored=(0,), **options), oracle=by_reference
+    )
+    inputs = [np.float32([1]), np.float32(1), weights[0, 0]]
+    with pytest.raises(sw.UnsupportedError, match=name.upper().replace("_", "")[:10]):
+        sw.onnx.load(one_node("QuantizeLinear", inputs, stored=(2,), opset=25)[0])
+
+
+def microsoft_nodes(rng):
+    x, y = ([codes(rng, U8, 2, 4, 6, 6), scales(rng, 0.05), codes(rng, U8)] for _ in range(2))
+    out, share = [scales(rng, 0.2), U8(120)], [np.float32(1 / 256), U8(0)]
+    a, b, by_column = codes(rng, U8, 5, 40), codes(rng, U8, 40, 6), scales(rng, 0.01, 6)
+    zeros, bias, floats = codes(rng, U8, 6), normal(rng, 6), normal(rng, 5, 40)
+    product = [a, *x[1:], b.T, by_column, zeros, codes(rng, np.int16, 6).astype(np.int32)]
+    blocks = [floats, codes(rng, U8, 6, 3, 8), scales(rng, 0.1, 6, 3)]
+    sizes = {"K": 40, "N": 6, "block_size": 16, "bits": 4}
+    return [
+        ("QuantizeLinear", [floats, *out], {}),
+        ("DequantizeLinear", x, {}),
+        ("QLinearAdd", [*x, *y, *out], {}),
+        ("QLinearMul", [*x, *y, *out], {}),
+        ("QLinearWhere", [x[0] > 99, *x, *y, *out], {}),
+        ("QLinearSigmoid", [*x, *share], {}),
+        ("QLinearLeakyRelu", [*x, *out], {"alpha": 0.3}),
+        ("QLinearSoftmax", [*x, *share], {"axis": 1, "opset": 13}),
+        ("QLinearSoftmax", [*x, *share], {"axis": 2, "opset": 11}),
+        ("QLinearGlobalAveragePool", [*x, *out], {"channels_last": 1}),
+        ("QLinearAveragePool", [*x, *out], {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1]}),
+        ("QLinearConcat", [*out, *x, *y], {"axis": 1}),
+        ("QGemm", product, {"transB": 1, "alpha": 0.5}),
+        ("QGemm", [*product, np.float32(1), U8(99)], {"transB": 1}),
+        ("MatMulIntegerToFloat", [a, b, x[1], by_column, x[2], zeros, bias], {}),
+        ("DynamicQuantizeMatMul", [floats, b, by_column, zeros, bias], {}),
+        ("MatMulNBits", blocks, sizes),
+        ("MatMulNBits", [*blocks, codes(rng, U8, 6, 2), None, bias], sizes),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("operator", "inputs", "options"),
+    microsoft_nodes(np.random.default_rng(0)),
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_onnx_runtimes_own_operators(operator, inputs, options):
+    model, feed = one_node(operator, inputs, stored=range(1, 9))
+    model.graph.node[0].domain = "com.microsoft"
+    model.graph.node[0].attribute.extend(helper.make_attribute(*x) for x in options.items())
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    (ours,), (theirs,) = backend.prepare(model).run(feed), by_runtime(model, feed)
+    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+    if ours.dtype == U8:  # it arranges its float arithmetic otherwise, so near ties may differ
+        errors = abs(ours.astype(int) - theirs)
+        assert errors.max() <= 1
+        assert errors.mean() < 0.02
+    else:
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
+
+
+def test_quantize_rounds_halves_to_even_before_adding_the_zero_point():
+    x = [-0.5, 0.5, 1.5, 2.5, -1e9, np.inf]
+    assert sw.quantize(x, 1, 1, dtype=sw.int8).tolist() == [1, 1, 3, 3, -128, 127]
+    assert sw.quantize([0.3, 1e9], 1, 0, dtype=sw.float8_e4m3fn).tolist() == [0.3125, 448]
+    assert sw.quantize(np.float16([2049 / 4]), 0.1, 0, dtype=sw.int16).tolist() == [5120]
+
+
+def test_dequantize_does_not_wrap_and_keeps_the_scales_dtype():
+    result = sw.dequantize(I8([[-128, 127]]), np.float16([1, 2]), I8([127, -128]), axis=-1)
+    assert (result.tolist(), result.dtype) == ([[-255, 510]], sw.float16)
+
+
+def test_vectors_need_their_axis():
+    with pytest.raises(sw.ShapeError, match=r"shape \(2,\), for axis=None"):
+        sw.quantize([[1.0, 2.0]], [1.0, 2.0], 0, dtype=sw.int8)
+    with pytest.raises(sw.DTypeError, match="not float32"):
+        sw.quantize([1.0], 1, 0, dtype=sw.float32)
