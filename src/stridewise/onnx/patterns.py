@@ -66,15 +66,21 @@ _LAYER_NORM: Pattern = [Op("Add", _WEIGHTED, "bias"), _WEIGHTED, _STANDARDISED]
 _RMS_NORM: Pattern = [Op("Mul", _over_root_mean_square("x"), "weight"), _over_root_mean_square("x")]
 
 
-def _norm_attributes(match: Match, matcher: Matcher) -> dict[str, Any] | None:
-    means = match.labelled.values()
+def _reduced_axes(match: Match, matcher: Matcher) -> list[int] | None:
+    """Return the axes of the labelled reductions, if all have the same ones and keep them."""
+    reductions = match.labelled.values()
     first, *others = (
         matcher.constant(x.inputs[1]) if len(x.inputs) > 1 else x.attributes.get("axes")
-        for x in means
+        for x in reductions
     )
-    keeps_axes = all(x.attributes.get("keepdims", 1) for x in means)
+    keeps_axes = all(x.attributes.get("keepdims", 1) for x in reductions)
     is_alike = first and isinstance(first, list) and all(axes == first for axes in others)
-    return {"axes": first, "is_centred": bool(others)} if keeps_axes and is_alike else None
+    return first if keeps_axes and is_alike else None
+
+
+def _norm_attributes(match: Match, matcher: Matcher) -> dict[str, Any] | None:
+    axes = _reduced_axes(match, matcher)
+    return {"axes": axes, "is_centred": "mean" in match.labelled} if axes else None
 
 
 def _norm(
@@ -98,6 +104,20 @@ def _norm(
     if is_centred:
         return F.layer_norm(x, shape, weight, bias, epsilon)
     return F.rms_norm(x, shape, weight, epsilon)
+
+
+_SHIFTED = Op("Sub", "x", Op("ReduceMax", "x", label="largest"))
+_TOTAL = Op("ReduceSum", Op("Exp", _SHIFTED), label="total")
+_LOG_SOFTMAX = Op("Sub", _SHIFTED, Op("Log", _TOTAL))  # as written, it rounds small results to 0
+
+
+def _log_softmax_attributes(match: Match, matcher: Matcher) -> dict[str, Any] | None:
+    axes = _reduced_axes(match, matcher)
+    return {"axis": axes[0]} if axes and len(axes) == 1 else None
+
+
+def _log_softmax(x: Tensor, *, axis: int) -> Tensor:
+    return F.log_softmax(x, axis)
 
 
 _PRODUCT = Op("MatMul", [Op("Mul", "q", "q_factor"), "q"], [Op("Mul", "k", "k_factor"), "k"])
@@ -162,6 +182,7 @@ _FUSIONS = [
     Fusion("Attention", Op("MatMul", _WEIGHTS, "v"), Rule(_attention), _attention_attributes),
     Fusion("LayerNormalization", _LAYER_NORM, Rule(_norm), _norm_attributes),
     Fusion("RMSNormalization", _RMS_NORM, Rule(_norm), _norm_attributes),
+    Fusion("LogSoftmax", _LOG_SOFTMAX, Rule(_log_softmax), _log_softmax_attributes),
     Fusion("Gelu", _gelu_pattern(_ERF), Rule(partial(_gelu, approximate="none"))),
     Fusion("Gelu", _gelu_pattern(_TANH), Rule(partial(_gelu, approximate="tanh"))),
     Fusion("Swish", Op("Mul", "x", Op("Sigmoid", "x")), Rule(_silu)),

@@ -4,6 +4,8 @@ import stridewise as sw
 from stridewise.core.dtypes import is_float8
 from stridewise.onnx.registry import ElementType, rule
 from stridewise.onnx.rules.elementwise import as_floats
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.copies import Reinterpret
 from stridewise.tensors.tensor import Tensor
 
 
@@ -30,3 +32,8 @@ def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "
 @rule("CastLike", since=15)
 def cast_like_before_24(x: Tensor, like: Tensor, *, saturate: int = 1) -> Tensor:
     return cast_before_24(x, to=like.dtype, saturate=saturate)
+
+
+@rule("BitCast", since=26)
+def bit_cast(x: Tensor, *, to: ElementType) -> Tensor:
+    return x if to == x.dtype else apply(Reinterpret(to), x.detach())

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stridewise.core.casting import cast_array, check_castable
-from stridewise.core.dtypes import DType, NDArray, float32, is_extended, kind
+from stridewise.core.dtypes import DType, NDArray, float32, is_extended, kind, uint8
+from stridewise.core.errors import DTypeError
 from stridewise.core.strides import broadcast_strides
 from stridewise.plans.maps import plan_copy
 from stridewise.plans.operands import Operand
@@ -76,3 +77,22 @@ class Transfer(Copy):
 
     def works_in_place(self, index: int) -> bool:
         return False
+
+
+@dataclass(frozen=True)
+class Reinterpret(Computation):
+    """The input's bits, as another dtype of the same size. Any that are set make a bool true."""
+
+    name = "reinterpret"
+    dtype: DType
+
+    def result(self, source: Form) -> Form:
+        if source.dtype.itemsize != self.dtype.itemsize:
+            raise DTypeError(f"{source.dtype} and {self.dtype} differ in their number of bits.")
+        return source.fresh(dtype=self.dtype)
+
+    def reference(self, source: NDArray) -> NDArray:
+        return source.view(uint8) != 0 if kind(self.dtype) == "b" else source.view(self.dtype)
+
+    def numpy_function(self, result: Form, *inputs: Form) -> Callable[..., None]:
+        return lambda source, out: out.__setitem__(..., self.reference(source))
