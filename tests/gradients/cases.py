@@ -326,7 +326,7 @@ WITHOUT_GRADIENT = {
     "the result is positions": [
         "ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions", "SearchSorted", "Shuffle",
     ],
-    "it is never recorded": ["Attention", "AttentionGradient"],
+    "it is never recorded": ["Attention", "AttentionGradient", "Reinterpret"],
     "asking for one is an error": ["Eig", "EigValues"],
     "it needs a device, and tests/devices checks its gradient": ["Transfer"],
 }

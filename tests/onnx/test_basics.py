@@ -118,6 +118,7 @@ def test_gradients_pass_through_a_scatter_that_combines():
     text = """g (float[2] x, float[3] u) => (float[2] y) <int64[3] at = {0, 1, 0}> {
         y = ScatterElements <reduction = "mul"> (x, at, u)
     }"""
-    x, u = (sw.asarray(values).requires_grad_() for values in ([2.0, 3.0], [5.0, 7.0, 11.0]))
+    x, u = sw.asarray([2.0, 3.0]), sw.asarray([5.0, 7.0, 11.0])
+    x.requires_grad = u.requires_grad = True
     sw.onnx.load(from_text(text))(x, u).sum().backward()
     assert (x.grad.tolist(), u.grad.tolist()) == ([55, 7], [22, 3, 10])

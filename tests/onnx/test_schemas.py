@@ -9,6 +9,7 @@ from stridewise.onnx.reading import NEWEST_OPSET, dtype_of
 from stridewise.onnx.registry import RULES, Passing, find_rule
 
 OLDEST_OPSET = 9
+RENAMED = {b"bilinear": b"linear"}  # GridSample's mode, in opset 20
 NAMES = sorted(name for domain, name in RULES if not domain)
 
 
@@ -31,7 +32,7 @@ def default_of(attribute, how):
         return pytest.approx(value, rel=1e-7)  # it was rounded to float32
     if isinstance(value, list):
         return [x.decode() if isinstance(x, bytes) else x for x in value]
-    return value.decode() if isinstance(value, bytes) else value
+    return RENAMED.get(value, value).decode() if isinstance(value, bytes) else value
 
 
 def faults(name):
@@ -51,11 +52,10 @@ def faults(name):
             elif attribute.default_value.type:
                 if default_of(attribute, rule.passing(key)) != ours:
                     yield f"{where} has no default {key}={ours!r}"
-        most = len(schema.inputs)
-        for count in range(schema.min_input, most + 1):
+        required = {key: None for key, x in schema.attributes.items() if x.required}
+        counted = {"output_count": 1} if rule.counts_outputs else {}
+        for count in range(schema.min_input, len(schema.inputs) + 1):
             try:
-                required = {key: None for key, x in schema.attributes.items() if x.required}
-                counted = {"output_count": 1} if rule.counts_outputs else {}
                 rule.signature.bind(*[None] * count, **required, **counted)
             except TypeError as error:
                 yield f"{where} may have {count} inputs, but: {error}"

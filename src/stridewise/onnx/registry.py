@@ -108,10 +108,14 @@ class Rule:
         marks = (x for x in self._annotations(parameter) if isinstance(x, Passing))
         return next(marks, Passing.TENSOR)
 
-    def check_choice(self, name: str, value: Any) -> None:
-        """Refuse a value of an attribute that its `Literal` does not list."""
+    def choices(self, name: str) -> list[Any]:
+        """Return the values that an attribute's `Literal` lists, if it has one."""
         literals = [x for x in self._annotations(name) if get_origin(x) is Literal]
-        choices = [choice for literal in literals for choice in get_args(literal)]
+        return [choice for literal in literals for choice in get_args(literal)]
+
+    def check_choice(self, name: str, value: Any) -> None:
+        """Refuse a value of an attribute that is not among its choices."""
+        choices = self.choices(name)
         for item in value if isinstance(value, list) else [value]:
             if choices and item not in choices:
                 raise UnsupportedError(f"{name}={item!r} is not among {choices}")
