@@ -17,7 +17,7 @@ _TOLERANCE = 1e-4
 def compare(work: Workload, ours: Worker, peers: dict[str, Worker], rounds: int) -> Iterator[Row]:
     """Yield a row for each of our layouts. A peer is credited with the faster of its own."""
     _prepare(work, ours, peers)
-    our_times, *peer_times = _time_in_turn([ours, *peers.values()], rounds)
+    our_times, *peer_times = time_in_turn([ours, *peers.values()], rounds)
     best = {name: min(times) for name, times in zip(peers, peer_times, strict=True)}
     labels = [f"{work.label} {layout}" for layout in work.layouts] or [work.label]
     for label, seconds in zip(labels, our_times, strict=True):
@@ -41,7 +41,7 @@ def _prepare(work: Workload, ours: Worker, peers: dict[str, Worker]) -> None:
                 raise SystemExit(f"{work.title}: our result is {error:.1e} from {name}'s.")
 
 
-def _time_in_turn(workers: list[Worker], rounds: int) -> list[list[float]]:
+def time_in_turn(workers: list[Worker], rounds: int) -> list[list[float]]:
     """Return each worker's median seconds in each layout, over rounds of alternating order."""
     times: dict[Worker, list[list[float]]] = {worker: [] for worker in workers}
     last = workers[0] if len(workers) == 1 else None

@@ -78,6 +78,14 @@ class Bench:
             self._calls = [make(**arguments)]
         return [_sample(call()) for call in self._calls]
 
+    def load(self, kind: str, arguments: dict[str, Any]) -> None:
+        """Make one call, which returns several results, and do not run it yet."""
+        self._calls = [getattr(self._library, kind)(**arguments)]
+
+    def results(self) -> list[np.ndarray]:
+        """Run the call that was loaded, and return all of its results."""
+        return [np.asarray(x) for x in self._calls[0]()]
+
     def time(self) -> list[float]:
         """Return the median seconds of each call."""
         return [_time(call) for call in self._calls]

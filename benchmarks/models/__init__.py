@@ -1,0 +1,1 @@
+"""Whole models from ONNX files, beside other runtimes: `python -m benchmarks.models`."""

@@ -1,0 +1,14 @@
+"""A model in Stridewise."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import stridewise as sw
+from benchmarks.models.catalog import Inputs
+
+use_threads = sw.set_num_threads
+
+
+def model(path: Path, inputs: Inputs) -> Callable[[], Iterable[sw.Tensor]]:
+    loaded = sw.onnx.load(path)
+    return lambda: loaded.run(inputs).values()
