@@ -10,7 +10,7 @@ from typer.core import TyperGroup
 import stridewise as sw
 from stridewise.cli.terminal import reporting_trouble, say
 
-COMMANDS = ("ls", "show", "convert", "diff", "info")
+COMMANDS = ("ls", "show", "convert", "run", "diff", "info")
 
 
 class _Commands(TyperGroup):
@@ -53,7 +53,7 @@ def _options(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """List, show, convert and compare files of tensors.
+    """List, show, convert and compare files of tensors, and run ONNX models.
 
     The exit status is 0 for success, 1 when diff finds a difference, and 2 for any trouble.
     """

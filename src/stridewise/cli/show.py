@@ -11,13 +11,11 @@ from stridewise.core.errors import ArgumentError
 from stridewise.display.escaping import printable
 from stridewise.display.grids import EDGE_ITEMS, PRECISION, THRESHOLD
 from stridewise.display.sheets import plot_channels
-from stridewise.display.summary import BARS
+from stridewise.display.summary import ASCII_BARS, BARS
 from stridewise.display.text import Style, to_text
 from stridewise.io.input_file import Dialect, Hints
 from stridewise.io.listing import TensorFile
 from stridewise.io.records import Stored
-
-_ASCII_BARS = str.maketrans(BARS, "_.:-=+*#")
 
 
 def show(
@@ -75,7 +73,7 @@ def show(
                     plot_channels(x, plot)  # type: ignore[arg-type]  # it explains a sparse one
             if number and style not in ("summary", "gocudnn"):
                 say()
-            say(text if can_write(BARS) else text.translate(_ASCII_BARS))
+            say(text if can_write(BARS) else text.translate(ASCII_BARS))
             if missing := shortfall(file.describe(name)):
                 warn(f"{printable(name)} is {missing}. The file does not say where they start.")
 

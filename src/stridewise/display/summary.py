@@ -19,6 +19,7 @@ from stridewise.tensors.making import values_of
 from stridewise.tensors.tensor import Tensor
 
 BARS = "▁▂▃▄▅▆▇█"
+ASCII_BARS = str.maketrans(BARS, "_.:-=+*#")  # for a terminal that cannot write those
 _BINS = 12
 
 

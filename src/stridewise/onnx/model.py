@@ -22,7 +22,7 @@ from stridewise.onnx.evaluation import Placement, fold_constants
 from stridewise.onnx.graph import Graph, written_by
 from stridewise.onnx.program import Program
 from stridewise.onnx.registry import Value
-from stridewise.onnx.signature import Declared
+from stridewise.onnx.signature import Interface
 from stridewise.onnx.weights import Weights
 from stridewise.ops.creation import empty
 from stridewise.tensors.tensor import Tensor
@@ -69,7 +69,7 @@ def load(
     del proto  # and with it a copy of the weights
     weights = Weights(contents.graph, contents.initializers)
     graph = replace(contents.graph, constants=contents.graph.constants | weights.constants)
-    network = _Network(fold_constants(graph), contents.inputs, contents.outputs, [*weights.state])
+    network = _Network(fold_constants(graph), contents.interface, [*weights.state])
     return Model(network, weights).to(device, dtype=dtype).eval()
 
 
@@ -78,14 +78,9 @@ class _Network:
 
     _never_changes = True  # so `compile` need not look inside
 
-    def __init__(
-        self,
-        graph: Graph,
-        inputs: dict[str, Declared],
-        outputs: dict[str, Declared],
-        weights: Sequence[str],
-    ) -> None:
-        self.graph, self.inputs, self.outputs = graph, inputs, outputs
+    def __init__(self, graph: Graph, interface: Interface, weights: Sequence[str]) -> None:
+        self.graph, self.interface = graph, interface
+        self.inputs, self.outputs = interface.inputs, interface.outputs
         self.names = {*graph.inputs, *graph.constants, *weights, *written_by(graph.nodes)}
         self.program = lru_cache(_PROGRAMS_KEPT)(lambda names: Program(graph, names, weights))
 
@@ -131,7 +126,7 @@ class Model(Module):
         if len(args) > len(names) or given.keys() & kwargs.keys():
             raise ArgumentError(
                 f"the model was given {len(args)} inputs in order, and {[*kwargs]} by name.\n"
-                f"It takes {self._expected()}."
+                f"It takes {self._network.interface.expected}."
             )
         results = self._compute(given | kwargs, self._network.graph.outputs)
         return results[0] if len(results) == 1 else tuple(results)
@@ -169,14 +164,8 @@ class Model(Module):
         return dict(zip(names, self._compute(inputs, names), strict=True))
 
     def _compute(self, inputs: Mapping[str, Any], outputs: Sequence[str]) -> list[Value]:
-        declared, placement = self._network.inputs, self._placement
-        missing = [name for name, x in declared.items() if name not in inputs and not x.is_optional]
-        if unknown := [name for name in inputs if name not in declared]:
-            raise ArgumentError(f"the model has no input {unknown}.\nIt takes {self._expected()}.")
-        if missing:
-            raise ArgumentError(f"the model was not given {missing}.\nIt takes {self._expected()}.")
-        given = {name: x.accept(name, inputs.get(name), placement) for name, x in declared.items()}
-        given |= self._weights.state
+        placement = self._placement
+        given = self._network.interface.accept(inputs, placement) | self._weights.state
         results = self._network.program(tuple(outputs)).run(given, placement)
         taken = {x._buffer for x in _tensors_in(given.values())}
         return [_handed_out(x, taken) for x in results]
@@ -187,10 +176,6 @@ class Model(Module):
         return (
             Placement(device) if dtype == self._stored else Placement(device, self._stored, dtype)
         )
-
-    def _expected(self) -> str:
-        listed = ", ".join(f"{name!r}: {x}" for name, x in self._network.inputs.items())
-        return listed or "no inputs"
 
     def _own(self, wanted: type[_Member]) -> list[tuple[str, _Member]]:
         # Initializers' names may be any text, such as "training", so they are no attributes.
@@ -207,7 +192,7 @@ class Model(Module):
     def extra_repr(self) -> str:
         """Return the inputs and the outputs."""
         outputs = ", ".join(f"{name!r}: {x}" for name, x in self._network.outputs.items())
-        return f"{self._expected()} -> {outputs}"
+        return f"{self._network.interface.expected} -> {outputs}"
 
 
 def _tensors_in(values: Iterable[Value]) -> Iterator[Tensor]:

@@ -19,7 +19,7 @@ from stridewise.io.formats.onnx_model import values_of, widened_values_of
 from stridewise.onnx.functions import domain_of, inline_functions, opsets_of
 from stridewise.onnx.graph import Graph, Node, describe_node, written_by
 from stridewise.onnx.registry import Passing, Rule, find_rule
-from stridewise.onnx.signature import Declared
+from stridewise.onnx.signature import Declared, Interface
 from stridewise.ops.importing import asarray
 from stridewise.random import Generator
 from stridewise.tensors.tensor import Tensor
@@ -33,8 +33,7 @@ class Contents(NamedTuple):
 
     graph: Graph
     initializers: dict[str, NDArray]
-    inputs: dict[str, Declared]
-    outputs: dict[str, Declared]
+    interface: Interface
 
 
 def read(model: Any, folder: Path | None) -> Contents:
@@ -44,12 +43,16 @@ def read(model: Any, folder: Path | None) -> Contents:
     model = inline_functions(model)
     reader = _Reader(opsets_of(model), folder)
     graph, initializers = reader.graph(model.graph)
-    inputs = reader.declared(x for x in model.graph.input if x.name in graph.inputs)
-    outputs = reader.declared(model.graph.output)
+    interface = reader.interface(model)
     reader.raise_refusals()
     if missing := [name for name in graph.captured if name not in initializers]:
         raise FormatError(f"it uses values that nothing in it defines: {missing[:_MOST_NAMED]}.")
-    return Contents(graph, initializers, inputs, outputs)
+    return Contents(graph, initializers, interface)
+
+
+def interface_of(model: Any) -> Interface:
+    """Return what a model declares, even if it cannot be run. What no tensor holds is left out."""
+    return _Reader({}, None).interface(model)
 
 
 def dtype_of(code: int) -> DType:
@@ -90,7 +93,13 @@ class _Reader:
         ordered = _in_order(nodes, {*inputs, *initializers, *constants})
         return Graph(inputs, [x.name for x in proto.output], ordered, constants), initializers
 
-    def declared(self, infos: Any) -> dict[str, Declared]:
+    def interface(self, model: Any) -> Interface:
+        weights = {x.name for x in model.graph.initializer}  # older models list them as inputs too
+        inputs = self._declared(x for x in model.graph.input if x.name not in weights)
+        metadata = {x.key: x.value for x in model.metadata_props}
+        return Interface(inputs, self._declared(model.graph.output), metadata)
+
+    def _declared(self, infos: Any) -> dict[str, Declared]:
         found = {}
         for info in infos:
             try:

@@ -1,12 +1,12 @@
 """What a model declares of its inputs and outputs, and checking a call against it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stridewise.core.dtypes import DType, kind
-from stridewise.core.errors import DeviceError, DTypeError, ShapeError
+from stridewise.core.errors import ArgumentError, DeviceError, DTypeError, ShapeError
 from stridewise.core.spec import Spec
 from stridewise.core.spec_fields import UNKNOWN
 from stridewise.onnx.evaluation import Placement
@@ -70,3 +70,26 @@ class Declared(NamedTuple):
             )
         placed: Tensor = placement.of(x)
         return placed
+
+
+class Interface(NamedTuple):
+    """What a model takes and gives, and what its file says of it besides."""
+
+    inputs: dict[str, Declared]
+    outputs: dict[str, Declared]
+    metadata: dict[str, str]
+
+    @property
+    def expected(self) -> str:
+        """The inputs, as errors list them."""
+        return ", ".join(f"{name!r}: {x}" for name, x in self.inputs.items()) or "no inputs"
+
+    def accept(self, given: Mapping[str, Any], placement: Placement) -> dict[str, Value]:
+        """Return every input as the graph takes it, or say what was expected."""
+        declared = self.inputs
+        if unknown := [name for name in given if name not in declared]:
+            raise ArgumentError(f"the model has no input {unknown}.\nIt takes {self.expected}.")
+        missing = [name for name, x in declared.items() if name not in given and not x.is_optional]
+        if missing:
+            raise ArgumentError(f"the model was not given {missing}.\nIt takes {self.expected}.")
+        return {name: x.accept(name, given.get(name), placement) for name, x in declared.items()}

@@ -6,7 +6,7 @@ zipfile is imported where it is used, since it brings three compression librarie
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
 from math import inf
@@ -76,10 +76,15 @@ def scan(source: InputFile) -> Catalog:
 
 def write(stream: IO[bytes], tensors: Mapping[str, Tensor]) -> None:
     """Write tensors uncompressed, as `numpy.savez` does."""
+    write_each(stream, tensors.items())
+
+
+def write_each(stream: IO[bytes], tensors: Iterable[tuple[str, Tensor]]) -> None:
+    """Write named tensors as they come, keeping none."""
     import zipfile
 
     with zipfile.ZipFile(stream, "w") as archive:
-        for name, tensor in tensors.items():
+        for name, tensor in tensors:
             if len(encoded_name(name)) > _LONGEST_NAME or zipfile.ZipInfo(name).filename != name:
                 raise FormatError(f"tensor {quote(name)}: a zip archive cannot keep that name.")
             with archive.open(name + _SUFFIX, "w", force_zip64=True) as member:
