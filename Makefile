@@ -11,9 +11,11 @@ SWEEPS := tests/sweep tests/kernels/test_targets.py
 demo: $(VENV)/.installed-examples
 	$(BIN)/python examples/digits.py --output build/digits.safetensors
 
-classify: $(VENV)/.installed-photos
+classify: $(VENV)/.installed-photos $(VENV)/.installed-onnx
+	test -f build/resnet50.onnx || $(BIN)/python examples/export_resnet.py build/resnet50.onnx
 	photos=$$($(BIN)/python -c 'import skimage.data; print(skimage.data.__path__[0])') && \
-	$(BIN)/python examples/classify.py "$$photos/chelsea.png" "$$photos/coffee.png"
+	$(BIN)/stridewise run build/resnet50.onnx --input "$$photos/chelsea.png" --input "$$photos/coffee.png" \
+		--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --top 3
 
 test: $(VENV)/.installed-test
 	$(PYTEST) --ignore tests/devices --ignore tests/cuda $(addprefix --ignore ,$(SWEEPS))
