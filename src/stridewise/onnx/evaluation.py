@@ -46,7 +46,7 @@ class Placement(NamedTuple):
             wide = values.astype(np.float64)
             x = asarray(np.where(np.isinf(wide), wide, wide.clip(-limit, limit)).astype(x.dtype))
         elif is_tracing():
-            x = asarray(x._array, copy=True)
+            x = asarray(x._array.copy())  # a copy that the trace makes would have no values
         placed: Tensor = self.of(x)
         return placed
 
@@ -174,7 +174,7 @@ class Evaluation:
     def _bound(self, body: Graph) -> Callable[..., list[Value]]:
         assert self._run_body is not None
         run = partial(self._run_body, body, {x: self[x] for x in body.captured}, self._placement)
-        return lambda *inputs: run(inputs)
+        return lambda *inputs: run([*map(self._placement.of, inputs)])
 
 
 def _described(x: Value) -> str:

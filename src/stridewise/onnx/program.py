@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -129,13 +130,12 @@ class _Stage:
         return eager(*inputs)
 
     def _read(self, name: str, x: Tensor) -> Tensor:
-        try:
+        with suppress(TraceError):
             return known_copy(x)
-        except TraceError:
-            raise TraceError(
-                f"the model's sizes or its course depend on the values of {name!r}, which a trace "
-                "does not have.\nCall it outside sw.compile: it compiles what it can by itself."
-            ) from None
+        raise TraceError(
+            f"the model's sizes or its course depend on the values of {name!r}, which a trace "
+            "does not have.\nCall it outside sw.compile: it compiles what it can by itself."
+        )
 
 
 def _guarded(x: Any) -> Any:

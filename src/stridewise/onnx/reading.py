@@ -19,7 +19,7 @@ from stridewise.io.formats.onnx_model import values_of, widened_values_of
 from stridewise.onnx.functions import domain_of, inline_functions, opsets_of
 from stridewise.onnx.graph import Graph, Node, describe_node, written_by
 from stridewise.onnx.registry import Passing, Rule, find_rule
-from stridewise.onnx.signature import Declared, Interface
+from stridewise.onnx.signature import BodyTypes, Declared, Interface
 from stridewise.ops.importing import asarray
 from stridewise.random import Generator
 from stridewise.tensors.tensor import Tensor
@@ -127,6 +127,8 @@ class _Reader:
             inputs.pop()
         if rule.counts_outputs:
             attributes["output_count"] = len(proto.output)
+        if "body_types" in rule.signature.parameters and "body" in attributes:
+            attributes["body_types"] = _body_types(onnx.helper.get_node_attr_value(proto, "body"))
         keywords = _fitted(rule, inputs, attributes)
         return Node(proto.name, proto.op_type, rule, inputs, list(proto.output), keywords)
 
@@ -197,6 +199,10 @@ def _converted(attribute: Any, how: Passing) -> Any:
     if how is Passing.GENERATOR:  # a seed is a float, so its bits are the key
         return Generator(int(np.float32(attribute).view(np.uint32)))
     return dtype_of(attribute) if how is Passing.DTYPE else attribute
+
+
+def _body_types(body: Any) -> BodyTypes:
+    return BodyTypes(*([_declared(x.type) for x in side] for side in (body.input, body.output)))
 
 
 def _declared(type_: Any) -> Declared:

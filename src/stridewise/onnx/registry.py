@@ -7,6 +7,7 @@ Its signature is its contract, and is checked against each node at loading:
   outside a `Literal`. One parameter may take an older attribute and the input that replaced it.
 - An input is a tensor, unless its annotation is one of those below.
 - A keyword `output_count` gets the number of the node's outputs. Several results are a tuple.
+- A keyword `body_types` gets what the attribute `body` declares of its inputs and outputs.
 """
 
 from __future__ import annotations

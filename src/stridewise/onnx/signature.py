@@ -93,3 +93,10 @@ class Interface(NamedTuple):
         if missing:
             raise ArgumentError(f"the model was not given {missing}.\nIt takes {self.expected}.")
         return {name: x.accept(name, given.get(name), placement) for name, x in declared.items()}
+
+
+class BodyTypes(NamedTuple):
+    """What a node's attribute `body` declares."""
+
+    inputs: Sequence[Declared]
+    outputs: Sequence[Declared]
