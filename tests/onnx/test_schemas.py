@@ -49,9 +49,8 @@ def faults(name):
             ours = list(ours) if isinstance(ours, tuple) else ours
             if ours is Parameter.empty:
                 yield f"{where} does not need {key}"
-            elif attribute.default_value.type:
-                if default_of(attribute, rule.passing(key)) != ours:
-                    yield f"{where} has no default {key}={ours!r}"
+            elif attribute.default_value.type and default_of(attribute, rule.passing(key)) != ours:
+                yield f"{where} has no default {key}={ours!r}"
         required = {key: None for key, x in schema.attributes.items() if x.required}
         counted = {"output_count": 1} if rule.counts_outputs else {}
         for count in range(schema.min_input, len(schema.inputs) + 1):
