@@ -31,7 +31,7 @@ def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> 
         >>> sw.reshape(sw.arange(6), (2, -1)).tolist()
         [[0, 1, 2], [3, 4, 5]]
     """
-    x = x if type(x) is Tensor else as_tensor(x)
+    x = x if isinstance(x, Tensor) else as_tensor(x)
     arguments = (reshape, as_integers(shape, "a shape"), x._form)
     if not copy and (call := recent.get(arguments)):
         return run(call, (x,))

@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 from weakref import proxy
 
+from stridewise.backends.cpu.device import CPU
 from stridewise.core.errors import DeviceError, Error
 from stridewise.tensors.devices import device_runner
 from stridewise.tensors.executors import (
@@ -35,6 +36,7 @@ _kernel_work: float = _USUAL_KERNEL_WORK
 _LONG_REFERENCE_WORK = 1 << 14  # what several calls of NumPy take to start
 _PLANNING_WORK = 1 << 19  # what it takes to plan a map whose kernel is compiled
 _TINY_TURNS = 60  # calls, after which a loop is likely to repay a kernel even below `_TINY`
+_LOOP_TURNS = 2000  # and after which it is for one call of NumPy, which a kernel beats by 1 µs
 _TINY = 256  # elements; a first try at the prompt should not wait for LLVM
 
 
@@ -60,20 +62,20 @@ class Call:
         if self.shift is None:
             self.execute: Executor = self._execute_first
 
-    def _execute_first(self, *inputs: Tensor) -> Tensor:
+    def _execute_first(self, inputs: Sequence[Tensor]) -> Tensor:
         """Return the result in new memory. Nothing is planned until a result is wanted."""
         form, primitive, forms = self.result, self.primitive, self.inputs
         assert isinstance(primitive, Computation)
         if form.size == 0 or any(map(_is_on_gpu, (form, *forms))):
             self.execute = partial(_allocate_and_run, form, self.runner(form))
-            return self.execute(*inputs)
+            return self.execute(inputs)
         turns = _turns_for_numpy(primitive, form, forms)
         if turns == 0:
-            return self._plan()(*inputs)
+            return self._plan()(inputs)
         self.execute = by_numpy(primitive.numpy_function(form, *forms), form, len(forms))
         if turns is not None:
-            self.execute = partial(_until_planned, proxy(self), self.execute, iter(range(turns)))
-        return self.execute(*inputs)
+            self.execute = _until_planned(proxy(self), self.execute, turns)
+        return self.execute(inputs)
 
     def _plan(self) -> Executor:
         """Use kernels from now on."""
@@ -129,9 +131,11 @@ def _turns_for_numpy(primitive: Computation, out: Form, inputs: Sequence[Form]) 
     Where it gives the same numbers as kernels, it serves until planning would have paid.
     """
     if not _uses_kernels(primitive, out, inputs):
-        is_slow = _kernel_work == _USUAL_KERNEL_WORK and primitive.has_long_reference(out, *inputs)
-        can_switch = is_slow and primitive.is_exact(out, *inputs) and all(map(_size_of, inputs))
-        return _TINY_TURNS if can_switch and primitive.has_kernel(out, *inputs) else None
+        if _kernel_work != _USUAL_KERNEL_WORK or not primitive.is_exact(out, *inputs):
+            return None
+        is_slow = primitive.has_long_reference(out, *inputs)
+        can_switch = all(map(_size_of, inputs)) and primitive.has_kernel(out, *inputs)
+        return (_TINY_TURNS if is_slow else _LOOP_TURNS) if can_switch else None
     if not (_kernel_work and primitive.is_exact(out, *inputs)):
         return 0
     return int(_PLANNING_WORK // max(primitive.work(out, *inputs), _kernel_work))
@@ -144,11 +148,24 @@ def most_for_one_ufunc(is_exact: bool) -> int:
     return _PLANNING_WORK if is_exact else _USUAL_KERNEL_WORK
 
 
-def _until_planned(call: Call, meanwhile: Executor, turns: Iterator[int], *x: Tensor) -> Tensor:
-    return (call._plan() if next(turns, None) is None else meanwhile)(*x)
+def _until_planned(call: Call, meanwhile: Executor, turns: int) -> Executor:
+    """Return the executor that hands over to kernels after some turns."""
+    left = turns
+
+    def execute(inputs: Sequence[Tensor]) -> Tensor:
+        nonlocal left
+        left -= 1
+        if left >= 0:
+            return meanwhile(inputs)
+        if turns == _LOOP_TURNS and not CPU.compiler.has_started:  # which would never be repaid
+            left = turns
+            return meanwhile(inputs)
+        return call._plan()(inputs)
+
+    return execute
 
 
-def _allocate_and_run(form: Form, run: Runner, *inputs: Tensor) -> Tensor:
+def _allocate_and_run(form: Form, run: Runner, inputs: Sequence[Tensor]) -> Tensor:
     result = allocate(form)
     run(result, inputs)
     return result

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from functools import lru_cache, partial
+from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from stridewise.backends.device import Device
 from stridewise.core.dtypes import DType, float64
@@ -13,7 +13,7 @@ from stridewise.core.promotion import keeps_kind
 from stridewise.ir.casts import has_kernels
 from stridewise.tensors import making
 from stridewise.tensors.autograd import tape
-from stridewise.tensors.calls import Call, find_call, recent
+from stridewise.tensors.calls import Call, find_call, recent, remember
 from stridewise.tensors.devices import widest_float
 from stridewise.tensors.form import Form
 from stridewise.tensors.impromptu import try_at_once
@@ -26,14 +26,10 @@ if TYPE_CHECKING:
     from stridewise.tensors.tensor import Tensor
 
 _form_of = attrgetter("_form")
-_copy_into = lru_cache(maxsize=1024)(Copy)
 
 
 def apply(primitive: Primitive, *inputs: Tensor, out: Tensor | None = None) -> Tensor:
     """Return the primitive's result, or write it into `out` and return that."""
-    if out is not None:
-        assert isinstance(primitive, Computation)
-        return _write(primitive, inputs, out)
     if len(inputs) == 2:  # the commonest cases, at a seventh of the cost
         key: tuple[Any, ...] = (primitive, inputs[0]._form, inputs[1]._form)
     elif len(inputs) == 1:
@@ -41,6 +37,8 @@ def apply(primitive: Primitive, *inputs: Tensor, out: Tensor | None = None) -> T
     else:
         key = (primitive, *map(_form_of, inputs))
     call = recent.get(key)
+    if out is not None:
+        return _write(call or find_call(key), inputs, out)
     if call is None and (result := try_at_once(primitive, inputs)) is not None:
         return result
     return run(call or find_call(key), inputs)
@@ -55,7 +53,7 @@ def run(call: Call, inputs: tuple[Tensor, ...]) -> Tensor:
     elif interceptors and modes.interceptor:
         result = modes.interceptor.execute(call, inputs)
     else:
-        result = call.execute(*inputs)
+        result = call.execute(inputs)
     for x in inputs:
         if x._buffer.tracked:
             tape.record(call, inputs, result)
@@ -69,7 +67,9 @@ def assign(out: Tensor, source: Tensor) -> Tensor:
         source.ndim or source.device.is_gpu or _casts_first(source, out.device, out.dtype)
     ):
         source = transfer(source, out.device, out.dtype)
-    return _write(_copy_into(out._form), (source,), out)
+    arguments = (assign, out._form, source._form)
+    call = recent.get(arguments) or remember(arguments, Copy(out._form), source._form)
+    return _write(call, (source,), out)
 
 
 def transfer(x: Tensor, device: Device, goal: DType) -> Tensor:
@@ -123,11 +123,10 @@ def _check_fits(result: Form, out: Form, operation: str) -> None:
         )
 
 
-def _write(primitive: Computation, inputs: tuple[Tensor, ...], out: Tensor) -> Tensor:
+def _write(call: Call, inputs: tuple[Tensor, ...], out: Tensor) -> Tensor:
+    primitive = cast("Computation", call.primitive)
     if type(out) is not making.Tensor or not out._form.writable:
         check_writable(out, primitive.name)
-    key = (primitive, *map(_form_of, inputs))
-    call = recent.get(key) or find_call(key)
     result, form = call.result, out._form
     if result is form and _is_plain_write(primitive, inputs, out):
         _fill(call, inputs, out)

@@ -65,8 +65,11 @@ class _Recording(NamedTuple):
         for call, uses in steps:
             inputs = []
             for use in uses:  # a comprehension would cost a call
-                inputs.append(use.view(tensors) if use[1] else tensors[use[0]])
-            tensors.append(call.execute(*inputs))
+                if use[1] is None or (call.reads_only_addresses and not use[2]):
+                    inputs.append(tensors[use[0]])
+                else:
+                    inputs.append(use.view(tensors))
+            tensors.append(call.execute(inputs))
         if result[1] is None:
             return tensors[result[0]]
         view = result.view(tensors)
@@ -82,7 +85,7 @@ class _Recorder(Interceptor):
         self.is_usual, self._nbytes = True, 0
 
     def execute(self, call: Call, inputs: Sequence[Tensor]) -> Tensor:
-        result = call.execute(*inputs)
+        result = call.execute(inputs)
         self._nbytes += result.nbytes
         self.is_usual &= self._nbytes <= _MOST_BYTES
         if self.is_usual:
@@ -109,16 +112,13 @@ class _Recorder(Interceptor):
         tensors = [*arguments, *constants, *results]
         numbers = {x._buffer: number for number, x in enumerate(tensors)}
 
-        def use(x: Tensor, any_form: bool = False) -> _Use:
+        def use(x: Tensor) -> _Use:
             number = numbers[x._buffer]
             shift = x._offset - tensors[number]._offset
-            is_whole = shift == 0 and (any_form or x._form is tensors[number]._form)
+            is_whole = shift == 0 and x._form is tensors[number]._form
             return _Use(number) if is_whole else _Use(number, x._form, shift)
 
-        steps = [
-            (call, [use(x, call.reads_only_addresses) for x in inputs])
-            for call, inputs, _ in self.steps
-        ]
+        steps = [(call, [*map(use, inputs)]) for call, inputs, _ in self.steps]
         return _Recording(constants, steps, use(result))
 
 
@@ -174,13 +174,13 @@ def _describe(values: Sequence[Any], tokens: list[Any], tensors: list[Tensor]) -
         kind = type(value)
         if kind in _OWN_TOKENS:
             tokens.append(value)
+        elif kind is float:
+            tokens += kind, value or str(value)  # the zeros are equal
         elif isinstance(value, making.Tensor):
             if value._buffer.tracked and is_recorded(value):
                 raise _Unusual
             tokens.append(value._form)
             tensors.append(value)
-        elif kind is float:
-            tokens += kind, value.hex()
         elif kind is bool or isinstance(value, np.dtype):
             tokens += kind, value
         elif (kind is tuple or kind is list) and len(value) <= _LONGEST_ARGUMENT:

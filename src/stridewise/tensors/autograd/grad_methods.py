@@ -11,11 +11,12 @@ from stridewise.tensors.autograd import tape
 from stridewise.tensors.autograd.backward import accumulate
 from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.coercion import as_tensor
+from stridewise.tensors.modes import interceptors
 
 
 def check_differentiable(x: sw.Tensor) -> None:
     """Refuse a tensor that is not of a real floating-point dtype."""
-    if kind(x.dtype) != "f" or is_float8(x.dtype):
+    if kind(dtype := x._form.dtype) != "f" or is_float8(dtype):
         raise DTypeError(f"only real floating-point tensors have gradients, not {x._form}.")
 
 
@@ -69,11 +70,16 @@ def backward(x: sw.Tensor, gradient: Any, retain_graph: bool) -> None:
             "Reduce it, or pass a gradient of its shape."
         )
     seed = sw.ones_like(x) if gradient is None else as_tensor(gradient, x.dtype)
-    if gradient is not None:  # it may be the `grad` of a leaf, which the pass adds to
+    if gradient is not None and _may_be_a_grad(seed):
         seed = seed.detach().copy()
     if seed.shape != x.shape:
         raise ShapeError(f"backward: the gradient of {x._form} cannot be {seed._form}.")
     accumulate(node, seed, retain_graph)
+
+
+def _may_be_a_grad(x: sw.Tensor) -> bool:
+    """Whether a backward pass might add to its memory, now or when a trace is replayed."""
+    return x._buffer.accumulates or x._buffer.shared or bool(interceptors)
 
 
 def _node(x: sw.Tensor, operation: str) -> Node:

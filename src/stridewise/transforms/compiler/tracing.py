@@ -97,7 +97,7 @@ class Tracer(Interceptor):
             self._note(call, inputs, result)
         except Untraceable as obstacle:
             self._give_up(obstacle)
-            return call.execute(*inputs)
+            return call.execute(inputs)
         return result
 
     def write(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> None:
