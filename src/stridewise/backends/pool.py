@@ -21,7 +21,7 @@ from stridewise.core.locks import fork_safe
 
 ALIGNMENT = 64
 _SIZE_CLASS_BITS = 3  # eight sizes to each doubling, so a block wastes an eighth at most
-# Results of a few sizes come and go many times a millisecond. See `CachingPool.recycle`.
+# Results of a few sizes come and go many times a millisecond. See `CachingPool.spare`.
 _SPARES_PER_SIZE, _SPARE_SIZES = 4, 32
 _lock = fork_safe(threading.Lock())  # one for all pools, since a fork hook cannot be taken back
 _pools: weakref.WeakSet[CachingPool] = weakref.WeakSet()
@@ -124,7 +124,13 @@ class CachingPool(Account):
         buffer.pool = self
         return buffer
 
-    def recycle(self, nbytes: int) -> NDArray:
+    def recycle(self, nbytes: int) -> Buffer:
+        """Do `allocate` on the host, from a `spare`."""
+        buffer = Buffer(self.spare(nbytes)[:nbytes])
+        buffer.pool = self
+        return buffer
+
+    def spare(self, nbytes: int) -> NDArray:
         """Return `nbytes` or a few more on the host, quickly if such memory has just been dropped.
 
         The newest few arrays of a size are held here, and stay live. One that nothing else refers

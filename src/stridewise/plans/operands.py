@@ -31,11 +31,8 @@ class Operand(NamedTuple):
     @property
     def footprint(self) -> int:
         """The bytes of memory that its elements take, counting a repeated one once."""
-        return (
-            prod(compress(self.shape, self.strides))
-            * self.dtype.itemsize
-            * (self.slot != POSITIONS)
-        )
+        count = prod(compress(self.shape, self.strides))
+        return 0 if self.slot == POSITIONS else count * self.dtype.itemsize
 
     @property
     def order(self) -> list[int]:

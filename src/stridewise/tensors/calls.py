@@ -208,13 +208,13 @@ def _kept(key: tuple[Any, ...], call: Call) -> Call:
     return call
 
 
-def remember(arguments: tuple[Any, ...], primitive: Primitive, form: Form) -> Call:
+def remember(arguments: tuple[Any, ...], primitive: Primitive, *forms: Form) -> Call:
     """Return a call, and keep it in `recent` under the arguments from which it was worked out.
 
     Checking axes and indices takes longer than a small operation, so a repeat can skip that. The
     arguments must be of exact types, since 1, 1.0 and True are one key.
     """
-    return _kept(arguments, _older.get(arguments) or Call(primitive, (form,)))
+    return _kept(arguments, _older.get(arguments) or Call(primitive, forms))
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from stridewise.tensors.calls import Call, find_call, recent, remember
 from stridewise.tensors.devices import widest_float
 from stridewise.tensors.form import Form
 from stridewise.tensors.impromptu import try_at_once
-from stridewise.tensors.making import detach, wrap
+from stridewise.tensors.making import base_of, detach, wrap
 from stridewise.tensors.modes import interceptors, modes
 from stridewise.tensors.primitive import Computation, Primitive
 from stridewise.tensors.primitives.copies import Copy, Transfer
@@ -49,7 +49,7 @@ def run(call: Call, inputs: tuple[Tensor, ...]) -> Tensor:
     if call.shift is not None:
         (x,) = inputs
         result = wrap(call.result, x._buffer, x._offset + call.shift)
-        result._base = x if x._base is None else tape.base_of(x)
+        result._base = x if x._base is None else base_of(x)
     elif interceptors and modes.interceptor:
         result = modes.interceptor.execute(call, inputs)
     else:
@@ -151,15 +151,16 @@ def _write(call: Call, inputs: tuple[Tensor, ...], out: Tensor) -> Tensor:
 def _is_plain_write(primitive: Computation, inputs: tuple[Tensor, ...], out: Tensor) -> bool:
     """Whether it is seen at a glance that nothing is recorded, and nothing is overwritten early."""
     written = out._buffer
-    if written.tracked or written.imported:
-        return False
+    tracked = written.tracked
     for index, x in enumerate(inputs):
         read = x._buffer
-        if read.tracked or read.imported:
+        if read is not written:
+            if written.imported or read.imported:
+                return False
+            tracked |= read.tracked
+        elif not (x is out and primitive.works_in_place(index)):
             return False
-        if read is written and not (x is out and primitive.works_in_place(index)):
-            return False
-    return True
+    return not (tracked and modes.recording)
 
 
 def _spared(out: Tensor, x: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ def _maker(form: Form) -> Callable[[], Tensor]:
         if nbytes < POOLED_BYTES:
             result._array = buffer.memory = _empty(shape, dtype)
         else:
-            result._array = buffer.memory = _view(shape, dtype, pool.recycle(nbytes))
+            result._array = buffer.memory = _view(shape, dtype, pool.spare(nbytes))
             buffer.pool = pool
         return result
 

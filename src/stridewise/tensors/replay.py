@@ -6,9 +6,10 @@ run. A replay makes the very same calls, so it gives the same bits.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import wraps
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -16,16 +17,15 @@ import numpy as np
 from stridewise.backends.choices import all_choices
 from stridewise.core.errors import Error
 from stridewise.tensors import making
-from stridewise.tensors.autograd.tape import is_recorded
 from stridewise.tensors.calls import Call, recordings
 from stridewise.tensors.form import Form
-from stridewise.tensors.making import wrap
-from stridewise.tensors.modes import Event, Interceptor, intercepting, interceptors, settings
+from stridewise.tensors.making import base_of, wrap
+from stridewise.tensors.modes import Event, Interceptor, intercepting, interceptors, modes, settings
 
 if TYPE_CHECKING:
     from stridewise.tensors.tensor import Tensor
 
-Function = TypeVar("Function", bound=Callable[..., "Tensor"])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _RECORDINGS_KEPT = 1024
 _LONGEST_ARGUMENT = 16  # items of a list or a tuple
@@ -57,10 +57,11 @@ class _Recording(NamedTuple):
 
     constants: list[Tensor]
     steps: list[tuple[Call, list[_Use]]]
-    result: _Use
+    outputs: list[_Use | None]
+    pack: Callable[[Iterable[Any]], Any] | None  # makes the list or tuple, if there are several
 
-    def replay(self, tensors: list[Tensor]) -> Tensor:
-        constants, steps, result = self
+    def replay(self, tensors: list[Tensor]) -> Any:
+        constants, steps, outputs, pack = self
         tensors += constants
         for call, uses in steps:
             inputs = []
@@ -70,11 +71,17 @@ class _Recording(NamedTuple):
                 else:
                     inputs.append(use.view(tensors))
             tensors.append(call.execute(inputs))
-        if result[1] is None:
-            return tensors[result[0]]
-        view = result.view(tensors)
-        view._base = tensors[result[0]]
-        return view
+        if pack is None:
+            return _output(outputs[0], tensors)
+        return pack(map(_output, outputs, repeat(tensors)))
+
+
+def _output(use: _Use | None, tensors: Sequence[Tensor]) -> Tensor | None:
+    if use is None or use[1] is None:
+        return use and tensors[use[0]]
+    view = use.view(tensors)
+    view._base = tensors[use[0]]
+    return view
 
 
 class _Recorder(Interceptor):
@@ -99,10 +106,14 @@ class _Recorder(Interceptor):
     def notice(self, event: Event, subject: Any) -> None:
         self.is_usual &= event in (Event.MADE, Event.FILLED)
 
-    def recording(self, arguments: list[Tensor], result: Tensor) -> _Recording:
+    def recording(self, arguments: list[Tensor], result: Any) -> _Recording:
         """Return what repeats the calls for other arguments."""
         results = [x for _, _, x in self.steps]
-        if not (self.is_usual and any(x._buffer is result._buffer for x in results)):
+        pack = getattr(result, "_make", type(result)) if isinstance(result, tuple | list) else None
+        outputs, new = result if pack else [result], {x._buffer for x in results}
+        if not self.is_usual or not all(
+            x is None or (isinstance(x, making.Tensor) and x._buffer in new) for x in outputs
+        ):
             raise _Unusual
         known = {x._buffer for x in (*arguments, *results)}
         read = [x for _, inputs, _ in self.steps for x in inputs]
@@ -119,18 +130,19 @@ class _Recorder(Interceptor):
             return _Use(number) if is_whole else _Use(number, x._form, shift)
 
         steps = [(call, [*map(use, inputs)]) for call, inputs, _ in self.steps]
-        return _Recording(constants, steps, use(result))
+        return _Recording(constants, steps, [None if x is None else use(x) for x in outputs], pack)
 
 
 def replayed(function: Function) -> Function:
     """Decorate a function whose calls depend only on its tensors' forms and its other arguments.
 
-    It is recorded the second time that it meets those. It runs as written if it reads values,
-    writes, or returns an argument's memory; under `compile`; and when gradients are recorded.
+    It returns a tensor, or a list or tuple of them. It is recorded the second time that it meets
+    those arguments. It runs as written if it reads values, writes, or returns an argument's
+    memory; under `compile`; and when gradients are recorded.
     """
 
     @wraps(function)
-    def call(*arguments: Any, **options: Any) -> Tensor:
+    def call(*arguments: Any, **options: Any) -> Any:
         if interceptors:
             return function(*arguments, **options)
         tensors: list[Tensor] = []
@@ -177,7 +189,7 @@ def _describe(values: Sequence[Any], tokens: list[Any], tensors: list[Tensor]) -
         elif kind is float:
             tokens += kind, value or str(value)  # the zeros are equal
         elif isinstance(value, making.Tensor):
-            if value._buffer.tracked and is_recorded(value):
+            if value._buffer.tracked and modes.recording and base_of(value)._node:
                 raise _Unusual
             tokens.append(value._form)
             tensors.append(value)

@@ -28,7 +28,7 @@ from stridewise.core.named_sizes import NamedSizes
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_shape
 from stridewise.core.strides import Span, is_dense
 from stridewise.tensors import conversion, indexing, making, operators, printing
-from stridewise.tensors.autograd import grad_methods, tape
+from stridewise.tensors.autograd import grad_methods
 from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor
 from stridewise.tensors.dispatch import check_writable
@@ -42,7 +42,7 @@ from stridewise.tensors.interop import (
     numpy_ufuncs,
     pickling,
 )
-from stridewise.tensors.making import LateArray, values_of
+from stridewise.tensors.making import LateArray, base_of, values_of
 from stridewise.tensors.physical import to_physical
 from stridewise.tensors.primitives import arithmetic, logic, products
 
@@ -345,7 +345,7 @@ class Tensor(NamedSizes):
     @property
     def requires_grad(self) -> bool:
         """Whether operations on this tensor are recorded. Setting it makes the tensor a leaf."""
-        return tape.base_of(self)._node is not None
+        return base_of(self)._node is not None
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:

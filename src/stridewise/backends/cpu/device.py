@@ -34,11 +34,7 @@ class CpuDevice(Device):
         """Take small memory from malloc, and the rest from the pool."""
         if nbytes < POOLED_BYTES:
             return Buffer(np.empty(nbytes, np.uint8))
-        if nbytes > RECYCLED_BYTES:
-            return self.pool.allocate(nbytes)
-        buffer = Buffer(self.pool.recycle(nbytes)[:nbytes])
-        buffer.pool = self.pool
-        return buffer
+        return self.pool.recycle(nbytes) if nbytes <= RECYCLED_BYTES else self.pool.allocate(nbytes)
 
     def request_block(self, size: int) -> Block:
         """Return memory from the system, or raise MemoryError."""

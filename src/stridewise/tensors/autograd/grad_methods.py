@@ -11,6 +11,7 @@ from stridewise.tensors.autograd import tape
 from stridewise.tensors.autograd.backward import accumulate
 from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.coercion import as_tensor
+from stridewise.tensors.making import base_of
 from stridewise.tensors.modes import interceptors
 
 
@@ -36,7 +37,7 @@ def set_requires_grad(x: sw.Tensor, wanted: bool) -> None:
 
 def is_leaf(x: sw.Tensor) -> bool:
     """Whether `x` was not computed from tensors that require gradients."""
-    base = tape.base_of(x)
+    base = base_of(x)
     return base._node is None or (base is x and base._node.backward is None)
 
 
@@ -69,7 +70,7 @@ def backward(x: sw.Tensor, gradient: Any, retain_graph: bool) -> None:
             f"backward needs one number, not {x._form}.\n"
             "Reduce it, or pass a gradient of its shape."
         )
-    seed = sw.ones_like(x) if gradient is None else as_tensor(gradient, x.dtype)
+    seed = sw.ones_like(x.detach()) if gradient is None else as_tensor(gradient, x.dtype)
     if gradient is not None and _may_be_a_grad(seed):
         seed = seed.detach().copy()
     if seed.shape != x.shape:

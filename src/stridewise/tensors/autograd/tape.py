@@ -16,20 +16,16 @@ from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.autograd.regions import Region, nothing_remains
 from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.calls import Call
+from stridewise.tensors.making import base_of
 from stridewise.tensors.modes import modes
 from stridewise.tensors.primitive import Routing, Rule, parameter_names
+from stridewise.tensors.replay import replayed
 
 if TYPE_CHECKING:
     from stridewise.tensors.tensor import Tensor
 
 # From an input that a gradient rule reads, the tensor to save for it.
 Keep: TypeAlias = Callable[["Tensor"], "Tensor"]
-
-
-def base_of(x: Tensor) -> Tensor:
-    """Return the tensor whose node governs `x`: itself, unless it is a view."""
-    base = x._base
-    return x if base is None or base._buffer is not x._buffer else base
 
 
 def node_of(x: Tensor) -> Node | None:
@@ -155,7 +151,9 @@ class _Rules:
         self._reads: dict[tuple[bool, ...], tuple[set[int], bool]] = {}
         self._names, self._count = call.primitive.input_names(), len(call.inputs)
         rules = [given] if callable(given) else given or []
-        self._rules = [(rule, self._positions(rule) if rule else []) for rule in rules]
+        self._rules = [
+            (replayed(rule), self._positions(rule)) if rule else (None, []) for rule in rules
+        ]
 
     def _positions(self, rule: Rule) -> list[int]:
         (_, *names), takes_the_rest = parameter_names(rule)
