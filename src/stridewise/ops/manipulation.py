@@ -113,10 +113,14 @@ def transpose(x: TensorLike, /, axes: ShapeLike | None = None) -> Tensor:
 def swapaxes(x: TensorLike, /, axis1: int, axis2: int) -> Tensor:
     """Exchange two axes."""
     x = as_tensor(x)
-    ndim = x.ndim
-    order, first, second = list(range(ndim)), as_axis(axis1, ndim), as_axis(axis2, ndim)
+    ndim = x._form.ndim
+    first, second = as_axis(axis1, ndim), as_axis(axis2, ndim)
+    arguments = (swapaxes, first, second, x._form)
+    if call := recent.get(arguments):
+        return run(call, (x,))
+    order = list(range(ndim))
     order[first], order[second] = second, first
-    return permute_dims(x, order)
+    return run(remember(arguments, Permute(tuple(order)), x._form), (x,))
 
 
 def moveaxis(x: TensorLike, source: ShapeLike, destination: ShapeLike, /) -> Tensor:

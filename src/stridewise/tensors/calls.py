@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from weakref import proxy
 
 from stridewise.backends.cpu.device import CPU
@@ -36,7 +36,7 @@ _kernel_work: float = _USUAL_KERNEL_WORK
 _LONG_REFERENCE_WORK = 1 << 14  # what several calls of NumPy take to start
 _PLANNING_WORK = 1 << 19  # what it takes to plan a map whose kernel is compiled
 _TINY_TURNS = 60  # calls, after which a loop is likely to repay a kernel even below `_TINY`
-_LOOP_TURNS = 2000  # and after which it is for one call of NumPy, which a kernel beats by 1 µs
+_LOOP_TURNS = 2000  # the same for a single call of NumPy, which a kernel beats by under 1 µs
 _TINY = 256  # elements; a first try at the prompt should not wait for LLVM
 
 
@@ -69,13 +69,41 @@ class Call:
         if form.size == 0 or any(map(_is_on_gpu, (form, *forms))):
             self.execute = partial(_allocate_and_run, form, self.runner(form))
             return self.execute(inputs)
-        turns = _turns_for_numpy(primitive, form, forms)
+        is_small = not _uses_kernels(primitive, form, forms)
+        turns = _TINY_TURNS if is_small else _turns_for_numpy(primitive, form, forms)
         if turns == 0:
             return self._plan()(inputs)
-        self.execute = by_numpy(primitive.numpy_function(form, *forms), form, len(forms))
-        if turns is not None:
-            self.execute = _until_planned(proxy(self), self.execute, turns)
-        return self.execute(inputs)
+        self._by_numpy = by_numpy(primitive.numpy_function(form, *forms), form, len(forms))
+        return self._wait(turns, Call._reconsider if is_small else Call._plan)(inputs)
+
+    def _wait(self, turns: int, then: Callable[[Call], Executor]) -> Executor:
+        """Use NumPy for some turns, and then what `then` chooses."""
+        meanwhile, call = self._by_numpy, proxy(self)
+
+        def execute(inputs: Sequence[Tensor]) -> Tensor:
+            nonlocal turns
+            turns -= 1
+            return (meanwhile if turns >= 0 else then(call))(inputs)
+
+        self.execute = execute
+        return execute
+
+    def _reconsider(self) -> Executor:
+        """Give small work in a loop to kernels, if they give the same numbers."""
+        primitive, forms = cast("Computation", self.primitive), (self.result, *self.inputs)
+        may_switch = _kernel_work == _USUAL_KERNEL_WORK and all(map(_size_of, forms))
+        if not (may_switch and primitive.is_exact(*forms) and primitive.has_kernel(*forms)):
+            self.execute = self._by_numpy
+            return self.execute
+        if primitive.has_long_reference(*forms):
+            return self._plan()
+        return self._wait(_LOOP_TURNS, Call._plan_if_cheap)
+
+    def _plan_if_cheap(self) -> Executor:
+        """Use kernels, unless that means loading LLVM, which so small a gain would not repay."""
+        if CPU.compiler.has_started:
+            return self._plan()
+        return self._wait(_LOOP_TURNS, Call._plan_if_cheap)
 
     def _plan(self) -> Executor:
         """Use kernels from now on."""
@@ -125,17 +153,8 @@ def _uses_kernels(primitive: Computation, out: Form, inputs: Sequence[Form]) -> 
     )
 
 
-def _turns_for_numpy(primitive: Computation, out: Form, inputs: Sequence[Form]) -> int | None:
-    """Return how many calls NumPy should serve, or None for all.
-
-    Where it gives the same numbers as kernels, it serves until planning would have paid.
-    """
-    if not _uses_kernels(primitive, out, inputs):
-        if _kernel_work != _USUAL_KERNEL_WORK or not primitive.is_exact(out, *inputs):
-            return None
-        is_slow = primitive.has_long_reference(out, *inputs)
-        can_switch = all(map(_size_of, inputs)) and primitive.has_kernel(out, *inputs)
-        return (_TINY_TURNS if is_slow else _LOOP_TURNS) if can_switch else None
+def _turns_for_numpy(primitive: Computation, out: Form, inputs: Sequence[Form]) -> int:
+    """Where NumPy gives the same numbers as kernels, it serves until planning would have paid."""
     if not (_kernel_work and primitive.is_exact(out, *inputs)):
         return 0
     return int(_PLANNING_WORK // max(primitive.work(out, *inputs), _kernel_work))
@@ -146,23 +165,6 @@ def most_for_one_ufunc(is_exact: bool) -> int:
     if _kernel_work != _USUAL_KERNEL_WORK:
         return 0
     return _PLANNING_WORK if is_exact else _USUAL_KERNEL_WORK
-
-
-def _until_planned(call: Call, meanwhile: Executor, turns: int) -> Executor:
-    """Return the executor that hands over to kernels after some turns."""
-    left = turns
-
-    def execute(inputs: Sequence[Tensor]) -> Tensor:
-        nonlocal left
-        left -= 1
-        if left >= 0:
-            return meanwhile(inputs)
-        if turns == _LOOP_TURNS and not CPU.compiler.has_started:  # which would never be repaid
-            left = turns
-            return meanwhile(inputs)
-        return call._plan()(inputs)
-
-    return execute
 
 
 def _allocate_and_run(form: Form, run: Runner, inputs: Sequence[Tensor]) -> Tensor:

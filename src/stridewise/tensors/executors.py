@@ -33,7 +33,7 @@ _new_object, _empty, _view, _quiet = object.__new__, np.empty, np.ndarray, silen
 def _maker(form: Form) -> Callable[[], Tensor]:
     """Return what does `making.allocate(form)`, in half the time for a small row-major tensor."""
     shape, dtype, strides, nbytes = form.shape, form.dtype, form.byte_strides, form.span.high_byte
-    tensor_type, pool = making.Tensor, CPU.pool
+    tensor_type = making.Tensor
     is_row_major = form.layout.order == tuple(range(form.ndim))
 
     def make() -> Tensor:
@@ -46,8 +46,8 @@ def _maker(form: Form) -> Callable[[], Tensor]:
         if nbytes < POOLED_BYTES:
             result._array = buffer.memory = _empty(shape, dtype)
         else:
+            buffer.pool = pool = CPU.pool
             result._array = buffer.memory = _view(shape, dtype, pool.spare(nbytes))
-            buffer.pool = pool
         return result
 
     def make_any() -> Tensor:
@@ -116,7 +116,12 @@ def numpy_runner(function: Callable[..., Any]) -> Runner:
     """Return what fills a given tensor by `function(*arrays, out=array)`."""
 
     def run(out: Tensor, inputs: Sequence[Tensor]) -> None:
-        _quiet().run(function, *map(_array_of, inputs), out=out._array)
+        if len(inputs) == 1:  # the commonest cases, at two thirds of the cost
+            _quiet().run(function, inputs[0]._array, out=out._array)
+        elif len(inputs) == 2:
+            _quiet().run(function, inputs[0]._array, inputs[1]._array, out=out._array)
+        else:
+            _quiet().run(function, *map(_array_of, inputs), out=out._array)
 
     return run
 

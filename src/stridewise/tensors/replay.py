@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import wraps
-from itertools import repeat
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -39,49 +39,49 @@ class _Unusual(Exception):
     """A call cannot be replayed."""
 
 
-class _Use(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Use:
     """One of a replay's tensors, by number; or with a form, a view some bytes into it."""
 
     number: int
     form: Form | None = None
     shift: int = 0
 
-    def view(self, tensors: Sequence[Tensor]) -> Tensor:
-        number, form, shift = self
-        base = tensors[number]
-        return wrap(form or base._form, base._buffer, base._offset + shift)
+    def output(self, tensors: Sequence[Tensor]) -> Tensor:
+        base = tensors[self.number]
+        if self.form is None:
+            return base
+        view = wrap(self.form, base._buffer, base._offset + self.shift)
+        view._base = base
+        return view
 
 
-class _Recording(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Recording:
     """The tensors are numbered: first the arguments, then the constants, and then the results."""
 
     constants: list[Tensor]
     steps: list[tuple[Call, list[_Use]]]
-    outputs: list[_Use | None]
+    outputs: list[Any]  # uses, or among several, None
     pack: Callable[[Iterable[Any]], Any] | None  # makes the list or tuple, if there are several
 
     def replay(self, tensors: list[Tensor]) -> Any:
-        constants, steps, outputs, pack = self
-        tensors += constants
-        for call, uses in steps:
+        tensors += self.constants
+        for call, uses in self.steps:
             inputs = []
             for use in uses:  # a comprehension would cost a call
-                if use[1] is None or (call.reads_only_addresses and not use[2]):
-                    inputs.append(tensors[use[0]])
-                else:
-                    inputs.append(use.view(tensors))
+                x = tensors[use.number]
+                if use.form and (use.shift or not call.reads_only_addresses):
+                    x = wrap(use.form, x._buffer, x._offset + use.shift)
+                inputs.append(x)
             tensors.append(call.execute(inputs))
-        if pack is None:
-            return _output(outputs[0], tensors)
-        return pack(map(_output, outputs, repeat(tensors)))
+        if self.pack is None:
+            return self.outputs[0].output(tensors)
+        return self.pack(_outputs(self.outputs, tensors))
 
 
-def _output(use: _Use | None, tensors: Sequence[Tensor]) -> Tensor | None:
-    if use is None or use[1] is None:
-        return use and tensors[use[0]]
-    view = use.view(tensors)
-    view._base = tensors[use[0]]
-    return view
+def _outputs(uses: list[_Use | None], tensors: list[Tensor]) -> list[Tensor | None]:
+    return [use.output(tensors) if use else None for use in uses]
 
 
 class _Recorder(Interceptor):
@@ -147,23 +147,21 @@ def replayed(function: Function) -> Function:
             return function(*arguments, **options)
         tensors: list[Tensor] = []
         tokens = [function, settings.winograd, len(arguments), *options]
-        try:
-            _describe((*arguments, *options.values()) if options else arguments, tokens, tensors)
-        except _Unusual:
-            key = None
-        else:
-            key = tuple(tokens)
-        recording = recordings.get(key) if key else _REFUSED
+        values = (*arguments, *options.values()) if options else arguments
+        if not _describe(values, tokens, tensors):
+            return function(*arguments, **options)
+        key = tuple(tokens)
+        recording = recordings.get(key)
         if type(recording) is _Recording:
             try:
                 return recording.replay(tensors)
             except Error:  # which the function will raise again, in its own words
                 pass
-        elif recording is None and key:
+        elif recording is None:
             if len(recordings) >= _RECORDINGS_KEPT:
                 recordings.clear()
             recordings[key] = _SEEN_ONCE
-        elif recording is _SEEN_ONCE and key and _can_record(tensors):
+        elif recording is _SEEN_ONCE and _can_record(tensors):
             recordings[key], recorder = _REFUSED, _Recorder()
             with intercepting(recorder):
                 result = function(*arguments, **options)
@@ -180,23 +178,26 @@ def _can_record(tensors: list[Tensor]) -> bool:
     return len({x._buffer for x in tensors}) == len(tensors) and not all_choices
 
 
-def _describe(values: Sequence[Any], tokens: list[Any], tensors: list[Tensor]) -> None:
-    """Append what stands for some arguments, and the tensors among them. 1, 1.0 and True differ."""
+def _describe(values: Sequence[Any], tokens: list[Any], tensors: list[Tensor]) -> bool:
+    """Append what stands for some arguments, and the tensors among them, or else return False."""
     for value in values:
-        kind = type(value)
+        if isinstance(value, making.Tensor):
+            if value._buffer.tracked and modes.recording and base_of(value)._node:
+                return False
+            tokens.append(value._form)
+            tensors.append(value)
+            continue
+        kind = type(value)  # since 1, 1.0 and True are one key
         if kind in _OWN_TOKENS:
             tokens.append(value)
         elif kind is float:
-            tokens += kind, value or str(value)  # the zeros are equal
-        elif isinstance(value, making.Tensor):
-            if value._buffer.tracked and modes.recording and base_of(value)._node:
-                raise _Unusual
-            tokens.append(value._form)
-            tensors.append(value)
+            tokens += kind, value or str(value)  # and so are the two zeros
+        elif kind is tuple or kind is list:
+            tokens += kind, len(value)
+            if len(value) > _LONGEST_ARGUMENT or not _describe(value, tokens, tensors):
+                return False
         elif kind is bool or isinstance(value, np.dtype):
             tokens += kind, value
-        elif (kind is tuple or kind is list) and len(value) <= _LONGEST_ARGUMENT:
-            tokens += kind, len(value)
-            _describe(value, tokens, tensors)
         else:
-            raise _Unusual
+            return False
+    return True

@@ -288,7 +288,7 @@ class Tensor(NamedSizes):
     @property
     def T(self) -> Tensor:
         """The view with the axes reversed."""
-        return self.transpose()
+        return sw.permute_dims(self, (*range(self._form.ndim)[::-1],))
 
     @property
     def mT(self) -> Tensor:

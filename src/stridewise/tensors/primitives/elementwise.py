@@ -71,10 +71,8 @@ class Elementwise(Computation):
         return result.size * self.cost * (4 if is_slow else 1)
 
     def has_long_reference(self, result: Form, *inputs: Form) -> bool:
-        is_formula = not isinstance(self.on_arrays, np.ufunc)
-        return (
-            is_formula or self.cost >= _SLOW_IN_NUMPY or super().has_long_reference(result, *inputs)
-        )
+        is_slow = self.cost >= _SLOW_IN_NUMPY or not isinstance(self.on_arrays, np.ufunc)
+        return is_slow or super().has_long_reference(result, *inputs)
 
     def is_exact(self, result: Form, *inputs: Form) -> bool:
         return self.rounds_alike(result.dtype)
