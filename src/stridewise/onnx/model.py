@@ -66,7 +66,6 @@ def load(
     except (FormatError, UnsupportedError) as error:
         error.args = (f"cannot load {repr(str(path)) if path else 'the model'}: {error}",)
         raise
-    del proto  # and with it a copy of the weights
     weights = Weights(contents.graph, contents.initializers)
     graph = replace(contents.graph, constants=contents.graph.constants | weights.constants)
     network = _Network(fold_constants(graph), contents.interface, [*weights.state])

@@ -178,6 +178,11 @@ def _unscaled(a: Any, b: Any) -> tuple[Tensor, float]:
     return (a * b, 1.0) if isinstance(b, Tensor) else (sw.asarray(a), 1.0 if b is None else b)
 
 
+def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Any:
+    is_layer = x.ndim > 1 and weight.ndim == 2 and bias.shape == weight.shape[1:]
+    return F.linear(x, weight.T, bias) if is_layer else NotImplemented
+
+
 _FUSIONS = [
     Fusion("Attention", Op("MatMul", _WEIGHTS, "v"), Rule(_attention), _attention_attributes),
     Fusion("LayerNormalization", _LAYER_NORM, Rule(_norm), _norm_attributes),
@@ -186,6 +191,7 @@ _FUSIONS = [
     Fusion("Gelu", _gelu_pattern(_ERF), Rule(partial(_gelu, approximate="none"))),
     Fusion("Gelu", _gelu_pattern(_TANH), Rule(partial(_gelu, approximate="tanh"))),
     Fusion("Swish", Op("Mul", "x", Op("Sigmoid", "x")), Rule(_silu)),
+    Fusion("Gemm", Op("Add", Op("MatMul", "x", "weight"), "bias"), Rule(_linear)),
 ]
 
 

@@ -62,10 +62,10 @@ class Program:
         """Return what follows from the weights alone, which is kept until one of them changes."""
         part = self._preparation.part
         weights = [x for name in part.inputs if isinstance(x := given.get(name), Tensor)]
-        is_kept = not is_tracing() and not any(
-            x._buffer.shared or (modes.recording and x.requires_grad) for x in weights
-        )
-        key = placement, *((x._form, x._buffer, x._buffer.version) for x in weights)
+        contents = [x._buffer.contents() for x in weights]
+        is_trained = modes.recording and any(x.requires_grad for x in weights)
+        is_kept = not (is_trained or is_tracing() or None in contents)
+        key = placement, *contents
         last_key, prepared = self._prepared
         if is_kept and key == last_key:
             return prepared

@@ -22,6 +22,7 @@ from stridewise.onnx.registry import Passing, Rule, find_rule
 from stridewise.onnx.signature import BodyTypes, Declared, Interface
 from stridewise.ops.importing import asarray
 from stridewise.random import Generator
+from stridewise.tensors.interop.numpy_arrays import copy_array
 from stridewise.tensors.tensor import Tensor
 
 NEWEST_OPSET = 29  # a later one might change what an operator means
@@ -32,7 +33,7 @@ class Contents(NamedTuple):
     """What a file holds. The graph's own initializers are not yet among its constants."""
 
     graph: Graph
-    initializers: dict[str, NDArray]
+    initializers: dict[str, Tensor]
     interface: Interface
 
 
@@ -70,12 +71,12 @@ class _Reader:
         self._opsets, self._folder = opsets, folder
         self._refusals: defaultdict[str, list[str]] = defaultdict(list)  # places, by reason
 
-    def graph(self, proto: Any) -> tuple[Graph, dict[str, NDArray]]:
-        initializers, constants, nodes = dict[str, NDArray](), dict[str, Tensor](), []
+    def graph(self, proto: Any) -> tuple[Graph, dict[str, Tensor]]:
+        initializers, constants, nodes = dict[str, Tensor](), dict[str, Tensor](), []
         stored, exact = [(x.name, x) for x in proto.initializer], _read_as_stored(proto)
         for name, tensor in stored + [(x.values.name, x) for x in proto.sparse_initializer]:
             try:
-                initializers[name] = self._array(tensor, widens=name not in exact)
+                initializers[name] = copy_array(self._array(tensor, widens=name not in exact))
             except UnsupportedError as error:
                 self._refusals[str(error)].append(f"initializer {name!r}")
         for node in proto.node:
@@ -135,7 +136,7 @@ class _Reader:
     def _attribute(self, proto: Any) -> Any:
         if proto.type == onnx.AttributeProto.GRAPH:
             body, initializers = self.graph(proto.g)
-            body.constants.update({name: asarray(x, copy=True) for name, x in initializers.items()})
+            body.constants.update(initializers)
             return body
         if proto.type in (onnx.AttributeProto.TENSOR, onnx.AttributeProto.SPARSE_TENSOR):
             return self._array(onnx.helper.get_attribute_value(proto))
@@ -150,9 +151,7 @@ class _Reader:
         if "string" in proto.attribute[0].name:
             raise UnsupportedError("tensors cannot hold STRING")
         if proto.attribute[0].HasField("t"):
-            return asarray(
-                self._array(proto.attribute[0].t, proto.output[0] not in exact), copy=True
-            )
+            return copy_array(self._array(proto.attribute[0].t, proto.output[0] not in exact))
         return asarray(self._attribute(proto.attribute[0]), copy=True)
 
     def _array(self, proto: Any, widens: bool = False) -> NDArray:

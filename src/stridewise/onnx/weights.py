@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from stridewise.core.dtypes import DType, NDArray, bool_, float32, int64, is_float8, kind
+from stridewise.core.dtypes import DType, bool_, float32, int64, is_float8, kind
 from stridewise.nn.parameter import Parameter
 from stridewise.onnx.graph import Graph
 from stridewise.onnx.registry import Nature
-from stridewise.ops.importing import asarray
+from stridewise.tensors.making import take_over
 from stridewise.tensors.tensor import Tensor
 
 
@@ -15,7 +15,7 @@ class Weights:
 
     _never_changes = True  # a tensor is changed in place, and stays the same object
 
-    def __init__(self, graph: Graph, initializers: dict[str, NDArray]) -> None:
+    def __init__(self, graph: Graph, initializers: dict[str, Tensor]) -> None:
         structural = _sizes(graph)
         untrained = {
             name
@@ -25,15 +25,13 @@ class Weights:
         }
         self.state: dict[str, Tensor] = {}
         self.constants: dict[str, Tensor] = {}
-        while initializers:  # each array is let go as soon as it is copied
-            name = next(iter(initializers))
-            x = asarray(initializers.pop(name))
+        for name, x in initializers.items():
             if name in structural or x.ndim == 0 or x.dtype in (int64, bool_):
-                self.constants[name] = x.copy()
+                self.constants[name] = x
             elif _is_computable_float(x.dtype) and name not in untrained:
-                self.state[name] = Parameter(x, requires_grad=False)
+                self.state[name] = _as_parameter(x)
             else:
-                self.state[name] = x.copy()
+                self.state[name] = x
 
     @property
     def float_dtype(self) -> DType:
@@ -42,6 +40,13 @@ class Weights:
         for x in self.state.values():
             sizes[x.dtype] += x.size * _is_computable_float(x.dtype)
         return next((dtype for dtype, size in sizes.most_common(1) if size), float32)
+
+
+def _as_parameter(x: Tensor) -> Parameter:
+    """Return a frozen parameter on the same memory."""
+    parameter = Parameter(x[:0], requires_grad=False)
+    take_over(parameter, x)
+    return parameter
 
 
 def _is_computable_float(dtype: DType) -> bool:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
-from itertools import compress
+from collections.abc import Collection, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -31,22 +30,21 @@ class Operand(NamedTuple):
     @property
     def footprint(self) -> int:
         """The bytes of memory that its elements take, counting a repeated one once."""
-        count = prod(compress(self.shape, self.strides))
-        return 0 if self.slot == POSITIONS else count * self.dtype.itemsize
+        sizes = (size for size, stride in zip(self.shape, self.strides, strict=True) if stride)
+        return prod(sizes) * self.dtype.itemsize * (self.slot != POSITIONS)
 
     @property
     def order(self) -> list[int]:
         """The axes, from the longest stride to the shortest."""
-        lengths = [*map(abs, self.strides)]
-        return sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+        return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
 
-    def view(self, shape: Iterable[int], strides: Iterable[int]) -> Operand:
+    def view(self, shape: Sequence[int], strides: Sequence[int]) -> Operand:
         """Return another view from the same origin."""
         return Operand(self.slot, self.dtype, tuple(shape), tuple(strides), self.offset)
 
     def permuted(self, *axes: int) -> Operand:
         """Return the view whose axis i is `axes[i]`."""
-        return self.view(map(self.shape.__getitem__, axes), map(self.strides.__getitem__, axes))
+        return self.view([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
 
     def arranged(self, pattern: str) -> Operand:
         """Return the view that a pattern such as "n c y x -> n y x c" names.
@@ -63,8 +61,6 @@ class Operand(NamedTuple):
 
     def broadcast(self, shape: Shape) -> Operand:
         """Return the view repeated to fill `shape`."""
-        if shape == self.shape:
-            return self
         return self.view(shape, broadcast_strides(self.shape, self.strides, shape))
 
     def sliced(self, axis: int, start: int, stop: int, step: int = 1) -> Operand:

@@ -80,11 +80,10 @@ def _batch_norm_in_training(
     mean, scale, deviation = moments(x, axes, eps)
     result = _normalize(x, axes, weight, bias, aligned, eps, mean, scale)
     count = x.size // channels
-    with set_recording(False):
-        if running_mean is not None:
-            _follow(running_mean, mean, momentum)
-        if running_var is not None:
-            _follow(running_var, _scaled_square(deviation, count / (count - 1)), momentum)
+    if running_mean is not None:
+        _follow(running_mean, mean, momentum)
+    if running_var is not None:
+        _follow(running_var, deviation * deviation * (count / (count - 1)), momentum)
     return result
 
 
@@ -95,12 +94,8 @@ def _check_updatable(operation: str, *running: TensorLike | None) -> None:
 
 def _follow(running: TensorLike, current: Tensor, momentum: float | Tensor) -> None:
     average = as_tensor(running)
-    _moved_towards(average, current.reshape(average.shape), momentum, out=average)
-
-
-@Formula
-def _scaled_square(m: Any, x: Any, factor: Any) -> Any:
-    return x * x * factor
+    with set_recording(False):
+        _moved_towards(average, current.reshape(average.shape), momentum, out=average)
 
 
 @Formula
@@ -200,11 +195,10 @@ def instance_norm(
         return _normalize(x, axes, weight, bias, aligned, eps)
     mean, scale, deviation = moments(x, axes, eps)
     result = _normalize(x, axes, weight, bias, aligned, eps, mean, scale)
-    with set_recording(False):
-        if x.size and running_mean is not None:
-            _follow(running_mean, mean.mean(0), momentum)
-        if x.size and running_var is not None:
-            _follow(running_var, _scaled_square(deviation, count / (count - 1)).mean(0), momentum)
+    if x.size and running_mean is not None:
+        _follow(running_mean, mean.mean(0), momentum)
+    if x.size and running_var is not None:
+        _follow(running_var, (deviation * deviation).mean(0) * (count / (count - 1)), momentum)
     return result
 
 

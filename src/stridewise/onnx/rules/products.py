@@ -11,7 +11,8 @@ from stridewise.tensors.tensor import Tensor
 
 @rule("MatMul")
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    return a @ b
+    is_layer = a.ndim > 1 and b.ndim == 2  # whose weight then stays packed between calls
+    return F.linear(a, b.T) if is_layer else a @ b
 
 
 @rule("Gemm", since=7)
