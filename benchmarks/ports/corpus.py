@@ -11,13 +11,12 @@ import onnx
 from benchmarks.ports.cases import Case, is_selected
 from benchmarks.ports.faults import FAULTS, InDumps, InModel, InQuantised
 from benchmarks.ports.graphs import Graph
-from benchmarks.ports.networks import NETWORKS, Network, Tensors
+from benchmarks.ports.networks import NETWORKS, SAMPLES, Network, Tensors
 from benchmarks.ports.noise import excess_db, resembles
 from benchmarks.ports.runtimes import RUNTIMES, dumping, unoptimised
 from benchmarks.ports.sites import SITES, Site
 
 _PORTS_PER_FAULT = 3
-_SAMPLES = 3
 
 _NCNN = ("ncnn-bfloat16", "ncnn-float16")
 _CNN = ("ort-float32", "ort-static", "ncnn-bfloat16", "ort-float16", "ort-codes", "ncnn-float16")
@@ -36,7 +35,7 @@ def _can_have(runtime: str, fault: str) -> bool:
         return runtime in ("ort-static", "ort-codes")
     if fault == "overflow":  # cannot be calibrated, or converted to float16
         return runtime in ("ort-float32", "ort-dynamic")
-    if fault in ("bgr", "nearest_resize"):  # through pnnx, they become other faults
+    if fault in ("bgr", "interleaved_rotary", "nearest_resize"):  # pnnx makes other faults of them
         return not runtime.startswith("ncnn")
     if fault in ("exchanged_names", "channels_last"):  # no fault in files without names or shapes
         return not runtime.startswith(("ort-codes", "ncnn"))
@@ -46,13 +45,13 @@ def _can_have(runtime: str, fault: str) -> bool:
 def _planned(network: str) -> Iterator[tuple[str, str, int, Site | None]]:
     """Yield each case's name, runtime, input and fault. Faults take the ports in turn."""
     for runtime in _PORTS[network]:
-        for sample in range(_SAMPLES):
+        for sample in range(SAMPLES):
             yield f"{network}/{runtime}/healthy{sample}", runtime, sample, None
     for number, site in enumerate(SITES[network]):
         able = [runtime for runtime in _PORTS[network] if _can_have(runtime, site.fault)]
         turns = range(number * _PORTS_PER_FAULT, (number + 1) * _PORTS_PER_FAULT)
         for runtime in dict.fromkeys(able[turn % len(able)] for turn in turns):
-            yield f"{network}/{runtime}/{number:02}-{site.fault}", runtime, number % _SAMPLES, site
+            yield f"{network}/{runtime}/{number:02}-{site.fault}", runtime, number % SAMPLES, site
 
 
 class _Maker:

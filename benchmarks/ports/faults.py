@@ -7,9 +7,9 @@ import numpy as np
 from onnx import NodeProto
 
 from benchmarks.ports.graphs import Graph
+from benchmarks.ports.networks import Tensors
 
 Edit = Callable[[Graph, NodeProto], None]
-Tensors = dict[str, np.ndarray]
 
 
 class InModel(NamedTuple):
@@ -115,6 +115,7 @@ def _dead(every: int) -> Edit:
 
 
 def _overflow(graph: Graph, node: NodeProto) -> None:
+    """Make inputs over 3.4 infinite, as those over 256 become when float16 squares them."""
     graph.before(node, "Mul", 1e38)
     graph.before(node, "Div", 1e38)
 
@@ -209,7 +210,7 @@ FAULTS: dict[str, InModel | InQuantised | InDumps] = {
     "dead_channel": InModel("dead", _dead(every=10_000)),
     "dead_lane": InModel("dead", _dead(every=8)),
     "clamped": InModel("clamp", _after("Clip", -2.0, 2.0)),
-    "overflow": InModel("nonfinite", _overflow),
+    "overflow": InModel("overflow", _overflow),
     "narrow_range": InQuantised("clamp", _scales(1 / 4, 1 / 4)),
     "few_codes": InQuantised("coarse", _scales(48, 48)),
     "half_scale": InQuantised("scale", _scales(2, 1)),

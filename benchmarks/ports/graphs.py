@@ -9,10 +9,12 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 
-def with_outputs(model: ModelProto, names: Iterable[str], dtype: int = TensorProto.FLOAT) -> None:
+def with_outputs(model: ModelProto, names: Iterable[str]) -> None:
     """Make these values the model's outputs, which is how a runtime is made to dump them."""
     del model.graph.output[:]
-    model.graph.output.extend(helper.make_tensor_value_info(name, dtype, None) for name in names)
+    model.graph.output.extend(
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names
+    )
 
 
 class Graph:

@@ -22,7 +22,7 @@ Tensors = dict[str, np.ndarray]
 
 _SIDE = 112  # pixels
 _TOKENS = 24
-_SAMPLES = 3  # the first so many photos or sentences are dumped, and the rest calibrate
+SAMPLES = 3  # the first so many photos or sentences are dumped, and the rest calibrate
 _PHOTOS = ("chelsea.png", "coffee.png", "astronaut.png", "rocket.jpg", "motorcycle_left.png")
 _SENTENCES = (
     "The ferry left the harbour at dawn, and by noon the islands were out of sight.",
@@ -54,7 +54,7 @@ class Network:
 def _photos() -> list[Tensors]:
     folder = Path(skimage.data.__path__[0])
     photos = [ImageOps.fit(Image.open(folder / name), (_SIDE, _SIDE)) for name in _PHOTOS]
-    photos += [ImageOps.mirror(photo) for photo in photos[:_SAMPLES]]
+    photos += [ImageOps.mirror(photo) for photo in photos[:SAMPLES]]
     pixels = np.stack(photos).transpose(0, 3, 1, 2) / np.float32(255)
     return [{"image": np.ascontiguousarray(image[None])} for image in pixels]
 
@@ -86,7 +86,7 @@ def _exported(
         torch.onnx.export(module, example, file, dynamo=False, **names, **options)
     model = onnx.load_from_string(file.getvalue())
     del model.graph.output[:-outputs]
-    return Network(model, layers, inputs[:_SAMPLES], inputs[_SAMPLES:])
+    return Network(model, layers, inputs[:SAMPLES], inputs[SAMPLES:])
 
 
 def _resnet18() -> Network:
@@ -138,7 +138,7 @@ def _minilm() -> Network:
     nodes.insert(-4, "/encoder/layer.5/attention/self/Add")  # scores, with the mask's -3e38
     layers = [f"{node}_output_0" for node in ("/embeddings/LayerNorm/Add_1", *nodes[:-1])]
     layers.append("last_hidden_state")
-    return Network(model, layers, inputs[:_SAMPLES], inputs[_SAMPLES:])
+    return Network(model, layers, inputs[:SAMPLES], inputs[SAMPLES:])
 
 
 NETWORKS: dict[str, Callable[[], Network]] = {

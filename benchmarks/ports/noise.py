@@ -63,7 +63,7 @@ def excess_db(
     if not np.isfinite(faulty).all():
         return _MOST_DB
     error, usual = faulty - reference, healthy - reference
-    noise = max(_power(usual), _rounding(reference, precision))
+    noise = max(_power(usual), _rounding(reference, precision), _rounding(reference, "float32"))
     excess = _power(error) / noise
     if by_channel and reference.size >= _FEWEST_IN_A_CHANNEL * len(_channel_powers(error)):
         excess = max(excess, *_channel_powers(error) / np.maximum(_channel_powers(usual), noise))

@@ -11,7 +11,7 @@ from benchmarks.ports.cases import Case
 from stridewise.cli import app
 
 # The product's names for a cause of the corpus, where they are not just the same word.
-_ALSO_CALLED = {"padding": {"shift", "border"}}
+_ALSO_CALLED = {"padding": {"shift", "border"}, "overflow": {"nonfinite"}}
 
 
 def _causes_named(report: dict[str, Any]) -> set[str]:
