@@ -38,6 +38,17 @@ COUNTED = """g (float[N, 2] x) => (float[N, 2] y, int64[?] counts) <int64 n = {T
         count = Identity(i)
     }>
 }"""
+# Its end and its slices follow from the counter and a shape.
+GROWING = """g (float[N, 2] x) => (float[?, 2] y) <int64[1] zero = {0}, bool go = {1}> {
+    rows = Shape<end = 1>(x)
+    y = Loop("", go, x) <body = b (int64 i, bool c, float[?, 2] a) => (bool again, float[?, 2] z) {
+        end = Unsqueeze(i, zero)
+        head = Slice(x, zero, end)
+        z = Concat<axis = 0>(a, head)
+        last = Squeeze(rows)
+        again = Less(i, last)
+    }>
+}"""
 SCANNING = """g (float[2] first, float[2, T] x) => (float[2] last, float[2, T] y) {
     last, y = Scan<num_scan_inputs = 1, scan_input_axes = [-1], scan_output_axes = [-1],
         scan_input_directions = [1], scan_output_directions = [WAY],
@@ -53,7 +64,7 @@ def summing_feed(x=X, n=3, go=True, limit=100):
     return {"x": x, "n": np.array(n), "go": np.array(go), "first": first, "limit": limit}
 
 
-@pytest.mark.parametrize("text", [ON_SHAPE, COUNTED.replace("TRIPS", "3")], ids=["if", "loop"])
+@pytest.mark.parametrize("text", [ON_SHAPE, GROWING], ids=["if", "loop"])
 def test_a_course_that_shapes_and_constants_decide_can_be_compiled(text):
     proto = from_text(text)
     model = sw.onnx.load(proto)

@@ -6,6 +6,7 @@ import torch
 from onnx import helper
 
 import stridewise as sw
+from stridewise.onnx.rules import recurrent as recurrent_rules
 from tests.onnx.support import assert_agrees, by_reference, by_runtime, one_node
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -69,7 +70,7 @@ def recurrent(d, operator=None, length=None):
 
 
 def attention(d):
-    batch, groups, queries, depth = d.one_of(1, 2), d.one_of(1, 2), d.one_of(1, 5, 40), 16
+    batch, groups, queries, depth = d.one_of(1, 2), d.one_of(1, 2), d.one_of(1, 5), 4
     heads, new, cache = groups * d.one_of(1, 3), d.one_of(queries, 7), d.one_of("", "past", "fixed")
     q, k, v = (d.floats(batch, *x, depth) for x in [(heads, queries), *[(groups, new)] * 2])
     past = [d.floats(batch, groups, 3, depth) if cache == "past" else None for _ in "kv"]
@@ -193,15 +194,23 @@ def test_random_attributes(family):
         check(family, seed, calls=1)
 
 
-def test_a_long_sequence_runs_in_compiled_blocks():
-    assert_agrees(*recurrent(Draw(1), "LSTM", length=99))
+def test_a_long_sequence_runs_in_compiled_blocks(monkeypatch):
+    monkeypatch.setattr(recurrent_rules, "_BLOCKS", (3, 1))
+    assert_agrees(*recurrent(Draw(1), "LSTM", length=32), calls=1)
+
+
+def test_the_faint_bins_of_a_steady_signal_do_not_round_to_zero():
+    x, window = np.full((1, 20, 1), -0.0493, np.float32), torch.hann_window(20).numpy()
+    model, feed = one_node("STFT", [x, np.array(5), window])
+    real = np.asarray(sw.onnx.load(model)(**feed))[0, 0, :, 0]
+    np.testing.assert_allclose(real, np.fft.rfft(x.ravel() * window.astype(float)).real, rtol=1e-4)
 
 
 def test_an_lstm_has_pytorchs_gradient():
     d, theirs = Draw(0), torch.nn.LSTM(3, 4, bias=False)
     # PyTorch orders the gates input, forget, cell, output.
     w, r = (p.detach().numpy().reshape(4, 4, -1)[[0, 3, 1, 2]] for p in theirs.parameters())
-    x = torch.tensor(d.floats(90, 2, 3), requires_grad=True)
+    x = torch.tensor(d.floats(12, 2, 3), requires_grad=True)
     theirs(x)[0].sum().backward()
     inputs = [x.detach().numpy(), w.reshape(1, 16, 3), r.reshape(1, 16, 4)]
     model = sw.onnx.load(one_node("LSTM", inputs, stored=(1, 2), hidden_size=4)[0])

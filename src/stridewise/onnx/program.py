@@ -110,6 +110,8 @@ class _Stage:
     def run(self, values: Mapping[str, Any], placement: Placement) -> list[Value]:
         inputs = [values[name] for name in self.part.inputs]
         sizes = {name: self._read(name, values[name]) for name in self.part.sizes}
+        if is_tracing():
+            sizes |= _known_to_trace(dict(zip(self.part.inputs, inputs, strict=True)))
         eager = _Specialised(self, sizes, placement)
         if not self._may_compile or modes.interceptor is not None:
             return eager(*inputs)
@@ -136,6 +138,16 @@ class _Stage:
             f"the model's sizes or its course depend on the values of {name!r}, which a trace "
             "does not have.\nCall it outside sw.compile: it compiles what it can by itself."
         )
+
+
+def _known_to_trace(values: Mapping[str, Value]) -> dict[str, Tensor]:
+    """Return the constants among a part's inputs, such as a branch's shape or a loop's counter."""
+    known = {}
+    for name, x in values.items():
+        if isinstance(x, Tensor) and x.ndim <= 1 and x.size <= MOST_FOLDED and not x.requires_grad:
+            with suppress(TraceError):
+                known[name] = known_copy(x)
+    return known
 
 
 def _guarded(x: Any) -> Any:

@@ -11,12 +11,12 @@ import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.nn.functional.arguments import widened
-from stridewise.onnx.registry import Nature, rule
+from stridewise.onnx.registry import Nature, Preparation, rule
 from stridewise.ops.checked import checked_indices
 from stridewise.tensors.modes import modes
 from stridewise.tensors.tensor import Tensor
 
-_BLOCK = 8  # steps in a trace: enough to hide a call's cost, and few enough to trace quickly
+_BLOCKS = 32, 8, 1  # steps in a trace: the most hide a call's cost, and the fewer do what is left
 _EAGER_BLOCKS = 8  # of the same shapes, before a trace is likely to pay
 _TRACES_KEPT = 64
 
@@ -149,14 +149,14 @@ _block = lru_cache(_TRACES_KEPT)(_Block)
 def _sweep(
     cell: _Cell, xs: Tensor, live: Tensor | None, state: State, r: Tensor, extra: Tensor | None
 ) -> tuple[Tensor, State]:
-    """Do what `cell.steps` does, in blocks and then in single steps, so no length is traced."""
+    """Do what `cell.steps` does, in blocks of a few sizes, so no length needs its own trace."""
     length, ys = xs.shape[0], [sw.zeros_like(state[0])[None][:0]]
     shapes = xs.shape[1:], r._form, live is None, extra is None
-    whole = length - length % _BLOCK
-    for size, starts in (_BLOCK, range(0, whole, _BLOCK)), (1, range(whole, length)):
+    done = 0
+    for size in _BLOCKS:
         block = _block(cell, (size, shapes))
-        for start in starts:
-            span = slice(start, start + size)
+        while done + size <= length:
+            span, done = slice(done, done + size), done + size
             y, state = block(xs[span], None if live is None else live[span], state, r, extra)
             ys.append(y)
     return sw.concat(ys), state
@@ -250,7 +250,15 @@ def _activations(
     return [tuple(found[way * each : (way + 1) * each]) for way in range(ways)]
 
 
-@rule("RNN", since=7, nature=Nature.EAGER)
+def _by_columns(r: Tensor) -> Tensor:
+    """Return R as each step's product reads it fastest."""
+    return widened(r).to(layout=(0, 2, 1)) if r.ndim == 3 else r
+
+
+_RECURRENCE = Preparation(_by_columns, (2,))
+
+
+@rule("RNN", since=7, nature=Nature.EAGER, preparation=_RECURRENCE)
 def rnn(
     x: Tensor,
     w: Tensor,
@@ -274,7 +282,7 @@ def rnn(
     )
 
 
-@rule("GRU", since=7, nature=Nature.EAGER)
+@rule("GRU", since=7, nature=Nature.EAGER, preparation=_RECURRENCE)
 def gru(
     x: Tensor,
     w: Tensor,
@@ -301,7 +309,7 @@ def gru(
     )
 
 
-@rule("LSTM", since=7, nature=Nature.EAGER)
+@rule("LSTM", since=7, nature=Nature.EAGER, preparation=_RECURRENCE)
 def lstm(
     x: Tensor,
     w: Tensor,

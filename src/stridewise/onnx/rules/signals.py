@@ -64,9 +64,10 @@ def stft(
         raise ArgumentError(
             f"{x.shape[1]} samples have no frames of {frame_length}, {frame_step} apart."
         )
-    starts = sw.arange(0, x.shape[1] - frame_length + 1, frame_step, device=x.device)
-    frames = widened(x)[:, starts[:, None] + sw.arange(frame_length, device=x.device)]
-    frames = frames if window is None else frames * window[:, None]
+    starts = sw.arange(0, x.shape[1] - frame_length + 1, frame_step)
+    # In float32, faint bins round to 0, and models that take a phase as atan(imag / real) get NaN.
+    frames = x.to("cpu").to(dtype=sw.float64)[:, starts[:, None] + sw.arange(frame_length)]
+    frames = frames if window is None else frames * window.to("cpu")[:, None]
     return dft(frames, onesided=onesided).to(dtype=x.dtype)
 
 
