@@ -15,7 +15,7 @@ def _import_example(name):
         return __import__(name)
 
 
-def _from_hub(download):
+def from_hub(download):
     try:
         return download()
     except Exception as error:  # the client lets through its transport's own errors, as for a proxy
@@ -28,6 +28,11 @@ def _from_hub(download):
 @pytest.fixture(scope="session")
 def classify():
     return _import_example("classify")
+
+
+@pytest.fixture(scope="session")
+def export_resnet():
+    return _import_example("export_resnet")
 
 
 @pytest.fixture(scope="session")
@@ -93,14 +98,14 @@ def album():
 
 @pytest.fixture(scope="session")
 def published_weights(resnet):
-    return _from_hub(resnet.download_weights)
+    return from_hub(resnet.download_weights)
 
 
 @pytest.fixture(scope="session")
 def published_labels(classify):
-    return _from_hub(classify.download_labels)
+    return from_hub(classify.download_labels)
 
 
 @pytest.fixture(scope="session")
 def published_gpt2(gpt2):
-    return _from_hub(gpt2.download_model)
+    return from_hub(gpt2.download_model)

@@ -42,20 +42,27 @@ def is_classifier(interface: Interface) -> bool:
 
 def scores_among(outputs: Mapping[str, Tensor]) -> Scores:
     """Return the first output that has one axis of classes. Unless all in [0, 1], it is logits."""
-    for name, x in outputs.items():
-        is_row = x.ndim and x.size and sum(size > 1 for size in x.shape[1:]) < 2
-        if not is_row or kind(x.dtype) not in "fiu" or (x.ndim == 1 and kind(x.dtype) != "f"):
-            continue
-        rows = np.asarray(x).astype(float64).reshape(len(x) if x.ndim > 1 else 1, -1)
-        if not np.isfinite(rows.max(axis=1)).all():
-            raise FormatError(f"output {name!r} has scores that are not finite.")
-        # Quantised scores have a scale that only the user knows.
-        if kind(x.dtype) != "f" or rows.shape[1] == 1 or 0 <= rows.min() <= rows.max() <= 1:
-            return Scores(name, rows, is_converted=False)
-        powers = np.exp(rows - rows.max(axis=1, keepdims=True))
-        return Scores(name, powers / powers.sum(axis=1, keepdims=True), is_converted=True)
-    listed = ", ".join(f"{name!r}: {x.dtype} {x.shape}" for name, x in outputs.items())
-    raise ShapeError(f"no output is a row of classes' scores. The model gives {listed}.")
+    candidates = {
+        name: x.reshape(len(x) if x.ndim > 1 else 1, -1)
+        for name, x in outputs.items()
+        if x.ndim
+        and x.size
+        and sum(size > 1 for size in x.shape[1:]) < 2
+        and kind(x.dtype) in "fiu"
+    }
+    if not candidates:
+        listed = ", ".join(f"{name!r}: {x.dtype} {x.shape}" for name, x in outputs.items())
+        raise ShapeError(f"no output is a row of classes' scores. The model gives {listed}.")
+    # Some models give the winner, or its score, before all the scores.
+    name, x = max(candidates.items(), key=lambda x: (x[1].shape[1] > 1, kind(x[1].dtype) == "f"))
+    rows = np.asarray(x).astype(float64)
+    if not np.isfinite(rows.max(axis=1)).all():
+        raise FormatError(f"output {name!r} has scores that are not finite.")
+    # Quantised scores have a scale that only the user knows.
+    if kind(x.dtype) != "f" or rows.shape[1] == 1 or 0 <= rows.min() <= rows.max() <= 1:
+        return Scores(name, rows, is_converted=False)
+    powers = np.exp(rows - rows.max(axis=1, keepdims=True))
+    return Scores(name, powers / powers.sum(axis=1, keepdims=True), is_converted=True)
 
 
 def read_labels(path: Path) -> list[str]:

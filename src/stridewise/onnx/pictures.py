@@ -19,7 +19,7 @@ _Size: TypeAlias = tuple[int, int]  # width and height, as Pillow has them
 
 _DECODERS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "TIFF")  # some others run programs
 _AXES = {4: ("NCHW", "NHWC"), 3: ("CHW", "HWC", "NHW")}  # by rank, the likeliest first
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by channels
+_MODES = {3: "RGB", 1: "L", 4: "RGBA"}  # by channels, likewise
 _WHITE = 255
 _BARS = 114  # the grey with which the YOLO detectors were trained
 _ORIENTATION = 0x0112  # EXIF's tag; its value is 1 for upright
@@ -77,7 +77,9 @@ def _axes(name: str, declared: Declared) -> tuple[str, dict[str, int]]:
         (axes, {axis: x for axis, x in zip(axes, dims, strict=True) if isinstance(x, int)})
         for axes in _AXES.get(len(dims), ())
     ]
-    evident = [(axes, sizes) for axes, sizes in readings if sizes.get("C") in _MODES]
+    evident = [
+        (axes, sizes) for count in _MODES for axes, sizes in readings if sizes.get("C") == count
+    ]
     grey = [(axes, sizes) for axes, sizes in readings if "C" not in axes]
     possible = [(axes, sizes) for axes, sizes in readings if "C" not in sizes]
     for reading in evident + grey + possible:

@@ -1,0 +1,21 @@
+"""An exported model on the device, against ONNX Runtime."""
+
+import numpy as np
+import onnx
+
+import stridewise as sw
+from tests.cli.conftest import run  # noqa: F401 (a fixture)
+from tests.onnx.support import by_runtime
+from tests.onnx.test_models import assert_close, exported
+
+
+def test_a_model_runs_eagerly_compiled_and_node_by_node(device, torch, rng, run):  # noqa: F811
+    model = sw.onnx.load(exported(torch, "model.onnx", dynamo=False), device)
+    np.save("x.npy", x := rng.standard_normal((2, 3, 16, 16), np.float32))
+    for _ in range(2):
+        y = model(x)
+        assert y.device == device
+        assert_close(y, *by_runtime(onnx.load("model.onnx"), {"x": x}))
+    run(f"run model.onnx --input x.npy --dump ours.npz --device {device}")
+    run("run model.onnx --input x.npy --dump theirs.npz --runtime onnxruntime")
+    run("diff theirs.npz ours.npz")
