@@ -204,3 +204,62 @@ def test_nntrainer_specs_must_account_for_the_file(path, size, specs, words):
     path.write_bytes(bytes(size))
     with pytest.raises(sw.FormatError, match=words):
         sw.load_all(path, specs, "nntrainer")
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_channels_padded_as_ncnn_pads_them(tmp_path, mmap):
+    x = np.arange(2 * 3 * 49, dtype="f4").reshape(2, 3, 7, 7)
+    stored = np.pad(x.reshape(2, 3, 49), ((0, 0), (0, 0), (0, 3))).tobytes()
+    sw.save(path := tmp_path / "x.raw", x, spec="2x3x7x7 channel_pitch=208")
+    assert path.read_bytes() == stored
+    for data in (stored, stored[:-12]):
+        path.write_bytes(data)
+        for spec in ("2x3x7x7 channel_pitch=208", "?x3x7x7 channel_pitch=208"):
+            assert sw.load(path, spec=spec, mmap=mmap).tolist() == x.tolist()
+
+
+def test_rows_and_blocks_of_channels_may_both_be_padded(tmp_path):
+    x = np.arange(1, 49, dtype="u1").reshape(1, 8, 2, 3)
+    rows = x.reshape(2, 4, 2, 3).transpose(0, 2, 3, 1).reshape(2, 2, 12)
+    stored = np.pad(np.pad(rows, ((0, 0), (0, 0), (0, 1))).reshape(2, 26), ((0, 0), (0, 6)))
+    spec = "1x8x2x3 NCHW4c uint8 row_pitch=13 channel_pitch=32"
+    sw.save(path := tmp_path / "x.raw", x, spec=spec)
+    assert path.read_bytes() == stored.tobytes()
+    assert sw.load(path, spec=spec).tolist() == x.tolist()
+
+
+@pytest.mark.parametrize(
+    ("layout", "given", "axis"),
+    [
+        ("NCHW", None, 1),
+        ("NHWC", None, 1),
+        ("NCHW4c", None, 1),
+        ("NCHW4c", 2, 2),
+        ("HWIO", None, 0),
+    ],
+)
+def test_each_channel_may_have_its_own_scale(tmp_path, rng, layout, given, axis):
+    codes = rng.integers(-128, 128, (3, 3, 3, 2)).astype("i1")
+    scale, zero = np.array([0.5, 0.25, 4]), np.array([0, -3, 7])
+    x = np.moveaxis((np.moveaxis(codes, axis, -1) - zero) * scale, -1, axis).astype("f4")
+    plain = sw.Spec(x.shape, dtype="int8", layout=layout)
+    spec = plain.replace(scale=scale, zero_point=zero, scale_axis=given)
+    assert sw.Spec.parse(str(spec)) == spec != spec.replace(scale_axis=(axis + 1) % 3)
+    sw.save(path := tmp_path / "x.raw", x, spec=spec)
+    assert sw.load(path, spec=plain).tolist() == codes.tolist()
+    assert sw.load(path, spec=spec).tolist() == x.tolist()
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("1x3x7x7 channel_pitch=100", "takes 196"),
+        ("1x7x7x3 NHWC channel_pitch=16", "needs a layout such as NCHW"),
+        ("1x3x7x7 int8 scale=0,5", "scale has 2 values, but axis 1"),
+        ("1x2x7x7 int8 scale=0,5", "must not be 0"),
+        ("2x2 int8 scale=1,2", "give scale_axis"),
+    ],
+)
+def test_pitches_and_scales_must_fit_their_channels(spec, message):
+    with pytest.raises(sw.Error, match=message):
+        sw.Spec.parse(spec)

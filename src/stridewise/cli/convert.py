@@ -28,7 +28,7 @@ from stridewise.io.input_file import Dialect, Hints, located, quote
 from stridewise.io.listing import TensorFile
 from stridewise.io.output_file import names_stream
 from stridewise.io.records import Stored
-from stridewise.io.spec_encoding import pack, spec_of, unpack
+from stridewise.io.spec_encoding import pack, scale_and_zero_point, spec_of, unpack
 from stridewise.io.table import WRITABLE_NAMES, Format
 from stridewise.sparse import SparseTensor
 from stridewise.tensors.conversion import relabel
@@ -264,7 +264,8 @@ def _quantise(tensors: Tensors, texts: list[str], losses: Losses) -> dict[str, S
             with located(f"tensor {quote(name)}"):
                 packed = sw.asarray(pack(x, spec))
             specs[name] = spec = spec.replace(shape=x.shape, dynamic=())
-            change = measure_change(x, unpack(packed, spec), spec.dtype, spec.scale)
+            steps = None if spec.scale is None else scale_and_zero_point(spec)[0]
+            change = measure_change(x, unpack(packed, spec), spec.dtype, steps)
             losses.add_change(name, change, repr(str(spec)))
             advance()
     return specs

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stridewise.cli.columns import counted
-from stridewise.core.dtypes import DType, kind
+from stridewise.core.dtypes import DType, NDArray, kind
 from stridewise.core.errors import RangeError
 from stridewise.core.layout import row_major
 from stridewise.core.shapes import slabs
@@ -62,18 +62,19 @@ class Losses:
         return [f"rounded {count} of {names}, by at most {worst:.3g}.", *self.notes]
 
 
-def measure_change(before: Tensor, after: Tensor, stored: DType, scale: float | None) -> Change:
+def measure_change(before: Tensor, after: Tensor, stored: DType, scale: NDArray | None) -> Change:
     """Compare values with what they become when they are stored as a dtype, with any scale."""
     old, new = (np.atleast_1d(x.numpy()) for x in (before, after))
     wide = _holding_both(old.dtype, new.dtype)
-    step = abs(scale or 1) if kind(stored) in "biu" else np.inf
+    step = (1 if scale is None else np.abs(scale)) if kind(stored) in "biu" else np.inf
+    steps = np.broadcast_to(step, old.shape)
     rounded, worst, ruined, example = 0, 0.0, 0, ""
     with np.errstate(all="ignore"):
         for slab in slabs(old.shape):
             was, now = old[slab].astype(wide), new[slab].astype(wide)
             changed = (was != now) & ~(np.isnan(was) & np.isnan(now))
             error = np.where(changed, np.abs(was - now), 0)
-            far = ~(error < step)  # NaN too
+            far = ~(error < steps[slab])  # NaN too
             if count := int(np.count_nonzero(far)):
                 example = example or f"{old[slab][far][0]} would become {new[slab][far][0]}"
                 error[far] = 0

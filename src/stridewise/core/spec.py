@@ -18,10 +18,13 @@ from stridewise.core.raw_grid import RawGrid, raw_grid
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_axes, as_axis, as_integer, as_integers
 from stridewise.core.spec_fields import (
     UNKNOWN,
+    PerChannel,
     as_any_layout,
     as_byte_order,
-    as_finite,
     as_open_shape,
+    as_per_channel,
+    as_scale_axis,
+    as_zero_point,
 )
 
 
@@ -41,7 +44,9 @@ class Spec(NamedSizes):
     those whose size may change; equality ignores both.
 
     The other fields describe a file. `offset` bytes come before the data, rows start `row_pitch`
-    bytes apart, and a stored `dtype` value q stands for `(q - zero_point) * scale`.
+    bytes apart, and channels `channel_pitch`. A stored `dtype` value q stands for
+    `(q - zero_point) * scale`, where either may have a value for each index along `scale_axis`:
+    by default, the layout's C or O.
     """
 
     _never_changes = True  # so `compile` need not look inside
@@ -54,8 +59,10 @@ class Spec(NamedSizes):
     byte_order: str
     offset: int
     row_pitch: int | None
-    scale: float | None
-    zero_point: float
+    channel_pitch: int | None
+    scale: PerChannel | None
+    zero_point: PerChannel
+    scale_axis: int | None
 
     def __init__(
         self,
@@ -68,39 +75,45 @@ class Spec(NamedSizes):
         byte_order: str | None = None,
         offset: int = 0,
         row_pitch: int | None = None,
-        scale: float | None = None,
-        zero_point: float = 0,
+        channel_pitch: int | None = None,
+        scale: float | Sequence[float] | None = None,
+        zero_point: float | Sequence[float] = 0,
+        scale_axis: int | None = None,
     ) -> None:
         shape = as_open_shape(shape, as_dtype(dtype).itemsize)
         unknown = {axis for axis, size in enumerate(shape) if size == UNKNOWN}
-        zero_point = as_finite(zero_point, "zero_point")
-        scale = 1.0 if scale is None and zero_point else scale
+        order, zero = as_any_layout(layout, shape), as_zero_point(zero_point)
+        step = (1.0 if zero else None) if scale is None else as_per_channel(scale, "scale")
+        pitches = {"row_pitch": row_pitch, "channel_pitch": channel_pitch}
         vars(self).update(
             shape=shape,
             dtype=as_dtype(dtype),
-            layout=as_any_layout(layout, shape),
+            layout=order,
             effective=tuple(sorted(as_axes(effective, len(shape)))),
             dynamic=tuple(sorted({*as_axes(dynamic, len(shape)), *unknown})),
             byte_order=as_byte_order(byte_order, dtype),
             offset=as_integer(offset, "offset"),
-            row_pitch=None if row_pitch is None else as_integer(row_pitch, "row_pitch"),
-            scale=None if scale is None else as_finite(scale, "scale"),
-            zero_point=int(zero_point) if zero_point.is_integer() else zero_point,
+            **{key: None if n is None else as_integer(n, key) for key, n in pitches.items()},
+            scale=step,
+            zero_point=zero,
+            scale_axis=as_scale_axis(scale_axis, shape, order, scale=step, zero_point=zero),
         )
         self._validate()
 
     def _validate(self) -> None:
         if self.offset < 0:
             raise ArgumentError(f"offset must not be negative, not {self.offset}.")
-        if self.scale == 0:
+        if 0 in (self.scale if isinstance(self.scale, tuple) else (self.scale,)):
             raise ArgumentError("scale must not be 0.")
         if self.scale is not None and kind(self.dtype) in "bc":
             raise DTypeError(f"{self.dtype} values cannot have a scale or a zero point.")
-        if self.row_pitch is not None:
-            needed = self._grid_for(tuple(map(abs, self.shape))).row_bytes
-            if self.row_pitch < max(needed, 1):
+        for part, pitch in (("row", self.row_pitch), ("channel", self.channel_pitch)):
+            if pitch is None:
+                continue
+            needed = getattr(self._grid_for(tuple(map(abs, self.shape))), f"{part}_bytes")
+            if pitch < max(needed, 1):
                 raise ArgumentError(
-                    f"row_pitch is {self.row_pitch} bytes, but a row of {self.dtype} "
+                    f"{part}_pitch is {pitch} bytes, but a {part} of {self.dtype} "
                     f"{self.layout} {self.shape} takes {needed}."
                 )
 
@@ -130,8 +143,8 @@ class Spec(NamedSizes):
 
     def _key(self) -> tuple[object, ...]:
         layout = parse_blocked(self.layout) or self._plain_layout.order
-        storage = (self.byte_order, self.offset, self.row_pitch, self.scale, self.zero_point)
-        return (self.shape, self.dtype, layout, *storage)
+        place = (self.byte_order, self.offset, self.row_pitch, self.channel_pitch)
+        return (self.shape, self.dtype, layout, place, self.scale, self.zero_point, self.scale_axis)
 
     def __eq__(self, other: object) -> bool:
         return self._key() == other._key() if isinstance(other, Spec) else NotImplemented
@@ -172,7 +185,7 @@ class Spec(NamedSizes):
 
     @property
     def file_size(self) -> int:
-        """The bytes in a raw file, with its offset and the padding of rows and blocks."""
+        """The bytes in a raw file, with its offset and all padding."""
         return self.offset + self._grid.nbytes
 
     @property
@@ -205,7 +218,7 @@ class Spec(NamedSizes):
             raise ArgumentError(f"a Spec has no {min(strangers)!r}. It has {known}.")
         kept = dict(vars(self))
         if len(as_integers(changes.get("shape", self.shape), "a shape")) != self.ndim:
-            kept.update(layout=None, effective=None, dynamic=())
+            kept.update(layout=None, effective=None, dynamic=(), scale_axis=None)
         if self.byte_order == "little":
             kept["byte_order"] = None  # so that a dtype such as ">f4" can bring its own
         if changes.get("scale", 1) is None:
@@ -226,7 +239,7 @@ class Spec(NamedSizes):
         axes, so the same memory is described.
         """
         order = self._permutation(axes)
-        if isinstance(self.layout, str) or self.row_pitch is not None:
+        if isinstance(self.layout, str) or self.row_pitch or self.channel_pitch:
             raise LayoutError(f"cannot transpose {self}: its blocks or rows belong to named axes.")
         return self._permuted(order, permute_layout(self.layout, order))
 
@@ -346,7 +359,7 @@ class Spec(NamedSizes):
         return self._grid_for(self._known(self.shape))
 
     def _grid_for(self, shape: Shape) -> RawGrid:
-        return raw_grid(shape, self.itemsize, self.layout, self.row_pitch)
+        return raw_grid(shape, self.itemsize, self.layout, self.row_pitch, self.channel_pitch)
 
     def _known(self, sizes: Sequence[int]) -> Shape:
         if UNKNOWN in sizes:
@@ -370,6 +383,7 @@ class Spec(NamedSizes):
             layout=layout,
             effective=[order.index(axis) for axis in self.effective],
             dynamic=[order.index(axis) for axis in self.dynamic],
+            scale_axis=None if self.scale_axis is None else order.index(self.scale_axis),
         )
 
 

@@ -2,7 +2,7 @@
 
 from math import isfinite, prod
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from stridewise.core.blocked import parse_blocked
 from stridewise.core.dtypes import DTypeLike
 from stridewise.core.errors import ArgumentError, DTypeError, LayoutError, ShapeError
 from stridewise.core.layout import Layout, LayoutLike, as_layout
-from stridewise.core.shapes import MAX_RANK, Shape, ShapeLike, as_integers
+from stridewise.core.shapes import MAX_RANK, Shape, ShapeLike, as_axis, as_integers
 
 UNKNOWN = -1
+
+PerChannel: TypeAlias = float | tuple[float, ...]  # one number for all, or one for each channel
 
 
 def as_open_shape(sizes: ShapeLike, itemsize: int) -> Shape:
@@ -46,6 +48,45 @@ def as_byte_order(given: str | None, dtype: DTypeLike) -> str:
     if big and given == "little":
         raise ArgumentError(f'dtype {dtype} is big-endian, but byte_order is "little".')
     return given or ("big" if big else "little")
+
+
+def as_per_channel(value: Any, what: str) -> PerChannel:
+    """Return one finite number, or a tuple of them from a list, an array or a tensor."""
+    listed = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(listed, (list, tuple)):
+        return as_finite(listed, what)
+    numbers = tuple(as_finite(number, f"each {what}") for number in listed)
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def as_zero_point(value: Any) -> PerChannel:
+    """Return it with whole numbers as integers, as they are written."""
+    found = as_per_channel(value, "zero_point")
+    if isinstance(found, tuple):
+        return tuple(int(zero) if zero.is_integer() else zero for zero in found)
+    return int(found) if found.is_integer() else found
+
+
+def as_scale_axis(
+    axis: int | None, shape: Shape, layout: Layout | str, **fields: PerChannel | None
+) -> int | None:
+    """Return the axis that has a scale or a zero point for each index, if there are several."""
+    counts = {name: len(value) for name, value in fields.items() if isinstance(value, tuple)}
+    if not counts:
+        return None
+    if axis is None:
+        letters = "NCHW" if isinstance(layout, str) else layout.axes
+        axis = next((at for at, letter in enumerate(letters) if letter in "OC"), None)
+    if axis is None and len(shape) != 1:
+        raise ArgumentError(f"shape {shape} has no axis called C or O, so give scale_axis.")
+    axis = as_axis(axis or 0, len(shape))
+    for name, count in counts.items():
+        if count != shape[axis]:
+            raise ShapeError(
+                f"{name} has {count} values, but axis {axis} of shape {shape} has {shape[axis]}. "
+                "If they are for another axis, give scale_axis."
+            )
+    return axis
 
 
 def as_finite(value: Any, what: str) -> float:

@@ -23,6 +23,10 @@ def _byte_count(text: str) -> int:
     return int(text, 16 if text.lower().startswith("0x") else 10)
 
 
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(float, text.split(",")))
+
+
 _OPTIONS: dict[str, Callable[[str], object]] = {
     "layout": _integers,  # for one that has no letters
     "effective": _integers,
@@ -30,8 +34,10 @@ _OPTIONS: dict[str, Callable[[str], object]] = {
     "byte_order": str,
     "offset": _byte_count,
     "row_pitch": _byte_count,
-    "scale": float,
-    "zero_point": float,
+    "channel_pitch": _byte_count,
+    "scale": _numbers,
+    "zero_point": _numbers,
+    "scale_axis": int,
 }
 
 

@@ -15,7 +15,7 @@ from stridewise.core.spec import Spec
 from stridewise.io.elements import logical_array
 from stridewise.io.input_file import quote
 from stridewise.io.records import Record
-from stridewise.ops.importing import from_physical
+from stridewise.ops.importing import asarray, from_physical
 from stridewise.tensors.conversion import relabel
 from stridewise.tensors.tensor import Tensor
 
@@ -32,7 +32,15 @@ def dequantise(stored: Tensor, spec: Spec) -> Tensor:
         return stored
     # float32 holds neither a 32-bit integer nor its difference from the zero point.
     wide = stored.astype(float64 if spec.itemsize > 2 else spec._value_dtype)
-    return ((wide - spec.zero_point) * spec.scale).to(dtype=spec._value_dtype)
+    scale, zero_point = (asarray(x, dtype=wide.dtype) for x in scale_and_zero_point(spec))
+    return ((wide - zero_point) * scale).to(dtype=spec._value_dtype)
+
+
+def scale_and_zero_point(spec: Spec) -> tuple[NDArray, NDArray]:
+    """Return those of a quantised spec, in float64, shaped to broadcast with the logical tensor."""
+    scale, zero_point = np.broadcast_arrays(np.array(spec.scale), np.array(spec.zero_point, float))
+    shape = [scale.size if axis == spec.scale_axis else 1 for axis in range(spec.ndim)]
+    return scale.reshape(shape).copy(), zero_point.reshape(shape).copy()
 
 
 def spec_of(name: str, tensor: Tensor, specs: Mapping[str, Spec] | None) -> Spec:
@@ -44,7 +52,8 @@ def spec_of(name: str, tensor: Tensor, specs: Mapping[str, Spec] | None) -> Spec
 
 def pack(tensor: Tensor, spec: Spec) -> NDArray:
     """Return what to store for a tensor, with the axes in memory order."""
-    spec.replace(dtype=tensor.dtype, scale=None, row_pitch=None).check(tensor, layout=False)
+    plain = spec.replace(dtype=tensor.dtype, scale=None, row_pitch=None, channel_pitch=None)
+    plain.check(tensor, layout=False)
     check_castable(tensor.dtype, spec.dtype)
     # Padding comes first, so that it stands for zero once it is quantised.
     values = logical_array(tensor.to(CPU).physical(spec.layout))
@@ -52,13 +61,26 @@ def pack(tensor: Tensor, spec: Spec) -> NDArray:
 
 
 def _quantise(values: NDArray, spec: Spec) -> NDArray:
-    steps = values.astype(float64) / spec.scale
+    scale, zero_point = scale_and_zero_point(spec)
+    if spec.scale_axis is None:
+        scale, zero_point = scale.reshape(()), zero_point.reshape(())
+    else:
+        scale, zero_point = (_laid_out(x, spec) for x in (scale, zero_point))
+        scale = np.where(scale == 0, 1, scale)  # in the channels that pad a block
+    steps = values.astype(float64) / scale
     if kind(spec.dtype) == "f":
-        return cast_array(steps + spec.zero_point, spec.dtype)
+        return cast_array(steps + zero_point, spec.dtype)
     if np.isnan(steps).any():
         raise FormatError(f"it has NaN, which {spec.dtype} cannot stand for.")
-    whole, fraction = divmod(spec.zero_point, 1)  # ties round as in ONNX: before the zero point
+    whole, fraction = np.divmod(zero_point, 1)  # ties round as in ONNX: before the zero point
     return cast_array(np.rint(steps + fraction) + whole, spec.dtype)
+
+
+def _laid_out(numbers: NDArray, spec: Spec) -> NDArray:
+    """Return numbers that broadcast with the logical tensor, to do so with what is stored."""
+    if isinstance(spec.layout, str):  # each lane of a block needs its own
+        numbers = numbers * np.ones((spec.channels, 1, 1))
+    return logical_array(asarray(numbers).physical(spec.layout))
 
 
 def _narrow(values: NDArray, spec: Spec) -> NDArray:
@@ -73,8 +95,8 @@ def _narrow(values: NDArray, spec: Spec) -> NDArray:
 
 def without_bytes(spec: Spec) -> Spec:
     """Return a spec for a format that decides for itself where each byte goes."""
-    if spec.offset or spec.row_pitch or spec.byte_order != "little":
-        raise FormatError(f"offset, row_pitch and byte_order are for raw files: got {spec}.")
+    if spec.offset or spec.row_pitch or spec.channel_pitch or spec.byte_order != "little":
+        raise FormatError(f"offset, pitches and byte_order are for raw files: got {spec}.")
     return spec
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from math import prod
 from typing import IO
 
 import numpy as np
@@ -93,10 +94,12 @@ def write(
 def _write_one(stream: IO[bytes], tensor: Tensor, spec: Spec) -> None:
     values = pack(tensor, spec)
     grid = spec.replace(shape=tensor.shape)._grid
-    data = (values.byteswap() if spec._swapped else values).reshape(-1).view(uint8)
-    if grid.pitch != grid.row_bytes:
-        rows = data.reshape(grid.rows, grid.row_bytes)
-        data = np.pad(rows, ((0, 0), (0, grid.pitch - grid.row_bytes))).reshape(-1)
+    values = values.byteswap() if spec._swapped else values
+    if grid.nbytes == values.nbytes:
+        data = values.reshape(-1).view(uint8)
+    else:
+        data = np.zeros(grid.nbytes, uint8)
+        np.ndarray(grid.shape, values.dtype, data, strides=grid.strides)[...] = values
     stream.write(bytes(spec.offset))
     stream.write(data.data)
 
@@ -117,7 +120,7 @@ def _record(source: InputFile, start: int, spec: Spec) -> Record:
     grid, first = spec._grid, start + spec.offset
 
     def fetch(mmap: bool) -> Tensor:
-        if grid.pitch == grid.row_bytes:
+        if grid.nbytes == prod(grid.shape) * spec.itemsize:
             elements = Elements(source, spec.dtype, grid.shape, first, swapped=spec._swapped)
             return unpack(elements.fetch(mmap), spec)
         if mmap:
