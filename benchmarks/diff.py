@@ -1,4 +1,4 @@
-"""Time `stridewise ls` and `diff` on large files and on ResNet-18: `python -m benchmarks.diff`."""
+"""Time `ls` and `diff` on large files, many files and ResNet-18: `python -m benchmarks.diff`."""
 
 import argparse
 import json
@@ -58,6 +58,21 @@ def large_files(folder: Path, gigabytes: float) -> Iterator[str]:
         yield f"diff of two such files, {case}: {seconds:.1f} s, {heap:.0f} MB of heap"
 
 
+def many_files(folder: Path, count: int) -> Iterator[str]:
+    """Yield lines for small tensors of one shape, in shuffled raw files that only values pair."""
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((count, 1, 16, 8, 8), np.float32)
+    reference, device = folder / "many.npz", folder / "many"
+    np.savez(reference, **{f"layer{number}": x for number, x in enumerate(values)})
+    device.mkdir()
+    files = [f"op_{number}" for number in rng.permutation(count)]
+    for name, x in zip(files, values, strict=True):
+        x.transpose(0, 2, 3, 1).astype(np.float16).tofile(device / f"{name}.raw")
+    seconds, heap, result = _heap(reference, device)
+    assert result["ok"] and [tensor["other"] for tensor in result["tensors"]] == files
+    yield f"diff of {count:,} small tensors, by value: {seconds:.1f} s, {heap:.0f} MB of heap"
+
+
 def layers(folder: Path) -> Iterator[str]:
     """Yield a line for each kind of dump of ResNet-18's 32 activations."""
     import skimage.data
@@ -76,10 +91,17 @@ def main() -> None:
     """Print the figures. The files are in the system's cache, and are removed afterwards."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=2, help="of each large file")
+    parser.add_argument("--tensors", type=int, default=3000, help="small ones, of one shape")
+    parser.add_argument("--only", choices=("large", "many", "layers"), help="run just this part")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for lines in (large_files(Path(folder), options.gigabytes), layers(Path(folder))):
-            for line in lines:
+        parts = {
+            "large": large_files(Path(folder), options.gigabytes),
+            "many": many_files(Path(folder), options.tensors),
+            "layers": layers(Path(folder)),
+        }
+        for part in [options.only] if options.only else parts:
+            for line in parts[part]:
                 print(line, flush=True)
 
 

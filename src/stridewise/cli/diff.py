@@ -32,6 +32,7 @@ def diff(
     zero_point: Annotated[float | None, option("See --scale.", "Z")] = None,
     offset: Annotated[int | None, option("Skip so much of headerless files.", "BYTES")] = None,
     row_pitch: Annotated[int | None, option("From one padded row to the next.", "BYTES")] = None,
+    channel_pitch: Annotated[int | None, option("From one channel to the next.", "BYTES")] = None,
     reference_spec: Annotated[
         str | None, option('Of a headerless REFERENCE, such as "1x3x8x8 float32".', "SPEC")
     ] = None,
@@ -83,6 +84,7 @@ def diff(
             zero_point=zero_point,
             offset=offset,
             row_pitch=row_pitch,
+            channel_pitch=channel_pitch,
             reference_spec=reference_spec,
             skip_lines=skip_lines,
             comma=comma,

@@ -90,6 +90,7 @@ def compare_runs(
     zero_point: float | None = None,
     offset: int | None = None,
     row_pitch: int | None = None,
+    channel_pitch: int | None = None,
     reference_spec: SpecLike | None = None,
     skip_lines: int | None = None,
     comma: str | None = None,
@@ -117,6 +118,7 @@ def compare_runs(
         zero_point: See `scale`.
         offset: The bytes to skip in headerless files.
         row_pitch: The bytes from one padded row to the next.
+        channel_pitch: The bytes from one padded channel to the next. ncnn's is found without it.
         reference_spec: What a headerless reference holds, such as "1x3x8x8 float32".
         skip_lines: How many lines to pass over at the top of plain text.
         comma: What commas mark in plain text: "decimal", "thousands" or "columns".
@@ -129,7 +131,9 @@ def compare_runs(
         ('out', ('channel_order',))
     """
     stored = dtype if dtype is None or isinstance(dtype, str) else as_dtype(dtype).name
-    storage = Storage(stored, layout, byte_order, scale, zero_point, offset, row_pitch)
+    storage = Storage(
+        stored, layout, byte_order, scale, zero_point, offset, row_pitch, channel_pitch
+    )
     given = Manifest(storage)
     if manifest is not None:
         given = read_manifest(Path(as_path(manifest)), storage)

@@ -21,7 +21,7 @@ from stridewise.core.layout import Layout
 from stridewise.core.shapes import Shape
 from stridewise.core.spec import Spec
 
-_ELEMENTS = 1024  # sampled from each tensor; chance then correlates two by about 0.03
+ELEMENTS = 1024  # sampled from each tensor; chance then correlates two by about 0.03
 _DISTORTION = 0.1  # what a resemblance loses for needing a flip, a shift or a change of sign
 _CODES = 0.05  # what it loses as integer codes, whose magnitude is no evidence
 _PER_OCTAVE, _MOST_FOR_OCTAVES = 0.03, 0.45  # and as floats of the wrong magnitude
@@ -29,6 +29,7 @@ _UNKNOWN_OCTAVES = 3  # how wrong a magnitude counts where either side is all ze
 _AGREEMENT = 0.25  # the weight of equal values beside correlated ones, since a scale may be wrong
 _LEAST_CONVINCING, _DEVIATIONS = 0.25, 5  # a resemblance beyond chance: as z, and in its deviations
 _NEARLY_EQUAL = 0.999  # a correlation; the most for a distortion, so that a plain match beats it
+_MOST_IN_FLOAT32 = 0.99999  # a correlation; beyond it, rounding would decide
 _FULL_WEIGHT = 8  # elements beyond the first two, from which a correlation counts in full
 _OUTLIER, _PERCENTILE = 8, 98  # values are clipped at so many times this one, lest a few decide
 
@@ -61,19 +62,18 @@ class Samples(NamedTuple):
         return cls(units, values, np.square(values).sum(1), sizes)
 
 
-class Portrait(NamedTuple):
-    """What is kept of a reference for recognising it."""
+def portrait(reference: NDArray, count: int = ELEMENTS) -> Samples:
+    """Return one row of samples of a reference that has some elements."""
+    x = np.atleast_1d(reference)
+    return Samples.of(widen(x[scattered(x.shape, count)]).real[None])
 
-    plain: Samples
-    distorted: NDArray  # units
 
-    @classmethod
-    def of(cls, reference: NDArray) -> "Portrait":
-        """Sample a reference that has some elements."""
-        x = np.atleast_1d(reference)
-        at = scattered(x.shape, _ELEMENTS)
-        rows = Samples.of(np.stack([widen(x[moved]).real for moved in (at, *_distortions(x, at))]))
-        return cls(Samples(*(field[:1] for field in rows)), rows.units.astype(np.float32))
+def distorted_portraits(reference: NDArray) -> NDArray:
+    """Return the units of a reference's samples, for each flip and shift of it."""
+    x = np.atleast_1d(reference)
+    at = scattered(x.shape, ELEMENTS)
+    rows = np.stack([widen(x[moved]).real for moved in (at, *_distortions(x, at))])
+    return Samples.of(rows).units.astype(np.float32)
 
 
 class Likeness(NamedTuple):
@@ -83,12 +83,14 @@ class Likeness(NamedTuple):
     convincing: NDArray
 
 
-def sample_readings(data: NDArray, shape: Shape, specs: Sequence[Spec]) -> Samples:
+def sample_readings(
+    data: NDArray, shape: Shape, specs: Sequence[Spec], count: int = ELEMENTS
+) -> Samples:
     """Return the elements that each spec finds in `data` at the coordinates sampled for `shape`."""
     samples = []
     for spec in specs:
         unaligned = (data.size - spec.itemsize + 1,)
-        found = np.ndarray(unaligned, spec.dtype, data, strides=(1,))[_offsets(shape, spec)]
+        found = np.ndarray(unaligned, spec.dtype, data, strides=(1,))[_offsets(shape, spec, count)]
         if spec._swapped:
             is_complex = kind(spec.dtype) == "c"
             found = (found if is_complex else found.view(bits_dtype(spec.dtype))).byteswap()
@@ -96,13 +98,24 @@ def sample_readings(data: NDArray, shape: Shape, specs: Sequence[Spec]) -> Sampl
     return Samples.of(np.stack(samples))
 
 
-def likeness(portrait: Portrait, readings: Samples, are_codes: NDArray, distort: bool) -> Likeness:
+def rough_scores(units: NDArray, sizes: NDArray, readings: Samples) -> tuple[NDArray, NDArray]:
+    """Score many references at once, each by its likeliest reading; and score the readings."""
+    correlations = readings.units.astype(np.float32) @ units.T
+    z = np.arctanh(correlations.max(0).clip(0, _MOST_IN_FLOAT32))
+    size = readings.sizes[(of_readings := correlations.max(1)).argmax()]
+    octaves = np.nan_to_num(np.abs(sizes - size), nan=_UNKNOWN_OCTAVES)
+    return z - (_PER_OCTAVE * octaves).clip(max=_MOST_FOR_OCTAVES), of_readings
+
+
+def likeness(
+    plain: Samples, readings: Samples, are_codes: NDArray, distortions: NDArray | None = None
+) -> Likeness:
     """Compare a reference with a file's readings. Codes need not have the reference's magnitude."""
-    plain, count = portrait.plain, readings.units.shape[1]
-    correlation = np.einsum("ik,k", readings.units, plain.units[0])
+    count = readings.units.shape[1]
+    correlation = readings.units @ plain.units[0]
     z = _fisher(correlation)
-    if distort and count >= FEW:
-        distorted = np.einsum("ik,jk", readings.units.astype(np.float32), portrait.distorted).max(1)
+    if distortions is not None and count >= FEW:
+        distorted = (readings.units.astype(np.float32) @ distortions.T).max(1)
         z = np.maximum(z, _fisher(distorted.astype(float).clip(max=_NEARLY_EQUAL)) - _DISTORTION)
     z = np.maximum(z, np.where(are_codes, 0, _fisher(-correlation) / 2 - _DISTORTION))
     z *= min(max(count - 2, 0) / _FULL_WEIGHT, 1)  # any two values are correlated
@@ -134,11 +147,11 @@ def _distortions(x: NDArray, at: tuple[NDArray, ...]) -> Iterator[tuple[NDArray,
 
 
 @lru_cache(maxsize=2048)
-def _offsets(shape: Shape, spec: Spec) -> NDArray:
+def _offsets(shape: Shape, spec: Spec, count: int) -> NDArray:
     """Return the byte where each sampled element starts. `spec` may have more axes, of size 1."""
     if not spec.shape:
         return np.array([spec.offset])
-    positions = np.ravel_multi_index(scattered(shape, _ELEMENTS), shape)
+    positions = np.ravel_multi_index(scattered(shape, count), shape)
     at = list(np.unravel_index(positions, spec.shape))
     if blocked := parse_blocked(spec.layout):
         at[1], lane = np.divmod(at[1], blocked.lanes)

@@ -20,6 +20,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "zero_point": (int, float),
     "offset": (int,),
     "row_pitch": (int,),
+    "channel_pitch": (int,),
 }
 
 

@@ -2,30 +2,21 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Iterable
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stridewise.comparison.diff.dumps import Entry
-from stridewise.comparison.diff.likeness import (
-    Likeness,
-    Portrait,
-    Samples,
-    likeness,
-    sample_readings,
-)
+from stridewise.comparison.diff.leftovers import Leftovers
 from stridewise.comparison.diff.manifest import Manifest
-from stridewise.comparison.diff.storage import Storage, is_free, readings
-from stridewise.core.dtypes import NDArray, kind
+from stridewise.comparison.diff.search import Guess, Search
+from stridewise.comparison.diff.storage import Storage, is_free
+from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError, FormatError
-from stridewise.core.shapes import Shape
 from stridewise.core.spec import Spec
 
-_CLEAR = 3.0  # a score that takes a correlation of about 0.99
 _FAIR = 1.0  # a score, of about 0.76: enough for a file to show a habit
 _FEWEST_FOR_A_HABIT = 3  # files; with fewer, any dtype may be paired by size
 _HABIT, _DTYPE_WEIGHT = 0.3, 2  # the score for the layout that all files have; a dtype's, over that
@@ -42,38 +33,49 @@ class Pair(NamedTuple):
     storage: Storage
 
 
-@dataclass
-class _Guess:
-    """A possible pair, with a score for each reading."""
-
-    reference: Entry
-    other: Entry
-    by: str | None
-    storage: Storage
-    specs: tuple[Spec, ...]
-    likeness: Likeness
-
-
 def pair_up(references: list[Entry], others: list[Entry], manifest: Manifest) -> dict[Entry, Pair]:
-    """Pair by the manifest, then by name, then by value, and what is left by size alone."""
+    """Pair by the manifest, then by name, then by value, and what is left by size, if it may be."""
     named = _named_pairs(references, others, manifest)
-    taken = {other for other, _ in named.values()}
-    scorer = _Scorer(manifest)
+    search = Search(manifest)
     pairs, guesses = {}, []
     for reference, (other, by) in named.items():
         storage = manifest.storage_of(reference.name)
         free = is_free(other, reference.described.shape, storage)
-        if free and (found := scorer.guesses([reference], other, by)):
+        if free and (found := search.guesses([reference], [other], by)):
             guesses += found
         elif other.record is None:
             raise FormatError(_explain_size(reference, other, storage))
         else:
             pairs[reference] = Pair(reference, other, by, None, storage)
-    unnamed = [reference for reference in references if reference not in named]
-    for other in others:
-        if other not in taken:
-            guesses += scorer.guesses(unnamed, other, None)
-    return pairs | _choose(guesses)
+    taken = {other for other, _ in named.values()}
+    wanted = [reference for reference in references if reference not in named]
+    spare = [other for other in others if other not in taken]
+    guesses += search.guesses(wanted, spare)
+    habits = _Habits(guesses)
+    while True:
+        ranked = habits.ranked(guesses)
+        count = len(wanted)
+        _take((pair for pair in ranked if pair.by != "size"), pairs)
+        taken = {pair.other for pair in pairs.values()}
+        wanted = [reference for reference in wanted if reference not in pairs]
+        spare = [other for other in spare if other not in taken]
+        # In a crowd, a file met only its likeliest references. Those that are left may now meet.
+        if not search.was_crowded or len(wanted) == count:
+            break
+        guesses = search.guesses(wanted, spare)
+    left = [pair for pair in ranked if pair.reference not in pairs and pair.other not in taken]
+    leftovers = Leftovers(references, pairs, left)
+    _take((pair for pair in left if leftovers.may_be_faulty(pair)), pairs)
+    return pairs
+
+
+def _take(ranked: Iterable[Pair], pairs: dict[Entry, Pair]) -> None:
+    """Add each pair whose tensors are both still free."""
+    taken = {pair.other for pair in pairs.values()}
+    for pair in ranked:
+        if pair.reference not in pairs and (pair.other not in taken or pair.by == "manifest"):
+            pairs[pair.reference] = pair
+            taken.add(pair.other)
 
 
 def _named_pairs(
@@ -123,53 +125,10 @@ def _by_spelling(
     return {spelling: found[0] for spelling, found in owners.items() if len(found) == 1}
 
 
-class _Scorer:
-    """Samples each reference once, and each file once for each shape that it could have."""
-
-    def __init__(self, manifest: Manifest) -> None:
-        self._manifest = manifest
-        self._portraits: dict[Entry, Portrait] = {}
-
-    def guesses(self, references: Sequence[Entry], other: Entry, by: str | None) -> list[_Guess]:
-        """Score a file against each reference that it could hold; harder, if none is like it."""
-        # `readings` gives one tuple for each shape and size, which is slow to hash: hence its id.
-        sampled: dict[tuple[Shape, int], tuple[Samples, NDArray]] = {}
-        data = cache(other.bytes)
-
-        def scored(distort: bool) -> Iterator[_Guess]:
-            for reference in references:
-                storage = self._manifest.storage_of(reference.name)
-                shape = reference.described.shape
-                if not (specs := readings(other, reference, storage)):
-                    continue
-                if not prod(shape) or _is_sparse(reference) or _is_sparse(other):
-                    alike = Likeness(np.zeros(len(specs)), np.zeros(len(specs), bool))
-                else:
-                    if (key := (shape, id(specs))) not in sampled:
-                        rows = sample_readings(data(), shape, specs)
-                        sampled[key] = rows, _are_codes(specs, reference)
-                    alike = likeness(self._portrait(reference), *sampled[key], distort)
-                yield _Guess(reference, other, by, storage, specs, alike)
-
-        plain = list(scored(distort=False))
-        is_clear = any(guess.likeness.scores.max() > _CLEAR for guess in plain)
-        return plain if is_clear else list(scored(distort=True))
-
-    def _portrait(self, reference: Entry) -> Portrait:
-        if reference not in self._portraits:
-            self._portraits[reference] = Portrait.of(np.asarray(reference.values()))
-        return self._portraits[reference]
-
-
-def _are_codes(specs: Sequence[Spec], reference: Entry) -> NDArray:
-    is_real = kind(reference.described.dtype) == "f"
-    return np.array([is_real and kind(spec.dtype) in "iu" and spec.itemsize <= 2 for spec in specs])
-
-
 class _Habits:
     """The dtypes and layouts of the files that are beyond doubt, which settle doubtful ones."""
 
-    def __init__(self, guesses: list[_Guess]) -> None:
+    def __init__(self, guesses: list[Guess]) -> None:
         clearest: dict[Entry, tuple[float, Spec]] = {}
         for guess in guesses:
             best = int(guess.likeness.scores.argmax())
@@ -179,7 +138,20 @@ class _Habits:
         specs = [spec for _, spec in clearest.values()]
         self._dtypes = Counter((spec.dtype, spec.byte_order) for spec in specs)
         self._layouts = Counter(str(spec.layout) for spec in specs if layout_shows(spec))
-        self._bonuses: dict[int, NDArray] = {}
+        self._bonuses: dict[int, NDArray] = {}  # by the id of specs, which are slow to hash
+
+    def ranked(self, guesses: list[Guess]) -> list[Pair]:
+        """Return the guesses that can stand, best first, each with its best reading."""
+        scored = []
+        for reference, other, by, storage, specs, alike in guesses:
+            scores = alike.scores + self.bonus(specs)
+            best, shape = int(scores.argmax()), reference.described.shape
+            by = by or ("value" if alike.convincing[best] else "size")
+            fits = self.admits(specs[best]) if other.record is None else other.record.shape == shape
+            if by != "size" or fits:
+                spec = specs[best] if is_free(other, shape, storage) else None
+                scored.append((-scores[best], Pair(reference, other, by, spec, storage)))
+        return [pair for _, pair in sorted(scored, key=lambda found: found[0])]
 
     def bonus(self, specs: tuple[Spec, ...]) -> NDArray:
         if id(specs) not in self._bonuses:
@@ -208,42 +180,12 @@ def layout_shows(spec: Spec) -> bool:
     return sum(size > 1 for size in spec.shape) > 1
 
 
-def _choose(guesses: list[_Guess]) -> dict[Entry, Pair]:
-    """Take the best guesses first, each with its best reading."""
-    habits = _Habits(guesses)
-    ranked = []
-    for guess in guesses:
-        scores = guess.likeness.scores + habits.bonus(guess.specs)
-        best = int(scores.argmax())
-        by = guess.by or ("value" if guess.likeness.convincing[best] else "size")
-        record, spec = guess.other.record, guess.specs[best]
-        fits = (
-            habits.admits(spec)
-            if record is None
-            else record.shape == guess.reference.described.shape
-        )
-        if by != "size" or fits:
-            ranked.append((by == "size", -scores[best], by, spec, guess))
-    pairs: dict[Entry, Pair] = {}
-    taken = set()
-    for *_, by, spec, guess in sorted(ranked, key=lambda rank: rank[:2]):
-        reference, other = guess.reference, guess.other
-        if reference not in pairs and other not in taken:
-            free = is_free(other, reference.described.shape, guess.storage)
-            pairs[reference] = Pair(reference, other, by, spec if free else None, guess.storage)
-            taken.add(other)
-    return pairs
-
-
-def _is_sparse(entry: Entry) -> bool:
-    return entry.record is not None and entry.record.nnz is not None
-
-
 def _explain_size(reference: Entry, other: Entry, storage: Storage) -> str:
     shape, given = reference.described.shape, storage.given()
     said = f" with {', '.join(f'{key} {value}' for key, value in given.items())}" if given else ""
     return (
         f"{str(other.path)!r} has {other.file_size} bytes, which do not hold the {prod(shape)} "
         f"elements of {reference.name!r}, shape {shape}, in any dtype or layout{said}.\n"
-        "It may be cut short. If it has a header or padded rows, give --offset or --row-pitch."
+        "It may be cut short. If it has a header or padding, give --offset, --row-pitch or "
+        "--channel-pitch."
     )

@@ -68,6 +68,7 @@ def storage_used(verdict: Verdict) -> Storage:
         order = spec.byte_order if spec.itemsize > 1 else None
         storage = replace(storage, dtype=spec.dtype.name, byte_order=order)
         storage = replace(storage, offset=spec.offset or None, row_pitch=spec.row_pitch)
+        storage = replace(storage, channel_pitch=spec.channel_pitch)
     if (quantisation := verdict.quantisation) is not None:
         storage = replace(storage, scale=quantisation.scale, zero_point=quantisation.zero_point)
     return storage

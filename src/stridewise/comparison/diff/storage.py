@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache, partial
 from math import prod
 from typing import Any
 
@@ -14,8 +14,10 @@ from stridewise.core.blocked import parse_blocked
 from stridewise.core.dtypes import DType, as_dtype, kind
 from stridewise.core.errors import ArgumentError
 from stridewise.core.layout import Layout
+from stridewise.core.raw_grid import raw_grid
 from stridewise.core.shapes import Shape
 from stridewise.core.spec import Spec
+from stridewise.core.strides import ceil_div
 
 ANY_LAYOUT = "any"
 _LANES = (8, 4, 16, 32, 64, 2)
@@ -24,6 +26,8 @@ _BLOCKED = (*(f"NCHW{lanes}c" for lanes in _LANES), *_PADDED_NHWC, "CHWN4", "NHW
 _FLOATS = {"float32": 4, "float16": 2, "bfloat16": 2, "float64": 8}
 _CODES = {"uint8": 1, "int8": 1, "int16": 2, "uint16": 2}
 _WHOLE = {"int32": 4, "int64": 8}
+_NCNN_ALIGNMENT = 16  # bytes, to which ncnn pads each channel, or each block of them
+_NCNN_LAYOUTS = ("CHW", "NCHW", "NCDHW", "NCHW4c", "NCHW8c")
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,13 @@ class Storage:
     zero_point: float | None = None
     offset: int | None = None
     row_pitch: int | None = None
+    channel_pitch: int | None = None
 
     def __post_init__(self) -> None:
         given = self.given()
         if given.pop("layout", ANY_LAYOUT) != ANY_LAYOUT and not parse_blocked(self.layout):
             Layout(self.layout or "")
-        Spec((1,), dtype=given.pop("dtype", "uint8"), **given)  # checks the other fields
+        Spec((1, 1, 1), dtype=given.pop("dtype", "uint8"), **given)  # checks the other fields
         if self.dtype and kind(as_dtype(self.dtype)) not in "iu" and self.is_quantised:
             raise ArgumentError(f"a scale or a zero point is for integers, not {self.dtype}.")
 
@@ -51,9 +56,15 @@ class Storage:
         """Whether anything is said of the quantisation."""
         return self.scale is not None or self.zero_point is not None
 
+    @cached_property
+    def placement(self) -> Storage:
+        """What decides where the elements lie, and their dtype."""
+        return replace(self, scale=None, zero_point=None) if self.is_quantised else self
+
     def given(self) -> dict[str, Any]:
         """Return the fields that are fixed."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if value is not None}
 
     def over(self, defaults: Storage) -> Storage:
         """Return this, with what it leaves open taken from `defaults`."""
@@ -89,32 +100,60 @@ def readings(other: Entry, reference: Entry, storage: Storage) -> tuple[Spec, ..
     """Return the ways in which a file can hold a tensor like the reference, likeliest first."""
     shape, dtype, record = reference.described.shape, reference.described.dtype, other.record
     if record is None:
-        return _fitting(shape, dtype, other.file_size, storage)
+        may_pad = storage.row_pitch is None and storage.channel_pitch is None
+        return _fitting(shape, dtype, other.file_size, storage.placement, may_pad=may_pad)
     if record.nnz is not None or reference.described.nnz is not None:
         return (Spec(shape, dtype=record.dtype),) if record.shape == shape else ()
     layout = storage.layout if is_free(other, shape, storage) else None
-    known = Storage(dtype=record.dtype.name, layout=layout, byte_order="little")
-    return _fitting(shape, dtype, prod(record.shape) * record.dtype.itemsize, known)
+    size = prod(record.shape) * record.dtype.itemsize
+    return _fitting(shape, dtype, size, _declared(record.dtype, layout))
+
+
+@lru_cache(maxsize=64)
+def _declared(dtype: DType, layout: str | tuple[int, ...] | None) -> Storage:
+    return Storage(dtype=dtype.name, layout=layout, byte_order="little")
 
 
 @lru_cache(maxsize=1024)
-def _fitting(shape: Shape, like: DType, size: int, storage: Storage) -> tuple[Spec, ...]:
-    found = []
-    offset, pitch = storage.offset or 0, storage.row_pitch
+def _fitting(
+    shape: Shape, like: DType, size: int, storage: Storage, *, may_pad: bool = False
+) -> tuple[Spec, ...]:
+    plain, padded = [], []
+    offset = storage.offset or 0
     for name, itemsize in _dtypes(like, storage).items():
         for spec in _arrangements(shape, storage.layout_for(shape)):
-            if pitch is None and prod(spec.physical_shape) * itemsize != size - offset:
-                continue
-            if pitch is not None and spec._grid.row_bytes * itemsize > pitch:
-                continue
             usual = ("little", "big") if itemsize > 1 else ("little",)
-            for order in (storage.byte_order,) if storage.byte_order else usual:
-                stored = spec.replace(dtype=name, byte_order=order, offset=offset, row_pitch=pitch)
-                if stored._grid.fits(size - offset):
-                    found.append(stored)
-    if not found and pitch is not None and len(shape) < 3:  # vectors are rarely given a pitch
-        return _fitting(shape, like, size, replace(storage, row_pitch=None))
-    return tuple(found)
+            orders = (storage.byte_order,) if storage.byte_order else usual
+            stored = partial(spec.replace, dtype=name, offset=offset, row_pitch=storage.row_pitch)
+            if _fills(spec, itemsize, size - offset, storage.row_pitch, storage.channel_pitch):
+                plain += [stored(byte_order=o, channel_pitch=storage.channel_pitch) for o in orders]
+            elif may_pad and (pitch := _ncnn_pitch(spec, itemsize, size - offset)):
+                padded.append(stored(byte_order=orders[0], channel_pitch=pitch))
+    if not plain and (storage.row_pitch or storage.channel_pitch) and len(shape) < 3:
+        unpadded = replace(storage, row_pitch=None, channel_pitch=None)  # as vectors mostly are
+        return _fitting(shape, like, size, unpadded)
+    return (*plain, *padded)
+
+
+def _fills(
+    spec: Spec, itemsize: int, size: int, row_pitch: int | None, channel_pitch: int | None
+) -> bool:
+    """Whether an arrangement of wider elements, with these pitches, takes so many bytes."""
+    if row_pitch is None and channel_pitch is None:
+        return prod(spec.physical_shape) * itemsize == size
+    if channel_pitch is not None and spec._grid.channel_bytes is None:
+        return False
+    grid = raw_grid(spec.shape, itemsize, spec.layout, row_pitch, channel_pitch)
+    parts = (grid.row_bytes, row_pitch), (grid.channel_bytes or 0, channel_pitch)
+    return grid.fits(size) and all(pitch is None or needed <= pitch for needed, pitch in parts)
+
+
+def _ncnn_pitch(spec: Spec, itemsize: int, size: int) -> int | None:
+    """Return the pitch that ncnn would give the channels, if that accounts for a file's size."""
+    if str(spec.layout) not in _NCNN_LAYOUTS:
+        return None
+    pitch = ceil_div((spec._grid.channel_bytes or 0) * itemsize, _NCNN_ALIGNMENT) * _NCNN_ALIGNMENT
+    return pitch if pitch and _fills(spec, itemsize, size, None, pitch) else None
 
 
 def _dtypes(like: DType, storage: Storage) -> dict[str, int]:
