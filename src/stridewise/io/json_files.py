@@ -11,8 +11,8 @@ def opens_with(pattern: str, head: bytes) -> bool:
     """Whether JSON starts with a pattern, which is written without the blanks between tokens."""
     import json
 
-    text = head.decode(json.detect_encoding(head), "replace")
-    return re.match(pattern, re.sub(r"\s+", "", text)) is not None
+    text = head.decode(json.detect_encoding(head), "replace").lstrip()
+    return text.startswith(("[", "{")) and re.match(pattern, "".join(text.split())) is not None
 
 
 def parse_json(text: bytes | str, what: str) -> Any:

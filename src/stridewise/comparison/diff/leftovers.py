@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stridewise.comparison.diff.dumps import Entry
-from stridewise.comparison.diff.likeness import portrait, sample_readings
+from stridewise.comparison.diff.likeness import Sampler, portrait
 from stridewise.comparison.samples import FEW, widen
 from stridewise.core.dtypes import NDArray
 from stridewise.core.shapes import Shape
@@ -53,7 +53,7 @@ class Leftovers:
         following, shape = self._next[pair.reference], pair.reference.described.shape
         if following is None or not _has_values(pair) or not self._is_sound(following):
             return True
-        if _is_ruined(pair):
+        if not _units(pair).any():  # constant or NaN, as no healthy layer is
             return True
         # An output of its own harms no later layer. But then it has just one file to choose from.
         is_even = len(self._wanted[shape]) == len(self._spare[shape])
@@ -62,9 +62,7 @@ class Leftovers:
     def _find_sound(self, reference: Entry) -> bool:
         if not _has_values(pair := self._pairs[reference]):
             return False
-        shape = reference.described.shape
-        read = sample_readings(pair.other.bytes(), shape, [_reading(pair)])
-        return bool(read.units[0] @ portrait(np.asarray(reference.values())).units[0] > _SOUND)
+        return bool(_units(pair) @ portrait(np.asarray(reference.values())).units[0] > _SOUND)
 
     def _find_fused(self, reference: Entry) -> bool:
         """Whether a sound layer just after it is a function of it, element by element."""
@@ -87,14 +85,10 @@ def _has_values(pair: Pair) -> bool:
     return fits and wanted.nnz is None and prod(wanted.shape) >= FEW
 
 
-def _reading(pair: Pair) -> Spec:
-    return pair.spec or Spec(pair.reference.described.shape, dtype=pair.other.described.dtype)
-
-
-def _is_ruined(pair: Pair) -> bool:
-    """Whether a file is constant or not finite, as no healthy layer is. NaN is sampled as 0."""
+def _units(pair: Pair) -> NDArray:
     shape = pair.reference.described.shape
-    return not sample_readings(pair.other.bytes(), shape, [_reading(pair)]).units.any()
+    spec = pair.spec or Spec(shape, dtype=pair.other.described.dtype)
+    return np.asarray(Sampler(shape, [spec])(pair.other.bytes()).units[0])
 
 
 def _follows(earlier: NDArray, later: NDArray) -> bool:

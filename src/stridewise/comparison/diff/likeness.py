@@ -5,7 +5,7 @@ Resemblance is Fisher's z of the correlation, which no quantisation changes, and
 that a faulty tensor is recognised too.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 from math import sqrt
@@ -83,19 +83,23 @@ class Likeness(NamedTuple):
     convincing: NDArray
 
 
-def sample_readings(
-    data: NDArray, shape: Shape, specs: Sequence[Spec], count: int = ELEMENTS
-) -> Samples:
-    """Return the elements that each spec finds in `data` at the coordinates sampled for `shape`."""
-    samples = []
-    for spec in specs:
-        unaligned = (data.size - spec.itemsize + 1,)
-        found = np.ndarray(unaligned, spec.dtype, data, strides=(1,))[_offsets(shape, spec, count)]
-        if spec._swapped:
-            is_complex = kind(spec.dtype) == "c"
-            found = (found if is_complex else found.view(bits_dtype(spec.dtype))).byteswap()
-        samples.append(widen(found.view(spec.dtype)).real)
-    return Samples.of(np.stack(samples))
+class Sampler:
+    """Takes from files the elements that some specs find at the coordinates sampled for `shape`."""
+
+    def __init__(self, shape: Shape, specs: Sequence[Spec], count: int = ELEMENTS) -> None:
+        self._readings = [(x.dtype, x._swapped, _offsets(shape, x, count)) for x in specs]
+
+    def __call__(self, data: NDArray, chosen: Iterable[int] | None = None) -> Samples:
+        """Return a row for each spec, or for those that are chosen."""
+        samples = []
+        for at in range(len(self._readings)) if chosen is None else chosen:
+            dtype, swapped, offsets = self._readings[at]
+            unaligned = (data.size - dtype.itemsize + 1,)
+            found = np.ndarray(unaligned, dtype, data, strides=(1,))[offsets]
+            if swapped:
+                found = (found if kind(dtype) == "c" else found.view(bits_dtype(dtype))).byteswap()
+            samples.append(found.view(dtype).real)
+        return Samples.of(np.array(samples, np.float64))
 
 
 def rough_scores(units: NDArray, sizes: NDArray, readings: Samples) -> tuple[NDArray, NDArray]:

@@ -6,7 +6,7 @@ over a glance at each picks the few that are worth meeting.
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from math import prod
 from typing import NamedTuple
 
@@ -15,12 +15,12 @@ import numpy as np
 from stridewise.comparison.diff.dumps import Entry
 from stridewise.comparison.diff.likeness import (
     Likeness,
+    Sampler,
     Samples,
     distorted_portraits,
     likeness,
     portrait,
     rough_scores,
-    sample_readings,
 )
 from stridewise.comparison.diff.manifest import Manifest
 from stridewise.comparison.diff.storage import Storage, readings
@@ -61,32 +61,40 @@ class _Gallery:
 
     def __init__(self, references: list[Entry]) -> None:
         self.references, self.record = references, references[0].described
-
-    def meet(self, other: Entry, data: NDArray, specs: tuple[Spec, ...], place: float) -> _Meeting:
-        """Sample a file, which lies at `place`, from 0 to 1, among those of its kind."""
-        references, tried, shape = self.references, np.arange(len(specs)), self.record.shape
-        has_values = prod(shape) and self.record.nnz is None and not _is_sparse(other)
-        if len(references) > _CROWD:
-            scores = -_OUT_OF_ORDER * np.abs(np.linspace(0, 1, len(references)) - place)
-            nearest = scores.argmax()
-            if has_values:
-                glance = sample_readings(data, shape, specs, _GLANCE)
-                rough, of_readings = rough_scores(*self._glances, glance)
-                scores += rough
-                if of_readings.max() > _SURE_AT_A_GLANCE:  # with any that tie, as constants do
-                    tried = tried[of_readings >= np.sort(of_readings)[-_SHORTLIST:][0]]
-            best = np.argpartition(scores, -_SHORTLIST)[-_SHORTLIST:]
-            best = np.union1d(best, nearest)
-            references = [references[at] for at in best[np.argsort(-scores[best])]]
-        chosen = [specs[at] for at in tried]
-        samples = sample_readings(data, shape, chosen) if has_values else None
-        return _Meeting(references, specs, tried, samples)
+        self.places = np.linspace(0, 1, len(references))
 
     @cached_property
-    def _glances(self) -> tuple[NDArray, NDArray]:
+    def glances(self) -> tuple[NDArray, NDArray]:
+        """The units and the sizes of a few samples of each reference."""
         rows = [portrait(np.asarray(entry.values()), _GLANCE) for entry in self.references]
         units = np.concatenate([row.units for row in rows], dtype=np.float32)
         return units, np.concatenate([row.sizes for row in rows])
+
+
+class _Fit:
+    """The ways in which files of one form can hold the references of a gallery."""
+
+    def __init__(self, gallery: _Gallery, specs: tuple[Spec, ...], is_sparse: bool) -> None:
+        self._gallery, self._specs, record = gallery, specs, gallery.record
+        self._has_values = prod(record.shape) > 0 and record.nnz is None and not is_sparse
+        self._sampler = cache(partial(Sampler, record.shape, specs))
+
+    def meet(self, data: NDArray, place: float) -> _Meeting:
+        """Sample a file, which lies at `place`, from 0 to 1, among those of its form."""
+        references, tried = self._gallery.references, np.arange(len(self._specs))
+        if len(references) > _CROWD:
+            scores = -_OUT_OF_ORDER * np.abs(self._gallery.places - place)
+            nearest = scores.argmax()
+            if self._has_values:
+                glance = self._sampler(_GLANCE)(data)
+                rough, of_readings = rough_scores(*self._gallery.glances, glance)
+                scores += rough
+                if of_readings.max() > _SURE_AT_A_GLANCE:  # with any that tie, as constants do
+                    tried = tried[of_readings >= np.sort(of_readings)[-_SHORTLIST:][0]]
+            best = np.union1d(np.argpartition(scores, -_SHORTLIST)[-_SHORTLIST:], nearest)
+            references = [references[at] for at in best[np.argsort(-scores[best])]]
+        samples = self._sampler()(data, tried) if self._has_values else None
+        return _Meeting(references, self._specs, tried, samples)
 
 
 class Search:
@@ -121,22 +129,17 @@ class Search:
         guesses: list[Guess] = []
         for other in (other for other in others if fitting[_form(other)]):
             data = np.empty(0, np.uint8) if _is_sparse(other) else other.bytes()
-            meetings = [
-                gallery.meet(other, data, specs, places[other])
-                for gallery, specs in fitting[_form(other)]
-            ]
+            meetings = [fit.meet(data, places[other]) for fit in fitting[_form(other)]]
             plain = list(self._scored(other, by, meetings, distort=False))
             is_clear = any(guess.likeness.scores.max() > _CLEAR for guess in plain)
             guesses += plain if is_clear else self._scored(other, by, meetings, distort=True)
         return guesses
 
-    def _fitting(
-        self, galleries: list[_Gallery], other: Entry
-    ) -> Iterator[tuple[_Gallery, tuple[Spec, ...]]]:
+    def _fitting(self, galleries: list[_Gallery], other: Entry) -> Iterator[_Fit]:
         for gallery in galleries:
             first = gallery.references[0]
             if specs := readings(other, first, self._manifest.storage_of(first.name)):
-                yield gallery, specs
+                yield _Fit(gallery, specs, _is_sparse(other))
 
     def _scored(
         self, other: Entry, by: str | None, meetings: list[_Meeting], *, distort: bool
