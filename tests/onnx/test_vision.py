@@ -163,6 +163,13 @@ def test_it_agrees_with_onnx_runtime(request, family):
         assert_agrees(*family(np.random.default_rng(seed)), calls=1 + is_full, atol=1e-4)
 
 
+def test_a_sample_at_a_pixels_centre_is_that_pixel_whatever_the_rounding():
+    for rounding in ("floor", "ceil"):
+        inputs = [np.arange(7, dtype=np.float32), None, None, [41]]
+        model, feed = one_node("Resize", inputs, nearest_mode=rounding)
+        assert sw.onnx.load(model)(**feed)[20] == 3
+
+
 def test_a_dilated_average_has_the_gradient_of_its_own_taps():
     x = np.zeros((1, 1, 5), np.float32)
     model = sw.onnx.load(one_node("AveragePool", [x], kernel_shape=[2], dilations=[3])[0])

@@ -37,6 +37,7 @@ _ROUNDINGS: dict[str, Callable[[NDArray], NDArray]] = {
     "ceil": np.ceil,
 }
 _LONGEST = 1 << 26  # samples on an axis, whose tables take about 100 bytes each to make
+_TIE_DECIMALS = 9  # so that float64's error does not move a sample off a pixel's edge or centre
 _COMMON_SCALES = {"not_larger": min, "not_smaller": max}
 
 
@@ -165,7 +166,8 @@ class _Filter(NamedTuple):
 @lru_cache(256)
 def _taps(axis: _Axis, how: _Filter) -> Taps:
     if how.rounding or not axis.new:
-        return picking(axis.old, _ROUNDINGS[how.rounding or "floor"](axis.centres()))
+        centres = axis.centres().round(_TIE_DECIMALS)
+        return picking(axis.old, _ROUNDINGS[how.rounding or "floor"](centres))
     stretch = max(1 / axis.scale, 1) if how.antialias else 1
     return filtering(axis.old, axis.centres(), how.cubic, stretch, bool(how.exclude_outside))
 
