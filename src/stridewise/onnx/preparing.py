@@ -16,7 +16,7 @@ def split_preparations(nodes: Sequence[Node]) -> Iterator[Node]:
         rule, name = Rule(preparation.function), f"{node.outputs[0]}\0weight"
         taken = [node.inputs[at] if at < len(node.inputs) else "" for at in preparation.inputs]
         options = {key: x for key, x in node.attributes.items() if key in rule.signature.parameters}
-        yield replace(node, rule=rule, inputs=taken, outputs=[name], attributes=options)
+        yield Node(node.name or node.outputs[0], node.operator, rule, taken, [name], options)
         left = ["" if at in preparation.inputs else x for at, x in enumerate(node.inputs)]
         left[preparation.inputs[0]] = name
         yield replace(node, inputs=left)
