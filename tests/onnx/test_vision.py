@@ -177,10 +177,12 @@ def test_a_dilated_average_has_the_gradient_of_its_own_taps():
     assert gradient.tolist() == [[[0.5, 0.5, 0, 0.5, 0.5]]]
 
 
-def test_running_statistics_are_not_parameters():
+def test_running_statistics_are_buffers():
     inputs = [np.ones((1, 2, 3), np.float32), *np.ones((4, 2), np.float32)]
     model = sw.onnx.load(one_node("BatchNormalization", inputs, stored=(1, 2, 3, 4))[0])
     assert sorted(name for name, _ in model.named_parameters()) == ["x1", "x2"]
+    assert {"x3", "x4"} <= dict(model.named_buffers()).keys()
+    assert model.to(dtype=sw.float64).state_dict()["x3"].dtype == sw.float64
 
 
 IMAGE, FILTER = np.ones((1, 2, 4, 4), np.float32), np.ones((2, 2, 3, 3), np.float32)

@@ -163,7 +163,7 @@ class Module:
 
     def named_buffers(self, *, recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
         """Yield the buffers, with dotted names."""
-        return self._gather(Module._own_buffers, recurse)
+        return self._gather(lambda module: module._own_buffers(), recurse)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """Yield the buffers."""
