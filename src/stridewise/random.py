@@ -8,7 +8,7 @@ child takes new entropy for each generator that has no seed.
 import math
 import os
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -32,9 +32,11 @@ from stridewise.core.shapes import (
 from stridewise.ops.elementwise import clip
 from stridewise.ops.indexing import take
 from stridewise.ops.sampling import choose_classes
+from stridewise.tensors.calls import recent, remember
 from stridewise.tensors.coercion import TensorLike, as_tensor, operand_number, scalar_kind
+from stridewise.tensors.conversion import convert
 from stridewise.tensors.devices import widest_float
-from stridewise.tensors.dispatch import apply, check_writable
+from stridewise.tensors.dispatch import apply, check_writable, run
 from stridewise.tensors.form import Form, dense_form
 from stridewise.tensors.making import introduce
 from stridewise.tensors.modes import Event, announce, interceptors
@@ -197,9 +199,10 @@ class Generator:
             [1, 2, 3]
         """
         form = _form(size, dtype, dtypes.int64, device, layout, out)
-        low, high = (as_integer(n, "a bound") for n in ((0, low) if high is None else (low, high)))
-        limits = np.iinfo(form.dtype)
-        if not limits.min <= low < high <= limits.max + 1:
+        low, high = (0, low) if high is None else (low, high)
+        low, high = as_integer(low, "a bound"), as_integer(high, "a bound")
+        least, greatest = _limits(form.dtype)
+        if not least <= low < high <= greatest + 1:
             raise ArgumentError(f"there are no {form.dtype} values from {low} up to {high}.")
         if high - low <= 1 << 32:  # a remainder favours no value by more than a part in 2^32
             count = operand_number(high - low, dtypes.uint64)
@@ -267,8 +270,12 @@ class Generator:
             state._array[1] = (first + form.size) % (1 << 64)
             state._buffer.note_write()
         key = operand_number(secret, dtypes.uint64)
-        start = introduce(key._form, Buffer(np.array(first, np.uint64)))
-        return apply(Draw(distribution, form), key, start, *options)
+        start = introduce(key._form, Buffer(np.array(first, dtypes.uint64)))
+        arguments = (Draw, distribution, form)  # the other forms follow from these
+        call = recent.get(arguments) or remember(
+            arguments, Draw(distribution, form), key._form, key._form, *(x._form for x in options)
+        )
+        return run(call, (key, start, *options))
 
 
 def _entropy() -> int:
@@ -314,6 +321,11 @@ def _usual_form(shape: Shape, dtype: DType) -> Form:
     return dense_form(as_device(None), dtype, as_shape(shape), as_layout(None, shape))
 
 
+@cache
+def _limits(dtype: DType) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
 def _scaled(high: Tensor, low: Tensor, count: int) -> Tensor:
     """Return the whole part of `count` times the 128-bit fraction that has these two halves."""
     fraction = high * count
@@ -329,7 +341,7 @@ def _upper_product(a: Tensor, b: int) -> Tensor:
 
 
 def _hand_over(values: Tensor, form: Form, out: Tensor | None) -> Tensor:
-    return values.to(dtype=form.dtype) if out is None else out.copy_from(values)
+    return convert(values, dtype=form.dtype) if out is None else out.copy_from(values)
 
 
 def _bounds_within(low: float, high: float, dtype: DType) -> tuple[float, float]:

@@ -54,6 +54,7 @@ class Buffer:
     pool: object = None  # the one that it came from
     holds_values = True  # all do, but those that stand for results while a function is traced
     tracked = False  # whether some tensor on it has had a place in the gradient graph
+    accumulates = False  # whether one has been a `grad`, to which backward passes add
     savers: set[weakref.ref[Any]] | None = None  # what gradients need of it, and have not copied
     _watched = False
     _address = 0

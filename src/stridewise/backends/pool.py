@@ -21,7 +21,7 @@ from stridewise.core.locks import fork_safe
 
 ALIGNMENT = 64
 _SIZE_CLASS_BITS = 3  # eight sizes to each doubling, so a block wastes an eighth at most
-# Results of a few sizes come and go many times a millisecond. See `CachingPool.recycle`.
+# Results of a few sizes come and go many times a millisecond. See `CachingPool.spare`.
 _SPARES_PER_SIZE, _SPARE_SIZES = 4, 32
 _lock = fork_safe(threading.Lock())  # one for all pools, since a fork hook cannot be taken back
 _pools: weakref.WeakSet[CachingPool] = weakref.WeakSet()
@@ -77,8 +77,8 @@ def _unreferenced(arrays: Sequence[NDArray], references: int) -> NDArray | None:
 
 def _count_references_to_a_spare() -> int:
     """Python's versions differ in how many the search itself holds."""
-    spares = deque([np.empty(0)])
-    return next(n for n in range(9) if _unreferenced(tuple(spares), n) is not None)
+    spares = (np.empty(0),)
+    return next(n for n in range(9) if _unreferenced(spares, n) is not None)
 
 
 _REFERENCES_TO_A_SPARE = _count_references_to_a_spare()
@@ -102,7 +102,7 @@ class CachingPool(Account):
         self._by_size: dict[int, dict[int, Block]] = {}  # and then by address
         self._by_age: dict[int, Block] = {}  # keyed by address, oldest first
         self._returned: deque[tuple[Block, Sequence[Account]]] = deque()
-        self._spares: dict[int, deque[NDArray]] = {}
+        self._spares: dict[int, tuple[NDArray, ...]] = {}
         with _lock:
             _pools.add(self)
 
@@ -125,22 +125,26 @@ class CachingPool(Account):
         return buffer
 
     def recycle(self, nbytes: int) -> Buffer:
-        """Do `allocate` on the host, with a tenth of the work if such memory has just been dropped.
+        """Do `allocate` on the host, from a `spare`."""
+        buffer = Buffer(self.spare(nbytes)[:nbytes])
+        buffer.pool = self
+        return buffer
+
+    def spare(self, nbytes: int) -> NDArray:
+        """Return `nbytes` or a few more on the host, quickly if such memory has just been dropped.
 
         The newest few arrays of a size are held here, and stay live. One that nothing else refers
         to can serve again, with no lock and no accounts.
         """
         size = _size_class(nbytes)
         spares = self._spares.get(size, ())
-        memory = _unreferenced(tuple(spares), _REFERENCES_TO_A_SPARE)
+        memory = _unreferenced(spares, _REFERENCES_TO_A_SPARE)
         if memory is None:
             memory = self.allocate(size).memory
             if len(self._spares) >= _SPARE_SIZES and not spares:
                 self._spares = {}
-            self._spares.setdefault(size, deque(maxlen=_SPARES_PER_SIZE)).append(memory)
-        buffer = Buffer(memory[:nbytes])
-        buffer.pool = self
-        return buffer
+            self._spares[size] = (*spares, memory)[-_SPARES_PER_SIZE:]
+        return memory
 
     def trim(self, keep: float = 0) -> None:
         """Give cached blocks back to the system, oldest first, down to `keep` bytes."""

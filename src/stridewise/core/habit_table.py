@@ -116,6 +116,8 @@ HABITS = [
     Habit("x.narrow(1, 1, 2)", "x[:, 1:3]"),
     # Joining and picking
     Habit("torch.cat([x, y], 1)", "sw.concat([x, y], 1)", likewise="cat:concat concatenate:concat"),
+    Habit("torch.hstack([x, y])", "sw.concat([x, y], 1)"),
+    Habit("torch.vstack([x, y])", "sw.concat([x, y], 0)"),
     Habit("x.chunk(2, 2)", "sw.split(x, 2, 2)"),
     Habit(
         "x.split([1, 2], 1)", "sw.split(x, [1], 1)", "Ours takes a count or positions, not sizes"
@@ -141,6 +143,15 @@ HABITS = [
     Habit("x[0].bmm(y[0].mT)", "x[0] @ y[0].mT"),
     Habit("x[0, 0].mm(y[0, 0].T)", "x[0, 0] @ y[0, 0].T"),
     Habit("index.dot(index)", "index @ index"),
+    Habit("x[0, 0].mv(y[0, 0, 0])", "x[0, 0] @ y[0, 0, 0]"),
+    Habit("index.outer(index)", "sw.linalg.outer(index, index)"),
+    Habit("x.cross(y, 1)", "sw.linalg.cross(x, y, axis=1)"),
+    Habit(
+        "x[0, 0].trace()",
+        "sw.linalg.trace(x[0, 0])",
+        likewise="trace det inverse:inv diag:diagonal diagonal",
+    ),
+    Habit("x.lerp(y, 0.25)", "x + (y - x) * 0.25"),
     Habit("x.rsqrt()", "1 / sw.sqrt(x)"),
     Habit("x.clamp(0, 1)", "x.clip(0, 1)"),
     Habit("x.clamp_min(1)", "sw.maximum(x, 1)", likewise="clamp_min:maximum clamp_max:minimum"),

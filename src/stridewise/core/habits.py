@@ -22,7 +22,7 @@ _KEYWORDS = {  # PyTorch's, each with the habit that answers it
 }
 _OWNERS = {"": "torch", "Tensor": "x", "Module": "model"}  # what the table calls them
 # Only a function with one of these parameters is likely to be given those keywords.
-_INVITING = {"axis", "axes", "start_axis", "device"}
+_INVITING = {"axis", "axes", "start_axis", "device", "dim"}
 
 
 def variants(habit: Habit) -> Iterator[Habit]:
@@ -132,4 +132,6 @@ def _advice_on_call(function: Callable[..., Any], count: int, options: dict[str,
     if count > inspect.unwrap(function).__code__.co_argcount:
         owner, _, name = function.__qualname__.rpartition(".")
         names.append(f"{_OWNERS.get(owner)}.{name}")
+    if "axis" in options and "dim" in _parameters(function):
+        return "\nIn nn.functional it is called dim, as in PyTorch."
     return "".join(map(advice, names))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TypeAlias
 
 from stridewise.core.errors import LayoutError
@@ -60,6 +60,8 @@ class Layout:
         return len(self._order)
 
     def __eq__(self, other: object) -> bool:
+        if type(other) is Layout:
+            return self._order == other._order
         if not isinstance(other, (Layout, str, tuple)):
             return NotImplemented
         try:
@@ -108,6 +110,7 @@ def _parse(name: str) -> Layout:
     )
 
 
+@cache
 def row_major(ndim: int) -> Layout:
     """Return the layout in which memory order is logical order."""
     return _layout(tuple(range(ndim)))

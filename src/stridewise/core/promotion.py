@@ -1,6 +1,6 @@
 """Which dtype the result of mixed operands has."""
 
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from math import inf
 from typing import Any
 
@@ -15,6 +15,7 @@ _RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 DEFAULTS = {"b": dtypes.bool_, "i": dtypes.int64, "f": dtypes.float32, "c": dtypes.complex64}
 
 
+@lru_cache(maxsize=1024)
 def promote(*operands: DType) -> DType:
     """Return the dtype in which tensors of these dtypes meet."""
     for dtype in operands:

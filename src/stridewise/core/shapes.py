@@ -27,7 +27,9 @@ def as_integer(value: Any, what: str) -> int:
 
 def as_integers(values: Any, what: str) -> tuple[int, ...]:
     """Return one integer or several as a tuple."""
-    several = type(values) is tuple or (
+    if type(values) is int:
+        return (values,)
+    several = type(values) in (tuple, list) or (
         isinstance(values, Iterable) and getattr(values, "ndim", 1) != 0
     )
     try:
@@ -39,7 +41,7 @@ def as_integers(values: Any, what: str) -> tuple[int, ...]:
 def as_shape(sizes: ShapeLike) -> Shape:
     """Return `sizes` as a valid shape."""
     shape = as_integers(sizes, "a shape")
-    if any(size < 0 for size in shape):
+    if shape and min(shape) < 0:
         raise ShapeError(f"shape {shape} has a negative size.")
     return shape
 
@@ -47,18 +49,18 @@ def as_shape(sizes: ShapeLike) -> Shape:
 def solve_shape(sizes: ShapeLike, current: Shape) -> Shape:
     """Return a shape with as many elements as `current`, working out one size given as -1."""
     shape = as_integers(sizes, "a shape")
-    count, known = prod(current), prod(size for size in shape if size != -1)
-    solved = shape
-    if shape.count(-1) == 1 and known > 0:
-        solved = tuple(count // known if size == -1 else size for size in shape)
-    if any(size < 0 for size in solved) or prod(solved) != count:
+    count, solved = prod(current), shape
+    if shape.count(-1) == 1 and (known := -prod(shape)) > 0:
+        axis = shape.index(-1)
+        solved = (*shape[:axis], count // known, *shape[axis + 1 :])
+    if (solved and min(solved) < 0) or prod(solved) != count:
         raise ShapeError(f"cannot reshape {current}, which has {count} elements, to {shape}.")
     return solved
 
 
 def as_axis(axis: int, ndim: int) -> int:
     """Return `axis` counted from the front."""
-    axis = as_integer(axis, "an axis")
+    axis = axis if type(axis) is int else as_integer(axis, "an axis")
     if not -ndim <= axis < ndim:
         raise AxisError(f"axis {axis} is out of range for a tensor with {ndim} axes.")
     return axis % ndim
@@ -68,7 +70,7 @@ def as_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
     """Return distinct axes counted from the front, in the order given; None means all."""
     if axes is None:
         return tuple(range(ndim))
-    found = tuple(as_axis(axis, ndim) for axis in as_integers(axes, "axes"))
+    found = tuple([as_axis(axis, ndim) for axis in as_integers(axes, "axes")])
     if len(set(found)) != len(found):
         raise AxisError(f"axes {axes} name an axis twice.")
     return found
@@ -76,6 +78,8 @@ def as_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """Return the shape to which all of `shapes` broadcast."""
+    if shapes and shapes.count(shapes[0]) == len(shapes):
+        return tuple(shapes[0])
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):

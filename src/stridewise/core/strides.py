@@ -36,11 +36,11 @@ def span(shape: Shape, strides: Strides, item_bits: int) -> Span:
     if 0 in shape:
         return Span(0, 0, 0, 0)
     low, high = 0, 1
-    for size, stride in zip(shape, strides, strict=True):
+    for axis, stride in enumerate(strides):
         if stride < 0:
-            low += (size - 1) * stride
+            low += (shape[axis] - 1) * stride
         else:
-            high += (size - 1) * stride
+            high += (shape[axis] - 1) * stride
     if low and item_bits < 8:
         raise ShapeError(f"{item_bits}-bit items cannot have the negative strides {strides}.")
     return Span(low, high, low * item_bits // 8, ceil_div(high * item_bits, 8))
@@ -56,7 +56,7 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Strides:
     strides, step = [0] * len(shape), 1
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis] = step
-        step *= max(shape[axis], 1)
+        step *= shape[axis] or 1
     return tuple(strides)
 
 
@@ -71,6 +71,8 @@ def is_dense(shape: Shape, strides: Strides, order: Sequence[int] | None = None)
 
 def broadcast_strides(shape: Shape, strides: Strides, wanted: Shape) -> Strides:
     """Return the strides that repeat a view to fill the shape `wanted`."""
+    if shape == wanted:
+        return strides
     added = len(wanted) - len(shape)
     if added < 0 or any(size not in (1, wanted[axis]) for axis, size in enumerate(shape, added)):
         raise ShapeError(f"shape {shape} does not broadcast to {wanted}.")
@@ -81,18 +83,20 @@ def broadcast_strides(shape: Shape, strides: Strides, wanted: Shape) -> Strides:
 def merge_axes(shape: Shape, *operands: Strides) -> tuple[Shape, list[Strides]]:
     """Drop axes of size 1, and join neighbours that every operand walks with a single stride."""
     sizes: list[int] = []
-    steps: list[Strides] = []
+    axes: list[int] = []  # the innermost of each run
     for axis, size in enumerate(shape):
         if size == 1:
             continue
-        step = tuple(strides[axis] for strides in operands)
-        if steps and steps[-1] == tuple(size * stride for stride in step):
+        joins = bool(axes)
+        for strides in operands:
+            joins = joins and strides[axes[-1]] == size * strides[axis]
+        if joins:
             sizes[-1] *= size
-            steps[-1] = step
+            axes[-1] = axis
         else:
             sizes.append(size)
-            steps.append(step)
-    return tuple(sizes), [tuple(step[i] for step in steps) for i in range(len(operands))]
+            axes.append(axis)
+    return tuple(sizes), [tuple([strides[axis] for axis in axes]) for strides in operands]
 
 
 def reshape_strides(shape: Shape, strides: Strides, wanted: Shape) -> Strides | None:

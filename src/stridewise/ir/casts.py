@@ -4,6 +4,8 @@
 that the process may lack.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from stridewise.core import dtypes
@@ -12,6 +14,7 @@ from stridewise.ir.target import Target
 from stridewise.ir.values import BOOL, F16, F32, F64, I32, U8, U16, U32, Type, Value, select
 
 
+@lru_cache(maxsize=1024)
 def has_kernels(*operands: DType) -> bool:
     """Whether kernels can compute with these dtypes: all but complex numbers and float8."""
     return not any(dtype.kind == "c" or dtypes.is_float8(dtype) for dtype in operands)

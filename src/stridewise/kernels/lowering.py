@@ -158,11 +158,14 @@ TABLE = [
     launch(Locate, ANY, sampling.launch_locate),
     launch(Suppress, CPU, cpu.suppression.launch_suppress),
 ]
+_rows: dict[tuple[type[Operation], bool], list[Row]] = {}
 
 
 def rows_for(kind: type[Operation], is_gpu: bool) -> list[Row]:
     """Return the rows that may fit. With none, such a device has no kernel for the operation."""
-    return [row for row in TABLE if issubclass(kind, row.kind) and is_gpu in row.devices]
+    if (kind, is_gpu) not in _rows:
+        _rows[kind, is_gpu] = [x for x in TABLE if issubclass(kind, x.kind) and is_gpu in x.devices]
+    return _rows[kind, is_gpu]
 
 
 def rewritten(plan: Plan, work: Iterable[Operation | Launch]) -> list[Operation]:
@@ -190,13 +193,17 @@ def _apply(
     plan: Plan, work: Iterable[Operation | Launch], launches: bool
 ) -> Iterator[Operation | Launch]:
     for x in work:
-        rows = rows_for(type(x), plan.target.is_gpu) if isinstance(x, Operation) else []
-        row = next((row for row in rows if row.fits(x, plan.target)), None)
-        if isinstance(x, Operation) and row is None:
-            raise NotImplementedError(f"no schedule fits {type(x).__name__} on {plan.target.cpu}.")
+        row = _first_row(x, plan.target) if isinstance(x, Operation) else None
         if row and (launches or not row.launches):
             plan.work = []
             row.schedule(plan, x)
             yield from _apply(plan, plan.work, launches)
         else:
             yield x
+
+
+def _first_row(operation: Operation, target: Target) -> Row:
+    for row in rows_for(type(operation), target.is_gpu):
+        if row.fits(operation, target):
+            return row
+    raise NotImplementedError(f"no schedule fits {type(operation).__name__} on {target.cpu}.")

@@ -1,18 +1,13 @@
 """Products of vectors, and diagonals."""
 
-from functools import partial
-from typing import Any
-
-from stridewise.core.dtypes import DTypeLike, arithmetic_dtype
+from stridewise.core.dtypes import DTypeLike
 from stridewise.core.errors import ShapeError
-from stridewise.core.promotion import promote
 from stridewise.core.shapes import as_integer
-from stridewise.ops.joining import stack
 from stridewise.ops.linear_algebra import vectors_last
 from stridewise.ops.manipulation import moveaxis
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors, unrounded
 from stridewise.tensors.dispatch import apply
-from stridewise.tensors.primitives.formulas import Formula
+from stridewise.tensors.primitives import products
 from stridewise.tensors.primitives.views import Diagonal
 from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
@@ -27,24 +22,13 @@ def outer(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     return a[:, None] * b
 
 
-@Formula
-def _minor(m: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    return a * d - b * c
-
-
 @replayed
 def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     """Return the cross products of vectors of three elements. The other axes broadcast."""
     a, b = vectors_last(x1, x2, axis, "cross")
     if a.shape[-1] != 3:
         raise ShapeError(f"cross needs 3 elements along axis {axis}, not {a.shape[-1]}.")
-    dtype = promote(a.dtype, b.dtype)
-    a = a.to(dtype=arithmetic_dtype(dtype))
-    a_parts, b_parts = ([x[..., i] for i in range(3)] for x in (a, b))
-    minor = _minor if a.dtype == b.dtype and dtype.kind == "f" else partial(_minor.function, None)
-    pairs = [(1, 2), (2, 0), (0, 1)]
-    products = stack([minor(a_parts[i], a_parts[j], b_parts[i], b_parts[j]) for i, j in pairs], -1)
-    return moveaxis(products.to(dtype=dtype), -1, axis)
+    return moveaxis(apply(products.cross, a, b), -1, axis)
 
 
 def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:

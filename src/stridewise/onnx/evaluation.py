@@ -63,7 +63,7 @@ class _Folding(Interceptor):
     def execute(self, call: Call, inputs: Sequence[Tensor]) -> Tensor:
         if call.result.size > MOST_FOLDED:
             raise _TooLarge
-        return call.execute(*inputs)
+        return call.execute(inputs)
 
     def write(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> None:
         if out.size > MOST_FOLDED:

@@ -295,7 +295,7 @@ def _computed(ramp: tuple[Ramp, Tensor], device: DeviceLike | None, pool: PoolLi
     """Compute it at once, even under `compile`, to which it is then a constant."""
     primitive, line = ramp
     key = (primitive, line._form)
-    return _by_way_of_the_host((recent.get(key) or find_call(key)).execute, line, device, pool)
+    return _by_way_of_the_host((recent.get(key) or find_call(key)).execute, [line], device, pool)
 
 
 def _by_way_of_the_host(

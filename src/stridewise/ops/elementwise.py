@@ -67,7 +67,7 @@ def _divide_whole(
     primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor | None
 ) -> Tensor:
     """Apply a division that keeps integers whole, unless one of them is divided by zero."""
-    if type(x1) is Tensor and type(x2) is Tensor:
+    if isinstance(x1, Tensor) and isinstance(x2, Tensor):
         a, b = x1, x2
     elif scalar_kind(x2) and x2 != 0:
         return binary(primitive, x1, x2, out)

@@ -84,7 +84,7 @@ def split(x: TensorLike, sections: int | Sequence[int], /, axis: int = 0) -> lis
     x = as_tensor(x)
     axis, cuts = as_axis(axis, x.ndim), as_integers(sections, "sections")
     length = x.shape[axis]
-    if np.ndim(sections) == 0:
+    if type(sections) is int or np.ndim(sections) == 0:
         if cuts[0] < 1 or length % cuts[0]:
             raise ShapeError(f"axis {axis} of shape {x.shape} has no {sections} equal sections.")
         cuts = tuple(i * length // cuts[0] for i in range(1, cuts[0]))

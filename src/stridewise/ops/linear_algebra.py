@@ -8,7 +8,7 @@ from stridewise.core.errors import AxisError, ShapeError
 from stridewise.core.promotion import promote
 from stridewise.core.shapes import ShapeLike, as_axes, as_integer
 from stridewise.ops.elementwise import conj
-from stridewise.ops.manipulation import moveaxis, permute_dims
+from stridewise.ops.manipulation import moveaxis, permute_dims, swapaxes
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply, deliver
 from stridewise.tensors.primitives import formulas, products
@@ -49,7 +49,7 @@ def matrix_transpose(x: TensorLike, /) -> Tensor:
     x = as_tensor(x)
     if x.ndim < 2:
         raise ShapeError(f"a matrix transpose needs two axes, not shape {x.shape}.")
-    return permute_dims(x, (*range(x.ndim - 2), -1, -2))
+    return swapaxes(x, -2, -1)
 
 
 @replayed

@@ -12,7 +12,7 @@ from stridewise.core.strides import reshape_strides, span
 from stridewise.tensors.calls import recent, remember
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply, run
-from stridewise.tensors.primitives.views import Broadcast, Permute, Reshape, Restride
+from stridewise.tensors.primitives.views import Broadcast, Permute, Pick, Reshape, Restride, Slice
 from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
@@ -31,7 +31,7 @@ def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> 
         >>> sw.reshape(sw.arange(6), (2, -1)).tolist()
         [[0, 1, 2], [3, 4, 5]]
     """
-    x = x if type(x) is Tensor else as_tensor(x)
+    x = x if isinstance(x, Tensor) else as_tensor(x)
     arguments = (reshape, as_integers(shape, "a shape"), x._form)
     if not copy and (call := recent.get(arguments)):
         return run(call, (x,))
@@ -113,9 +113,14 @@ def transpose(x: TensorLike, /, axes: ShapeLike | None = None) -> Tensor:
 def swapaxes(x: TensorLike, /, axis1: int, axis2: int) -> Tensor:
     """Exchange two axes."""
     x = as_tensor(x)
-    order, first, second = list(range(x.ndim)), as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
+    ndim = x._form.ndim
+    first, second = as_axis(axis1, ndim), as_axis(axis2, ndim)
+    arguments = (swapaxes, first, second, x._form)
+    if call := recent.get(arguments):
+        return run(call, (x,))
+    order = list(range(ndim))
     order[first], order[second] = second, first
-    return permute_dims(x, order)
+    return run(remember(arguments, Permute(tuple(order)), x._form), (x,))
 
 
 def moveaxis(x: TensorLike, source: ShapeLike, destination: ShapeLike, /) -> Tensor:
@@ -132,9 +137,15 @@ def moveaxis(x: TensorLike, source: ShapeLike, destination: ShapeLike, /) -> Ten
 
 def expand_dims(x: TensorLike, /, axis: ShapeLike = 0) -> Tensor:
     """Insert axes of size 1, numbered as in the result."""
-    x = as_tensor(x)
-    ndim = x.ndim + len(as_integers(axis, "axes"))
-    return x[_key(ndim, as_axes(axis, ndim), None)]
+    x, axes = as_tensor(x), as_integers(axis, "axes")
+    arguments = (expand_dims, axes, x._form)
+    if call := recent.get(arguments):
+        return run(call, (x,))
+    added = as_axes(axes, x.ndim + len(axes))
+    picks: list[Pick] = [*map(range, x.shape)]
+    for position in sorted(added):
+        picks.insert(position, None)
+    return run(remember(arguments, Slice(tuple(picks)), x._form), (x,))
 
 
 def squeeze(x: TensorLike, /, axis: Axes = None) -> Tensor:
@@ -168,7 +179,9 @@ def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
         >>> sw.broadcast_to([1, 2], (2, 2)).tolist()
         [[1, 2], [1, 2]]
     """
-    return apply(Broadcast(as_shape(shape)), as_tensor(x))
+    x, shape = as_tensor(x), as_shape(shape)
+    arguments = (broadcast_to, shape, x._form)
+    return run(recent.get(arguments) or remember(arguments, Broadcast(shape), x._form), (x,))
 
 
 def broadcast_shapes(*given: ShapeLike) -> Shape:

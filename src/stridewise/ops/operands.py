@@ -23,7 +23,7 @@ from stridewise.tensors.tensor import Tensor
 
 def as_operands(*values: Any, widen: Callable[[DType], DType] | None = None) -> list[Tensor]:
     """Return tensors. Numbers take the dtype of the others, or what `widen` makes of that."""
-    kinds = [None if type(value) is Tensor else scalar_kind(value) for value in values]
+    kinds = [None if isinstance(value, Tensor) else scalar_kind(value) for value in values]
     strong = as_tensors(*(x for x, number in zip(values, kinds, strict=True) if not number))
     given = [x.dtype for x in strong] or [promotion.DEFAULTS[number] for number in kinds if number]
     beside = given[0] if len(given) == 1 else promotion.promote(*given)
@@ -36,9 +36,10 @@ def as_operands(*values: Any, widen: Callable[[DType], DType] | None = None) -> 
 
 def unary(primitive: Elementwise, x: TensorLike, out: Tensor | None) -> Tensor:
     """Apply a function of one operand."""
-    if out is None and type(x) is Tensor and (call := recent.get((primitive, x._form))):
+    x = x if isinstance(x, Tensor) else as_operands(x)[0]
+    if out is None and (call := recent.get((primitive, x._form))):
         return run(call, (x,))
-    return apply(primitive, x if type(x) is Tensor else as_operands(x)[0], out=out)
+    return apply(primitive, x, out=out)
 
 
 def binary(
@@ -49,15 +50,15 @@ def binary(
     widen: Callable[[DType], DType] | None = None,
 ) -> Tensor:
     """Apply a function of two operands. Beside 16-bit floats, a number enters as float32."""
-    if type(x1) is Tensor:
-        if type(x2) is Tensor:
-            return apply(primitive, x1, x2, out=out)
+    if isinstance(x1, Tensor):
         if type(x2) is float or type(x2) is int:
-            beside = widen(x1._form.dtype) if widen else x1._form.dtype
-            dtype = promotion.scalar_dtype("i" if type(x2) is int else "f", beside)
-            if dtype.itemsize == 2 and kind(dtype) == "f":
-                primitive, dtype = rounding_to(dtype, primitive), dtypes.float32
+            primitive, dtype = _with_number(primitive, widen, x1._form.dtype, type(x2) is int)
             return apply(primitive, x1, operand_number(x2, dtype), out=out)
+        if isinstance(x2, Tensor):
+            return apply(primitive, x1, x2, out=out)
+    elif isinstance(x2, Tensor) and (type(x1) is float or type(x1) is int):
+        primitive, dtype = _with_number(primitive, widen, x2._form.dtype, type(x1) is int)
+        return apply(primitive, operand_number(x1, dtype), x2, out=out)
     a, b = as_operands(x1, x2, widen=widen)
     if a.itemsize == 2 and kind(a.dtype) == "f" and a.dtype == b.dtype:
         primitive = rounding_to(a.dtype, primitive)
@@ -65,10 +66,21 @@ def binary(
     return apply(primitive, a, b, out=out)
 
 
+@lru_cache(maxsize=1024)
+def _with_number(
+    primitive: Elementwise, widen: Callable[[DType], DType] | None, beside: DType, is_int: bool
+) -> tuple[Elementwise, DType]:
+    """Return what to apply to a tensor and a Python int or float, and the dtype for the number."""
+    dtype = promotion.scalar_dtype("i" if is_int else "f", widen(beside) if widen else beside)
+    if dtype.itemsize == 2 and kind(dtype) == "f":
+        return rounding_to(dtype, primitive), dtypes.float32
+    return primitive, dtype
+
+
 def compare(primitive: Elementwise, x1: TensorLike, x2: TensorLike, out: Tensor | None) -> Tensor:
     """Apply a comparison."""
-    if type(x1) is Tensor:
-        if type(x2) is Tensor:
+    if isinstance(x1, Tensor):
+        if isinstance(x2, Tensor):
             return apply(primitive, x1, x2, out=out)
         if type(x2) is float or type(x2) is int:
             dtype = _comparison_dtype(x1._form.dtype, x2)

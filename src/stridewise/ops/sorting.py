@@ -10,6 +10,7 @@ from stridewise.ops.indexing import take_along_axis
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.sorting import ArgSort, Sort
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 # Making a primitive takes as long as a small sort.
@@ -52,6 +53,7 @@ def sort(
     return take_along_axis(x, argsort(x, axis, descending=descending), axis)
 
 
+@replayed
 def top_k(x: TensorLike, k: int, /, *, axis: int = -1, largest: bool = True) -> TopK:
     """Return the `k` largest or smallest elements along an axis, in order, and their positions.
 

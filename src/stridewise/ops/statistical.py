@@ -27,7 +27,7 @@ def reduce(
         cast = unrounded(x).to(dtype=as_dtype(dtype))
         result = reduce(kind, cast, axis, keepdims, None, *options).to(dtype=dtype)
         return deliver(result, out, kind.name)
-    x = x if type(x) is Tensor else as_tensor(x)
+    x = x if isinstance(x, Tensor) else as_tensor(x)
     axes = axis if axis is None or type(axis) is int else as_integers(axis, "axes")
     arguments = (kind, axes, not keepdims, options, x._form)
     if out is None and (call := recent.get(arguments)):

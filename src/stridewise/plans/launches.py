@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from stridewise.core.dtypes import DType
@@ -23,6 +24,9 @@ class _ArraySpec(NamedTuple):
     ndim: int
     last_stride: int | None  # None: known only at run time
     in_memory: bool
+
+
+_array_spec = cache(_ArraySpec)  # equal signatures then compare at a glance
 
 
 class KernelSpec(NamedTuple):
@@ -81,10 +85,14 @@ def _describe(argument: Argument, words: list[int], pointers: list[int]) -> Any:
         shape, strides = argument.shape, argument.strides
         last = strides[-1] if shape and shape[-1] > 1 else 1
         in_memory = argument.slot != POSITIONS
-        pointers += [len(words)] * in_memory
-        words += [argument.slot, argument.offset] if in_memory else [argument.offset // 8]
-        words += [*shape, *strides]
-        return _ArraySpec(argument.dtype, len(shape), last if abs(last) <= 1 else None, in_memory)
+        if in_memory:
+            pointers.append(len(words))
+            words += argument.slot, argument.offset
+        else:
+            words.append(argument.offset // 8)
+        words += shape
+        words += strides
+        return _array_spec(argument.dtype, len(shape), last if abs(last) <= 1 else None, in_memory)
     if isinstance(argument, int):
         words.append(argument)
         return int

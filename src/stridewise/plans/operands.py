@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
+from itertools import compress
 from math import prod
 from typing import NamedTuple
 
@@ -30,21 +31,22 @@ class Operand(NamedTuple):
     @property
     def footprint(self) -> int:
         """The bytes of memory that its elements take, counting a repeated one once."""
-        sizes = (size for size, stride in zip(self.shape, self.strides, strict=True) if stride)
-        return prod(sizes) * self.dtype.itemsize * (self.slot != POSITIONS)
+        count = prod(compress(self.shape, self.strides))
+        return 0 if self.slot == POSITIONS else count * self.dtype.itemsize
 
     @property
     def order(self) -> list[int]:
         """The axes, from the longest stride to the shortest."""
-        return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
+        lengths = [*map(abs, self.strides)]
+        return sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
 
-    def view(self, shape: Sequence[int], strides: Sequence[int]) -> Operand:
+    def view(self, shape: Iterable[int], strides: Iterable[int]) -> Operand:
         """Return another view from the same origin."""
         return Operand(self.slot, self.dtype, tuple(shape), tuple(strides), self.offset)
 
     def permuted(self, *axes: int) -> Operand:
         """Return the view whose axis i is `axes[i]`."""
-        return self.view([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
+        return self.view(map(self.shape.__getitem__, axes), map(self.strides.__getitem__, axes))
 
     def arranged(self, pattern: str) -> Operand:
         """Return the view that a pattern such as "n c y x -> n y x c" names.
@@ -61,6 +63,8 @@ class Operand(NamedTuple):
 
     def broadcast(self, shape: Shape) -> Operand:
         """Return the view repeated to fill `shape`."""
+        if shape == self.shape:
+            return self
         return self.view(shape, broadcast_strides(self.shape, self.strides, shape))
 
     def sliced(self, axis: int, start: int, stop: int, step: int = 1) -> Operand:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from weakref import proxy
 
+from stridewise.backends.cpu.device import CPU
 from stridewise.core.errors import DeviceError, Error
 from stridewise.tensors.devices import device_runner
 from stridewise.tensors.executors import (
@@ -35,6 +36,7 @@ _kernel_work: float = _USUAL_KERNEL_WORK
 _LONG_REFERENCE_WORK = 1 << 14  # what several calls of NumPy take to start
 _PLANNING_WORK = 1 << 19  # what it takes to plan a map whose kernel is compiled
 _TINY_TURNS = 60  # calls, after which a loop is likely to repay a kernel even below `_TINY`
+_LOOP_TURNS = 2000  # the same for a single call of NumPy, which a kernel beats by under 1 µs
 _TINY = 256  # elements; a first try at the prompt should not wait for LLVM
 
 
@@ -60,20 +62,48 @@ class Call:
         if self.shift is None:
             self.execute: Executor = self._execute_first
 
-    def _execute_first(self, *inputs: Tensor) -> Tensor:
+    def _execute_first(self, inputs: Sequence[Tensor]) -> Tensor:
         """Return the result in new memory. Nothing is planned until a result is wanted."""
         form, primitive, forms = self.result, self.primitive, self.inputs
         assert isinstance(primitive, Computation)
         if form.size == 0 or any(map(_is_on_gpu, (form, *forms))):
             self.execute = partial(_allocate_and_run, form, self.runner(form))
-            return self.execute(*inputs)
-        turns = _turns_for_numpy(primitive, form, forms)
+            return self.execute(inputs)
+        is_small = not _uses_kernels(primitive, form, forms)
+        turns = _TINY_TURNS if is_small else _turns_for_numpy(primitive, form, forms)
         if turns == 0:
-            return self._plan()(*inputs)
-        self.execute = by_numpy(primitive.numpy_function(form, *forms), form, len(forms))
-        if turns is not None:
-            self.execute = partial(_until_planned, proxy(self), self.execute, iter(range(turns)))
-        return self.execute(*inputs)
+            return self._plan()(inputs)
+        self._by_numpy = by_numpy(primitive.numpy_function(form, *forms), form, len(forms))
+        return self._wait(turns, Call._reconsider if is_small else Call._plan)(inputs)
+
+    def _wait(self, turns: int, then: Callable[[Call], Executor]) -> Executor:
+        """Use NumPy for some turns, and then what `then` chooses."""
+        meanwhile, call = self._by_numpy, proxy(self)
+
+        def execute(inputs: Sequence[Tensor]) -> Tensor:
+            nonlocal turns
+            turns -= 1
+            return (meanwhile if turns >= 0 else then(call))(inputs)
+
+        self.execute = execute
+        return execute
+
+    def _reconsider(self) -> Executor:
+        """Give small work in a loop to kernels, if they give the same numbers."""
+        primitive, forms = cast("Computation", self.primitive), (self.result, *self.inputs)
+        may_switch = _kernel_work == _USUAL_KERNEL_WORK and all(map(_size_of, forms))
+        if not (may_switch and primitive.is_exact(*forms) and primitive.has_kernel(*forms)):
+            self.execute = self._by_numpy
+            return self.execute
+        if primitive.has_long_reference(*forms):
+            return self._plan()
+        return self._wait(_LOOP_TURNS, Call._plan_if_cheap)
+
+    def _plan_if_cheap(self) -> Executor:
+        """Use kernels, unless that means loading LLVM, which so small a gain would not repay."""
+        if CPU.compiler.has_started:
+            return self._plan()
+        return self._wait(_LOOP_TURNS, Call._plan_if_cheap)
 
     def _plan(self) -> Executor:
         """Use kernels from now on."""
@@ -123,15 +153,8 @@ def _uses_kernels(primitive: Computation, out: Form, inputs: Sequence[Form]) -> 
     )
 
 
-def _turns_for_numpy(primitive: Computation, out: Form, inputs: Sequence[Form]) -> int | None:
-    """Return how many calls NumPy should serve, or None for all.
-
-    Where it gives the same numbers as kernels, it serves until planning would have paid.
-    """
-    if not _uses_kernels(primitive, out, inputs):
-        is_slow = _kernel_work == _USUAL_KERNEL_WORK and primitive.has_long_reference(out, *inputs)
-        can_switch = is_slow and primitive.is_exact(out, *inputs) and all(map(_size_of, inputs))
-        return _TINY_TURNS if can_switch and primitive.has_kernel(out, *inputs) else None
+def _turns_for_numpy(primitive: Computation, out: Form, inputs: Sequence[Form]) -> int:
+    """Where NumPy gives the same numbers as kernels, it serves until planning would have paid."""
     if not (_kernel_work and primitive.is_exact(out, *inputs)):
         return 0
     return int(_PLANNING_WORK // max(primitive.work(out, *inputs), _kernel_work))
@@ -144,11 +167,7 @@ def most_for_one_ufunc(is_exact: bool) -> int:
     return _PLANNING_WORK if is_exact else _USUAL_KERNEL_WORK
 
 
-def _until_planned(call: Call, meanwhile: Executor, turns: Iterator[int], *x: Tensor) -> Tensor:
-    return (call._plan() if next(turns, None) is None else meanwhile)(*x)
-
-
-def _allocate_and_run(form: Form, run: Runner, *inputs: Tensor) -> Tensor:
+def _allocate_and_run(form: Form, run: Runner, inputs: Sequence[Tensor]) -> Tensor:
     result = allocate(form)
     run(result, inputs)
     return result
@@ -191,13 +210,13 @@ def _kept(key: tuple[Any, ...], call: Call) -> Call:
     return call
 
 
-def remember(arguments: tuple[Any, ...], primitive: Primitive, form: Form) -> Call:
+def remember(arguments: tuple[Any, ...], primitive: Primitive, *forms: Form) -> Call:
     """Return a call, and keep it in `recent` under the arguments from which it was worked out.
 
     Checking axes and indices takes longer than a small operation, so a repeat can skip that. The
     arguments must be of exact types, since 1, 1.0 and True are one key.
     """
-    return _kept(arguments, _older.get(arguments) or Call(primitive, (form,)))
+    return _kept(arguments, _older.get(arguments) or Call(primitive, forms))
 
 
 @contextmanager

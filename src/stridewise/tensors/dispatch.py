@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from functools import lru_cache, partial
+from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from stridewise.backends.device import Device
 from stridewise.core.dtypes import DType, float64
@@ -13,11 +13,11 @@ from stridewise.core.promotion import keeps_kind
 from stridewise.ir.casts import has_kernels
 from stridewise.tensors import making
 from stridewise.tensors.autograd import tape
-from stridewise.tensors.calls import Call, find_call, recent
+from stridewise.tensors.calls import Call, find_call, recent, remember
 from stridewise.tensors.devices import widest_float
 from stridewise.tensors.form import Form
 from stridewise.tensors.impromptu import try_at_once
-from stridewise.tensors.making import detach, wrap
+from stridewise.tensors.making import base_of, detach, wrap
 from stridewise.tensors.modes import interceptors, modes
 from stridewise.tensors.primitive import Computation, Primitive
 from stridewise.tensors.primitives.copies import Copy, Transfer
@@ -26,14 +26,10 @@ if TYPE_CHECKING:
     from stridewise.tensors.tensor import Tensor
 
 _form_of = attrgetter("_form")
-_copy_into = lru_cache(maxsize=1024)(Copy)
 
 
 def apply(primitive: Primitive, *inputs: Tensor, out: Tensor | None = None) -> Tensor:
     """Return the primitive's result, or write it into `out` and return that."""
-    if out is not None:
-        assert isinstance(primitive, Computation)
-        return _write(primitive, inputs, out)
     if len(inputs) == 2:  # the commonest cases, at a seventh of the cost
         key: tuple[Any, ...] = (primitive, inputs[0]._form, inputs[1]._form)
     elif len(inputs) == 1:
@@ -41,6 +37,8 @@ def apply(primitive: Primitive, *inputs: Tensor, out: Tensor | None = None) -> T
     else:
         key = (primitive, *map(_form_of, inputs))
     call = recent.get(key)
+    if out is not None:
+        return _write(call or find_call(key), inputs, out)
     if call is None and (result := try_at_once(primitive, inputs)) is not None:
         return result
     return run(call or find_call(key), inputs)
@@ -51,11 +49,11 @@ def run(call: Call, inputs: tuple[Tensor, ...]) -> Tensor:
     if call.shift is not None:
         (x,) = inputs
         result = wrap(call.result, x._buffer, x._offset + call.shift)
-        result._base = x if x._base is None else tape.base_of(x)
+        result._base = x if x._base is None else base_of(x)
     elif interceptors and modes.interceptor:
         result = modes.interceptor.execute(call, inputs)
     else:
-        result = call.execute(*inputs)
+        result = call.execute(inputs)
     for x in inputs:
         if x._buffer.tracked:
             tape.record(call, inputs, result)
@@ -69,7 +67,9 @@ def assign(out: Tensor, source: Tensor) -> Tensor:
         source.ndim or source.device.is_gpu or _casts_first(source, out.device, out.dtype)
     ):
         source = transfer(source, out.device, out.dtype)
-    return _write(_copy_into(out._form), (source,), out)
+    arguments = (assign, out._form, source._form)
+    call = recent.get(arguments) or remember(arguments, Copy(out._form), source._form)
+    return _write(call, (source,), out)
 
 
 def transfer(x: Tensor, device: Device, goal: DType) -> Tensor:
@@ -123,11 +123,10 @@ def _check_fits(result: Form, out: Form, operation: str) -> None:
         )
 
 
-def _write(primitive: Computation, inputs: tuple[Tensor, ...], out: Tensor) -> Tensor:
+def _write(call: Call, inputs: tuple[Tensor, ...], out: Tensor) -> Tensor:
+    primitive = cast("Computation", call.primitive)
     if type(out) is not making.Tensor or not out._form.writable:
         check_writable(out, primitive.name)
-    key = (primitive, *map(_form_of, inputs))
-    call = recent.get(key) or find_call(key)
     result, form = call.result, out._form
     if result is form and _is_plain_write(primitive, inputs, out):
         _fill(call, inputs, out)
@@ -152,15 +151,16 @@ def _write(primitive: Computation, inputs: tuple[Tensor, ...], out: Tensor) -> T
 def _is_plain_write(primitive: Computation, inputs: tuple[Tensor, ...], out: Tensor) -> bool:
     """Whether it is seen at a glance that nothing is recorded, and nothing is overwritten early."""
     written = out._buffer
-    if written.tracked or written.imported:
-        return False
+    tracked = written.tracked
     for index, x in enumerate(inputs):
         read = x._buffer
-        if read.tracked or read.imported:
+        if read is not written:
+            if written.imported or read.imported:
+                return False
+            tracked |= read.tracked
+        elif not (x is out and primitive.works_in_place(index)):
             return False
-        if read is written and not (x is out and primitive.works_in_place(index)):
-            return False
-    return True
+    return not (tracked and modes.recording)
 
 
 def _spared(out: Tensor, x: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ class Form:
     """Made by `make_form`, which shares equal forms, so that dispatch can compare by identity."""
 
     __slots__ = (
-        *("byte_strides", "device", "dtype", "layout", "ndim"),
+        *("byte_strides", "device", "dtype", "is_fresh", "layout", "ndim"),
         *("shape", "size", "span", "strides", "uses", "writable", "__weakref__"),
     )
 
@@ -38,6 +38,7 @@ class Form:
             raise ShapeError(f"shape {shape} of {dtype} is too large for 64-bit offsets.")
         self.device, self.dtype, self.shape, self.strides = device, dtype, shape, strides
         self.layout, self.writable = layout, writable
+        self.is_fresh = writable and strides == dense_strides(shape, layout._order)
         self.uses = 0  # by operations for which no call was worked out
         self.ndim, self.size = len(shape), size
         self.byte_strides = tuple([stride * itemsize for stride in strides])
@@ -57,6 +58,10 @@ class Form:
         self, shape: Shape | None = None, dtype: DType | None = None, layout: Layout | None = None
     ) -> "Form":
         """Return the form of a new tensor on the same device, like this one except as stated."""
+        keeps_shape = shape is None or shape == self.shape
+        keeps_dtype = dtype is None or dtype is self.dtype
+        if self.is_fresh and keeps_shape and keeps_dtype and layout is None:
+            return self
         return dense_form(
             self.device,
             self.dtype if dtype is None else dtype,
@@ -90,7 +95,7 @@ def make_form(
 
 def dense_form(device: Device, dtype: DType, shape: Shape, layout: Layout) -> Form:
     """Return the form of a newly allocated tensor."""
-    return make_form(device, dtype, shape, dense_strides(shape, layout.order), layout, True)
+    return make_form(device, dtype, shape, dense_strides(shape, layout._order), layout, True)
 
 
 # A form that someone still holds stays the shared one, though it is no longer among the newest.

@@ -23,14 +23,17 @@ _USES = 16  # after so many, a form is likely to stay
 
 
 def try_at_once(primitive: Primitive, inputs: Sequence[Tensor]) -> Tensor | None:
-    """Return the result, if it is one ufunc of a young form and its like, or of numbers."""
-    leader = inputs[0]._form if inputs else None
-    if leader is None or leader.uses >= _USES or interceptors or all_choices:
+    """Return the result, if it is one ufunc of a young form, and of its like or its last axes."""
+    if not inputs or interceptors or all_choices:
+        return None
+    leader = inputs[0 if inputs[0]._form.ndim else -1]._form
+    if leader.uses >= _USES:
         return None
     dtypes, arrays = [], []
     for x in inputs:
         form, buffer = x._form, x._buffer
-        if buffer.tracked or not buffer.on_host or (form.ndim and form.shape != leader.shape):
+        fits = not form.ndim or form.shape == leader.shape[-form.ndim :]
+        if buffer.tracked or not buffer.on_host or not fits:
             return None
         dtypes.append(form.dtype)
         arrays.append(x._array)

@@ -24,7 +24,6 @@ from stridewise.tensors.form import Form
 from stridewise.tensors.interop.numpy_arrays import adopt_array
 from stridewise.tensors.making import values_of
 from stridewise.tensors.modes import interceptors
-from stridewise.tensors.primitive import View
 from stridewise.tensors.primitives.gathering import Gather, Scatter, check_positions
 from stridewise.tensors.primitives.logic import where
 from stridewise.tensors.primitives.views import Permute, Pick, Reshape, Slice
@@ -53,7 +52,7 @@ _FEW = 1024  # elements, which NumPy masks in less time than a gathering takes t
 class _Route(NamedTuple):
     """A key worked out for one form: views to take in turn, and then what the indices do."""
 
-    views: tuple[View, ...]
+    views: tuple[Call, ...]
     gather: Gather
     scatter: Scatter
     ndim: int  # of `x[key]`
@@ -64,14 +63,9 @@ def get_item(x: Tensor, key: Any) -> Tensor:
     if type(key) is making.Tensor and _picks_rows(key._form, x._form):
         return apply(_ROWS, x, key)
     indices: list[Tensor] = []
-    plain: Any = key if type(key) is int else _plain(key, indices)
+    plain = (key,) if type(key) is int else _plain(key, indices)
     if plain is not None and not indices:
-        arguments = (get_item, plain, x._form)
-        call = recent.get(arguments)
-        if call is None:
-            basic = _take_apart(x._form, (key,) if type(key) is int else plain)[0]
-            call = remember(arguments, basic, x._form)
-        return run(call, (x,))
+        return run(recent.get((get_item, plain, x._form)) or _slicing(x._form, plain), (x,))
     if _is_mask(key) and (flat := _flattening(key._form, x._form)):
         if x._form.size < _FEW and not (interceptors or x._buffer.tracked):
             return adopt_array(x._array[values_of(key)])
@@ -83,7 +77,7 @@ def get_item(x: Tensor, key: Any) -> Tensor:
 def set_item(x: Tensor, key: Any, value: Any) -> None:
     """Do `x[key] = value`."""
     form = x._form
-    if _is_mask(key) and type(value) in (bool, int, float) and _can_choose(key._form, form):
+    if type(value) in (bool, int, float) and _is_mask(key) and _can_choose(key._form, form):
         apply(where, key, operand_number(value, form.dtype), x, out=x)
         return
     indices: list[Tensor] = []
@@ -99,6 +93,10 @@ def set_item(x: Tensor, key: Any, value: Any) -> None:
     elif source._buffer is x._buffer:  # or all of `x` would be copied, to spare it
         source = source.copy()
     apply(route.scatter, view, source, *indices, out=view)
+
+
+def _slicing(x: Form, plain: _Plain) -> Call:
+    return remember((get_item, plain, x), _take_apart(x, plain)[0], x)
 
 
 def _picks_rows(key: Form, x: Form) -> bool:
@@ -138,7 +136,7 @@ def _select(
         x, plain, indices = _made_plain(x, key)
     route = _route(x._form, plain)
     for view in route.views:
-        x = apply(view, x)
+        x = run(view, (x,))
     if len(indices) > 1:
         try:
             broadcast_shapes(*(index.shape for index in indices))
@@ -157,41 +155,44 @@ def _route(x: Form, plain: _Plain) -> _Route:
     basic, axes = _take_apart(x, plain)
     ndim = sum(type(pick) is not int for pick in basic.picks)
     if not axes:
-        return _Route((basic,), Gather(), Scatter(), ndim)
-    views: list[View] = [] if basic.picks == tuple(map(range, x.shape)) else [basic]
+        return _Route((Call(basic, [x]),), Gather(), Scatter(), ndim)
+    views = [] if basic.picks == tuple(map(range, x.shape)) else [Call(basic, [x])]
     # The gathered axes take the place of adjacent indices, and otherwise come first. Beside arrays,
     # NumPy counts an integer as one more.
     places = [i for i, part in enumerate(plain) if isinstance(part, (int, _Index))]
     first = axes[0] if places[-1] - places[0] + 1 == len(places) else 0
     if axes != [*range(first, first + len(axes))]:
-        views.append(Permute((*axes, *(axis for axis in range(ndim) if axis not in axes))))
+        order = (*axes, *(axis for axis in range(ndim) if axis not in axes))
+        views.append(Call(Permute(order), [views[0].result if views else x]))
     gathered = max(part.ndim for part in plain if isinstance(part, _Index))
     return _Route(tuple(views), Gather(first), Scatter(first), ndim - len(axes) + gathered)
 
 
 def _take_apart(x: Form, plain: _Plain) -> tuple[Slice, list[int]]:
     """Return a key's view, and the axes of that which have indices."""
-    unnamed = _unnamed_axes(x.shape, plain)
+    shape = x.shape
+    unnamed = _unnamed_axes(shape, plain)
     picks: list[Pick] = []
     indexed, axis = [], 0
-    for part in plain if ... in plain else (*plain, ...):
-        sizes = x.shape[axis : axis + (unnamed if part is ... else _axes_used(part))]
-        if isinstance(part, int):
-            picks.append(_position(part, axis, x.shape))
-        elif isinstance(part, tuple):
-            picks.append(slice_positions(slice(*part), sizes[0]))
-        elif isinstance(part, _Index):
-            indexed.append(sum(type(pick) is not int for pick in picks))
-            picks.append(range(sizes[0]) if sizes else None)
+    for part in plain:
+        if type(part) is tuple:
+            picks.append(slice_positions(slice(*part), shape[axis]))
+        elif type(part) is int:
+            picks.append(_position(part, axis, shape))
+        elif part is None:
+            picks.append(None)
+        elif part is ...:
+            picks += map(range, shape[axis : axis + unnamed])
         else:
-            picks += [None] if part is None else map(range, sizes)
-        axis += len(sizes)
-    return Slice(tuple(picks)), indexed
+            indexed.append(sum(type(pick) is not int for pick in picks))
+            picks.append(None if part.adds_axis else range(shape[axis]))
+        axis += unnamed if part is ... else _axes_used(part)
+    return Slice((*picks, *map(range, shape[axis:]))), indexed
 
 
 def _unnamed_axes(shape: Shape, parts: Sequence[Any]) -> int:
     unnamed = len(shape) - sum(map(_axes_used, parts))
-    if unnamed < 0 or sum(part is ... for part in parts) > 1:
+    if unnamed < 0 or (len(parts) > 1 and sum(part is ... for part in parts) > 1):
         fault = "too many indices" if unnamed < 0 else "more than one ellipsis"
         raise BoundsError(f"{fault} for a tensor of shape {shape}.")
     return unnamed
@@ -256,6 +257,8 @@ def _classify(part: Any) -> Any:
 
 
 def _axes_used(part: Any) -> int:
+    if type(part) is tuple or type(part) is int:
+        return 1
     if isinstance(part, _Index):
         return 0 if part.adds_axis else 1
     if _is_mask(part):

@@ -57,6 +57,12 @@ def allocate(form: Form) -> Tensor:
     return introduce(form, form.device.allocate(form.span.high_byte))
 
 
+def base_of(x: Tensor) -> Tensor:
+    """Return the tensor whose gradient node governs `x`: itself, unless it is a view."""
+    base = x._base
+    return x if base is None or base._buffer is not x._buffer else base
+
+
 def detach(x: Tensor) -> Tensor:
     """Return a tensor on the same memory that is no part of the graph."""
     detached = wrap(x._form, x._buffer, x._offset)

@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import stridewise as sw
+from stridewise.tensors import making
 from stridewise.tensors.calls import recent
 from stridewise.tensors.dispatch import deliver, run
 from stridewise.tensors.primitive import Primitive
 
 Operator: TypeAlias = Callable[["sw.Tensor", Any], "sw.Tensor"]
 
-_OPERAND_TYPES = (int, float, complex, np.generic, np.ndarray, list, tuple)
+_OPERAND_TYPES = (float, int, complex, np.generic, np.ndarray, list, tuple)
 # The operators whose result is dense though the other operand is sparse.
 _DENSE_WITH_SPARSE = {"add": operator.add, "subtract": operator.sub, "matmul": operator.matmul}
 
@@ -24,11 +25,12 @@ def forward(name: str, shortcut: Primitive | None = None) -> Operator:
     """Return the method for `tensor <op> other`; a repeat goes straight to a primitive."""
 
     def method(self: sw.Tensor, other: Any) -> Any:
-        if type(other) is type(self) and (call := recent.get((shortcut, self._form, other._form))):
-            return run(call, (self, other))
-        if type(other) is type(self) or isinstance(other, (_OPERAND_TYPES, sw.Tensor)):
-            return getattr(sw, name)(self, other)
-        return NotImplemented
+        if isinstance(other, making.Tensor):
+            if call := recent.get((shortcut, self._form, other._form)):
+                return run(call, (self, other))
+        elif not isinstance(other, _OPERAND_TYPES):
+            return NotImplemented
+        return getattr(sw, name)(self, other)
 
     return method
 

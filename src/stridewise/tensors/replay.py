@@ -6,26 +6,26 @@ run. A replay makes the very same calls, so it gives the same bits.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
 from stridewise.backends.choices import all_choices
 from stridewise.core.errors import Error
 from stridewise.tensors import making
-from stridewise.tensors.autograd.tape import is_recorded
 from stridewise.tensors.calls import Call, recordings
 from stridewise.tensors.form import Form
-from stridewise.tensors.making import wrap
-from stridewise.tensors.modes import Event, Interceptor, intercepting, interceptors, settings
+from stridewise.tensors.making import base_of, wrap
+from stridewise.tensors.modes import Event, Interceptor, intercepting, interceptors, modes, settings
 
 if TYPE_CHECKING:
     from stridewise.tensors.tensor import Tensor
 
-Function = TypeVar("Function", bound=Callable[..., "Tensor"])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _RECORDINGS_KEPT = 1024
 _LONGEST_ARGUMENT = 16  # items of a list or a tuple
@@ -39,39 +39,49 @@ class _Unusual(Exception):
     """A call cannot be replayed."""
 
 
-class _Use(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Use:
     """One of a replay's tensors, by number; or with a form, a view some bytes into it."""
 
     number: int
     form: Form | None = None
     shift: int = 0
 
-    def view(self, tensors: Sequence[Tensor]) -> Tensor:
-        number, form, shift = self
-        base = tensors[number]
-        return wrap(form or base._form, base._buffer, base._offset + shift)
+    def output(self, tensors: Sequence[Tensor]) -> Tensor:
+        base = tensors[self.number]
+        if self.form is None:
+            return base
+        view = wrap(self.form, base._buffer, base._offset + self.shift)
+        view._base = base
+        return view
 
 
-class _Recording(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Recording:
     """The tensors are numbered: first the arguments, then the constants, and then the results."""
 
     constants: list[Tensor]
     steps: list[tuple[Call, list[_Use]]]
-    result: _Use
+    outputs: list[Any]  # uses, or among several, None
+    pack: Callable[[Iterable[Any]], Any] | None  # makes the list or tuple, if there are several
 
-    def replay(self, tensors: list[Tensor]) -> Tensor:
-        constants, steps, result = self
-        tensors += constants
-        for call, uses in steps:
+    def replay(self, tensors: list[Tensor]) -> Any:
+        tensors += self.constants
+        for call, uses in self.steps:
             inputs = []
             for use in uses:  # a comprehension would cost a call
-                inputs.append(use.view(tensors) if use[1] else tensors[use[0]])
-            tensors.append(call.execute(*inputs))
-        if result[1] is None:
-            return tensors[result[0]]
-        view = result.view(tensors)
-        view._base = tensors[result[0]]
-        return view
+                x = tensors[use.number]
+                if use.form and (use.shift or not call.reads_only_addresses):
+                    x = wrap(use.form, x._buffer, x._offset + use.shift)
+                inputs.append(x)
+            tensors.append(call.execute(inputs))
+        if self.pack is None:
+            return self.outputs[0].output(tensors)
+        return self.pack(_outputs(self.outputs, tensors))
+
+
+def _outputs(uses: list[_Use | None], tensors: list[Tensor]) -> list[Tensor | None]:
+    return [use.output(tensors) if use else None for use in uses]
 
 
 class _Recorder(Interceptor):
@@ -82,7 +92,7 @@ class _Recorder(Interceptor):
         self.is_usual, self._nbytes = True, 0
 
     def execute(self, call: Call, inputs: Sequence[Tensor]) -> Tensor:
-        result = call.execute(*inputs)
+        result = call.execute(inputs)
         self._nbytes += result.nbytes
         self.is_usual &= self._nbytes <= _MOST_BYTES
         if self.is_usual:
@@ -96,10 +106,14 @@ class _Recorder(Interceptor):
     def notice(self, event: Event, subject: Any) -> None:
         self.is_usual &= event in (Event.MADE, Event.FILLED)
 
-    def recording(self, arguments: list[Tensor], result: Tensor) -> _Recording:
+    def recording(self, arguments: list[Tensor], result: Any) -> _Recording:
         """Return what repeats the calls for other arguments."""
         results = [x for _, _, x in self.steps]
-        if not (self.is_usual and any(x._buffer is result._buffer for x in results)):
+        pack = getattr(result, "_make", type(result)) if isinstance(result, tuple | list) else None
+        outputs, new = result if pack else [result], {x._buffer for x in results}
+        if not self.is_usual or not all(
+            x is None or (isinstance(x, making.Tensor) and x._buffer in new) for x in outputs
+        ):
             raise _Unusual
         known = {x._buffer for x in (*arguments, *results)}
         read = [x for _, inputs, _ in self.steps for x in inputs]
@@ -109,49 +123,45 @@ class _Recorder(Interceptor):
         tensors = [*arguments, *constants, *results]
         numbers = {x._buffer: number for number, x in enumerate(tensors)}
 
-        def use(x: Tensor, any_form: bool = False) -> _Use:
+        def use(x: Tensor) -> _Use:
             number = numbers[x._buffer]
             shift = x._offset - tensors[number]._offset
-            is_whole = shift == 0 and (any_form or x._form is tensors[number]._form)
+            is_whole = shift == 0 and x._form is tensors[number]._form
             return _Use(number) if is_whole else _Use(number, x._form, shift)
 
-        steps = [
-            (call, [use(x, call.reads_only_addresses) for x in inputs])
-            for call, inputs, _ in self.steps
-        ]
-        return _Recording(constants, steps, use(result))
+        steps = [(call, [*map(use, inputs)]) for call, inputs, _ in self.steps]
+        return _Recording(constants, steps, [None if x is None else use(x) for x in outputs], pack)
 
 
 def replayed(function: Function) -> Function:
     """Decorate a function whose calls depend only on its tensors' forms and its other arguments.
 
-    It is recorded the second time that it meets those. It runs as written if it reads values,
-    writes, or returns an argument's memory; under `compile`; and when gradients are recorded.
+    It returns a tensor, or a list or tuple of them. It is recorded the second time that it meets
+    those arguments. It runs as written if it reads values, writes, or returns an argument's
+    memory; under `compile`; and when gradients are recorded.
     """
 
     @wraps(function)
-    def call(*arguments: Any, **options: Any) -> Tensor:
+    def call(*arguments: Any, **options: Any) -> Any:
         if interceptors:
             return function(*arguments, **options)
         tensors: list[Tensor] = []
         tokens = [function, settings.winograd, len(arguments), *options]
-        try:
-            _describe((*arguments, *options.values()) if options else arguments, tokens, tensors)
-        except _Unusual:
-            key = None
-        else:
-            key = tuple(tokens)
-        recording = recordings.get(key) if key else _REFUSED
+        values = (*arguments, *options.values()) if options else arguments
+        if not _describe(values, tokens, tensors):
+            return function(*arguments, **options)
+        key = tuple(tokens)
+        recording = recordings.get(key)
         if type(recording) is _Recording:
             try:
                 return recording.replay(tensors)
             except Error:  # which the function will raise again, in its own words
                 pass
-        elif recording is None and key:
+        elif recording is None:
             if len(recordings) >= _RECORDINGS_KEPT:
                 recordings.clear()
             recordings[key] = _SEEN_ONCE
-        elif recording is _SEEN_ONCE and key and _can_record(tensors):
+        elif recording is _SEEN_ONCE and _can_record(tensors):
             recordings[key], recorder = _REFUSED, _Recorder()
             with intercepting(recorder):
                 result = function(*arguments, **options)
@@ -168,23 +178,26 @@ def _can_record(tensors: list[Tensor]) -> bool:
     return len({x._buffer for x in tensors}) == len(tensors) and not all_choices
 
 
-def _describe(values: Sequence[Any], tokens: list[Any], tensors: list[Tensor]) -> None:
-    """Append what stands for some arguments, and the tensors among them. 1, 1.0 and True differ."""
+def _describe(values: Sequence[Any], tokens: list[Any], tensors: list[Tensor]) -> bool:
+    """Append what stands for some arguments, and the tensors among them, or else return False."""
     for value in values:
-        kind = type(value)
-        if kind in _OWN_TOKENS:
-            tokens.append(value)
-        elif isinstance(value, making.Tensor):
-            if value._buffer.tracked and is_recorded(value):
-                raise _Unusual
+        if isinstance(value, making.Tensor):
+            if value._buffer.tracked and modes.recording and base_of(value)._node:
+                return False
             tokens.append(value._form)
             tensors.append(value)
+            continue
+        kind = type(value)  # since 1, 1.0 and True are one key
+        if kind in _OWN_TOKENS:
+            tokens.append(value)
         elif kind is float:
-            tokens += kind, value.hex()
+            tokens += kind, value or str(value)  # and so are the two zeros
+        elif kind is tuple or kind is list:
+            tokens += kind, len(value)
+            if len(value) > _LONGEST_ARGUMENT or not _describe(value, tokens, tensors):
+                return False
         elif kind is bool or isinstance(value, np.dtype):
             tokens += kind, value
-        elif (kind is tuple or kind is list) and len(value) <= _LONGEST_ARGUMENT:
-            tokens += kind, len(value)
-            _describe(value, tokens, tensors)
         else:
-            raise _Unusual
+            return False
+    return True

@@ -14,7 +14,7 @@ from stridewise.backends.device import Device
 from stridewise.backends.registry import DeviceLike
 from stridewise.backends.user_pool import PoolLike
 from stridewise.core import habits
-from stridewise.core.dtypes import DType, DTypeLike, NDArray
+from stridewise.core.dtypes import DType, DTypeLike, NDArray, as_dtype
 from stridewise.core.errors import (
     ArgumentError,
     DeviceError,
@@ -28,7 +28,7 @@ from stridewise.core.named_sizes import NamedSizes
 from stridewise.core.shapes import Axes, Shape, ShapeLike, as_shape
 from stridewise.core.strides import Span, is_dense
 from stridewise.tensors import conversion, indexing, making, operators, printing
-from stridewise.tensors.autograd import grad_methods, tape
+from stridewise.tensors.autograd import grad_methods
 from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.coercion import Scalar, TensorLike, as_tensor
 from stridewise.tensors.dispatch import check_writable
@@ -42,9 +42,9 @@ from stridewise.tensors.interop import (
     numpy_ufuncs,
     pickling,
 )
-from stridewise.tensors.making import LateArray, values_of
+from stridewise.tensors.making import LateArray, base_of, values_of
 from stridewise.tensors.physical import to_physical
-from stridewise.tensors.primitives import arithmetic, products
+from stridewise.tensors.primitives import arithmetic, logic, products
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -127,7 +127,7 @@ class Tensor(NamedSizes):
     @property
     def itemsize(self) -> int:
         """The bytes in one element."""
-        return self.dtype.itemsize
+        return self._form.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -195,7 +195,7 @@ class Tensor(NamedSizes):
             >>> sw.asarray([-1.0, 2.7, 300.0]).astype(sw.uint8).tolist()
             [0, 2, 255]
         """
-        return sw.astype(self, dtype, copy=copy)
+        return conversion.convert(self, None, as_dtype(dtype), None, copy)
 
     def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor:
         """Return `self.to(device)`. To choose a CUDA stream, use `sw.on_stream`."""
@@ -288,7 +288,7 @@ class Tensor(NamedSizes):
     @property
     def T(self) -> Tensor:
         """The view with the axes reversed."""
-        return self.transpose()
+        return sw.permute_dims(self, (*range(self._form.ndim)[::-1],))
 
     @property
     def mT(self) -> Tensor:
@@ -297,16 +297,13 @@ class Tensor(NamedSizes):
 
     # Reading and writing
 
-    def __getitem__(self, key: Any) -> Tensor:
-        return indexing.get_item(self, key)
-
-    def __setitem__(self, key: Any, value: TensorLike) -> None:
-        indexing.set_item(self, key, value)
+    __getitem__ = indexing.get_item
+    __setitem__ = indexing.set_item
 
     def __len__(self) -> int:
-        if not self.ndim:
+        if not self._form.ndim:
             raise DTypeError("a tensor with no axes has no length.")
-        return self.shape[0]
+        return self._form.shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
@@ -348,7 +345,7 @@ class Tensor(NamedSizes):
     @property
     def requires_grad(self) -> bool:
         """Whether operations on this tensor are recorded. Setting it makes the tensor a leaf."""
-        return tape.base_of(self)._node is not None
+        return base_of(self)._node is not None
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
@@ -475,15 +472,17 @@ class Tensor(NamedSizes):
     __mod__, __rmod__, __imod__ = operators.all_three("remainder")
     __pow__, __rpow__, __ipow__ = operators.all_three("pow")
     __matmul__, __rmatmul__, __imatmul__ = operators.all_three("matmul", products.matmul)
-    __and__, __rand__, __iand__ = operators.all_three("bitwise_and")
-    __or__, __ror__, __ior__ = operators.all_three("bitwise_or")
+    __and__, __rand__, __iand__ = operators.all_three("bitwise_and", logic.bitwise_and)
+    __or__, __ror__, __ior__ = operators.all_three("bitwise_or", logic.bitwise_or)
     __xor__, __rxor__, __ixor__ = operators.all_three("bitwise_xor")
     __lshift__, __rlshift__, __ilshift__ = operators.all_three("bitwise_left_shift")
     __rshift__, __rrshift__, __irshift__ = operators.all_three("bitwise_right_shift")
-    __lt__, __le__ = operators.forward("less"), operators.forward("less_equal")
-    __gt__, __ge__ = operators.forward("greater"), operators.forward("greater_equal")
-    __eq__ = operators.forward("equal")  # type: ignore[assignment]
-    __ne__ = operators.forward("not_equal")  # type: ignore[assignment]
+    __lt__ = operators.forward("less", logic.less)
+    __le__ = operators.forward("less_equal", logic.less_equal)
+    __gt__ = operators.forward("greater", logic.greater)
+    __ge__ = operators.forward("greater_equal", logic.greater_equal)
+    __eq__ = operators.forward("equal", logic.equal)  # type: ignore[assignment]
+    __ne__ = operators.forward("not_equal", logic.not_equal)  # type: ignore[assignment]
     __hash__ = object.__hash__
 
     def __divmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:

@@ -35,7 +35,7 @@ class _Detector(Interceptor):
     computes = True
 
     def execute(self, call: Call, inputs: Sequence[Tensor]) -> Tensor:
-        result = call.execute(*inputs)
+        result = call.execute(inputs)
         if _has_nan(result) and not any(map(_has_nan, inputs)):
             raise _error(call)
         return result

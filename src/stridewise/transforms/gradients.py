@@ -162,7 +162,7 @@ def _differentiate(
     with set_recording(recorded):
         if start is not None and start in between:
             for node, flow in propagate(
-                start, ones_like(number), between.__contains__, frees=not recorded
+                start, ones_like(number.detach()), between.__contains__, frees=not recorded
             ):
                 if node in targets:
                     totals[node] = flow.gradient().to(layout=node.form.layout, copy=True)

@@ -84,8 +84,15 @@ class Compiler:
                 self._target = host_target()
         return self._target
 
+    @property
+    def has_started(self) -> bool:
+        """Whether LLVM has been loaded, which takes as long as dozens of kernels."""
+        return self._linker is not None
+
     def kernel(self, spec: KernelSpec, target: Target) -> int:
         """Return the address of a kernel."""
+        if address := self._addresses.get((spec, target)):
+            return address
         with self.lock:
             if (spec, target) not in self._addresses:
                 k = spec.build(target)

@@ -13,7 +13,7 @@ from stridewise.ir.target import Target
 from stridewise.plans.plan import Plan
 
 POOLED_BYTES = 16 << 10  # below this, malloc is quick and touches no fresh page
-_RECYCLED_BYTES = 1 << 20  # filling more takes so long that the pool's own time is lost in it
+RECYCLED_BYTES = 1 << 20  # filling more takes so long that the pool's own time is lost in it
 CACHED_BYTES = 512 << 20
 
 
@@ -34,9 +34,7 @@ class CpuDevice(Device):
         """Take small memory from malloc, and the rest from the pool."""
         if nbytes < POOLED_BYTES:
             return Buffer(np.empty(nbytes, np.uint8))
-        return (
-            self.pool.recycle(nbytes) if nbytes <= _RECYCLED_BYTES else self.pool.allocate(nbytes)
-        )
+        return self.pool.recycle(nbytes) if nbytes <= RECYCLED_BYTES else self.pool.allocate(nbytes)
 
     def request_block(self, size: int) -> Block:
         """Return memory from the system, or raise MemoryError."""

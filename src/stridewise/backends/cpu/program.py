@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-import struct
 from array import array
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +15,7 @@ from stridewise.backends.cpu.threads import caller
 from stridewise.backends.derivation import Derivations
 from stridewise.backends.pool import ALIGNMENT
 from stridewise.core.dtypes import NDArray
-from stridewise.plans.plan import Check, Derived, Plan, Table, Temporary
+from stridewise.plans.plan import Check, Derived, Plan, Temporary
 
 if TYPE_CHECKING:
     from stridewise.backends.cpu.device import CpuDevice
@@ -31,64 +30,68 @@ class CpuProgram:
     def __init__(self, plan: Plan, device: CpuDevice) -> None:
         self._device = device
         self._plan = plan  # keeps the tables alive
-        self._addresses = [address_of(m.values) if isinstance(m, Table) else 0 for m in plan.memory]
-        numbered = list(enumerate(plan.memory, plan.argument_count))
-        temporaries = {slot: m.nbytes for slot, m in numbered if isinstance(m, Temporary)}
-        derived = {slot: m for slot, m in numbered if isinstance(m, Derived)}
-        self._made_slots, self._temporary_bytes = [*temporaries, *derived], [*temporaries.values()]
-        self.derivations = Derivations([*derived.values()], device) if derived else None
-        self._pack_slots = struct.Struct(f"{plan.argument_count + len(plan.memory)}Q").pack
-        self._arguments = [array("q", launch.arguments) for launch in plan.launches]
-        self._checks = {slot: m for slot, m in numbered if isinstance(m, Check)}
-        self._checked = [array("q", self._checks.keys() & x.slots) for x in plan.launches]
+        self._temporaries: dict[int, int] = {}  # these four are by slot
+        self._derived: dict[int, Derived] = {}
+        self._checks: dict[int, Check] = {}
+        self._tables: dict[int, int] = {}
+        for slot, part in enumerate(plan.memory, plan.argument_count):
+            if isinstance(part, Temporary):
+                self._temporaries[slot] = part.nbytes
+            elif isinstance(part, Derived):
+                self._derived[slot] = part
+            elif isinstance(part, Check):
+                self._checks[slot] = part
+            else:
+                self._tables[slot] = address_of(part.values)
+        self.derivations = Derivations([*self._derived.values()], device) if self._derived else None
+        # Whether it takes more than a header and its arguments to run it.
+        self.needs_memory = len(self._tables) < len(plan.memory)
+
         self._steps = array("q")
-        for launch, words, checks in zip(
-            plan.launches, self._arguments, self._checked, strict=True
-        ):
+        self._words = []  # to which the steps point
+        for launch in plan.launches:
+            words = array("q", launch.arguments)
+            checks = array("q", self._checks.keys() & launch.slots if self._checks else ())
+            self._words.append((words, checks))
             function = device.compiler.kernel(launch.kernel, plan.target)
             chunks = launch.work // _WORK_PER_CHUNK
             self._steps.extend([function, words.buffer_info()[0], chunks, *checks.buffer_info()])
         self.header = self._make_header()
-        # Whether it takes more than a header and its arguments to run it.
-        self.needs_memory = self.header is None or bool(self._made_slots or self._checks)
 
     def _make_header(self) -> NDArray | None:
         """Return what `ThreadPool.enter` needs, if the temporaries fit in a caller's scratch.
 
-        Its arrays are then the plan's arguments, the derived memory, and the words of the checks.
+        Its arrays are then the plan's arguments, and after them the derived memory.
         """
-        count, memory = self._plan.argument_count, self._plan.memory
-        header = np.empty(entry.PLACES + 2 * (count + len(memory)), np.int64)
-        positions, used = itertools.count(entry.FIRST_OPERAND), 0
-        last = entry.FIRST_OPERAND + count + sum(isinstance(part, Derived) for part in memory)
-        outcomes = itertools.count(step=16)  # bytes
-        words = [self._steps.buffer_info()[0], len(self._arguments), count + len(memory)]
-        for _ in range(count):
-            words += next(positions), 0
-        for part, address in zip(memory, self._addresses, strict=True):
-            if isinstance(part, Temporary):
-                words += entry.WORKSPACE, entry.SCRATCH_START + used
-                used += part.nbytes + -part.nbytes % ALIGNMENT
-            elif isinstance(part, Derived):
-                words += next(positions), 0
-            elif isinstance(part, Check):
-                words += last, next(outcomes)
-            else:
-                words += entry.HEADER, address - address_of(header)
-        if used > entry.SCRATCH_BYTES or count + len(memory) > entry.MOST_SLOTS:
+        arguments, count = self._plan.argument_count, self._slot_count
+        header = np.empty(entry.PLACES + 2 * count, np.int64)
+        places = [(0, 0)] * count
+        for position, slot in enumerate((*range(arguments), *self._derived), entry.FIRST_OPERAND):
+            places[slot] = position, 0
+        for slot, address in self._tables.items():
+            places[slot] = entry.HEADER, address - address_of(header)
+        used = 0
+        for slot in self._checks:
+            places[slot] = entry.WORKSPACE, entry.SCRATCH_START + used
+            used += entry.CHECK_BYTES
+        for slot, nbytes in self._temporaries.items():
+            used += -used % ALIGNMENT
+            places[slot] = entry.WORKSPACE, entry.SCRATCH_START + used
+            used += nbytes
+        if used > entry.SCRATCH_BYTES or count > entry.MOST_SLOTS:
             return None
-        header[:] = words
+        counts = len(self._words), count, len(self._checks)
+        header[:] = self._steps.buffer_info()[0], *counts, *chain.from_iterable(places)
         return header
 
-    def enter(self, *arrays: NDArray) -> None:
-        """Run it by its header."""
-        if not self._checks:
-            self._device.threads.enter(self.header, caller.memory, *arrays)
-            return
-        outcomes = np.zeros((len(self._checks), 2), np.int64)
-        self._device.threads.enter(self.header, caller.memory, *arrays, outcomes)
-        if outcomes.tobytes().strip(b"\0"):  # the quickest way to see that any is set
-            self._raise_failures(outcomes.tolist())
+    @property
+    def _slot_count(self) -> int:
+        return self._plan.argument_count + len(self._plan.memory)
+
+    def raise_failure(self) -> None:
+        """Raise the error of the check that failed when this thread last entered the program."""
+        outcomes = np.ndarray((len(self._checks), 2), np.int64, caller.memory, entry.SCRATCH_START)
+        self._raise_failures(outcomes.tolist())
 
     def _raise_failures(self, outcomes: Iterable[Sequence[int]]) -> None:
         for check, (failed, value) in zip(self._checks.values(), outcomes, strict=True):
@@ -98,18 +101,19 @@ class CpuProgram:
     def run(self, buffers: Sequence[Buffer], offsets: Sequence[int]) -> None:
         """Run the plan with each argument slot at a byte offset into a buffer."""
         slots = [buffer.address + offset for buffer, offset in zip(buffers, offsets, strict=True)]
-        slots += self._addresses
-        made = [*map(self._device.allocate, self._temporary_bytes)]
+        slots += [0] * len(self._plan.memory)
+        made = [*map(self._device.allocate, self._temporaries.values())]
         if self.derivations:
             made += self.derivations.derive(buffers, offsets)
-        for slot, buffer in zip(self._made_slots, made, strict=True):
+        for slot, buffer in zip((*self._temporaries, *self._derived), made, strict=True):
             slots[slot] = buffer.address
+        for slot, address in self._tables.items():
+            slots[slot] = address
         outcomes = {slot: array("q", (0, 0)) for slot in self._checks}
         for slot, words in outcomes.items():
             slots[slot] = words.buffer_info()[0]
         # At exit Python frees a daemon thread's own data while it runs, but not its frames'.
         steps, workspace = self._steps.buffer_info()[0], caller.memory
-        self._device.threads.run(
-            steps, len(self._arguments), self._pack_slots(*slots), address_of(workspace)
-        )
+        packed = array("Q", slots).tobytes()
+        self._device.threads.run(steps, len(self._words), packed, address_of(workspace))
         self._raise_failures(outcomes.values())

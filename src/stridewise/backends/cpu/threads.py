@@ -78,11 +78,11 @@ class ThreadPool:
         self._started = 1
         self.run, self.enter = self._start_and_run, self._start_and_enter
 
-    def _start_and_enter(self, *arrays: object) -> None:
+    def _start_and_enter(self, *arrays: object) -> object:
         with self._compiler.lock:
             self._start()
             self.enter = enter = _builtin(self._compiler, ctypes.addressof(self._words))
-        enter(*arrays)
+        return enter(*arrays)
 
     def _start_and_run(self, steps: int, count: int, slots: bytes, workspace: int) -> None:
         with self._compiler.lock:

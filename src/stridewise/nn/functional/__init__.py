@@ -3,6 +3,7 @@
 Images are (N, C, H, W) or (C, H, W) in any layout, and results keep that layout.
 """
 
+from stridewise.core.habits import explain_calls as _explain_calls
 from stridewise.core.publishing import publish as _publish
 from stridewise.nn.functional.activations import (
     gelu,
@@ -128,3 +129,4 @@ __all__ = [
     "unfold",
 ]
 _publish(__name__, map(globals().get, __all__))
+_explain_calls(globals())

@@ -59,7 +59,7 @@ def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
 
 def check_fraction(name: str, value: object) -> None:
     """Refuse an option that is not a number from 0 to 1."""
-    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+    if not (isinstance(value, (float, Real)) and 0 <= float(value) <= 1):
         raise ArgumentError(f"{name} must be a number from 0 to 1, not {value!r}.")
 
 
@@ -87,5 +87,10 @@ def present(*optional: TensorLike | None) -> list[Tensor]:
 
 def together(*optional: TensorLike | None) -> list[Any]:
     """Return the operands of one operation as tensors, with None for each that was not given."""
+    for x in optional:
+        if x is not None and not isinstance(x, Tensor):
+            break
+    else:
+        return [*optional]
     tensors = present(*optional)
     return [None if x is None else tensors.pop(0) for x in optional]

@@ -7,6 +7,7 @@ from stridewise.ops.searching import where
 from stridewise.random import uniform
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import deliver
+from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
 
@@ -20,6 +21,10 @@ def dropout(
         return x
     if kind(x.dtype) != "f":
         raise DTypeError(f"dropout: input must hold floats, not {x._form}.")
-    kept = uniform(size=x.shape, device=x.device, layout=x.layout) >= p
-    scaled = x if p == 1 else x * (1 / (1 - p))
-    return deliver(where(kept, scaled, 0), x if inplace else None, "dropout")
+    chances = uniform(size=x.shape, device=x.device, layout=x.layout)
+    return deliver(_dropped(x, chances, p), x if inplace else None, "dropout")
+
+
+@replayed
+def _dropped(x: Tensor, chances: Tensor, p: float) -> Tensor:
+    return where(chances >= p, x if p == 1 else x * (1 / (1 - p)), 0)

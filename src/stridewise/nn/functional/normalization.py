@@ -80,10 +80,11 @@ def _batch_norm_in_training(
     mean, scale, deviation = moments(x, axes, eps)
     result = _normalize(x, axes, weight, bias, aligned, eps, mean, scale)
     count = x.size // channels
-    if running_mean is not None:
-        _follow(running_mean, mean, momentum)
-    if running_var is not None:
-        _follow(running_var, deviation * deviation * (count / (count - 1)), momentum)
+    with set_recording(False):
+        if running_mean is not None:
+            _follow(running_mean, mean, momentum)
+        if running_var is not None:
+            _follow(running_var, _scaled_square(deviation, count / (count - 1)), momentum)
     return result
 
 
@@ -94,8 +95,12 @@ def _check_updatable(operation: str, *running: TensorLike | None) -> None:
 
 def _follow(running: TensorLike, current: Tensor, momentum: float | Tensor) -> None:
     average = as_tensor(running)
-    with set_recording(False):
-        _moved_towards(average, current.reshape(average.shape), momentum, out=average)
+    _moved_towards(average, current.reshape(average.shape), momentum, out=average)
+
+
+@Formula
+def _scaled_square(m: Any, x: Any, factor: Any) -> Any:
+    return x * x * factor
 
 
 @Formula
@@ -195,10 +200,11 @@ def instance_norm(
         return _normalize(x, axes, weight, bias, aligned, eps)
     mean, scale, deviation = moments(x, axes, eps)
     result = _normalize(x, axes, weight, bias, aligned, eps, mean, scale)
-    if x.size and running_mean is not None:
-        _follow(running_mean, mean.mean(0), momentum)
-    if x.size and running_var is not None:
-        _follow(running_var, (deviation * deviation).mean(0) * (count / (count - 1)), momentum)
+    with set_recording(False):
+        if x.size and running_mean is not None:
+            _follow(running_mean, mean.mean(0), momentum)
+        if x.size and running_var is not None:
+            _follow(running_var, _scaled_square(deviation, count / (count - 1)).mean(0), momentum)
     return result
 
 

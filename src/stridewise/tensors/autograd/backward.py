@@ -69,7 +69,7 @@ def accumulate(start: Node, grad: Tensor, retain_graph: bool) -> None:
             with _accumulating:
                 if (so_far := node.grad) is not None:
                     so_far += total.gradient()
-                elif total.is_own and node.backward is None:
+                elif node.backward is None and total.can_become_grad(node.form):
                     node.grad = total.values.detach()
                 elif node.keeps_grad:
                     node.grad = total.gradient().to(layout=node.form.layout, copy=True)

@@ -7,9 +7,11 @@ would mix with others. A chain of rules then costs one selection, as it would wi
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 import stridewise as sw
 from stridewise.core.dtypes import bool_, float32
@@ -35,6 +37,15 @@ class Flow:
         """Return the gradient, with zeros for the dead elements."""
         return self.values if self.live is None else sw.where(self.live, self.values, 0)
 
+    def can_become_grad(self, leaf: Form) -> bool:
+        """Whether a leaf may keep the values, as it may a new tensor that nothing else holds."""
+        if self.is_own:
+            return True
+        if self.live is not None or _references(self) != _NO_OTHER_REFERENCES:
+            return False
+        form, buffer = self.values._form, self.values._buffer
+        return form is leaf.fresh() and buffer.nbytes == form.span.nbytes and not buffer.shared
+
     def widened(self) -> Flow:
         """Return a flow of 16-bit floats in float32, to which many more can be added."""
         return Flow(self.values.to(dtype=float32), self.live)
@@ -58,6 +69,14 @@ class Flow:
             return Flow(_fitted(self.values, form), live)
         everywhere = sw.broadcast_to(live, self.values.shape)
         return Flow(_fitted(self.gradient(), form), _as_mask(everywhere, form))
+
+
+def _references(flow: Any) -> tuple[int, int]:
+    return sys.getrefcount(flow.values), sys.getrefcount(flow.values._buffer)
+
+
+# Python's versions differ in how many the counting itself holds.
+_NO_OTHER_REFERENCES = _references(SimpleNamespace(values=SimpleNamespace(_buffer=object())))
 
 
 def shares_of(node: Node, flow: Flow, wanted: Sequence[bool]) -> Sequence[Flow | None]:
@@ -125,7 +144,11 @@ def _repeated_axes(x: sw.Tensor, form: Form) -> tuple[int, ...]:
 def _fitted(grad: sw.Tensor, form: Form) -> sw.Tensor:
     """Undo broadcasting, promotion and transfers."""
     if grad.shape != form.shape:
-        grad = grad.sum(_repeated_axes(grad, form), keepdims=True)[(0,) * (grad.ndim - form.ndim)]
+        added = grad.ndim - form.ndim
+        if grad.shape[added:] == form.shape:  # as for a bias
+            grad = grad.sum((*range(added),))
+        else:
+            grad = grad.sum(_repeated_axes(grad, form), keepdims=True)[(0,) * added]
     if grad.dtype.kind == "c" and form.dtype.kind != "c":
         grad = sw.real(grad)
     if (grad.dtype, grad.device) != (form.dtype, form.device):

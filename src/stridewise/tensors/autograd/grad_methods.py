@@ -11,11 +11,13 @@ from stridewise.tensors.autograd import tape
 from stridewise.tensors.autograd.backward import accumulate
 from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.coercion import as_tensor
+from stridewise.tensors.making import base_of
+from stridewise.tensors.modes import interceptors
 
 
 def check_differentiable(x: sw.Tensor) -> None:
     """Refuse a tensor that is not of a real floating-point dtype."""
-    if kind(x.dtype) != "f" or is_float8(x.dtype):
+    if kind(dtype := x._form.dtype) != "f" or is_float8(dtype):
         raise DTypeError(f"only real floating-point tensors have gradients, not {x._form}.")
 
 
@@ -35,7 +37,7 @@ def set_requires_grad(x: sw.Tensor, wanted: bool) -> None:
 
 def is_leaf(x: sw.Tensor) -> bool:
     """Whether `x` was not computed from tensors that require gradients."""
-    base = tape.base_of(x)
+    base = base_of(x)
     return base._node is None or (base is x and base._node.backward is None)
 
 
@@ -68,12 +70,17 @@ def backward(x: sw.Tensor, gradient: Any, retain_graph: bool) -> None:
             f"backward needs one number, not {x._form}.\n"
             "Reduce it, or pass a gradient of its shape."
         )
-    seed = sw.ones_like(x) if gradient is None else as_tensor(gradient, x.dtype)
-    if gradient is not None:  # it may be the `grad` of a leaf, which the pass adds to
+    seed = sw.ones_like(x.detach()) if gradient is None else as_tensor(gradient, x.dtype)
+    if gradient is not None and _may_be_a_grad(seed):
         seed = seed.detach().copy()
     if seed.shape != x.shape:
         raise ShapeError(f"backward: the gradient of {x._form} cannot be {seed._form}.")
     accumulate(node, seed, retain_graph)
+
+
+def _may_be_a_grad(x: sw.Tensor) -> bool:
+    """Whether a backward pass might add to its memory, now or when a trace is replayed."""
+    return x._buffer.accumulates or x._buffer.shared or bool(interceptors)
 
 
 def _node(x: sw.Tensor, operation: str) -> Node:

@@ -10,7 +10,7 @@ from stridewise.core.errors import GradientError
 from stridewise.core.origins import user_line
 from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.form import Form
-from stridewise.tensors.modes import Event, announce, modes
+from stridewise.tensors.modes import Event, announce, interceptors, modes
 from stridewise.tensors.primitive import Routing
 
 if TYPE_CHECKING:
@@ -51,12 +51,16 @@ class Node:
     @property
     def grad(self) -> Tensor | None:
         """The gradient that backward passes have left here."""
-        announce(Event.GRAD_READ, self)
+        if interceptors:
+            announce(Event.GRAD_READ, self)
         return self._grad
 
     @grad.setter
     def grad(self, grad: Tensor | None) -> None:
-        announce(Event.GRAD_WRITTEN, self)
+        if interceptors:
+            announce(Event.GRAD_WRITTEN, self)
+        if grad is not None:
+            grad._buffer.accumulates = True
         self._grad = grad
 
     def restore(self, position: int) -> Tensor:

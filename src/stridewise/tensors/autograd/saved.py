@@ -109,7 +109,7 @@ def _copied(x: Tensor) -> Tensor:
     """Return a copy of the elements, or of the memory that they span if they repeat it."""
     form = x._form
     if form.span.size >= form.size:
-        return find_call((Copy(form.fresh()), form)).execute(x)
+        return find_call((Copy(form.fresh()), form)).execute([x])
     stretch = dense_form(form.device, form.dtype, (form.span.size,), row_major(1))
     memory = _copied(wrap(stretch, x._buffer, x._offset + form.span.low_byte))
     return wrap(form, memory._buffer, -form.span.low_byte)

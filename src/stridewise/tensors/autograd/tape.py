@@ -8,7 +8,7 @@ leaves the base's node behind its buffer's version, which is an error at the nex
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from stridewise.core.dtypes import kind
 from stridewise.core.errors import GradientError
@@ -16,8 +16,10 @@ from stridewise.tensors.autograd.nodes import Node
 from stridewise.tensors.autograd.regions import Region, nothing_remains
 from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.calls import Call
+from stridewise.tensors.making import base_of
 from stridewise.tensors.modes import modes
 from stridewise.tensors.primitive import Routing, Rule, parameter_names
+from stridewise.tensors.replay import replayed
 
 if TYPE_CHECKING:
     from stridewise.tensors.tensor import Tensor
@@ -26,15 +28,9 @@ if TYPE_CHECKING:
 Keep: TypeAlias = Callable[["Tensor"], "Tensor"]
 
 
-def base_of(x: Tensor) -> Tensor:
-    """Return the tensor whose node governs `x`: itself, unless it is a view."""
-    base = x._base
-    return x if base is None or base._buffer is not x._buffer else base
-
-
 def node_of(x: Tensor) -> Node | None:
     """Return the node for the present value of `x`, or None if it needs no gradient."""
-    base = base_of(x)
+    base = x if x._base is None else base_of(x)
     basis = base._node
     if basis is None:
         return None
@@ -80,17 +76,17 @@ def record(call: Call, inputs: Sequence[Tensor], result: Tensor) -> None:
         return
     if kind(call.result.dtype) not in "fc":
         return
-    rules = _rules_of(call)
+    rules = call.gradient_rules or _rules_of(call)
     if call.shift is not None and not rules.exist:
         return  # `node_of` will know this view by its region
-    node = _new_node(call, inputs, lambda x: x)
+    node, saves_result = _new_node(call, rules, inputs)
     if node is None:
         return
     if call.shift is None:
         attach(result, node)
     else:
         _rebind(result, node, base_of(result)._node)
-    if -1 in rules.reads(node.parents):
+    if saves_result:
         node.saved[-1] = Saved(result)
 
 
@@ -108,11 +104,11 @@ def record_write(
     if kind(out.dtype) not in "fc":
         write()
         return
-    value = _new_node(call, inputs, keep)
+    value, saves_result = _new_node(call, _rules_of(call), inputs, keep)
     write()
     if value is not None:
         value.form = out._form
-        if -1 in _rules_of(call).reads(value.parents):
+        if saves_result:
             value.saved[-1] = Saved(out)
     if base is not out:
         rule = Region.of(out, base).write_backward
@@ -125,14 +121,18 @@ def pass_on(node: Node, grad: Tensor, wanted: Sequence[bool]) -> list[Tensor]:
     return [grad]
 
 
-def _new_node(call: Call, inputs: Sequence[Tensor], keep: Keep) -> Node | None:
-    parents = [node_of(x) for x in inputs]
+def _new_node(
+    call: Call, rules: _Rules, inputs: Sequence[Tensor], keep: Keep | None = None
+) -> tuple[Node | None, bool]:
+    """Return the node, if an input has one, and whether its rules need the result too."""
+    parents = [*map(node_of, inputs)]
     if not any(parents):
-        return None
-    rules = _rules_of(call)
+        return None, False
     node = Node(call.primitive.name, call.result, parents, rules.backward, call.primitive.routing)
-    node.saved = {i: Saved(keep(inputs[i])) for i in rules.reads(parents) if i >= 0}
-    return node
+    positions, saves_result = rules.reads(parents)
+    for i in positions:
+        node.saved[i] = Saved(keep(inputs[i]) if keep else inputs[i])
+    return node, saves_result
 
 
 def _rules_of(call: Call) -> _Rules:
@@ -148,26 +148,35 @@ class _Rules:
     def __init__(self, call: Call) -> None:
         given = call.primitive.gradients(*call.inputs)
         self.exist, self._joint = given is not None, callable(given)
+        self._reads: dict[tuple[bool, ...], tuple[set[int], bool]] = {}
         self._names, self._count = call.primitive.input_names(), len(call.inputs)
         rules = [given] if callable(given) else given or []
-        self._rules = [(rule, self._positions(rule) if rule else []) for rule in rules]
+        self._rules = [
+            (replayed(rule), self._positions(rule)) if rule else (None, []) for rule in rules
+        ]
 
     def _positions(self, rule: Rule) -> list[int]:
         (_, *names), takes_the_rest = parameter_names(rule)
         named = [-1 if name == "out" else self._names.index(name) for name in names]
         return named + list(range(len(self._names), self._count)) * takes_the_rest
 
-    def reads(self, parents: Sequence[Node | None]) -> set[int]:
-        """Return the positions to save, given which inputs have nodes."""
-        pairs = zip(self._rules, parents, strict=False)
-        return {i for (_, positions), parent in pairs if parent or self._joint for i in positions}
+    def reads(self, parents: Sequence[Node | None]) -> tuple[set[int], bool]:
+        """Return which inputs to save, given which have nodes, and whether to save the result."""
+        needs = (*map(bool, parents),)
+        if needs not in self._reads:
+            pairs = zip(self._rules, needs, strict=False)
+            read = {i for (_, positions), need in pairs if need or self._joint for i in positions}
+            self._reads[needs] = read - {-1}, -1 in read
+        return self._reads[needs]
 
     def backward(self, node: Node, grad: Tensor, wanted: Sequence[bool]) -> list[Tensor | None]:
         """Run the rules of the inputs that want a gradient."""
         if not self.exist:
             raise GradientError(f"{node.name} has no gradient for a result of {node.form}.")
-        results = [
-            rule(grad, *map(node.restore, positions)) if rule and (wants or self._joint) else None
-            for (rule, positions), wants in zip(self._rules, wanted, strict=False)
-        ]
+        results: list[Any] = []
+        for (rule, positions), wants in zip(self._rules, wanted, strict=False):
+            if rule and (wants or self._joint):
+                results.append(rule(grad, *map(node.restore, positions)))
+            else:
+                results.append(None)
         return list(results[0] or ()) if self._joint else results

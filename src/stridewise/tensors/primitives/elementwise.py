@@ -22,17 +22,10 @@ from stridewise.tensors.primitives.signatures import DTypeRule, Signature
 _dtype_of = attrgetter("dtype")
 _SLOW_IN_NUMPY = 10  # the cost from which a few hundred elements take it microseconds
 # IEEE 754 leaves no choice in their results.
-_EXACT_UFUNCS = {
-    np.add,
-    np.subtract,
-    np.multiply,
-    np.divide,
-    np.negative,
-    np.absolute,
-    np.square,
-    np.sqrt,
+_EXACT_FUNCTIONS: set[object] = {
+    *(np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, np.square, np.sqrt),
+    *(np.floor, np.ceil, np.trunc, np.round, np.reciprocal, np.copysign, np.where),
 }
-_EXACT_UFUNCS |= {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +67,19 @@ class Elementwise(Computation):
 
     def work(self, result: Form, *inputs: Form) -> int:
         is_scalar_code = self.cost > 1 and result.dtype == float64  # as most of NumPy's are
-        return result.size * self.cost * (4 if is_scalar_code else 1)
+        is_slow = is_scalar_code or (self.cost == 1 and not isinstance(self.on_arrays, np.ufunc))
+        return result.size * self.cost * (4 if is_slow else 1)
 
     def has_long_reference(self, result: Form, *inputs: Form) -> bool:
-        is_formula = self.cost > 1 and not isinstance(self.on_arrays, np.ufunc)
-        return (
-            is_formula or self.cost >= _SLOW_IN_NUMPY or super().has_long_reference(result, *inputs)
-        )
+        is_slow = self.cost >= _SLOW_IN_NUMPY or not isinstance(self.on_arrays, np.ufunc)
+        return is_slow or super().has_long_reference(result, *inputs)
 
     def is_exact(self, result: Form, *inputs: Form) -> bool:
-        return self.on_arrays in _EXACT_UFUNCS
+        return self.rounds_alike(result.dtype)
+
+    def rounds_alike(self, result: DType) -> bool:
+        """Whether NumPy and the kernels give the same, for a result of this dtype."""
+        return result.kind in "biu" or self.on_arrays in _EXACT_FUNCTIONS
 
     def as_one_ufunc(self, *given: DType) -> OneUfunc | None:
         return _as_one_ufunc(self, *given)
@@ -132,7 +128,7 @@ def _as_one_ufunc(primitive: Elementwise, *given: DType) -> OneUfunc | None:
         or not _is_one_ufunc(primitive, *given)
     ):
         return None
-    return OneUfunc(primitive.on_arrays, result, primitive.on_arrays in _EXACT_UFUNCS)
+    return OneUfunc(primitive.on_arrays, result, primitive.rounds_alike(result))
 
 
 @lru_cache(maxsize=1024)

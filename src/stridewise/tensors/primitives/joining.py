@@ -52,6 +52,9 @@ class Concat(Computation):
     def work(self, result: Form, *inputs: Form) -> int:
         return result.size // len(inputs)  # each part is a launch
 
+    def is_exact(self, result: Form, *inputs: Form) -> bool:
+        return True
+
     def gradients(self, *parts: Form) -> Gradients:
         def piece(start: int, stop: int) -> Rule:
             return lambda grad: grad[(*(slice(None),) * self.axis, slice(start, stop))]

@@ -21,10 +21,10 @@ from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
 from stridewise.tensors.autograd import tape
 from stridewise.tensors.form import Form
-from stridewise.tensors.modes import set_recording
 from stridewise.tensors.primitive import Computation, Gradients
 from stridewise.tensors.primitives.formulas import Formula, product
 from stridewise.tensors.primitives.signatures import common_dtype
+from stridewise.tensors.replay import replayed
 
 
 @dataclass(frozen=True)
@@ -181,10 +181,14 @@ class Normalize(Computation):
 
 def moments(x: sw.Tensor, axes: tuple[int, ...], eps: float) -> tuple[sw.Tensor, ...]:
     """Return the mean, 1 / sqrt(variance + eps) and the deviation, unrecorded, with `axes` kept."""
-    with set_recording(False):
-        wide = x.to(dtype=arithmetic_dtype(floating(x.dtype)))
-        mean, deviation = wide.mean(axes, keepdims=True), wide.std(axes, keepdims=True)
-        return mean, _inverse_deviation(deviation, eps), deviation
+    return _moments(x.detach(), axes, eps)
+
+
+@replayed
+def _moments(x: sw.Tensor, axes: tuple[int, ...], eps: float) -> tuple[sw.Tensor, ...]:
+    wide = x.to(dtype=arithmetic_dtype(floating(x.dtype)))
+    mean, deviation = wide.mean(axes, keepdims=True), wide.std(axes, keepdims=True)
+    return mean, _inverse_deviation(deviation, eps), deviation
 
 
 @Formula

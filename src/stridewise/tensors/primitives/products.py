@@ -15,13 +15,17 @@ from stridewise.core.errors import ShapeError
 from stridewise.core.layout import row_major
 from stridewise.core.promotion import promote
 from stridewise.core.shapes import broadcast_shapes
+from stridewise.plans.maps import plan_map
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
 from stridewise.plans.products import MatrixProduct
+from stridewise.tensors.dispatch import apply
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation, Gradients
+from stridewise.tensors.primitives.signatures import common_dtype
 
 _MULTIPLY_ADDS_PER_WORK = 16  # BLAS is quick, and stays on one thread for what this leaves to it
+_NEXT, _LAST = (1, 2, 0), (2, 0, 1)  # for each component of a cross product, the other two
 
 
 class _Product(Computation):
@@ -66,6 +70,38 @@ class MatMul(_Product):
 
 
 matmul = MatMul()
+
+
+class Cross(Computation):
+    """The cross products of vectors along the last axis, which broadcast."""
+
+    name = "cross"
+    is_composite = True
+
+    def result(self, a: Form, b: Form) -> Form:
+        shape = broadcast_shapes(a.shape, b.shape)
+        return a.fresh(shape, common_dtype([a.dtype, b.dtype], "iufc"), row_major(len(shape)))
+
+    def reference(self, a: NDArray, b: NDArray) -> Any:
+        return _minor(*(x.take(order, -1) for x in (a, b) for order in (_NEXT, _LAST)))
+
+    def plan(self, plan: Plan, out: Operand, a: Operand, b: Operand) -> None:
+        def part(x: Operand, i: int) -> Operand:
+            return x.sliced(len(x.shape) - 1, i, i + 1)
+
+        for i in range(3):
+            parts = [part(x, order[i]) for x in (a, b) for order in (_NEXT, _LAST)]
+            plan_map(plan, _minor, part(out, i), parts, [out.dtype] * 4)
+
+    def gradients(self, a: Form, b: Form) -> Gradients:
+        return [lambda grad, b: apply(self, b, grad), lambda grad, a: apply(self, grad, a)]
+
+
+def _minor(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return a * d - b * c
+
+
+cross = Cross()
 
 
 @dataclass(frozen=True)

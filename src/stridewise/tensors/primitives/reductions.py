@@ -71,6 +71,12 @@ class Reduction(Computation):
     def work(self, result: Form, *inputs: Form) -> float:
         return _WORK_PER_TERM * inputs[0].size + _WORK_PER_RESULT * result.size
 
+    def has_long_reference(self, result: Form, *inputs: Form) -> bool:
+        return True  # NumPy takes microseconds to start any reduction
+
+    def is_exact(self, result: Form, *inputs: Form) -> bool:
+        return result.dtype.kind in "biu"
+
     def operand_dtypes(self, result: Form, *inputs: Form) -> Sequence[DType]:
         return [inputs[0].dtype]
 
@@ -107,6 +113,12 @@ class Sum(Reduction):
 
     def work(self, result: Form, *inputs: Form) -> float:
         return 0 if self._counts(result, *inputs) else super().work(result, *inputs)
+
+    def has_long_reference(self, result: Form, *inputs: Form) -> bool:
+        return not self._counts(result, *inputs)
+
+    def is_exact(self, result: Form, *inputs: Form) -> bool:
+        return super().is_exact(result, *inputs) and not self._counts(result, *inputs)
 
     def _counts(self, result: Form, x: Form) -> bool:
         """Whether it is of all of a dense mask, which NumPy counts at the speed of memory."""
@@ -181,7 +193,6 @@ class Variance(Reduction):
     """The variance, dividing by the count less `correction`."""
 
     name = "var"
-    is_composite = True
     correction: float
 
     def result_dtype(self, dtype: DType) -> DType:
@@ -229,7 +240,6 @@ class Norm(Reduction):
     """The Euclidean norm, in float32 at least. It is out of range only if its true value is."""
 
     name, kinds = "vector_norm", "f"
-    is_composite = True
 
     def result_dtype(self, dtype: DType) -> DType:
         return dtypes.arithmetic_dtype(dtype)

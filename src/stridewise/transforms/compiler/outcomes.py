@@ -14,7 +14,7 @@ from stridewise.tensors.autograd import tape
 from stridewise.tensors.autograd.nodes import Backward, Node
 from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.form import Form
-from stridewise.tensors.making import wrap
+from stridewise.tensors.making import base_of, wrap
 from stridewise.tensors.primitive import Routing
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.compiler.tracing import Tracer
@@ -75,7 +75,7 @@ class OutcomeWriter:
             return ~index
         if id(x) not in self._numbers:
             tracer.operand(x)
-            base, base_number, node = tape.base_of(x), None, None
+            base, base_number, node = base_of(x), None, None
             if base is not x:
                 index = tracer.input_with_base(base)
                 base_number = self.add(base) if index is None else ~index
@@ -181,7 +181,7 @@ class Outcomes(NamedTuple):
             x = wrap(*view.resolve(inputs, results))
             x.name, x.__class__ = label, kind
             if base is not None:
-                x._base = tensors[base] if base >= 0 else tape.base_of(inputs[~base])
+                x._base = tensors[base] if base >= 0 else base_of(inputs[~base])
             elif node_number is not None and (own := nodes[node_number]):
                 tape.attach(x, own, follows_writes=own.backward is None)
                 own.version = -1 if number in self.stale else own.version

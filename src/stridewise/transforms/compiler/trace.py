@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise.core.errors import Error, TraceError
-from stridewise.tensors.autograd import tape
+from stridewise.tensors.making import base_of
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
 from stridewise.transforms.compiler import effects, pipeline, write_locks
@@ -231,7 +231,7 @@ def describe(inputs: Sequence[Tensor]) -> object:
     """Return the inputs' forms, which of them require gradients, and which alias."""
     forms = tuple([x._form for x in inputs if x._buffer.holds_values])
     # `requires_grad` and `is_leaf`, without their calls: a model has hundreds of inputs.
-    bases = [x if x._base is None else tape.base_of(x) for x in inputs]
+    bases = [x if x._base is None else base_of(x) for x in inputs]
     recorded = [
         base._node and (base is x and base._node.backward is None)
         for x, base in zip(inputs, bases, strict=True)
@@ -242,6 +242,6 @@ def describe(inputs: Sequence[Tensor]) -> object:
     aliases = []
     for index, x in enumerate(inputs):
         first = first_on.setdefault(x._buffer, index)
-        same = first_on.setdefault(id(x), index), first_on.setdefault((id(tape.base_of(x)),), index)
+        same = first_on.setdefault(id(x), index), first_on.setdefault((id(base_of(x)),), index)
         aliases.append((first, x._offset - inputs[first]._offset, same))
     return forms, recorded, tuple(aliases)

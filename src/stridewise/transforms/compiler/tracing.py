@@ -15,12 +15,11 @@ import numpy as np
 from stridewise.backends.buffer import Buffer
 from stridewise.core.dtypes import NDArray
 from stridewise.plans.operands import Operand
-from stridewise.tensors.autograd import tape
 from stridewise.tensors.autograd.nodes import Node, clock
 from stridewise.tensors.autograd.saved import Saved
 from stridewise.tensors.calls import Call, find_call
 from stridewise.tensors.form import Form
-from stridewise.tensors.making import detach, wrap
+from stridewise.tensors.making import base_of, detach, wrap
 from stridewise.tensors.modes import Event, Interceptor, modes
 from stridewise.tensors.primitive import Computation
 from stridewise.tensors.primitives.copies import Copy
@@ -97,7 +96,7 @@ class Tracer(Interceptor):
             self._note(call, inputs, result)
         except Untraceable as obstacle:
             self._give_up(obstacle)
-            return call.execute(*inputs)
+            return call.execute(inputs)
         return result
 
     def write(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> None:
@@ -225,7 +224,7 @@ class Tracer(Interceptor):
 
     def operand(self, x: Tensor) -> Operand:
         """Return `x` as a view of a slot."""
-        base = tape.base_of(x)
+        base = base_of(x)
         if id(x) not in self._indices and not self.is_own(x):
             self.declare(x)
         elif id(base) not in self._bases and not self.is_own(base):
@@ -271,7 +270,7 @@ class Tracer(Interceptor):
         """Take a tensor from outside as an input, and return its position."""
         if not x._buffer.holds_values:
             raise escaped()
-        index, base = len(self.inputs), tape.base_of(x)
+        index, base = len(self.inputs), base_of(x)
         self.inputs.append(x)
         self._indices.setdefault(id(x), index)
         self._bases.setdefault(id(base), index)
@@ -295,7 +294,7 @@ class Tracer(Interceptor):
         for x, base, node, name, _ in self._before:
             if x.name != name:
                 raise Untraceable("it names a tensor from outside")
-            if x._base is not base or (tape.base_of(x) is x and x._node is not node):
+            if x._base is not base or (base_of(x) is x and x._node is not node):
                 raise Untraceable(
                     "it sets requires_grad on a tensor from outside, or records a write to one"
                 )
