@@ -64,7 +64,7 @@ def test_normalising_values_whose_variance_is_out_of_range(rng, rows):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_a_cross_product_of_16_bit_floats_rounds_once():
+def test_a_cross_product_of_16_bit_floats_rounds_once(engine):
     a, b = sw.asarray([[300, 301, 0], [301, 302, 0]], sw.float16)
     found = sw.linalg.cross(a, b)
     assert (found.tolist(), found.dtype) == ([0, 0, -1], sw.float16)

@@ -85,11 +85,13 @@ def shares_of(node: Node, flow: Flow, wanted: Sequence[bool]) -> Sequence[Flow |
     values, live = flow.values, flow.live
     if node.routing is Routing.SELECTING:
         return _branches(node, flow, wanted)
-    if live is not None and node.routing is Routing.ELEMENTWISE:
+    if live is None:
+        return _unmasked(node.backward(node, values, wanted))
+    if node.routing is Routing.ELEMENTWISE:
         shares = _among(live, node.backward, node, values, wanted)
         return [None if share is None else Flow(share, live) for share in shares]
     shares = node.backward(node, flow.gradient(), wanted)
-    if live is None or node.routing is None:
+    if node.routing is None:
         return _unmasked(shares)
     masked = [
         wants and bool(p and p.routing) for p, wants in zip(node.parents, wanted, strict=True)

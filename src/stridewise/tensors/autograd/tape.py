@@ -151,8 +151,12 @@ class _Rules:
         self._reads: dict[tuple[bool, ...], tuple[set[int], bool]] = {}
         self._names, self._count = call.primitive.input_names(), len(call.inputs)
         rules = [given] if callable(given) else given or []
+        # A view's rule mostly makes a view too, and then there is nothing to replay.
         self._rules = [
-            (replayed(rule), self._positions(rule)) if rule else (None, []) for rule in rules
+            (rule if call.shift is not None else replayed(rule), self._positions(rule))
+            if rule
+            else (None, [])
+            for rule in rules
         ]
 
     def _positions(self, rule: Rule) -> list[int]:

@@ -9,14 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import stridewise as sw
-from stridewise.core.dtypes import NDArray, arithmetic_dtype
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype
 from stridewise.core.promotion import floating
 from stridewise.ir import arithmetic, maths
 from stridewise.ir.casts import cast, value_type
@@ -85,12 +85,16 @@ class Formula:
         return sw.sum(self.function(sw, *operands), axes, keepdims=True)
 
 
+@cache
+def _precision(dtype: DType) -> DType:
+    return arithmetic_dtype(floating(dtype))
+
+
 def _as_tensors(first: sw.Tensor, others: Sequence[Any]) -> list[sw.Tensor]:
     operands: list[Any] = [first, *others]
     for position, x in enumerate(operands):
-        if type(x) is not type(first):
-            real = arithmetic_dtype(floating(first.dtype))
-            is_number = type(x) in (int, float)
+        if not isinstance(x, sw.Tensor):
+            real, is_number = _precision(first._form.dtype), type(x) in (int, float)
             operands[position] = operand_number(x, real) if is_number else as_tensor(x, real)
     return operands
 

@@ -77,7 +77,8 @@ class Permute(View):
         return x.view(shape, strides, layouts.permute_layout(x.layout, self.axes))
 
     def gradients(self, x: Form) -> Gradients:
-        return [lambda grad: apply(Permute(layouts.inverse(self.axes)), grad)]
+        undoing = Permute(layouts.inverse(self.axes))
+        return [lambda grad: apply(undoing, grad)]
 
 
 @dataclass(frozen=True)
