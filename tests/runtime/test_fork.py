@@ -25,7 +25,7 @@ FORKING = """
 
         def compiles():
             before = CPU.compiler.compiled
-            result = sw.asarray(np.full(1 << 16, 6, np.uint16)) ^ 3
+            result = sw.asarray(np.full(1 << 20, 6, np.uint16)) ^ 3
             return (result.numpy() == 5).all() and CPU.compiler.compiled > before
 """
 
