@@ -1,4 +1,9 @@
-"""Prints a Markdown table of our error, time and memory on whole models, beside each peer's."""
+"""Prints a Markdown table of our error, time and memory on whole models, beside each peer's.
+
+Exporting ResNet-50, ViT and distilgpt2 needs transformers, which pins an older tokenizers than the
+examples do. So install it apart, and put that folder on PYTHONPATH:
+pip install --target build/hf --no-deps transformers regex 'tokenizers<0.24'
+"""
 
 import argparse
 from importlib.metadata import version
@@ -27,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
         "--folder",
         type=Path,
         default=Path("build/models"),
-        help="where the ONNX files are kept (default: %(default)s); exporting needs transformers",
+        help="where the ONNX files are kept (default: %(default)s)",
     )
     return parser
 

@@ -1,5 +1,6 @@
 """Published networks, written as ONNX files by either of PyTorch's exporters."""
 
+import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +23,8 @@ _MOBILENET_STAGES = (
 
 def export(network: str, repository: str, exporter: str, path: Path) -> None:
     """Write a network with the exporter "script" or "dynamo", with its batch and lengths open."""
+    # transformers would take examples/kernels.py for the package of that name.
+    sys.path[:] = [folder for folder in sys.path if Path(folder).name != "examples"]
     if network == "gpt2":
         model, example, names, axes = _decoder(repository)
     else:
