@@ -129,6 +129,7 @@ def test_a_missing_batch_axis_is_added(run, layers):
         ("-i x.npy -o y.npz --dump ./y.npz", "a path of their own"),
         ("-i x.npy --dump all.raw", "a dump is a .npz"),
         ("-i x.npy --dump .", "is not empty"),
+        ("-i x.npy --dump ''", "is not empty"),
         ("-i x.npy --device tpu", "'tpu'"),
     ],
 )

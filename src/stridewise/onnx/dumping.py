@@ -25,11 +25,11 @@ def dump_writer(path: str) -> Callable[[Named], None]:
     """Return what writes a dump to an npz or safetensors file, or else to a folder."""
     format = None if os.path.isdir(path) else table.by_extension(path)
     if format is None:
-        if os.path.lexists(path) and os.listdir(path):
+        if (folder := Path(path)).exists() and any(folder.iterdir()):
             raise ArgumentError(
                 f"the folder {path!r} is not empty, and diff would take its files for this run's."
             )
-        return partial(_to_folder, Path(path))
+        return partial(_to_folder, folder)
     if format.name not in ("npz", "safetensors"):
         raise ArgumentError(f"a dump is a .npz or .safetensors file or a folder, not {path!r}.")
     if format.name == "npz":
