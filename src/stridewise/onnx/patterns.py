@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import stridewise as sw
 import stridewise.nn.functional as F
-from stridewise.core.dtypes import kind
+from stridewise.core.dtypes import DType, arithmetic_dtype, kind
 from stridewise.core.errors import ShapeError
 from stridewise.onnx.graph import Node
 from stridewise.onnx.matching import Match, Matcher, Op, Pattern
@@ -66,9 +66,8 @@ _LAYER_NORM: Pattern = [Op("Add", _WEIGHTED, "bias"), _WEIGHTED, _STANDARDISED]
 _RMS_NORM: Pattern = [Op("Mul", _over_root_mean_square("x"), "weight"), _over_root_mean_square("x")]
 
 
-def _reduced_axes(match: Match, matcher: Matcher) -> list[int] | None:
-    """Return the axes of the labelled reductions, if all have the same ones and keep them."""
-    reductions = match.labelled.values()
+def _reduced_axes(reductions: Collection[Node], matcher: Matcher) -> list[int] | None:
+    """Return the axes of some reductions, if all have the same ones and keep them."""
     first, *others = (
         matcher.constant(x.inputs[1]) if len(x.inputs) > 1 else x.attributes.get("axes")
         for x in reductions
@@ -79,7 +78,7 @@ def _reduced_axes(match: Match, matcher: Matcher) -> list[int] | None:
 
 
 def _norm_attributes(match: Match, matcher: Matcher) -> dict[str, Any] | None:
-    axes = _reduced_axes(match, matcher)
+    axes = _reduced_axes(match.labelled.values(), matcher)
     return {"axes": axes, "is_centred": "mean" in match.labelled} if axes else None
 
 
@@ -112,7 +111,7 @@ _LOG_SOFTMAX = Op("Sub", _SHIFTED, Op("Log", _TOTAL))  # as written, it rounds s
 
 
 def _log_softmax_attributes(match: Match, matcher: Matcher) -> dict[str, Any] | None:
-    axes = _reduced_axes(match, matcher)
+    axes = _reduced_axes(match.labelled.values(), matcher)
     return {"axis": axes[0]} if axes and len(axes) == 1 else None
 
 
@@ -120,13 +119,22 @@ def _log_softmax(x: Tensor, *, axis: int) -> Tensor:
     return F.log_softmax(x, axis)
 
 
+def _perhaps_cast(x: Pattern) -> Pattern:
+    return [Op("Cast", x), x]
+
+
 _PRODUCT = Op("MatMul", [Op("Mul", "q", "q_factor"), "q"], [Op("Mul", "k", "k_factor"), "k"])
 _SCALED: Pattern = [Op("Div", _PRODUCT, "divisor"), Op("Mul", _PRODUCT, "factor"), _PRODUCT]
 _CHOSEN: Pattern = [Op("Where", "allowed", _SCALED, "fill"), Op("Where", "barred", "fill", _SCALED)]
-_SCORES: Pattern = [Op("Add", [_CHOSEN, _SCALED], "mask"), _CHOSEN, _SCALED]
-_SOFTMAX = Op("Softmax", _SCORES, label="softmax")
-# PyTorch gives zeros to a query that is allowed no key, as we do.
-_WEIGHTS: Pattern = [Op("Where", Op("IsNaN", _SOFTMAX), "zero", _SOFTMAX), _SOFTMAX]
+_SCORES: Pattern = [Op("Add", [_CHOSEN, _perhaps_cast(_SCALED)], "mask"), _CHOSEN, _SCALED]
+_SOFTMAX = _perhaps_cast(Op("Softmax", _perhaps_cast(_SCORES), label="softmax"))
+_ALL_BARRED = Op("Equal", Op("ReduceMax", "mask", label="row"), Op("CastLike", "lowest", "mask"))
+# PyTorch and ONNX's own function give zeros to a query that is allowed no key, as we do.
+_WEIGHTS: Pattern = [
+    Op("Where", Op("IsNaN", _SOFTMAX), "zero", _SOFTMAX),
+    Op("Where", _ALL_BARRED, Op("CastLike", "zero", _SOFTMAX), _SOFTMAX),
+    _SOFTMAX,
+]
 
 
 def _attention_attributes(match: Match, matcher: Matcher) -> dict[str, Any] | None:
@@ -134,7 +142,12 @@ def _attention_attributes(match: Match, matcher: Matcher) -> dict[str, Any] | No
     default = softmax.rule.signature.parameters["axis"].default
     if "zero" in match.values and matcher.constant(match.values["zero"]) not in (0, [0]):
         return None
-    return {"axis": softmax.attributes.get("axis", default)}
+    if row := match.labelled.get("row"):
+        is_last = _reduced_axes([row], matcher) == [-1]
+        if not is_last or matcher.constant(match.values["lowest"]) not in (-math.inf, [-math.inf]):
+            return None
+    casts = {node.attributes["to"] for node in match.nodes if node.operator == "Cast"}
+    return {"axis": softmax.attributes.get("axis", default), "casts": casts}
 
 
 def _attention(
@@ -151,8 +164,12 @@ def _attention(
     mask: Tensor | None,
     *,
     axis: int,
+    casts: set[DType],
 ) -> Any:
     (q, q_scale), (k, k_scale) = _unscaled(q, q_factor), _unscaled(k, k_factor)
+    is_one_dtype = all(x is None or x.dtype == q.dtype for x in (v, mask))
+    if not (is_one_dtype and casts <= {q.dtype, arithmetic_dtype(q.dtype)}):
+        return NotImplemented
     if isinstance(factor, Tensor) or isinstance(divisor, Tensor) or divisor == 0:
         return NotImplemented
     scale = q_scale * k_scale * (1 if factor is None else factor) / (divisor or 1)
