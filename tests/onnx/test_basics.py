@@ -122,3 +122,16 @@ def test_gradients_pass_through_a_scatter_that_combines():
     x.requires_grad = u.requires_grad = True
     sw.onnx.load(from_text(text))(x, u).sum().backward()
     assert (x.grad.tolist(), u.grad.tolist()) == ([55, 7], [22, 3, 10])
+
+
+def test_a_branch_that_is_not_taken_need_not_fit_the_constants():
+    text = """g (bool c) => (int64[1] y) <int64[2] pair = {4, 5}, int64[1] one = {1}> {
+        y = If(c) <
+            then_branch = taken () => (int64[1] a) { a = Gather(pair, one) },
+            else_branch = wrong () => (int64[1] b) { b = Reshape(pair, one) }
+        >
+    }"""
+    model = sw.onnx.load(from_text(text))
+    assert model(True).tolist() == [5]
+    with pytest.raises(sw.ShapeError, match="Reshape node"):
+        model(False)

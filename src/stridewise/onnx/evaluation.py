@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -183,12 +184,16 @@ def _described(x: Value) -> str:
 
 def fold_constants(graph: Graph, outer: Mapping[str, Tensor] | None = None) -> Graph:
     """Return a graph without the nodes that constants alone decide. `outer` surround a body."""
-    outer = outer or {}
+    is_body, outer = outer is not None, outer or {}
     constants = {name: outer[name] for name in graph.captured if name in outer} | graph.constants
     known = {name: x for name, x in constants.items() if x.size <= MOST_FOLDED}
     evaluation, nodes = Evaluation({}, known, Placement()), []
     for node in graph.nodes:
-        if not evaluation.fold(node):
+        is_folded = False
+        # A branch may be wrong for constants with which it is never taken.
+        with suppress(Error) if is_body else nullcontext():
+            is_folded = evaluation.fold(node)
+        if not is_folded:
             bodies = {name: fold_constants(x, known) for name, x in node.bodies.items()}
             nodes.append(node.with_attributes(bodies) if bodies else node)
     return Graph(graph.inputs, graph.outputs, nodes, constants | known)

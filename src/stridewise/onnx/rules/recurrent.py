@@ -233,7 +233,7 @@ def _check_shapes(*expected: tuple[str, Tensor | None, tuple[int, ...]]) -> None
 def _activations(
     defaults: list[ActivationName],
     direction: Direction,
-    names: list[ActivationName] | None,
+    names: Sequence[ActivationName] | None,
     alphas: list[float] | None,
     betas: list[float] | None,
     clip: float | None,
@@ -267,7 +267,7 @@ def rnn(
     sequence_lens: Tensor | None = None,
     initial_h: Tensor | None = None,
     *,
-    activations: list[ActivationName] | None = None,
+    activations: Sequence[ActivationName] = ("Tanh", "Tanh"),
     activation_alpha: list[float] | None = None,
     activation_beta: list[float] | None = None,
     clip: float | None = None,
