@@ -3,31 +3,21 @@
 from inspect import Parameter
 
 import pytest
-from onnx import defs, helper
+from onnx import helper
 
-from stridewise.onnx.reading import NEWEST_OPSET, dtype_of
-from stridewise.onnx.registry import RULES, Passing, find_rule
+from stridewise.onnx.reading import dtype_of
+from stridewise.onnx.registry import RULES, Passing
+from tools.onnx_operators import COMMAND, PAGE, page, versions
 
-OLDEST_OPSET = 9
+FROM_THE_READER = {"output_count", "body_types"}
 RENAMED = {b"bilinear": b"linear"}  # GridSample's mode, in opset 20
 NAMES = sorted(name for domain, name in RULES if not domain)
-
-
-def versions(name):
-    """Yield each schema that some opset has, with the rule that is found there."""
-    seen = set()
-    for opset in range(OLDEST_OPSET, NEWEST_OPSET + 1):
-        if defs.has(name, opset):
-            schema, rule = defs.get_schema(name, opset), find_rule("", name, opset)
-            if (schema.since_version, rule) not in seen:
-                seen.add((schema.since_version, rule))
-                yield schema, rule
 
 
 def default_of(attribute, how):
     value = helper.get_attribute_value(attribute.default_value)
     if how is Passing.DTYPE:
-        return dtype_of(value)
+        return dtype_of(value) if value else None
     if isinstance(value, float):
         return pytest.approx(value, rel=1e-7)  # it was rounded to float32
     if isinstance(value, list):
@@ -52,14 +42,19 @@ def faults(name):
             elif attribute.default_value.type and default_of(attribute, rule.passing(key)) != ours:
                 yield f"{where} has no default {key}={ours!r}"
         required = {key: None for key, x in schema.attributes.items() if x.required}
-        counted = {"output_count": 1} if rule.counts_outputs else {}
+        supplied = dict.fromkeys(FROM_THE_READER & rule.signature.parameters.keys())
         for count in range(schema.min_input, len(schema.inputs) + 1):
             try:
-                rule.signature.bind(*[None] * count, **required, **counted)
+                rule.signature.bind(*[None] * count, **required, **supplied)
             except TypeError as error:
                 yield f"{where} may have {count} inputs, but: {error}"
 
 
 def test_every_rule_has_its_schemas_inputs_and_defaults():
     assert len(NAMES) > 150
-    assert [fault for name in NAMES for fault in faults(name)] == []
+    assert {fault for name in NAMES for fault in faults(name)} == set()
+
+
+def test_the_manuals_table_is_current():
+    is_current = PAGE.read_text("utf-8") == page()
+    assert is_current, f"Run `{COMMAND}`."

@@ -1,1 +1,0 @@
-"""Test cases that other projects publish."""
