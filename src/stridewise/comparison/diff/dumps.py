@@ -64,8 +64,8 @@ class Entry:
         """Return a headerless file's bytes, or else those of the elements in row-major order."""
         if self.record is not None:
             return np.ascontiguousarray(self.values()).reshape(-1).view(np.uint8)
-        assert isinstance(self.dump, FileDump)
-        return self.dump.opened(self.path).bytes if self.file_size else np.empty(0, np.uint8)
+        with TensorFile(self.path, "raw") as file:
+            return file.bytes
 
 
 class Dump(AbstractContextManager["Dump"]):

@@ -31,7 +31,9 @@ _CLEAR = 3.0  # a score that takes a correlation of about 0.99
 _CROWD = 64  # references of one shape; to meet them all takes a file some 10 ms
 _GLANCE = 256  # elements; among 100,000 such samples, chance correlates none by more than 0.3
 _SURE_AT_A_GLANCE = 0.5  # a correlation, which is well beyond that
+_CLEAR_AT_A_GLANCE = 0.99  # one that no other reading is likely to beat
 _SHORTLIST = 4  # references, and readings
+_HOPELESS = 2.0  # a score so far behind the best, as 0.7 is behind 0.99, is not a runner-up
 _OUT_OF_ORDER = 0.01  # the score lost from one end of a dump to the other, which settles ties
 _MOST_DISTORTED = 256  # references whose flips and shifts are kept, at 120 kB each
 
@@ -78,6 +80,7 @@ class _Fit:
         self._gallery, self._specs, record = gallery, specs, gallery.record
         self._has_values = prod(record.shape) > 0 and record.nnz is None and not is_sparse
         self._sampler = cache(partial(Sampler, record.shape, specs))
+        self._usual: NDArray | None = None  # the best readings of an earlier file
 
     def meet(self, data: NDArray, place: float) -> _Meeting:
         """Sample a file, which lies at `place`, from 0 to 1, among those of its form."""
@@ -86,15 +89,26 @@ class _Fit:
             scores = -_OUT_OF_ORDER * np.abs(self._gallery.places - place)
             nearest = scores.argmax()
             if self._has_values:
-                glance = self._sampler(_GLANCE)(data)
-                rough, of_readings = rough_scores(*self._gallery.glances, glance)
+                rough, tried = self._glance(data)
                 scores += rough
-                if of_readings.max() > _SURE_AT_A_GLANCE:  # with any that tie, as constants do
-                    tried = tried[of_readings >= np.sort(of_readings)[-_SHORTLIST:][0]]
             best = np.union1d(np.argpartition(scores, -_SHORTLIST)[-_SHORTLIST:], nearest)
+            best = best[scores[best] > scores.max() - _HOPELESS]
             references = [references[at] for at in best[np.argsort(-scores[best])]]
         samples = self._sampler()(data, tried) if self._has_values else None
         return _Meeting(references, self._specs, tried, samples)
+
+    def _glance(self, data: NDArray) -> tuple[NDArray, NDArray]:
+        """Return a rough score for each reference, and the readings that are worth trying."""
+        sample, glances = self._sampler(_GLANCE), self._gallery.glances
+        if self._usual is not None:
+            rough, correlations = rough_scores(*glances, sample(data, self._usual))
+            if correlations.max() > _CLEAR_AT_A_GLANCE:
+                return rough, self._usual
+        rough, correlations = rough_scores(*glances, sample(data))
+        if correlations.max() < _SURE_AT_A_GLANCE:
+            return rough, np.arange(len(self._specs))
+        self._usual = np.flatnonzero(correlations >= np.sort(correlations)[-_SHORTLIST:][0])
+        return rough, self._usual
 
 
 class Search:
