@@ -10,9 +10,9 @@ from stridewise.backends.disk_cache import DiskCache
 from tests.runtime.children import run_child, run_python
 
 COMPUTE = """
-    x = sw.asarray(np.arange(1 << 16, dtype=np.int32))
-    assert np.array_equal(x + x, np.arange(0, 1 << 17, 2))
-    assert x.max().item() == (1 << 16) - 1
+    x = sw.asarray(np.arange(1 << 20, dtype=np.int32))
+    assert np.array_equal(x + x, np.arange(0, 1 << 21, 2))
+    assert x.max().item() == (1 << 20) - 1
     assert (sw.asarray([1, 2]) + [3, 4]).tolist() == [4, 6]
     print(CPU.compiler.compiled)
 """
