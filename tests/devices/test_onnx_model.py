@@ -5,7 +5,8 @@ import onnx
 
 import stridewise as sw
 from tests.cli.conftest import run  # noqa: F401 (a fixture)
-from tests.onnx.support import by_runtime
+from tests.onnx.support import by_runtime, from_text
+from tests.onnx.test_control import GROWING
 from tests.onnx.test_models import assert_close, exported
 
 
@@ -19,3 +20,9 @@ def test_a_model_runs_eagerly_compiled_and_node_by_node(device, torch, rng, run)
     run(f"run model.onnx --input x.npy --dump ours.npz --device {device}")
     run("run model.onnx --input x.npy --dump theirs.npz --runtime onnxruntime")
     run("diff theirs.npz ours.npz")
+
+
+def test_a_loop_that_shapes_decide_can_be_compiled(device):
+    proto, x = from_text(GROWING), sw.ones((2, 2))
+    y = sw.compile(sw.onnx.load(proto, device))(x.to(device))
+    assert y.tolist() == by_runtime(proto, {"x": np.asarray(x)})[0].tolist()

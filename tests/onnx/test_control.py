@@ -39,10 +39,11 @@ COUNTED = """g (float[N, 2] x) => (float[N, 2] y, int64[?] counts) <int64 n = {T
     }>
 }"""
 # Its end and its slices follow from the counter and a shape.
-GROWING = """g (float[N, 2] x) => (float[?, 2] y) <int64[1] zero = {0}, bool go = {1}> {
+GROWING = """g (float[N, 2] x) => (float[?, 2] y)
+    <int64[1] zero = {0}, int64[1] one = {1}, bool go = {1}> {
     rows = Shape<end = 1>(x)
     y = Loop("", go, x) <body = b (int64 i, bool c, float[?, 2] a) => (bool again, float[?, 2] z) {
-        end = Unsqueeze(i, zero)
+        end = Add(i, one)
         head = Slice(x, zero, end)
         z = Concat<axis = 0>(a, head)
         last = Squeeze(rows)

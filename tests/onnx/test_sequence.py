@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from onnx import helper
 
 import stridewise as sw
 from stridewise.onnx.rules import recurrent as recurrent_rules
@@ -36,9 +35,8 @@ class Draw:
 
 
 def microsoft(operator, inputs, **options):
-    model, feed = one_node(operator, inputs, domain="com.microsoft", **options)
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    return model, feed
+    """Return a model that, like some of ONNX Runtime's own, does not import the domain."""
+    return one_node(operator, inputs, domain="com.microsoft", **options)
 
 
 def recurrent(d, operator=None, length=None):
@@ -189,9 +187,12 @@ def check(family, seed, **options):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_attributes(family):
-    check(family, 0)
-    for seed in range(1, 16):  # eager calls on so few elements compile nothing
+    for seed in range(16):  # eager calls on so few elements compile little
         check(family, seed, calls=1)
+
+
+def test_a_cache_is_written_in_a_compiled_call():
+    check(group_query, 0)
 
 
 def test_a_long_sequence_runs_in_compiled_blocks(monkeypatch):

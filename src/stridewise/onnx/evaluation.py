@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -23,6 +24,9 @@ from stridewise.tensors.tensor import Tensor
 # Elements. A trace keeps a copy of what is folded, and a kernel makes more as fast as it reads.
 MOST_FOLDED = 1 << 16
 
+# What a trace has moved to a GPU, by the id of the copy, whose values the trace does not know.
+_SOURCES: dict[int, Tensor] = {}
+
 
 class Placement(NamedTuple):
     """Where a model computes, and the dtype that stands in for its own float, if another does."""
@@ -37,7 +41,13 @@ class Placement(NamedTuple):
             return x and [self.of(item) for item in x]
         if self.stored is not None and x.dtype == self.stored:
             return x.to(self.device, dtype=self.computed)
-        return x if x.device is self.device else x.to(self.device)
+        if x.device is self.device:
+            return x
+        moved = x.to(self.device)
+        if is_tracing():
+            _SOURCES[id(moved)] = x
+            weakref.finalize(moved, _SOURCES.pop, id(moved))
+        return moved
 
     def of_constant(self, x: Tensor) -> Tensor:
         """Return a constant there. Under `compile`, it is a constant of the trace."""
@@ -79,7 +89,7 @@ BodyRunner = Callable[[Graph, Mapping[str, Value], Placement, Sequence[Value]], 
 
 def known_copy(x: Tensor) -> Tensor:
     """Return a tensor's present values as a constant. A trace refuses if it cannot know them."""
-    values = np.array(x.tolist(), x.dtype).reshape(x.shape)
+    values = np.array(_SOURCES.get(id(x), x).tolist(), x.dtype).reshape(x.shape)
     with intercepting(_FOLDING):
         return asarray(values)
 

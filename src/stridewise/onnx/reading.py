@@ -120,7 +120,9 @@ class _Reader:
     def _node(self, proto: Any) -> Node:
         domain = domain_of(proto)
         attributes = {x.name: self._attribute(x) for x in proto.attribute}
-        rule = find_rule(domain, proto.op_type, self._opsets.get(domain, 0))
+        # ONNX Runtime's optimiser may leave its own domain, which has one version, unimported.
+        opset = self._opsets.get(domain, 1 if domain else 0)
+        rule = find_rule(domain, proto.op_type, opset)
         if rule is None:
             raise UnsupportedError("there is no rule for this operator")
         inputs = list(proto.input)

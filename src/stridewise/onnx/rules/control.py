@@ -7,6 +7,7 @@ from typing import Any, Literal
 import stridewise as sw
 from stridewise.core.errors import ArgumentError, Error, ShapeError, TraceError, UnsupportedError
 from stridewise.core.shapes import as_axis
+from stridewise.onnx.evaluation import known_copy
 from stridewise.onnx.registry import Body, Int, Nature, Value, rule
 from stridewise.onnx.signature import BodyTypes, Declared
 from stridewise.tensors.tensor import Tensor
@@ -115,7 +116,7 @@ def _check_arity(types: BodyTypes, *, inputs: int, least_outputs: int) -> None:
 
 def _holds(cond: Tensor) -> bool:
     with suppress(TraceError):
-        return bool(cond.item())
+        return bool(known_copy(cond)._array.item())
     raise TraceError(
         "its end depends on values that a trace does not have.\n"
         "Call the model outside sw.compile: it compiles what it can by itself."

@@ -150,7 +150,7 @@ def _sweep(
     cell: _Cell, xs: Tensor, live: Tensor | None, state: State, r: Tensor, extra: Tensor | None
 ) -> tuple[Tensor, State]:
     """Do what `cell.steps` does, in blocks of a few sizes, so no length needs its own trace."""
-    length, ys = xs.shape[0], [sw.zeros_like(state[0])[None][:0]]
+    length, ys = xs.shape[0], []
     shapes = xs.shape[1:], r._form, live is None, extra is None
     done = 0
     for size in _BLOCKS:
@@ -159,7 +159,7 @@ def _sweep(
             span, done = slice(done, done + size), done + size
             y, state = block(xs[span], None if live is None else live[span], state, r, extra)
             ys.append(y)
-    return sw.concat(ys), state
+    return sw.concat(ys) if ys else state[0][None][:0], state
 
 
 def _layer(
