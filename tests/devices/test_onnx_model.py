@@ -5,7 +5,7 @@ import onnx
 
 import stridewise as sw
 from tests.cli.conftest import run  # noqa: F401 (a fixture)
-from tests.onnx.support import by_runtime, from_text
+from tests.onnx.support import by_runtime, from_text, one_node
 from tests.onnx.test_control import GROWING
 from tests.onnx.test_models import assert_close, exported
 
@@ -26,3 +26,11 @@ def test_a_loop_that_shapes_decide_can_be_compiled(device):
     proto, x = from_text(GROWING), sw.ones((2, 2))
     y = sw.compile(sw.onnx.load(proto, device))(x.to(device))
     assert y.tolist() == by_runtime(proto, {"x": np.asarray(x)})[0].tolist()
+
+
+def test_a_node_with_no_kernel_there_runs_on_the_cpu(device):
+    model, feed = one_node("TopK", [np.float32([[1, 3, 2]]), [2]], outputs=2, stored=[1])
+    loaded = sw.onnx.load(model, device)
+    for _ in range(3):  # eager, traced and compiled
+        values, indices = loaded(**feed)
+        assert (values.tolist(), indices.tolist(), values.device) == ([[3, 2]], [[1, 2]], device)

@@ -10,10 +10,9 @@ from tests.onnx.cases import all_cases, is_numeric_and_standard, verdict
 FEWEST_PASSES = {"numeric": 2032, "other": 40}
 
 
-def test_no_case_is_wrong_and_none_drops_out(request):
+def test_no_case_is_wrong_and_none_drops_out():
     passes, wrong = Counter(), {}
-    # Most cases have kernels of their own, so only the full sweep compiles them.
-    with kernels_from(0 if request.config.getoption("full_sweep") else math.inf):
+    with kernels_from(math.inf):  # most cases would compile kernels of their own
         for case in all_cases():
             outcome, reason = verdict(case)
             passes["numeric" if is_numeric_and_standard(case) else "other"] += outcome == "passed"

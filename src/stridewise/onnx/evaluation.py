@@ -18,6 +18,7 @@ from stridewise.onnx.graph import Graph, Node
 from stridewise.onnx.registry import Nature, Passing, Value
 from stridewise.ops.importing import asarray
 from stridewise.tensors.calls import Call
+from stridewise.tensors.devices import NoKernelError
 from stridewise.tensors.modes import Interceptor, intercepting, is_tracing
 from stridewise.tensors.tensor import Tensor
 
@@ -116,7 +117,10 @@ class Evaluation:
         """Find a node's outputs."""
         if self.fold(node):
             return
-        results = self._apply(node, self.__getitem__)
+        try:
+            results = self._apply(node, self.__getitem__)
+        except NoKernelError:  # such as sorting; a user cannot move one node's operands
+            results = self._apply(node, lambda name: Placement(CPU).of(self[name]))
         self.values.update((name, self._placement.of(x)) for name, x in results)
         for part in () if results else node.spelled:
             self.step(part)

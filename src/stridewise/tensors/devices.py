@@ -23,9 +23,13 @@ if TYPE_CHECKING:
     import stridewise as sw
 
 
+class NoKernelError(DeviceError):
+    """The device works, but only the CPU has this operation."""
+
+
 def no_kernel(primitive: Computation, forms: Sequence[Form]) -> DeviceError:
     """Return the error for an operation that a GPU cannot do."""
-    return DeviceError(
+    return NoKernelError(
         f"{primitive.name} has no GPU kernel for {', '.join(map(str, forms))}.\n"
         'Move its operands with x.to("cpu").'
     )

@@ -36,4 +36,4 @@ def cast_like_before_24(x: Tensor, like: Tensor, *, saturate: int = 1) -> Tensor
 
 @rule("BitCast", since=26)
 def bit_cast(x: Tensor, *, to: ElementType) -> Tensor:
-    return x if to == x.dtype else apply(Reinterpret(to), x.detach().to("cpu"))
+    return x if to == x.dtype else apply(Reinterpret(to), x.detach())

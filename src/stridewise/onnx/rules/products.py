@@ -1,4 +1,4 @@
-"""Products of matrices, and determinants, which are found on the CPU."""
+"""Products of matrices, and determinants."""
 
 import stridewise as sw
 import stridewise.nn.functional as F
@@ -51,4 +51,4 @@ def einsum(first: Tensor, *others: Tensor, equation: str) -> Tensor:
 
 @rule("Det", since=11)
 def det(x: Tensor) -> Tensor:
-    return sw.linalg.det(widened(x).to("cpu")).to(dtype=x.dtype)
+    return sw.linalg.det(widened(x)).to(dtype=x.dtype)
