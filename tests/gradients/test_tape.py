@@ -45,6 +45,15 @@ def test_a_leafs_own_gradient_may_weight_the_next_pass():
     assert (x.grad.tolist(), y.grad.tolist()) == ([3], [6])
 
 
+def test_leaves_never_share_a_gradient_that_a_rule_has_just_made():
+    for _ in range(4):  # later passes replay their rules
+        x, y, z = leaf([1, 2]), leaf([3, 4]), leaf([[5, 6]])
+        ((x + y + z.reshape(2)) * 2).sum().backward()
+        for scale, each in enumerate((x, y, z), 1):
+            each.grad *= scale
+        assert [each.grad.tolist() for each in (x, y, z)] == [[2, 2], [4, 4], [[6, 6]]]
+
+
 def test_an_assigned_gradient_takes_its_tensors_form():
     x = leaf(np.zeros((2, 3)), sw.float32, "WH")
     x.grad = sw.broadcast_to(sw.asarray(2, sw.float64), (2, 3))

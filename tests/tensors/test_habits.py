@@ -85,6 +85,8 @@ def test_the_error_gives_our_spelling(habit):
         (lambda x: x.squeeze(dim=0), "axis=1"),
         (lambda x: x.flatten(start_dim=1), "sw.flatten"),
         (lambda x: sw.softmax(x, 0), "F.softmax"),
+        (lambda x: sw.outer(x, x), "sw.linalg.outer"),
+        (lambda x: sw.nn.functional.softmax(x, axis=0), "called dim"),
         (lambda x: sw.nn.ReLU().to("cpu", x.dtype), "model.to.dtype="),
         (lambda x: x.cuda(), 'x.to."cuda"'),
         (lambda x: sw.cuda.is_available(), "sw.devices"),

@@ -30,6 +30,32 @@ def test_a_replay_gives_the_same_bits_for_other_values_and_offsets(engine, rng):
     assert len(runs) == 2
 
 
+def test_several_results_are_replayed_in_their_container():
+    function, runs = counted(lambda x: [x * 2, None, (x + 1)[1:]])
+    for n in range(4):
+        doubled, nothing, tail = function(sw.asarray([n, 5, n]))
+        assert (doubled.tolist(), nothing, tail.tolist()) == ([2 * n, 10, 2 * n], None, [6, n + 1])
+        best = sw.top_k(sw.asarray([n, 1.5, -1]), 1)
+        assert (best.values.item(), best.indices.item()) == (max(n, 1.5), int(n < 1.5))
+    assert len(runs) == 2
+
+
+def test_a_long_loop_gives_the_same_bits_before_and_after_it_gets_kernels():
+    sw.exp(sw.zeros(1 << 14))  # the cheapest operations wait until something has loaded LLVM
+    array = np.array([-0.0, 0.5, -2.5, 1e-45, np.inf, 3e38, 7], np.float32)
+    x, order = sw.asarray(array), sw.asarray([6, 0])
+    with np.errstate(all="ignore"):
+        expected = np.concat([np.where(array > 0, 1 / array, np.round(array)), array[[6, 0]] * 3])
+    for _ in range(2100):
+        found = sw.concat([sw.where(x > 0, 1 / x, sw.round(x)), x[order] * 3])
+        assert found.numpy().tobytes() == expected.tobytes()
+    order[0] = 7
+    with pytest.raises(sw.BoundsError, match="7"):
+        x[order]
+    order[0] = 1
+    assert x[order].tolist() == [0.5, 0]
+
+
 def test_arguments_that_compare_equal_are_told_apart():
     function, x = replayed(lambda x, factor: x * factor), sw.asarray([True])
     for _ in range(3):
