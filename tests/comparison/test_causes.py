@@ -49,9 +49,9 @@ FAULTS = {
     "unrelated and large": (lambda x: 1e3 * smooth(np.random.default_rng(1), x.shape), set()),
     "noisy": (lambda x: x + np.random.default_rng(1).normal(size=x.shape), set()),
     "blurred": (lambda x: (x + np.roll(x, 1, -1) + np.roll(x, -1, -1)) / 3, set()),
-    "zero": (np.zeros_like, set()),
+    "zero": (np.zeros_like, {"dead"}),
     "wild corner": (lambda x: changed(x, (0,) * x.ndim, 1e4), set()),
-    "wrong middle": (lambda x: changed(x, np.s_[..., 7, :], 0), set()),
+    "wrong middle": (lambda x: changed(x, np.s_[..., 7, :], 0), {"dead"}),
 }
 
 
@@ -117,7 +117,7 @@ def test_lookalikes_are_not_named(rng):
     assert sw.compare([1.0, 2.0], [3.0, 7.0]).causes == ()  # a line fits any two
     assert sw.compare(changed(rng.normal(size=x.shape), (5, 5), np.nan), x).causes == ()
     channels = rng.normal(size=(1, 8, 9, 10))
-    assert sw.compare(changed(channels, np.s_[:, -1], 0), channels).causes == ()  # no border
+    assert sw.compare(changed(channels, np.s_[:, -1], 0), channels).causes == ("dead",)  # no border
 
 
 def test_a_cause_must_hold_beyond_the_sample(rng):

@@ -430,7 +430,7 @@ def test_a_noisy_layer_may_shrink_but_not_grow(rng, factor, bad):
         expected = rng.normal(size=(1, 16, 14, 14))
         np.save(f"ref/layer{number}.npy", expected.astype("f4"))
         noisy = factor * (0.96 * expected + 0.28 * rng.normal(size=expected.shape))
-        actual = noisy if number == 11 else expected
+        actual = noisy if number == 11 else expected + 0.02 * number * rng.normal(size=noisy.shape)
         as_codes(f"dev/layer{number}.raw", actual, np.abs(expected).max() / 127)
     assert report("ref", "dev")["first_bad"] == bad
 

@@ -99,7 +99,7 @@ def diff(
     if plot is not None:
         _plot(found, plot)
     if not found:
-        raise typer.Exit(1)
+        raise typer.Exit(2 if found._outcome.unchecked else 1)
 
 
 def _report(found: RunComparison, list_all: bool) -> None:

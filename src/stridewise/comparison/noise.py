@@ -1,22 +1,19 @@
 """How much error a healthy run has at each precision, and what passes for a match."""
 
-from dataclasses import dataclass, replace
-from math import sqrt
-from typing import Protocol
-
-import numpy as np
+from dataclasses import dataclass
+from math import inf, log10, sqrt
+from typing import NamedTuple, Protocol
 
 from stridewise.comparison.measures import Measures, amplitude
 from stridewise.comparison.tolerance import Tolerance
-from stridewise.core.dtypes import DType, NDArray, as_dtype, kind, real_dtype
+from stridewise.core.dtypes import DType, kind, real_dtype
 
+UNRECOGNISABLE = 1.5  # dB. Zeros in place of a tensor have 0, and unrelated values -3.
+_ILL_CONDITIONED = 12.0  # dB by which cancellation may make one layer's own noise louder than usual
 _SPIKE = 12  # times the RMS error, which the tail of healthy noise does not reach
 _SPIKE_AT_PEAK = 4  # times the relative error, at the peak: large values round by more
-_BLURRED = 0.7  # of the spread: an error with half the variance hides the variation
 _ROUNDINGS, _HARMLESS_ROUNDINGS = 4, 1.5  # errors of storing: a few layers' worth; little over one
-_CLEAR_OF_FLOOR, _FAINT = 15, 40  # dB above the floor, and in all, for a pattern to be no fault
-_FEWEST_LEVELS = 8  # distinct values; fewer lie on some grid by chance
-_OFF_GRID = 0.01  # of a step, as dequantising in floats may leave
+_UNDER_FRESH, _FAINT = 6, 40  # dB under one layer's noise, and in all, for a pattern to be no fault
 
 
 class Standard(Protocol):
@@ -45,53 +42,68 @@ class WithinTolerance:
         return "equal" if exact else f"within {self.tolerance}"
 
 
+class Context(NamedTuple):
+    """What is known of where a tensor came from. The default is the output of any network."""
+
+    entered: float = inf  # the level of the tensors that it may be made from, in dB
+    layers: float = inf  # how many lie between those tensors and it
+    is_output: bool = True
+
+
 @dataclass(frozen=True)
 class Noise:
-    """The errors that rounding at one precision builds up in the layers of a network."""
+    """The errors that arithmetic at one precision builds up in the layers of a network."""
 
     name: str
-    floor: float  # the lowest SQNR that passes, in dB
+    fresh: float  # the level that one layer leaves of exact inputs, in dB
+    floor: float  # the lowest level that passes, unless the tensors before show how it came about
     relative: float = 0.0  # one rounding's typical error, as a share of the value
-    step: float = 0.0  # between neighbouring values, where they are evenly spaced
+    codes: int = 0  # how many values there are, where they are evenly spaced
+    step: float = 0.0  # between those of one tensor
+    amplified: float = 12.0  # dB by which a layer may amplify the noise that entered it
     tolerance: None = None
+
+    def lowest(self, context: Context) -> float:
+        """Return the lowest level that a healthy tensor has in this place."""
+        # The layers' own noises are independent, so their powers add up.
+        own = max(self.fresh - _ILL_CONDITIONED - 10 * log10(context.layers), self.floor)
+        return max(min(own, context.entered - self.amplified), UNRECOGNISABLE)
 
     def rounding(self, measures: Measures) -> float:
         """Return the error that storing the expected values would alone have caused."""
         return max(self.relative * measures.rms, self.step / sqrt(12))
 
     def accepts(self, measures: Measures) -> bool:
-        """Whether the errors are quiet, with no spike: a few hardly move the SQNR of many."""
+        """Whether what a supposed cause leaves is noise: small, with no spike, and no blur."""
         share = max(amplitude(self.floor), _SPIKE_AT_PEAK * amplitude(max(measures.sqnr, 0)))
         spike = max(share * measures.peak, _SPIKE * measures.rms_error)
-        return self.is_quiet(measures) and measures.max_error <= spike
-
-    def is_quiet(self, measures: Measures) -> bool:
-        """Whether the errors are small on the whole, and leave the variation recognisable."""
         # A large mean lifts the SQNR of values that have nothing else in common.
-        most = max(_BLURRED * measures.deviation, _ROUNDINGS * self.rounding(measures))
-        is_small = measures.sqnr >= self.floor and measures.rms_error <= most
-        return is_small and not measures.nonfinite_mismatches
+        blur = max(measures.deviation / sqrt(2), _ROUNDINGS * self.rounding(measures))
+        is_small = measures.sqnr >= self.floor and measures.rms_error <= blur
+        return is_small and measures.max_error <= spike and not measures.nonfinite_mismatches
 
     def harmless(self, measures: Measures) -> float:
         """Return an error so small that, even if it has a pattern, it is no fault."""
-        clear_of_floor = amplitude(max(self.floor + _CLEAR_OF_FLOOR, _FAINT)) * measures.rms
-        return max(clear_of_floor, _HARMLESS_ROUNDINGS * self.rounding(measures))
+        faint = amplitude(max(self.fresh - _UNDER_FRESH, _FAINT)) * measures.rms
+        return max(faint, _HARMLESS_ROUNDINGS * self.rounding(measures))
 
     def __str__(self) -> str:
         return f"within {self.name} noise"
 
 
-# Healthy layers of ResNet-18 stay above 48 dB in float16, 28 in bfloat16 and 11 in 8 bits.
+# From the finest. `fresh` is about 12 dB under one rounding, since a layer rounds its weights, its
+# inputs and its sums; wide floats have more room, for Winograd's method and fast exponentials.
+# 8-bit noise is amplified less, because it is near the signal itself.
 PRECISIONS = {
     noise.name: noise
     for noise in (
-        Noise("float64", floor=180, relative=5e-17),
-        Noise("float32", floor=80, relative=2.6e-8),
-        Noise("float16", floor=38, relative=2.1e-4),
-        Noise("int16", floor=38),
-        Noise("bfloat16", floor=20, relative=1.7e-3),
-        Noise("float8", floor=6, relative=5e-2),
-        Noise("int8", floor=6),
+        Noise("float64", fresh=260, floor=180, relative=5e-17),
+        Noise("float32", fresh=105, floor=80, relative=2.6e-8),
+        Noise("float16", fresh=62, floor=38, relative=2.1e-4),
+        Noise("int16", fresh=62, floor=38, codes=1 << 16),
+        Noise("bfloat16", fresh=44, floor=20, relative=1.7e-3),
+        Noise("int8", fresh=33, floor=6, codes=1 << 8, amplified=7),
+        Noise("float8", fresh=20, floor=6, relative=5e-2, amplified=7),
     )
 }
 
@@ -99,41 +111,3 @@ PRECISIONS = {
 def float_noise(dtype: DType) -> Noise | None:
     """Return the noise of a floating-point dtype, and None for any other."""
     return PRECISIONS[real_dtype(dtype).name.split("_")[0]] if kind(dtype) in "fc" else None
-
-
-def code_noise(dtype: DType, scale: float) -> Noise:
-    """Return the noise of quantised values."""
-    like = PRECISIONS["int8" if dtype.itemsize == 1 else "int16"]
-    return replace(like, name=dtype.name, step=abs(scale))
-
-
-def hidden_noise(actual: NDArray, expected: NDArray) -> Noise | None:
-    """Return the noise of a coarser precision that floats were widened from, if they show one.
-
-    The arguments are samples. Where the reference is as coarse, the values are simply round.
-    """
-    levels, wanted = (np.unique(x[np.isfinite(x)]) for x in (actual, expected))
-    if levels.size < _FEWEST_LEVELS:
-        return None
-    for name in ("bfloat16", "float16"):
-        if _fits(levels, name):
-            return None if _fits(wanted, name) else PRECISIONS[name]
-    step = _step(levels)
-    return replace(PRECISIONS["int8"], step=step) if step and not _step(wanted) else None
-
-
-def _fits(values: NDArray, name: str) -> bool:
-    if name == "bfloat16":  # told by its bits, since ml_dtypes is slow to import
-        return _fits(values, "float32") and not (values.astype("f4").view("u4") & 0xFFFF).any()
-    return bool((values.astype(as_dtype(name)) == values).all())
-
-
-def _step(levels: NDArray) -> float:
-    """Return the spacing of sorted values that lie on a grid of at most 256, or else 0."""
-    if not 1 < levels.size <= 256:
-        return 0.0
-    span = levels[-1] - levels[0]
-    steps = np.round(span / np.diff(levels).min())
-    codes = (levels - levels[0]) / span * steps
-    is_grid = steps < 256 and np.abs(codes - codes.round()).max() < _OFF_GRID
-    return float(span / steps) if is_grid else 0.0

@@ -12,7 +12,8 @@ from stridewise.comparison.diff.dumps import Dump, open_dump
 from stridewise.comparison.diff.manifest import Manifest, read_manifest, write_manifest
 from stridewise.comparison.diff.run import Outcome, compare_dumps
 from stridewise.comparison.diff.storage import Storage
-from stridewise.comparison.diff.verdicts import Rules, read_values
+from stridewise.comparison.diff.verdicts import read_values
+from stridewise.comparison.judgement import Rules
 from stridewise.comparison.noise import PRECISIONS
 from stridewise.comparison.tolerance import Tolerance, given_tolerance
 from stridewise.core.dtypes import DTypeLike, NDArray, as_dtype
@@ -41,8 +42,13 @@ class RunComparison:
 
     @property
     def first_bad(self) -> str | None:
-        """The name of the reference that is blamed."""
+        """The name of the first reference that differs, or that could not be compared."""
         return self._outcome.first_bad
+
+    @property
+    def blamed(self) -> str | None:
+        """The same; but None if the order is unknown, or the errors look like mere arithmetic."""
+        return self._outcome.blamed
 
     @property
     def tensors(self) -> dict[str, Comparison | None]:
@@ -139,7 +145,7 @@ def compare_runs(
         given = read_manifest(Path(as_path(manifest)), storage)
     rules = _rules(precision, min_sqnr, given_tolerance(rtol, atol, exact=exact))
     spec = None if reference_spec is None else as_spec(reference_spec)
-    dialect = Dialect(skip_lines, comma)
+    dialect = Dialect(skip_lines, comma, every_digit=True)
     with (
         open_dump(reference, "reference", dialect, spec) as expected,
         open_dump(other, "other", dialect) as actual,

@@ -95,12 +95,12 @@ def coordinates_of(position: int, shape: Shape) -> tuple[int, ...]:
     return tuple(position // prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape))
 
 
-def slabs(shape: Shape) -> Iterator[tuple[slice, ...]]:
+def slabs(shape: Shape, size: int = _SLAB) -> Iterator[tuple[slice, ...]]:
     """Yield a slice for every axis, of parts that cover `shape` in row-major order."""
     if 0 in shape:
         return
-    cut = next(axis for axis in range(len(shape)) if prod(shape[axis + 1 :]) <= _SLAB)
-    step = _SLAB // prod(shape[cut + 1 :])
+    cut = next(axis for axis in range(len(shape)) if prod(shape[axis + 1 :]) <= size)
+    step = size // prod(shape[cut + 1 :])
     inner = (slice(None),) * (len(shape) - cut - 1)
     for outer in np.ndindex(shape[:cut]):
         for start in range(0, shape[cut], step):

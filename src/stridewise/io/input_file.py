@@ -28,6 +28,7 @@ class Dialect:
 
     skip_lines: int | None = None
     comma: str | None = None
+    every_digit: bool = False  # whether to read float64 where float32 would change a written digit
 
     def __post_init__(self) -> None:
         if self.skip_lines is not None and as_integer(self.skip_lines, "skip_lines") < 0:

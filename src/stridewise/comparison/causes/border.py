@@ -19,6 +19,7 @@ _NEGLIGIBLE = 0.1  # of the whole error and of the signal: an interior so good i
 _THIN = 8  # a border that hides in noise takes at most one line in so many
 _WRONG = 2  # times the interior's RMS error, which rounding seldom exceeds
 _FEWEST_WRONG, _LEAST_SHARING = 3, 1.2  # elements, counted and weighed: more than one wild value
+_SOFTMAX = 0.01  # from 1, for the sum of a row of attention's weights
 _DOUBLED, _CHANCE = 0.7, 4  # logs of a ratio of squares: twice, and what luck adds to one element
 
 
@@ -36,7 +37,7 @@ def border(trial: Trial, measures: Measures, standard: Standard) -> Finding | No
             interior[axis], widths[axis] = slice(first, shape[axis] - last), (first, last)
             worst = int(errors.argmax())
             lines.append(trial.within((slice(None),) * axis + (slice(worst, worst + 1),)))
-    if not lines:
+    if not lines or _are_tokens(trial, widths):
         return None
     inside = Measures(trial.within(tuple(interior)).parts(forgiving=True), standard.tolerance)
     negligible = inside.rms_error < _NEGLIGIBLE * min(measures.rms_error, inside.deviation)
@@ -53,6 +54,14 @@ def border(trial: Trial, measures: Measures, standard: Standard) -> Finding | No
         return None
     sides = _sides(trial, widths)
     return Finding("border", f"only the border differs ({sides}): check the padding")
+
+
+def _are_tokens(trial: Trial, widths: dict[int, tuple[int, int]]) -> bool:
+    """Whether the lines are a sequence's first or last tokens, which are unlike the others."""
+    if trial.expected.ndim == 3 and trial.expected.shape[0] == 1:
+        return list(widths) == [1]
+    row = trial.reals((0,) * (trial.expected.ndim - 1) + (slice(None),))[1]
+    return bool(row.min() >= 0 and abs(row.sum() - 1) < _SOFTMAX)
 
 
 def _sides(trial: Trial, widths: dict[int, tuple[int, int]]) -> str:

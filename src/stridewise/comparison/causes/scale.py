@@ -16,7 +16,9 @@ _COLOURS = 4  # the most channels that an image has
 _FEWEST_IN_A_CHANNEL = 12  # elements, or a line fits by chance
 # In units of `Trial.cost`: the more numbers a fit may choose, the more it must explain.
 _FACTOR_COST, _LINE_COST, _LINES_COST, _EXCHANGED_COST = 1.1, 1.15, 2, 0.5
+_BIASES_COST = 1.6
 _UNCHANGED = 0.02  # of a factor of 1, and of the spread: as near as a fit through noise comes
+_ROUNDED_GAIN = 0.1  # from 1, which few channels' factors are for 8-bit weights
 _CONSTANT = 1e-24  # of the squared mean: a variance that is only float64's rounding
 _BENT = 0.1  # the share of the squared error that a parabola must explain
 _CHANCE = 8  # over the number of elements: the share that it may explain by luck
@@ -47,7 +49,11 @@ def scales(trial: Trial) -> Iterator[Trial]:
     if actual.size > 3 and factor and (factor < 0 or not trial.is_fitted):
         scaled = "" if f"{factor:.4g}" == "1" else f"scaled by {factor:.4g} and "
         yield _undone(trial, f"{scaled}offset by {offset:.4g}", _LINE_COST, factor, offset)
-    if (axis := trial.axes.channel) is not None:
+    # Features come last in all but images, whatever the shape suggests.
+    features = trial.expected.ndim - 1 if trial.expected.ndim in (2, 3) else None
+    for axis in (
+        axis for axis in dict.fromkeys((trial.axes.channel, features)) if axis is not None
+    ):
         yield from _by_channel(trial, axis, actual, expected, trial.sampled[axis][usable])
 
 
@@ -64,6 +70,14 @@ def _by_channel(
         f"each channel has its own scale ({factors.min():.4g} to {factors.max():.4g}) and offset"
     )
     along = (count,) + (1,) * (trial.expected.ndim - 1 - axis)
+    if count > _COLOURS:
+        biases = np.bincount(channels, actual - expected, count) / np.bincount(
+            channels, None, count
+        ).clip(1)
+        said = (
+            f"each channel is offset by its own amount ({biases.min():.3g} to {biases.max():.3g})"
+        )
+        yield _undone(trial, said, _BIASES_COST, 1.0, biases.reshape(along), "the bias")
     undone = _undone(trial, detail, _LINES_COST, factors.reshape(along), offsets.reshape(along))
     # Exchanging red and blue before normalising gives each the other's mean and deviation.
     exchanged = 2 < count <= _COLOURS and any(f.cause == "channel_order" for f in trial.findings)
@@ -90,24 +104,32 @@ def _lines(
 
 
 def _undone(
-    trial: Trial, detail: str, cost: float, factor: NDArray | float, offset: NDArray | float
+    trial: Trial,
+    detail: str,
+    cost: float,
+    factor: NDArray | float,
+    offset: NDArray | float,
+    suspect: str = "the normalisation, or the quantisation's scale and zero point",
 ) -> Trial:
     shape = trial.expected.shape
     return trial.undoing(
         "scale",
-        f"{detail}: check the normalisation, or the quantisation's scale and zero point",
+        f"{detail}: check {suspect}",
         cost,
         gain=np.broadcast_to(1 / factor, shape),
         offset=np.broadcast_to(-offset / factor, shape),
     )
 
 
-def is_by_many_channels(undone: Trial) -> bool:
-    """Whether a trial gives its own scale to each of more channels than an image has."""
-    axis = undone.axes.channel
-    if axis is None or undone.gain is None:
+def is_like_rounded_weights(undone: Trial) -> bool:
+    """Whether a trial gives many channels an offset each, and a factor that is near 1."""
+    if undone.gain is None or undone.offset is None:
         return False
-    return bool(undone.gain.strides[axis] and undone.gain.shape[axis] > _COLOURS)
+    shape = undone.offset.shape
+    count = max(
+        (size for size, step in zip(shape, undone.offset.strides, strict=True) if step), default=1
+    )
+    return count > _COLOURS and np.median(np.abs(undone.gain[undone.sampled] - 1)) < _ROUNDED_GAIN
 
 
 def is_curved(undone: Trial) -> bool:

@@ -10,9 +10,17 @@ import numpy as np
 
 from stridewise.comparison.causes.arrangement import byte_orders, channel_orders, flips, layouts
 from stridewise.comparison.causes.border import border
+from stridewise.comparison.causes.clamp import clamp
 from stridewise.comparison.causes.nonfinite import count_nonfinite, nonfinite, stuck_codes
-from stridewise.comparison.causes.scale import is_by_many_channels, is_curved, saturation, scales
-from stridewise.comparison.causes.shift import half_shift, whole_shifts
+from stridewise.comparison.causes.parts import dead, stale
+from stridewise.comparison.causes.reordering import reordered
+from stridewise.comparison.causes.scale import (
+    is_curved,
+    is_like_rounded_weights,
+    saturation,
+    scales,
+)
+from stridewise.comparison.causes.shift import half_shift, other_grid, whole_shifts
 from stridewise.comparison.causes.trial import UNRELATED, Finding, Trial
 from stridewise.comparison.measures import Measures
 from stridewise.comparison.noise import Noise, Standard, float_noise
@@ -30,9 +38,14 @@ UNDOINGS: tuple[tuple[Callable[[Trial], Iterable[Trial]], int | None], ...] = (
 SIGNS: tuple[Callable[[Trial, Measures, Standard], Finding | None], ...] = (
     nonfinite,
     stuck_codes,
+    reordered,
+    other_grid,
     half_shift,
     saturation,
+    clamp,
     border,
+    dead,
+    stale,
 )
 
 # The share of the RMS error that a cause may leave: less, the less else speaks for it.
@@ -135,7 +148,7 @@ def _explains(undone: Trial, before: Measures | None, after: Measures, standard:
         remaining = left / before.rms_error if before.rms_error else 1.0
     if before is not None and standard.accepts(before):
         # Rounded weights give each channel of a healthy layer a small scale and offset of its own.
-        return remaining < _LEFT_OF_NOISE and not is_by_many_channels(undone)
+        return remaining < _LEFT_OF_NOISE and not is_like_rounded_weights(undone)
     # Among few elements, something fits roughly by chance.
     few = after.count < FEW
     if standard.accepts(after) and (standard.tolerance is not None or not few):

@@ -8,6 +8,7 @@ import numpy as np
 from stridewise.comparison.causes.trial import UNRELATED, Finding, Trial
 from stridewise.comparison.measures import Measures
 from stridewise.comparison.noise import Standard
+from stridewise.comparison.samples import mean_square
 from stridewise.core.dtypes import NDArray
 
 _WINDOW = 1 << 16  # elements that are looked at, from the middle
@@ -21,6 +22,9 @@ _NEIGHBOURS_GAIN = 0.06  # of the squared error, that neighbours must remove bes
 _MOST_LEFT, _ROUNDING = 0.9, 1e-6  # of the energy: a filter that predicts nothing; a gain of noise
 _NEAREST, _FURTHEST = 0.3, 0.65  # pixels from a filter's centre, which pass for half of one
 _NET_WEIGHT = 0.5  # of the weights' magnitudes; under it, a filter finds edges and moves nothing
+_SHORTEST_GRID = 6  # pixels; a shorter axis has no middle to speak of
+_LEFT_BY_A_GRID = 0.5  # of the squared error; slopes are only estimated, from both neighbours
+_LEAST_STRETCH = 0.2  # pixels from end to end; `align_corners` makes 1 when it doubles a size
 
 
 def whole_shifts(trial: Trial) -> Iterator[Trial]:
@@ -109,6 +113,31 @@ def half_shift(trial: Trial, measures: Measures, standard: Standard) -> Finding 
         f"shifted by half a pixel in {' and '.join(map(trial.axes.name, moved))}: "
         "check the padding of a stride-2 convolution",
     )
+
+
+def other_grid(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
+    """Find pixels that are displaced by more, the further they are from the middle.
+
+    To first order, the error is then the slope of the expected values times that distance.
+    """
+    shape, axes = trial.expected.shape, _moving_axes(trial, shortest=_SHORTEST_GRID)
+    if not axes or trial.expected.ndim < 3:
+        return None
+    at, terms = trial.sampled, []
+    for axis in axes:
+        ahead, behind = ((at[axis] + step).clip(0, shape[axis] - 1) for step in (1, -1))
+        near = (trial.reals((*at[:axis], i, *at[axis + 1 :]))[1] for i in (ahead, behind))
+        terms.append(np.subtract(*near) / (ahead - behind) * (at[axis] / (shape[axis] - 1) - 0.5))
+    errors, slopes = np.subtract(*trial.reals(at)), np.stack(terms, 1)
+    if not (np.isfinite(errors).all() and np.isfinite(slopes).all()):
+        return None
+    stretches = np.linalg.lstsq(slopes, errors)[0]
+    if not mean_square(errors - slopes @ stretches) < _LEFT_BY_A_GRID * mean_square(errors):
+        return None
+    moved = np.abs(stretches) > _LEAST_STRETCH
+    names = " and ".join(trial.axes.name(axis) for axis in np.compress(moved, axes))
+    said = f"sampled on a grid that is stretched along {names}: check a resize's align_corners"
+    return Finding("shift", said) if names else None
 
 
 def _moving_axes(trial: Trial, shortest: int) -> list[int]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stridewise.comparison.axes import Axes, guess_axes
+from stridewise.comparison.masks import Mask
 from stridewise.comparison.quantisation import Quantisation
 from stridewise.comparison.samples import Index, mean_square, scattered, widen
 from stridewise.core.dtypes import NDArray, bits_dtype
@@ -35,6 +36,7 @@ class Trial:
     expected: NDArray
     axes: Axes  # of `expected`
     quantisation: Quantisation | None = None
+    mask: Mask | None = None  # where both sides are masked, both read as 0
     swapped: bool = False
     gain: NDArray | None = None  # values are multiplied by this, and then `offset` is added
     offset: NDArray | None = None
@@ -86,8 +88,11 @@ class Trial:
         expected = self.expected[index]
         if self.quantisation is not None:
             actual = (widen(codes) - self.quantisation.zero_point) * self.quantisation.scale
+        masked = None if self.mask is None else self.mask.agrees(widen(actual), widen(expected))
         if self.gain is not None and self.offset is not None:
             actual = widen(actual) * self.gain[index] + self.offset[index]
+        if masked is not None:
+            actual, expected = (np.where(masked, 0, widen(x)) for x in (actual, expected))
         if forgiving and self.quantisation is not None:
             (low, high), wanted = self.limits, widen(expected)
             beyond = np.where(wanted > actual, codes == high, codes == low)

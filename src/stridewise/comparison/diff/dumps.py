@@ -49,6 +49,7 @@ class Entry:
     record: Record | None = None
     file_size: int = 0
     aliases: tuple[str, ...] = ()  # other names by which it may be paired
+    is_text: bool = False
 
     @property
     def described(self) -> Record:
@@ -202,7 +203,8 @@ class FileDump(Dump):
             else:
                 named = file.format in _KEYED_FORMATS and not _GENERATED_KEY.fullmatch(key)
                 name = key if named and key != path.stem else stem
-                yield Entry(self, name, path, place, key, record, aliases=(stem, key, place))
+                aliases, is_text = (stem, key, place), file.format in ("text", "csv", "tsv")
+                yield Entry(self, name, path, place, key, record, aliases=aliases, is_text=is_text)
 
     def _place(self, path: Path) -> str:
         return path.relative_to(self.path).as_posix() if self.is_folder else path.name

@@ -1,141 +1,176 @@
-"""Faults that a tensor hides by itself, and that show beside the other tensors of its run."""
+"""Judging each tensor again, beside what entered it and what came of it."""
 
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import replace
-from math import log
-from statistics import median
+from math import inf
 from typing import NamedTuple
 
-from stridewise.comparison.diff.verdicts import Rules, Verdict, judge
-from stridewise.comparison.measures import amplitude, decibels
-from stridewise.comparison.noise import Noise
-from stridewise.comparison.quantisation import Quantisation
+from stridewise.comparison.diff.calibration import with_wrong_factor
+from stridewise.comparison.diff.neighbours import with_neighbours_cause
+from stridewise.comparison.diff.verdicts import Verdict, judge
+from stridewise.comparison.evidence import Evidence
+from stridewise.comparison.judgement import Rules
+from stridewise.comparison.noise import PRECISIONS, Context, Noise
+from stridewise.comparison.objections import Objection, allowing_for, objection_to
 
-
-class _Quorum(NamedTuple):
-    """How many tensors it takes to show the fill that calibration gave to all."""
-
-    fewest: int
-    share: float  # of them, that must agree
-
-
-# The less a tensor is under suspicion, the more of those before it must speak against it.
-_WHOLE_RUN = _Quorum(fewest=6, share=0.75)
-_BEFORE_FAILURE = _Quorum(fewest=2, share=0.85)
-_BEFORE_HARM = _Quorum(fewest=6, share=0.85)
-_BEFORE_NO_HARM = _Quorum(fewest=10, share=0.85)
-
-_STEEP_FALL = 12.0  # dB, or four times the noise: more than one healthy layer adds
-_WORSE = 4.0  # dB under all earlier tensors, which is more than they wander
+_LAYERS = 100  # of a deep network, which the dumped tensors are taken to share evenly
+_RECENT = 16  # noisy tensors, among which are a layer's inputs, or others as noisy
+_EXACT = (
+    15.0  # dB over one layer's noise: such a tensor, as a constant is, tells nothing of the others
+)
+_PASSED_ON = 2.0  # dB that a tensor may be under the worst of those just before it
+_NO_TRACE = 3.0  # dB; later tensors that are no worse by so much have inherited nothing
+_ARITHMETICS = ("float32", "float16", "bfloat16", "int8")  # that runtimes choose unasked
+_EARLY = 0.1  # of the tensors, and at least two: embeddings and norms are often kept in float32
+_THROUGHOUT = 0.8  # of the later tensors, which coarser arithmetic reaches
+_ESTABLISHED = 3  # tensors that must pass as coarser arithmetic before a later one is blamed
+_STEEP = 0.6  # of the most that a healthy layer loses, which few of them do
+_NEAR = 4  # tensors, within which a fault grows into a failure
 _RECOVERED, _NEARLY = 25.0, 3.0  # dB: a level at which a fault's wake has ended, and a margin on it
-_NEAR = 4  # tensors, within which a fault is expected to do its harm
-_SAME_FILL, _OTHER_FILL = 0.06, 0.18  # logs of a ratio: within calibration's scatter; thrice that
-_SAME_SCALE = 0.02  # the log of a ratio, as near as a fit comes to the true scale
-_EXTREMES_MOVE, _SIGNAL_SHRINKS = 3, 1.5  # times the relative noise, by which it changes a fill
 _LOCAL = (("border",), ("nonfinite",))
-_FIXED_RANGES = (1, 2, 6, 255)  # of sigmoid and softmax, tanh, ReLU6 and pixels
 
 
-def reconsider(verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
-    """Return the verdicts as the run as a whole shows them."""
-    return _without_inherited_causes(_with_earlier_failure(verdicts, rules))
+class Hindsight(NamedTuple):
+    """The verdicts as the run as a whole shows them."""
+
+    verdicts: list[Verdict]
+    arithmetic: Noise | None = None  # a coarser one than the dumps' dtype, which the errors suggest
+    is_only_arithmetic: bool = False  # whether all would pass as that
 
 
-def _with_earlier_failure(verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
-    end = next((i for i, verdict in enumerate(verdicts) if not verdict.comparison), len(verdicts))
-    unexplained = end < len(verdicts) and not verdicts[end].comparison.causes
-    # A wrong scale reaches the next layer too, where it is no longer so simple.
-    fails = unexplained or (end < len(verdicts) and verdicts[end].comparison.causes == ("scale",))
-    for index in range(end + unexplained):
-        if rescaled := _rescaled(verdicts, index, fails and end - index <= _NEAR, rules):
-            return [*verdicts[:index], rescaled, *verdicts[index + 1 :]]
-    for index in range(1, end) if unexplained else ():
-        if fallen := _fallen(verdicts, index, end):
-            return [*verdicts[:index], fallen, *verdicts[index + 1 :]]
-    return verdicts
+class _Place(NamedTuple):
+    context: Context
+    objection: Objection | None
 
 
-def _rescaled(verdicts: list[Verdict], index: int, fails: bool, rules: Rules) -> Verdict | None:
-    """Judge again a tensor whose fitted scale breaks the rule that the others' scales follow.
+def reconsider(verdicts: list[Verdict], rules: Rules) -> Hindsight:
+    """Return what becomes of verdicts that were each reached alone. They are in order."""
+    revised = _in_context(verdicts, rules)
+    arithmetic, passing = _coarser_arithmetic(revised) if rules == Rules() else (None, 0)
+    if arithmetic is not None and passing < len(verdicts):
+        rules = Rules(noise=arithmetic)
+        revised = _in_context([judge(verdict.pair, rules) for verdict in verdicts], rules)
+    is_only_arithmetic = arithmetic is not None and passing == len(verdicts)
+    if arithmetic is not None and all(verdict.ok for verdict in revised):  # no guess may pass a run
+        return Hindsight(_in_context(verdicts, Rules()), arithmetic, is_only_arithmetic=True)
+    if (first := _first_failure(revised)) < len(revised) and not is_only_arithmetic:
+        revised[first] = with_neighbours_cause(revised, first)
+    return Hindsight(_without_inherited_causes(revised), arithmetic, is_only_arithmetic)
 
-    A fitted scale absorbs a wrong one. But if the other tensors' ranges were all calibrated to
-    their references, a range that is not shows by how much its values were multiplied.
+
+def _in_context(verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
+    if rules.tolerance is not None:
+        return verdicts
+    if rules.min_sqnr is not None:
+        return with_wrong_factor(verdicts, rules)
+    places = list(_places(verdicts, rules.noise))
+    revised = []
+    for verdict, (context, objection) in zip(verdicts, places, strict=True):
+        if (objection is None) != (verdict.objection is None):
+            revised.append(judge(verdict.pair, rules, context))
+        else:
+            revised.append(replace(verdict, objection=objection))
+    return _traced_back(with_wrong_factor(revised, rules), places)
+
+
+def _places(verdicts: list[Verdict], given: Noise | None) -> Iterator[_Place]:
+    """Yield what entered each tensor, and any objection to it there.
+
+    Only tensors that pass hand on their noise, so a fault's wake fails too; and only to those of
+    their own precision, so int8 weights do not excuse the float32 biases beside them.
     """
-    verdict = verdicts[index]
-    if verdict.fill is None or verdict.quantisation is None:
-        return None
-    earlier, later = verdicts[:index], verdicts[index + 1 :]
-    harms = fails or _worsens(verdicts, index)
-    quorum = _BEFORE_FAILURE if fails else _BEFORE_HARM if harms else _BEFORE_NO_HARM
-    usual = _usual_fill(earlier + later, _WHOLE_RUN) or _usual_fill(earlier, quorum)
-    if usual is None:
-        return None
-    factor, (scale, zero_point, _) = verdict.fill.share / usual, verdict.quantisation
-    # Noise shrinks the signal of deep layers, and moves the extremes from which a device may find
-    # its own ranges. It adds little to a spread.
-    noise = amplitude(verdict.comparison.sqnr or 0)
-    gain = _EXTREMES_MOVE if verdict.fill.is_touched else _SIGNAL_SHRINKS if factor < 1 else noise
-    if abs(log(factor)) < max(_OTHER_FILL, gain * noise):
-        return None
-    if factor < 1 and not harms and _is_inherited(scale, earlier):
-        return None
-    storage = replace(verdict.pair.storage, scale=scale * factor, zero_point=zero_point)
-    again = judge(verdict.pair._replace(storage=storage), rules)
-    # Undoing the factor is what fitting did, so it explains a tensor that passed that way.
-    if not verdict.comparison and again.comparison.causes != ("scale",):
-        return None
-    hint = (
-        f"scaled by {factor:.3g}, if its range was calibrated as the other tensors' were: "
-        "check the quantisation's scale"
-    )
-    found = replace(again.comparison, ok=False, causes=("scale",), hints=(hint,))
-    quantisation = Quantisation(scale * factor, zero_point, fitted=True)
-    return replace(again, comparison=found, quantisation=quantisation)
+    handed: dict[float, deque[Evidence]] = defaultdict(lambda: deque(maxlen=_RECENT))
+    worst_after = [-inf]
+    for verdict in verdicts[:0:-1]:
+        level = verdict.evidence.noise if verdict.evidence else -inf
+        worst_after.append(level if len(worst_after) == 1 else min(worst_after[-1], level))
+    for index, verdict in enumerate(verdicts):
+        evidence, later = verdict.evidence, worst_after[-1 - index]
+        if evidence is None:
+            yield _Place(Context(), None)
+            continue
+        noise = given or evidence.rounding.noise
+        entered = _entered(list(handed[noise.fresh]), noise)
+        # The noise of layers that were not dumped would be in later tensors too.
+        is_passing = later > min(entered, noise.fresh) - _NO_TRACE
+        layers = 1 if is_passing else max(_LAYERS / len(verdicts), 1)
+        context = Context(entered, layers, is_output=index == len(verdicts) - 1)
+        objection = objection_to(evidence, noise, context)
+        has_cause = verdict.objection is None and not verdict.ok
+        if objection is None and not has_cause and evidence.noise < noise.fresh + _EXACT:
+            handed[noise.fresh].append(evidence)
+        yield _Place(context, objection)
 
 
-def _usual_fill(verdicts: list[Verdict], quorum: _Quorum) -> float | None:
-    """Return the fill on which enough of the tensors agree, if they do."""
-    fills = [verdict.fill.share for verdict in verdicts if verdict.fill is not None]
-    if len(fills) < quorum.fewest:
-        return None
-    middle = median(fills)
-    agreeing = sum(abs(log(fill / middle)) < _SAME_FILL for fill in fills)
-    return middle if agreeing >= quorum.share * len(fills) else None
+def _entered(before: list[Evidence], noise: Noise) -> float:
+    """Return the level of a tensor's inputs, from the noisy tensors before it.
+
+    Most are as noisy as the lower quartile. A worse one may be passed on, but if it could be
+    amplified too, a run could sink step by step.
+    """
+    if not before:
+        return inf
+    usual = sorted(evidence.noise for evidence in before)[len(before) // 4]
+    worst = min(min(near.noise, near.rounded_to(noise.codes)) for near in before[-_NEAR:])
+    return min(usual, worst - _PASSED_ON + noise.amplified)
 
 
-def _worsens(verdicts: list[Verdict], index: int) -> bool:
-    """Whether the tensors that follow are markedly worse than all before."""
-    before, after = (
-        min((verdict.comparison.sqnr or 0 for verdict in some), default=0)
-        for some in (verdicts[:index], verdicts[index : index + _NEAR])
-    )
-    return after < before - _WORSE
+def _coarser_arithmetic(verdicts: list[Verdict]) -> tuple[Noise | None, int]:
+    """Return the precision that the errors look like, and how many tensors would pass at it.
+
+    Such errors begin with the first product and reach everything after it. A fault does the same
+    only if it lies in the first layer, and is as faint and as even as rounding.
+    """
+    start = _first_failure(verdicts)
+    if start == len(verdicts) or verdicts[start].comparison.causes:
+        return None, 0
+    own = [verdict.evidence.rounding.noise if verdict.evidence else None for verdict in verdicts]
+    if (onset := own[start]) is None:
+        return None, 0
+    is_handed = any(noise and noise.fresh < onset.fresh for noise in own[:start])
+    alike = [v for v, noise in zip(verdicts[start:], own[start:], strict=True) if noise == onset]
+    is_throughout = sum(not verdict.ok for verdict in alike) >= _THROUGHOUT * len(alike)
+    if not (is_handed or (is_throughout and start <= max(_EARLY * len(verdicts), 2))):
+        return None, 0
+
+    def passing(noise: Noise) -> int:
+        places = zip(verdicts, _places(verdicts, noise), strict=True)
+        fails = (place.objection or not (v.ok or v.evidence) for v, place in places)
+        return next((index for index, failed in enumerate(fails) if failed), len(verdicts))
+
+    coarser = [PRECISIONS[name] for name in _ARITHMETICS if PRECISIONS[name].fresh < onset.fresh]
+    counts = {noise: passing(noise) for noise in coarser}
+    best = max(counts, key=counts.__getitem__, default=None)
+    if best is None or counts[best] < min(start + _ESTABLISHED, len(verdicts)):
+        return None, 0
+    return best, counts[best]
 
 
-def _is_inherited(scale: float, earlier: list[Verdict]) -> bool:
-    """Whether a scale is one that an operation fixes, or that pooling takes from its input."""
-    usual = [size / 255 for size in _FIXED_RANGES]
-    usual += [verdict.quantisation.scale for verdict in earlier[-1:] if verdict.quantisation]
-    return any(abs(log(scale / abs(other))) < _SAME_SCALE for other in usual)
+def _traced_back(verdicts: list[Verdict], places: list[_Place]) -> list[Verdict]:
+    """Blame a tensor that fell and passed, if its errors account for the failure that follows."""
+    end = _first_failure(verdicts)
+    if end == len(verdicts) or verdicts[end].comparison.causes:
+        return verdicts
+    failing, noise = verdicts[end].evidence, verdicts[end].standard
+    if failing is None or not isinstance(noise, Noise):
+        return verdicts
+    falls = {}
+    for index in reversed(range(max(end - _NEAR, 0), end)):
+        evidence = verdicts[index].evidence
+        if evidence is None or evidence.noise - failing.level > noise.amplified + _PASSED_ON:
+            break
+        entered = allowing_for(evidence, noise, places[index].context).entered
+        falls[index] = min(entered, noise.fresh) - evidence.noise
+    start = max(falls, key=falls.__getitem__, default=None)
+    if start is None or falls[start] < _STEEP * noise.amplified:
+        return verdicts
+    hint = f"the fall that ends in the failure of {verdicts[end].name} begins here"
+    return [*verdicts[:start], verdicts[start].blamed_for(hint), *verdicts[start + 1 :]]
 
 
-def _fallen(verdicts: list[Verdict], index: int, end: int) -> Verdict | None:
-    """Blame a tensor that passed, if the failure at `end` is the foot of a cliff that it began."""
-    verdict = verdicts[index]
-    if verdict.measures is None or not isinstance(verdict.standard, Noise):
-        return None
-    if verdicts[end].measures is None or verdicts[end].standard.tolerance is not None:
-        return None
-    stored = decibels(verdict.measures.rms, verdict.standard.rounding(verdict.measures))
-    level = min(stored, *(other.comparison.sqnr or 0 for other in verdicts[:index]))
-    since = [other.comparison.sqnr or 0 for other in verdicts[index : end + 1]]
-    if since[0] >= level - _STEEP_FALL or max(since) > level - _STEEP_FALL / 2:
-        return None
-    # What ends far lower still has a cliff of its own.
-    if min(since[:-1]) - since[-1] > level - since[0]:
-        return None
-    failing = verdicts[end].pair.reference.name
-    hints = (f"the fall that ends in the failure of {failing} begins here",)
-    return replace(verdict, comparison=replace(verdict.comparison, ok=False, hints=hints))
+def _first_failure(verdicts: list[Verdict]) -> int:
+    return next((index for index, verdict in enumerate(verdicts) if not verdict.ok), len(verdicts))
 
 
 def _without_inherited_causes(verdicts: list[Verdict]) -> list[Verdict]:
@@ -144,7 +179,7 @@ def _without_inherited_causes(verdicts: list[Verdict]) -> list[Verdict]:
     for verdict in verdicts:
         found = verdict.comparison
         if in_wake and found.causes in _LOCAL and verdict.quantisation is not None:
-            verdict = replace(verdict, comparison=replace(found, causes=(), hints=()))
+            verdict = verdict.without_cause(found.causes[0])
         revised.append(verdict)
         sqnr = found.sqnr or 0
         in_wake = not found or (in_wake and sqnr < level - _NEARLY)

@@ -14,7 +14,9 @@ from stridewise.display.escaping import printable
 from stridewise.io.input_file import abridged
 
 FIRST_BAD = "FIRST BAD  "
+_INDENT = " " * len(FIRST_BAD)
 _MOST_LISTED = 8
+_NOTABLE_CLIPPING = 1e-4  # of the values; any calibration on other inputs clips a few
 _JSON_VERSION = 1
 _FITTED = "scale fitted to the reference, so a wrong one can pass; give --scale or a manifest"
 
@@ -33,30 +35,38 @@ def _lines(outcome: Outcome, other_name: str) -> Iterator[str]:
     read = f"; {other_name} read as {assumed}" if assumed else ""
     yield f"{len(judged)} of {len(outcome.verdicts)} paired{by}{read}"
 
-    bad = [index for index, verdict in enumerate(judged) if not verdict.comparison]
-    sound = judged[: bad[0]] if bad else judged
-    if sound and not bad and all(verdict.comparison.max_error == 0 for verdict in sound):
+    first = next(iter(outcome.suspects), None)
+    sound = [verdict for verdict in judged if verdict.ok]
+    if first is not None and outcome.is_ordered:
+        sound = judged[: judged.index(first)]
+    if sound and first is None and all(verdict.comparison.max_error == 0 for verdict in sound):
         yield f"{len(sound)} equal"
     elif sound:
         standards = Counter(str(verdict.standard) for verdict in sound)
         said = ", ".join(f"{count} {standard}" for standard, count in standards.items())
-        yield said + ("" if bad else _lowest(sound))
-    if bad:
-        yield from _first_bad(judged[bad[0]], sound[-1] if sound else None)
-    if len(bad) > 1:
-        later = len(judged) - bad[0] - 1
-        yield f"{len(bad) - 1} of the {later} after it differ too (--all lists every tensor)"
-    remarks = [(v.pair.reference.name, hint) for v in sound for hint in v.comparison.hints]
+        yield said + (_lowest(sound) if first is None else "")
+    if first is not None:
+        yield from _failures(outcome, first, sound)
+    remarks = [(v.name, hint) for v in sound for hint in v.comparison.hints]
     for hint in dict.fromkeys(hint for _, hint in remarks):
         yield f"note       {_listed([name for name, said in remarks if said == hint])}: {hint}"
-    if fitted := [verdict.pair.reference.name for verdict in sound if _is_fitted(verdict)]:
+    if fitted := [verdict.name for verdict in sound if _is_fitted(verdict)]:
         yield f"assumed    {_listed(fitted)}: {_FITTED}"
+    if clipping := [
+        f"{v.name} ({_clipped(v):.2%})" for v in sound if _clipped(v) >= _NOTABLE_CLIPPING
+    ]:
+        yield f"clipped    {_listed(clipping)}"
     if outcome.unpaired:
         yield f"UNPAIRED   {_listed(outcome.unpaired)}"
+    if outcome.allow_missing and outcome.missing:
+        outputs = _listed(outcome.missing)
+        yield f"{_INDENT}{outputs}: an output must be compared, or skipped in a manifest"
+    for name, why in outcome.unchecked.items():
+        yield f"UNREAD     {name}: {why.splitlines()[0]}"
     if outcome.unused:
         yield f"unused     {_listed([entry.place for entry in outcome.unused])}"
-    if outcome.unread:
-        yield f"not read   {_listed(outcome.unread)}"
+    if notes := [name for name in outcome.unread if name not in outcome.unchecked]:
+        yield f"not read   {_listed(notes)}"
     if outcome.skipped:
         yield f"skipped    {_listed(outcome.skipped)}"
 
@@ -65,27 +75,58 @@ def _is_fitted(verdict: Verdict) -> bool:
     return verdict.quantisation is not None and verdict.quantisation.fitted
 
 
+def _clipped(verdict: Verdict) -> float:
+    return verdict.evidence.clipped if verdict.evidence else 0.0
+
+
+def _failures(outcome: Outcome, first: Verdict, sound: Sequence[Verdict]) -> Iterator[str]:
+    failed = [verdict for verdict in outcome.judged if not verdict.ok]
+    coarser = outcome.arithmetic.name if outcome.arithmetic else None
+    option = f"give --precision {coarser}"
+    if outcome.is_only_arithmetic:
+        yield f"PRECISION  {len(failed)} differ as {coarser} arithmetic does{_lowest(failed)}"
+        yield f"{_INDENT}if the port computes or keeps its weights so, {option}"
+        yield f"{_INDENT}if not, look for a faint fault where the errors begin, at {first.name}"
+        return
+    if coarser is not None:
+        yield f"assumed    {coarser} arithmetic, as the first errors suggest: {option}"
+    if outcome.blamed is None:
+        among = _listed([verdict.name for verdict in outcome.suspects])
+        yield f"DIFFERENT  {len(failed)} tensors, of which the first is among {among}"
+        yield f"{_INDENT}the references are sorted by name: number them, or save them in order"
+        return
+    if outcome.unrecognised:
+        yield f"{FIRST_BAD}{outcome.blamed}   no file resembles it, and the next that pairs differs"
+        yield f"{_INDENT}its shape may be wrong; if not, name its file in a manifest"
+        return
+    yield from _first_bad(first, sound[-1] if sound and outcome.is_ordered else None)
+    if len(failed) > 1:
+        later = len(outcome.judged) - len(sound) - 1
+        yield f"{len(failed) - 1} of the {later} after it differ too (--all lists every tensor)"
+
+
 def _first_bad(verdict: Verdict, before: Verdict | None) -> Iterator[str]:
     pair, comparison = verdict.pair, verdict.comparison
     heading = f"{FIRST_BAD}{pair.reference.name} <- {pair.other.place}"
-    indent = " " * len(FIRST_BAD)
     if comparison.sqnr is None:
         yield f"{heading}   {str(comparison).splitlines()[0]}"
     else:
         earlier = f" (before it: {_decibels(before.comparison.sqnr)})" if before else ""
         figures = f"{_decibels(comparison.sqnr)} dB{earlier}, cosine {comparison.cosine:.3f}"
         yield f"{heading}   {figures}"
-    yield from (indent + hint for hint in comparison.hints)
+    yield from (_INDENT + hint for hint in comparison.hints)
     if "layout" in comparison.causes and pair.spec is None:
-        yield f"{indent}if that is intended, say so with --layout"
+        yield f"{_INDENT}if that is intended, say so with --layout"
     if not comparison.causes and comparison.sqnr is not None:
-        yield f"{indent}no known cause explains it (expected: {verdict.standard})"
+        if verdict.objection is not None:
+            yield _INDENT + verdict.objection.detail
+        yield f"{_INDENT}no known cause explains it (expected: {verdict.standard})"
         if pair.by == "size":
-            yield f"{indent}only the size pairs these two, so the right file may be missing"
+            yield f"{_INDENT}only the size pairs these two, so the right file may be missing"
         if verdict.fill is not None:
-            yield f"{indent}fitted scales can hide a wrong one earlier: give them in a manifest"
+            yield f"{_INDENT}fitted scales can hide a wrong one earlier: give them in a manifest"
     if comparison.worst_index is not None:
-        yield indent + worst_element(comparison)
+        yield _INDENT + worst_element(comparison)
 
 
 def _assumptions(judged: Sequence[Verdict]) -> str:
@@ -123,7 +164,7 @@ def _reading(verdict: Verdict) -> tuple[str, str, str]:
 
 def _lowest(verdicts: Sequence[Verdict]) -> str:
     worst = min(verdicts, key=lambda verdict: verdict.comparison.sqnr or 0)
-    return f"; the lowest is {_decibels(worst.comparison.sqnr)} dB, at {worst.pair.reference.name}"
+    return f"; the lowest is {_decibels(worst.comparison.sqnr)} dB, at {worst.name}"
 
 
 def _decibels(sqnr: float | None) -> str:
@@ -144,6 +185,8 @@ def table(outcome: Outcome) -> list[list[str]]:
         found = verdict.comparison
         cosine = "-" if found.cosine is None else f"{found.cosine:.4f}"
         said = "ok" if found else ", ".join(found.causes) or "differs"
+        if verdict.evidence is not None and verdict.evidence.codes is not None:
+            said += f"; {verdict.evidence.codes} codes, {verdict.evidence.clipped:.2%} clipped"
         read = _assumptions([verdict]) or "declared"
         rows.append([name, verdict.pair.other.place, read, _decibels(found.sqnr), cosine, said])
     return rows
@@ -155,9 +198,13 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "version": _JSON_VERSION,
         "ok": outcome.ok,
         "first_bad": outcome.first_bad,
+        "blamed": outcome.blamed,
+        "suspects": [verdict.name for verdict in outcome.suspects],
+        "suggested_precision": outcome.arithmetic and outcome.arithmetic.name,
         "tensors": [_tensor(name, verdict) for name, verdict in outcome.verdicts.items()],
         "unpaired": outcome.unpaired,
         "unused": [entry.name for entry in outcome.unused],
+        "unread": outcome.unread,
         "skipped": list(outcome.skipped),
     }
 
@@ -165,12 +212,17 @@ def document(outcome: Outcome) -> dict[str, Any]:
 def _tensor(name: str, verdict: Verdict | None) -> dict[str, Any]:
     found = Comparison(ok=False) if verdict is None else verdict.comparison
     figures = {"sqnr": found.sqnr, "cosine": found.cosine, "max_error": found.max_error}
+    evidence, objection = (verdict.evidence, verdict.objection) if verdict else (None, None)
+    figures |= {key: getattr(evidence, key, None) for key in ("level", "clipped")}
     return {
         "name": name,
         "other": verdict and verdict.pair.other.name,
         "ok": found.ok,
         "causes": list(found.causes),
         "hints": list(found.hints),
+        "reason": objection and objection.reason,
+        "why": objection and objection.detail,
+        "codes": evidence and evidence.codes,
         "paired_by": verdict and verdict.pair.by,
         "read_as": verdict and storage_used(verdict).given(),
         "scale_is_fitted": verdict is not None and _is_fitted(verdict),

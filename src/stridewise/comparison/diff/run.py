@@ -1,19 +1,27 @@
 """A whole comparison of two dumps, and its outcome."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import numpy as np
 
 from stridewise.comparison.diff.dumps import Dump, Entry
 from stridewise.comparison.diff.hindsight import reconsider
 from stridewise.comparison.diff.manifest import Manifest
+from stridewise.comparison.diff.order import is_ordered, likeliest_order, may_be_output, suspects
 from stridewise.comparison.diff.pairing import pair_up
 from stridewise.comparison.diff.storage import Storage
-from stridewise.comparison.diff.verdicts import Rules, Verdict, judge
+from stridewise.comparison.diff.verdicts import Verdict, judge
+from stridewise.comparison.judgement import Rules
+from stridewise.comparison.noise import Noise
 from stridewise.core.errors import ArgumentError
 from stridewise.core.layout import as_plain_data
 from stridewise.io.table import by_extension
+
+_NOTES = re.compile(r"(^|/)(readme|notes?|licen[cs]e|requirements)(\.txt)?$", re.IGNORECASE)
+_OUTPUT = re.compile(r"out|logit|head|prob|score|box|fc|classifier|last|final", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -22,14 +30,19 @@ class Outcome:
 
     verdicts: dict[str, Verdict | None]
     unused: list[Entry]  # of the other dump
-    unread: list[str]  # text files that hold no tensors
+    unread: list[str]  # files that hold no tensors that we can read
     allow_missing: bool
     skipped: tuple[str, ...] = ()  # what the files hold besides tensors
+    unchecked: dict[str, str] = field(default_factory=dict)  # unread references, and why
+    is_ordered: bool = True  # False if the references are only sorted by name
+    arithmetic: Noise | None = None  # a coarser one than the dumps' dtype, which errors suggest
+    is_only_arithmetic: bool = False  # whether that is all that differs
 
     @property
     def judged(self) -> list[Verdict]:
-        """The verdicts on the references that were paired."""
-        return [verdict for verdict in self.verdicts.values() if verdict is not None]
+        """The verdicts on the references that were paired, in the order in which they were made."""
+        judged = [verdict for verdict in self.verdicts.values() if verdict is not None]
+        return judged if self.is_ordered else likeliest_order(judged)
 
     @property
     def unpaired(self) -> list[str]:
@@ -37,15 +50,59 @@ class Outcome:
         return [name for name, verdict in self.verdicts.items() if verdict is None]
 
     @property
+    def missing(self) -> list[str]:
+        """Those that fail the run. Fusing removes only layers whose results a later one shows."""
+        paired = [verdict.name for verdict in self.judged]
+        if not (self.allow_missing and paired):
+            return self.unpaired
+        if self.is_ordered:
+            names = list(self.verdicts)
+            return names[names.index(paired[-1]) + 1 :]
+        last = next(reversed(self.verdicts))
+        doubtful = (
+            name for name in self.unpaired if self.unused or name == last or _is_output(name)
+        )
+        return [name for name in doubtful if may_be_output(name, paired)]
+
+    @property
+    def suspects(self) -> list[Verdict]:
+        """The failures that may have been the first; one, if the order is known."""
+        judged = self.judged
+        return [v for v in judged if not v.ok][:1] if self.is_ordered else suspects(judged)
+
+    @property
+    def unrecognised(self) -> list[str]:
+        """The unpaired references just before the first failure, if files are left for them all.
+
+        A fault that changes a shape, or every value, leaves nothing to pair a tensor by.
+        """
+        found = self.suspects
+        if (
+            not found
+            or not self.is_ordered
+            or self.allow_missing
+            or len(self.unused) < len(self.unpaired)
+        ):
+            return []
+        names = list(self.verdicts)
+        before = reversed(names[: names.index(found[0].name)])
+        return list(takewhile(lambda name: self.verdicts[name] is None, before))[::-1]
+
+    @property
     def first_bad(self) -> str | None:
-        """The first reference that differs; failing that, the first that should not be missing."""
-        bad = [verdict.pair.reference.name for verdict in self.judged if not verdict.comparison]
-        excused = self.allow_missing and self.judged
-        return next(iter(bad if excused else bad + self.unpaired), None)
+        """The first reference that differs; failing that, the first that was not compared."""
+        bad = [verdict.name for verdict in self.suspects]
+        return next(iter([*self.unrecognised, *bad, *self.missing, *self.unchecked]), None)
+
+    @property
+    def blamed(self) -> str | None:
+        """The first bad tensor, if it is known to be where a fault begins."""
+        found = self.suspects
+        return self.first_bad if len(found) == 1 and not self.is_only_arithmetic else None
 
     @property
     def ok(self) -> bool:
-        """Whether the dumps match."""
+        """Whether the dumps match, and everything that must be compared was."""
         return self.first_bad is None
 
     def as_manifest(self, given: Manifest) -> Manifest:
@@ -83,7 +140,7 @@ def references_of(dump: Dump, manifest: Manifest) -> list[Entry]:
                 'Put the dump that has headers first, or give --reference-spec "1x3x8x8 float32".'
             )
     described = [entry for entry in dump.entries if entry.record is not None]
-    manifest.check_names({entry.name for entry in described})
+    manifest.check_names({entry.name for entry in described} | _unread(dump).keys())
     return [entry for entry in described if entry.name not in manifest.skipped]
 
 
@@ -115,8 +172,31 @@ def compare_dumps(
             if entry in pairs:
                 judged.append(judge(pairs[entry], rules))
             advance()
-        by_name = {verdict.pair.reference.name: verdict for verdict in reconsider(judged, rules)}
-    verdicts = {entry.name: by_name.get(entry.name) for entry in references}
+        is_in_order = is_ordered(reference, [entry.name for entry in references])
+        hindsight = reconsider(judged if is_in_order else likeliest_order(judged), rules)
+    by_name = {verdict.name: verdict for verdict in hindsight.verdicts}
     unread = [path.name for dump in (reference, other) for path in dump.unread]
     unread += [entry.place for entry in reference.entries if entry.record is None]
-    return Outcome(verdicts, unused, unread, allow_missing, (*reference.skipped, *other.skipped))
+    unchecked = _unread(reference)
+    return Outcome(
+        {entry.name: by_name.get(entry.name) for entry in references},
+        unused,
+        unread,
+        allow_missing,
+        (*reference.skipped, *other.skipped),
+        {name: why for name, why in unchecked.items() if name not in manifest.skipped},
+        is_in_order,
+        hindsight.arithmetic,
+        hindsight.is_only_arithmetic,
+    )
+
+
+def _unread(dump: Dump) -> dict[str, str]:
+    """Return the files of a reference that could not be read, and are not called notes."""
+    unread = {path.relative_to(dump.path).as_posix(): str(why) for path, why in dump.unread.items()}
+    unread |= {entry.place: "it has no header" for entry in dump.entries if entry.record is None}
+    return {name: why for name, why in unread.items() if not _NOTES.search(name)}
+
+
+def _is_output(name: str) -> bool:
+    return _OUTPUT.search(name) is not None

@@ -1,28 +1,22 @@
-"""Reading one pair, and judging it against the noise of its precision."""
+"""Reading one pair as its files hold it, and judging it."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
-from stridewise.comparison.causes.search import explain, explain_in_noise
 from stridewise.comparison.causes.trial import UNRELATED, Trial
 from stridewise.comparison.comparands import Comparand
-from stridewise.comparison.compare import Comparison, compare_misshapen, compare_sparse, conclude
+from stridewise.comparison.compare import compare_sparse
 from stridewise.comparison.diff.pairing import Pair
 from stridewise.comparison.diff.storage import Storage
-from stridewise.comparison.measures import Measures
-from stridewise.comparison.noise import (
-    Noise,
-    Standard,
-    WithinTolerance,
-    code_noise,
-    float_noise,
-    hidden_noise,
-)
+from stridewise.comparison.judgement import ALONE, Judgement, Rules, judge_trial
+from stridewise.comparison.noise import Context
 from stridewise.comparison.quantisation import Quantisation, fit_quantisation
+from stridewise.comparison.rounding import Rounding, float_rounding, printed_rounding
 from stridewise.comparison.samples import Index, scattered, widen
-from stridewise.comparison.tolerance import Tolerance
 from stridewise.core.dtypes import DType, NDArray, as_dtype, kind
 from stridewise.core.shapes import slabs
 from stridewise.core.spec import Spec
@@ -33,19 +27,9 @@ _OTHER_SIGN = {"uint8": "int8", "int8": "uint8", "uint16": "int16", "int16": "ui
 _MOSTLY_EQUAL = 0.9  # of the nonzero integers, which a scale would have changed
 _HOPELESS = 4  # times the sample's squared error: the other sign is not worth reading in full
 _BETTER = 0.99  # of the squared error, so that a tie keeps the first sign
-_SAMPLE = 4096  # elements, enough to show the 256 levels of a hidden quantisation
 _FEWEST_TO_FILL = 64  # elements; the extremes of fewer say little of a range
 _SHORTEST_SIDE = 16  # codes from the zero point to an end; over fewer, a fill is too coarse
 _TOUCHING = 2  # codes at an end of the range; more mean that it clips
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What a user asks of a match, in place of the noise that each file's precision suggests."""
-
-    tolerance: Tolerance | None = None
-    noise: Noise | None = None
-    min_sqnr: float | None = None
 
 
 class Fill(NamedTuple):
@@ -55,46 +39,45 @@ class Fill(NamedTuple):
     is_touched: bool  # whether only a code or two are at its end, as in a range found from the data
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """How a pair was read and judged, and with what result."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Verdict(Judgement):
+    """The judgement of a pair, and how the pair was read."""
 
     pair: Pair
-    comparison: Comparison
-    standard: Standard
     dtype: DType
     quantisation: Quantisation | None = None
-    measures: Measures | None = None
     fill: Fill | None = None
 
+    @property
+    def name(self) -> str:
+        """The reference's."""
+        return self.pair.reference.name
 
-def judge(pair: Pair, rules: Rules) -> Verdict:
+    def blamed_for(self, hint: str, cause: str | None = None) -> "Verdict":
+        """Return this as a failure, for something that other tensors have shown."""
+        causes = () if cause is None else (cause,)
+        found = replace(self.comparison, ok=False, causes=causes, hints=(hint,))
+        return replace(self, comparison=found)
+
+
+def judge(pair: Pair, rules: Rules, context: Context = ALONE) -> Verdict:
     """Compare the tensors of a pair, and look for the causes of any difference."""
     actual, expected = _actual(pair), pair.reference.values()
     if isinstance(actual, SparseTensor) or isinstance(expected, SparseTensor):
-        standard = _standard(rules, _coarsest(actual.dtype, expected.dtype))
-        return Verdict(pair, compare_sparse(actual, expected, standard), standard, actual.dtype)
+        standard = rules.standard(float_rounding(actual.dtype, expected.dtype))
+        comparison = compare_sparse(actual, expected, standard)
+        return Verdict(comparison, standard, pair=pair, dtype=actual.dtype)
     pair, trial = _settle_sign(pair, _trial(actual, expected, pair.storage))
-    standard = _standard(rules, _noise(trial))
-    dtype, quantisation = trial.actual.dtype, trial.quantisation
-    if actual.shape != expected.shape:
-        failure = compare_misshapen(actual, expected, standard, trial)
-        return Verdict(pair, failure, standard, dtype)
-
-    measures = Measures(trial.parts(), standard.tolerance)
-    ok = standard.accepts(measures) or _only_clips(trial, measures, standard)
     chosen = pair.spec is not None and pair.storage.layout_for(expected.shape) is None
     rearranging = not chosen or pair.storage.byte_order is not None
-    if not ok:
-        findings = explain(trial, measures, standard, rearranging=rearranging)
-    elif isinstance(standard, Noise):
-        findings = explain_in_noise(trial, measures, standard, rearranging=rearranging)
-    else:
-        findings = ()
-    # A layout that was chosen to fit cannot be at fault.
-    findings = tuple(found for found in findings if not (chosen and found.cause == "layout"))
-    comparison = conclude(ok and not findings, measures, expected.shape, standard, findings)
-    return Verdict(pair, comparison, standard, dtype, quantisation, measures, _fill(trial))
+    found = judge_trial(
+        trial, rules, context, printed=_printed(pair, trial), rearranging=rearranging
+    )
+    if chosen:  # a layout that was chosen to fit cannot be at fault
+        found = found.without_cause("layout")
+    quantisation, fill = (trial.quantisation, _fill(trial)) if trial.is_aligned else (None, None)
+    dtype = trial.actual.dtype
+    return Verdict(**vars(found), pair=pair, dtype=dtype, quantisation=quantisation, fill=fill)
 
 
 def read_values(verdict: Verdict) -> tuple[NDArray, NDArray]:
@@ -174,44 +157,10 @@ def _misfit(trial: Trial, index: Index) -> float:
     return float(np.square(errors).sum(where=(~trial.stored(index) != 0) & np.isfinite(errors)))
 
 
-def _noise(trial: Trial) -> Noise | None:
-    """Return the noise of the coarsest precision that the values have been through."""
-    if trial.quantisation is not None:
-        of_codes = code_noise(trial.actual.dtype, trial.quantisation.scale)
-        return _lowest(of_codes, float_noise(trial.expected.dtype))
-    noise = _coarsest(trial.actual.dtype, trial.expected.dtype)
-    if noise is None or trial.actual.itemsize < 4 or not trial.actual.size * trial.expected.size:
-        return noise
-    samples = (widen(x[scattered(x.shape, _SAMPLE)]).real for x in (trial.actual, trial.expected))
-    return _lowest(noise, hidden_noise(*samples))
-
-
-def _coarsest(actual: DType, expected: DType) -> Noise | None:
-    """Return None, for an exact match, if either holds plain integers."""
-    noises = float_noise(actual), float_noise(expected)
-    return _lowest(*noises) if all(noises) else None
-
-
-def _lowest(*noises: Noise | None) -> Noise | None:
-    return min(filter(None, noises), key=lambda noise: noise.floor, default=None)
-
-
-def _standard(rules: Rules, noise: Noise | None) -> Standard:
-    if rules.tolerance is not None:
-        return WithinTolerance(rules.tolerance)
-    if rules.noise is not None:
-        noise = replace(rules.noise, step=noise.step if noise else 0.0)
-    if rules.min_sqnr is not None:
-        name = f"{rules.min_sqnr:g} dB of"
-        return replace(noise or Noise(name, 0), name=name, floor=rules.min_sqnr)
-    return noise or WithinTolerance(Tolerance())
-
-
-def _only_clips(trial: Trial, measures: Measures, standard: Standard) -> bool:
-    """Whether the only spikes are outliers beyond the codes' range, which calibration gave up."""
-    if trial.quantisation is None or not isinstance(standard, Noise):
-        return False
-    return standard.is_quiet(measures) and standard.accepts(Measures(trial.parts(forgiving=True)))
+def _printed(pair: Pair, trial: Trial) -> Rounding | None:
+    sides = ((pair.other, trial.actual), (pair.reference, trial.expected))
+    roundings = [found for entry, x in sides if entry.is_text and (found := printed_rounding(x))]
+    return reduce(or_, roundings) if roundings else None
 
 
 def _fill(trial: Trial) -> Fill | None:

@@ -27,10 +27,12 @@ def decoded(data: bytes) -> str:
     return text
 
 
-def read_numbers(text: str, dtype: DType | None, first_line: int) -> NDArray:
+def read_numbers(
+    text: str, dtype: DType | None, first_line: int, *, every_digit: bool = False
+) -> NDArray:
     """Return the numbers between blanks. Integers must be whole, and all must fit."""
     if dtype is None and has_floats(text):
-        return silence.copy().run(_narrowed, read_numbers(text, float64, first_line))
+        return silence.copy().run(_narrowed, read_numbers(text, float64, first_line), every_digit)
     dtype = int64 if dtype is None else dtype
     if kind(dtype) == "c":
         raise FormatError(f"text holds real numbers, not {dtype}.")
@@ -93,11 +95,12 @@ def _blame(text: str, dtype: DType, first_line: int) -> None:
                 raise FormatError(f"line {number}: {quote(word[:40])} {fault}") from None
 
 
-def _narrowed(wide: NDArray) -> NDArray:
+def _narrowed(wide: NDArray, every_digit: bool) -> NDArray:
     """Return float32, unless that would change a written digit before the point, or underflow."""
     narrow = wide.astype(float32)
     errors = np.abs(wide - narrow)
-    grave = errors > np.minimum(np.abs(wide) * np.finfo(float32).eps, _WHOLE_DIGIT)
+    slight = 0 if every_digit else np.minimum(np.abs(wide) * np.finfo(float32).eps, _WHOLE_DIGIT)
+    grave = errors > slight
     # The digits of 1.2345679e+10 end above the place that rounding changes, so they are kept.
     digits = wide[grave] / 10 ** np.floor(np.log10(errors[grave]) + 1.000001)
     kept = np.isfinite(errors[grave]) & np.isclose(digits, np.rint(digits), rtol=1e-14, atol=0)

@@ -91,7 +91,7 @@ def _describe(source: InputFile) -> Record:
     if first and first["array"] is not None:
         return array_record(printed.parse(body, dtype, line))
     rows = Rows(body, line, names, hints.dialect.comma)
-    values = numerals.read_numbers(rows.words, dtype, line)
+    values = numerals.read_numbers(rows.words, dtype, line, every_digit=hints.dialect.every_digit)
     if noted is not None:
         flat = array_record(values, shaped=False)
         return interpreted(flat, noted.replace(dtype=dtype))._replace(layout=None)

@@ -1,0 +1,129 @@
+"""`Rounding`: what storing a tensor has done to it, told by its dtype or else by its values."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from stridewise.comparison.causes.trial import Trial
+from stridewise.comparison.noise import PRECISIONS, Noise, float_noise
+from stridewise.comparison.samples import scattered, widen
+from stridewise.core.dtypes import DType, NDArray, as_dtype
+
+_SAMPLE = 4096  # elements, enough to show the 256 levels of a hidden quantisation
+_FEWEST_LEVELS = 8  # distinct values; fewer fit a narrower float by chance
+_FEWEST_ON_A_GRID = 3  # any two values lie on one
+_PROBABILITY_STEPS = (1 / 255, 1 / 256)  # which quantisers fix for softmax and sigmoid
+_OFF_GRID = 0.01  # of a step, as dequantising in floats may leave
+_MOST_OF_A_RANGE = 100  # steps; a grid so long ends where its codes do, even if they have 7 bits
+_FEWEST_PLACES, _FEWEST_DIGITS = 2, 3  # numbers with fewer are round, and were not rounded
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """A stored value is within `step / 2 + relative * |value|` of the one that was computed."""
+
+    noise: Noise  # of the arithmetic that such storage suggests
+    relative: float = 0.0
+    step: float = 0.0
+    ends: tuple[float, float] = (-np.inf, np.inf)  # at which codes saturate
+    is_printed: bool = False  # in few digits, which the next layer never saw
+
+    def __or__(self, other: "Rounding") -> "Rounding":
+        """Return the two roundings together."""
+        coarser = min(self, other, key=lambda rounding: rounding.noise.fresh)
+        return replace(
+            coarser,
+            relative=self.relative + other.relative,
+            step=self.step + other.step,
+            is_printed=self.is_printed or other.is_printed,
+        )
+
+
+def float_rounding(*dtypes: DType) -> Rounding | None:
+    """Return the rounding of all these dtypes together, or None if one is no float."""
+    noises = [noise for noise in map(float_noise, dtypes) if noise is not None]
+    return reduce(or_, (_of_name(x.name) for x in noises)) if len(noises) == len(dtypes) else None
+
+
+def declared_rounding(trial: Trial) -> Rounding | None:
+    """Return the rounding of both sides; None if either has integers that stand for themselves."""
+    if trial.quantisation is None:
+        return float_rounding(trial.actual.dtype, trial.expected.dtype)
+    wanted = float_rounding(trial.expected.dtype)
+    scale, zero_point, _ = trial.quantisation
+    low, high = sorted((code - zero_point) * scale for code in trial.limits)
+    like = PRECISIONS["int8" if trial.actual.itemsize == 1 else "int16"]
+    codes = Rounding(replace(like, name=trial.actual.dtype.name), step=abs(scale), ends=(low, high))
+    return codes | wanted if wanted else codes
+
+
+def hidden_rounding(trial: Trial) -> Rounding | None:
+    """Return the rounding of a coarser type that floats were widened from, if they show one.
+
+    Where the reference is as coarse, the values are simply round.
+    """
+    if trial.quantisation is not None or trial.actual.itemsize < 2:
+        return None
+    levels, wanted = _levels(trial.actual), _levels(trial.expected)
+    if trial.actual.itemsize > 2 and levels.size >= _FEWEST_LEVELS:
+        for name in ("bfloat16", "float16"):
+            if _fits(levels, name):
+                return None if _fits(wanted, name) else _of_name(name)
+    if trial.actual.itemsize == 2 or _step(wanted) or not (step := _step(levels)):
+        return None
+    low, high = float(trial.actual.real.min()), float(trial.actual.real.max())
+    ends = (low, high) if high - low > _MOST_OF_A_RANGE * step else (-np.inf, np.inf)
+    return Rounding(PRECISIONS["int8"], step=step, ends=ends)
+
+
+def printed_rounding(values: NDArray) -> Rounding | None:
+    """Return the rounding of numbers that were read from text, by the digits that they have."""
+    if values.dtype not in (np.float32, np.float64) or not values.size:
+        return None
+    levels = _levels(values)
+    if (levels := levels[levels != 0].astype(values.dtype)).size < _FEWEST_ON_A_GRID:
+        return None
+    words = [np.format_float_scientific(abs(x), trim="-").split("e") for x in levels]
+    digits = np.array([len(mantissa.replace(".", "")) for mantissa, _ in words])
+    places = digits - 1 - np.array([int(exponent) for _, exponent in words])
+    exact = _of_name(values.dtype.name)
+    # "%f" gives most numbers the same last place, and "%g" the same count of digits.
+    if np.mean(places == places.max()) >= np.mean(digits == digits.max()):
+        step = 10.0 ** -places.max() if places.max() >= _FEWEST_PLACES else 0.0
+        return replace(exact, step=step, is_printed=True)
+    relative = 10.0 ** (1 - digits.max()) / 2 if digits.max() >= _FEWEST_DIGITS else 0.0
+    return replace(exact, relative=max(relative, exact.relative), is_printed=True)
+
+
+def _of_name(name: str) -> Rounding:
+    # Half a unit in the last place, and the spacing of the subnormals where that is within reach.
+    bits = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8, "float8": 3}[name]
+    return Rounding(PRECISIONS[name], 2.0**-bits, 2.0**-24 if name == "float16" else 0.0)
+
+
+def _levels(x: NDArray) -> NDArray:
+    sample = widen(x[scattered(x.shape, _SAMPLE)]).real
+    return np.unique(sample[np.isfinite(sample)])
+
+
+def _fits(values: NDArray, name: str) -> bool:
+    if name == "bfloat16":  # told by its bits, since ml_dtypes is slow to import
+        return _fits(values, "float32") and not (values.astype("f4").view("u4") & 0xFFFF).any()
+    return bool((values.astype(as_dtype(name)) == values).all())
+
+
+def _step(levels: NDArray) -> float:
+    """Return the spacing of sorted values that lie on a grid of at most 256, or else 0."""
+    if not 1 < levels.size <= 256:
+        return 0.0
+    span = levels[-1] - levels[0]
+    steps = list(_PROBABILITY_STEPS) if levels[0] >= 0 and levels[-1] <= 1 else []
+    if levels.size >= _FEWEST_ON_A_GRID:
+        steps.insert(0, span / np.round(span / np.diff(levels).min()))
+    for step in steps:
+        codes = (levels - levels[0]) / step
+        if 0.5 < codes[-1] < 256 and np.abs(codes - codes.round()).max() < _OFF_GRID:
+            return float(step)
+    return 0.0
