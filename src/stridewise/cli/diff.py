@@ -57,6 +57,7 @@ def diff(
     list_all: Annotated[bool, option("List every tensor.", None, "--all", "-a")] = False,
     as_json: Annotated[bool, option("Print the results as JSON.", None, "--json")] = False,
     plot: Annotated[Path | None, option("Draw the first bad tensor's errors.", "PNG")] = None,
+    html: Annotated[Path | None, option("Also write the report as a web page.", "FILE")] = None,
 ) -> None:
     """Find the first tensor that differs from its reference, and say why.
 
@@ -96,6 +97,8 @@ def diff(
         _report(found, list_all)
     if write_to is not None:
         found.save_manifest(write_to)
+    if html is not None:
+        found.save_html(html)
     if plot is not None:
         _plot(found, plot)
     if not found:

@@ -20,6 +20,7 @@ from stridewise.core.dtypes import DTypeLike, NDArray, as_dtype
 from stridewise.core.errors import ArgumentError
 from stridewise.core.spec import SpecLike, as_spec
 from stridewise.io.input_file import Dialect
+from stridewise.io.output_file import writing
 from stridewise.io.table import PathLike, as_path
 
 
@@ -70,6 +71,15 @@ class RunComparison:
     def save_manifest(self, path: PathLike) -> None:
         """Write all that was assumed, to be edited and given as `manifest`."""
         write_manifest(Path(as_path(path)), self._outcome.as_manifest(self._given))
+
+    def save_html(self, path: PathLike) -> None:
+        """Write the report as one page that needs no network, with pictures of the first fault."""
+        from stridewise.comparison.diff.page import page  # few runs need its figures
+
+        with self._reference, self._other:
+            text = page(self._outcome, self._reference.title, self._other.title)
+        with writing(as_path(path)) as stream:
+            stream.write(text.encode())
 
     def __bool__(self) -> bool:
         return self.ok
