@@ -1,5 +1,7 @@
 """Pairing by value: in crowds, among leftovers, and with padded channels."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -79,3 +81,30 @@ def test_another_channel_pitch_must_be_given(rng, tmp_path):
     with pytest.raises(sw.FormatError, match="--channel-pitch"):
         sw.compare_runs({"x": x}, tmp_path)
     assert sw.compare_runs({"x": x}, tmp_path, channel_pitch=268, exact=True)
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [("i1", None), ("u1", [120, 128, 131, 125] * 2)])
+def test_a_manifest_gives_each_channel_its_scale(rng, tmp_path, dtype, zero):
+    scale = 0.25 ** np.arange(8).reshape(8, 1, 1)
+    x = (rng.uniform(-100, 100, (1, 8, 12, 12)) * scale).astype("f4")
+    codes = (np.rint(x / scale) + np.reshape(zero or 0, (-1, 1, 1))).astype(dtype)
+    path, manifest = tmp_path / "x.raw", tmp_path / "port.json"
+
+    def compared(stored, scales, **options):
+        stored.transpose(0, 2, 3, 1).tofile(path)
+        entry = {"scale": scales.ravel().tolist(), "zero_point": zero}
+        manifest.write_text(json.dumps({"version": 1, "tensors": {"x": entry}}))
+        return sw.compare_runs({"x": x}, path, manifest=manifest, **options)
+
+    found = compared(codes, scale)
+    assert found and "NHWC with a scale for each channel" in str(found)
+    np.testing.assert_array_equal(found.values("x")[0], np.rint(x / scale) * scale)
+    assert found.tensors["x"].max_error == np.abs(np.rint(x / scale) * scale - x).max()
+    found.save_manifest(manifest)
+    assert sw.compare_runs({"x": x}, path, manifest=manifest)
+    assert compared(codes, scale, atol=0.5) and not compared(codes, scale, atol=0.4)
+    assert not compared(codes, np.roll(scale, 1))
+    with pytest.raises(sw.Error, match=r"'x'.* has 9"):
+        compared(codes, np.append(scale, 1))
+    codes[0, 7] = codes[0, 7, 0, 0]  # the quietest channel, which one scale would never see
+    assert not compared(codes, scale)

@@ -7,6 +7,7 @@ from typing import Any
 
 from stridewise.comparison.diff.storage import Storage
 from stridewise.core.errors import ArgumentError, Error, FormatError
+from stridewise.core.spec_fields import as_per_channel
 from stridewise.io.output_file import writing
 
 VERSION = 1
@@ -16,8 +17,9 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "dtype": (str,),
     "layout": (str, list),
     "byte_order": (str,),
-    "scale": (int, float),
-    "zero_point": (int, float),
+    "scale": (int, float, list),
+    "zero_point": (int, float, list),
+    "scale_axis": (int,),
     "offset": (int,),
     "row_pitch": (int,),
     "channel_pitch": (int,),
@@ -91,4 +93,6 @@ def _checked(entry: Any) -> dict[str, Any]:
         if value is not None and type(value) not in _TYPES[key]:
             raise FormatError(f"{key} cannot be {value!r}.")
     given = {key: value for key, value in entry.items() if value is not None}
+    for key in given.keys() & {"scale", "zero_point"}:
+        given[key] = as_per_channel(given[key], key) if type(given[key]) is list else given[key]
     return given | ({"layout": tuple(given["layout"])} if type(given.get("layout")) is list else {})

@@ -151,7 +151,7 @@ def _assumptions(judged: Sequence[Verdict]) -> str:
 
 def _reading(verdict: Verdict) -> tuple[str, str, str]:
     spec, quantisation = verdict.pair.spec, verdict.quantisation
-    if spec is None and quantisation is None:
+    if spec is None and quantisation is None and verdict.scales is None:
         return "", "", ""
     order = "big-endian " if spec is not None and spec.byte_order == "big" else ""
     # Row-major is worth saying only of images, which are so often something else.
@@ -159,6 +159,7 @@ def _reading(verdict: Verdict) -> tuple[str, str, str]:
     layout = str(spec.layout) if spec is not None and notable and layout_shows(spec) else ""
     origin = "fitted" if _is_fitted(verdict) else "given"
     coding = "" if quantisation is None else f"with {origin} scales"
+    coding = coding if verdict.scales is None else "with a scale for each channel"
     return order + verdict.dtype.name, layout, coding
 
 

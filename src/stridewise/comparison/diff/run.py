@@ -128,6 +128,10 @@ def storage_used(verdict: Verdict) -> Storage:
         storage = replace(storage, channel_pitch=spec.channel_pitch)
     if (quantisation := verdict.quantisation) is not None:
         storage = replace(storage, scale=quantisation.scale, zero_point=quantisation.zero_point)
+    if verdict.scales is not None:
+        given = verdict.pair.storage
+        storage = replace(storage, scale=given.scale, zero_point=given.zero_point)
+        storage = replace(storage, scale_axis=given.scale_axis)
     return storage
 
 

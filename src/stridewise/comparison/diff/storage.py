@@ -17,6 +17,7 @@ from stridewise.core.layout import Layout
 from stridewise.core.raw_grid import raw_grid
 from stridewise.core.shapes import Shape
 from stridewise.core.spec import Spec
+from stridewise.core.spec_fields import PerChannel
 from stridewise.core.strides import ceil_div
 
 ANY_LAYOUT = "any"
@@ -37,17 +38,22 @@ class Storage:
     dtype: str | None = None
     layout: str | tuple[int, ...] | None = None
     byte_order: str | None = None
-    scale: float | None = None
-    zero_point: float | None = None
+    scale: PerChannel | None = None
+    zero_point: PerChannel | None = None
     offset: int | None = None
     row_pitch: int | None = None
     channel_pitch: int | None = None
+    scale_axis: int | None = None
 
     def __post_init__(self) -> None:
         given = self.given()
         if given.pop("layout", ANY_LAYOUT) != ANY_LAYOUT and not parse_blocked(self.layout):
             Layout(self.layout or "")
-        Spec((1, 1, 1), dtype=given.pop("dtype", "uint8"), **given)  # checks the other fields
+        given.pop("scale_axis", None)
+        channels = max((len(x) for x in given.values() if isinstance(x, tuple)), default=1)
+        Spec((channels, 1, 1), dtype=given.pop("dtype", "uint8"), **given)  # checks the others
+        if self.is_by_channel and self.scale is None:
+            raise ArgumentError("zero points for each channel need a scale.")
         if self.dtype and kind(as_dtype(self.dtype)) not in "iu" and self.is_quantised:
             raise ArgumentError(f"a scale or a zero point is for integers, not {self.dtype}.")
 
@@ -56,10 +62,15 @@ class Storage:
         """Whether anything is said of the quantisation."""
         return self.scale is not None or self.zero_point is not None
 
+    @property
+    def is_by_channel(self) -> bool:
+        """Whether each channel has a scale or a zero point of its own."""
+        return isinstance(self.scale, tuple) or isinstance(self.zero_point, tuple)
+
     @cached_property
     def placement(self) -> Storage:
         """What decides where the elements lie, and their dtype."""
-        return replace(self, scale=None, zero_point=None) if self.is_quantised else self
+        return replace(self, scale=None, zero_point=None, scale_axis=None)
 
     def given(self) -> dict[str, Any]:
         """Return the fields that are fixed."""

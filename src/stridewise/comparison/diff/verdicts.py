@@ -10,6 +10,7 @@ import numpy as np
 from stridewise.comparison.causes.trial import UNRELATED, Trial
 from stridewise.comparison.comparands import Comparand
 from stridewise.comparison.compare import compare_sparse
+from stridewise.comparison.diff.channel_scales import ChannelScales
 from stridewise.comparison.diff.pairing import Pair
 from stridewise.comparison.diff.storage import Storage
 from stridewise.comparison.judgement import ALONE, Judgement, Rules, judge_trial
@@ -47,6 +48,7 @@ class Verdict(Judgement):
     dtype: DType
     quantisation: Quantisation | None = None
     fill: Fill | None = None
+    scales: ChannelScales | None = None  # in place of a quantisation
 
     @property
     def name(self) -> str:
@@ -67,6 +69,8 @@ def judge(pair: Pair, rules: Rules, context: Context = ALONE) -> Verdict:
         standard = rules.standard(float_rounding(actual.dtype, expected.dtype))
         comparison = compare_sparse(actual, expected, standard)
         return Verdict(comparison, standard, pair=pair, dtype=actual.dtype)
+    if pair.storage.is_by_channel and kind(actual.dtype) in "iu" and actual.shape == expected.shape:
+        return _judge_by_channel(pair, actual, expected, rules, context)
     pair, trial = _settle_sign(pair, _trial(actual, expected, pair.storage))
     chosen = pair.spec is not None and pair.storage.layout_for(expected.shape) is None
     rearranging = not chosen or pair.storage.byte_order is not None
@@ -80,10 +84,27 @@ def judge(pair: Pair, rules: Rules, context: Context = ALONE) -> Verdict:
     return Verdict(**vars(found), pair=pair, dtype=dtype, quantisation=quantisation, fill=fill)
 
 
+def _judge_by_channel(
+    pair: Pair, codes: NDArray, expected: NDArray, rules: Rules, context: Context
+) -> Verdict:
+    scales = ChannelScales.of(pair.storage, pair.reference.name, expected.shape)
+    wanted = scales.in_codes(expected)
+    common = replace(pair.storage, scale=1.0, zero_point=scales.common_zero_point)
+    settled, trial = _settle_sign(pair._replace(storage=common), _trial(codes, wanted, common))
+    pair = pair._replace(spec=settled.spec)
+    if rules.tolerance is None:
+        found = scales.restated(judge_trial(trial, rules, context), trial.actual, expected)
+    else:
+        found = judge_trial(Trial.of(scales.values(trial.actual), expected), rules, context)
+    return Verdict(**vars(found), pair=pair, dtype=trial.actual.dtype, scales=scales)
+
+
 def read_values(verdict: Verdict) -> tuple[NDArray, NDArray]:
     """Return all the actual and the expected values of a dense pair, as they were judged."""
     actual, expected = np.asarray(_actual(verdict.pair)), verdict.pair.reference.values()
-    if (quantisation := verdict.quantisation) is not None:
+    if verdict.scales is not None:
+        actual = verdict.scales.values(actual)
+    elif (quantisation := verdict.quantisation) is not None:
         actual = (actual - np.float32(quantisation.zero_point)) * quantisation.scale
     return actual, np.asarray(expected)
 
@@ -105,6 +126,8 @@ def _trial(actual: NDArray, expected: NDArray, storage: Storage) -> Trial:
     trial = Trial.of(actual, expected)
     if kind(actual.dtype) not in "iu" or not actual.size or not expected.size:
         return trial
+    if isinstance(storage.scale, tuple) or isinstance(storage.zero_point, tuple):
+        return trial  # of another shape, so no channel is known
     if storage.scale is not None and storage.zero_point is not None:
         return replace(trial, quantisation=Quantisation(storage.scale, storage.zero_point))
     if not storage.is_quantised and (kind(expected.dtype) != "f" or actual.itemsize > 2):
