@@ -67,7 +67,9 @@ def _as_planes(actual: NDArray, expected: NDArray) -> _Planes:
     ndim = expected.ndim
     long = [axis for axis in range(ndim) if expected.shape[axis] > 1] or [ndim - 1]
     pixels = [axis for axis in guess_axes(expected).spatial if axis in long]
-    plane = (pixels if len(pixels) > 1 else long)[-2:]
+    # Attention's squares have stripes, which look like the channels of a channels-last image.
+    is_square = ndim > 2 and expected.shape[-1] == expected.shape[-2] != expected.shape[-3]
+    plane = (pixels if len(pixels) > 1 and not is_square else long)[-2:]
     stack = [axis for axis in range(ndim) if axis not in plane]
     moved = [x.transpose(stack + plane) for x in (actual, expected)]
     first, second = (x if len(plane) == 2 else x[..., None, :] for x in moved)
@@ -163,7 +165,7 @@ def _scatter(actual: NDArray, expected: NDArray, worst_index: Shape | None) -> M
     chart = Chart(across, Axis("actual", min(low), max(high)), *_SMALL_CHART)
     dots = "".join(f"M{chart.x(x):.1f} {chart.y(y):.1f}h0" for x, y in points)
     diagonal = chart.line([(across.low, across.low), (across.high, across.high)], "guide")
-    caption = f"{len(points):,} values, with the worst. Right ones lie on the dashed line."
+    caption = "A sample of the values, with the worst. Right ones lie on the dashed line."
     drawn = chart.drawn(diagonal, tag("path", d=dots, class_="dots"))
     return tag("figure", tag("figcaption", caption), drawn)
 
