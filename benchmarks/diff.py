@@ -38,7 +38,7 @@ def _heap(*arguments: object) -> tuple[float, float, dict]:
         while child.poll() is None:
             fields = Path(f"/proc/{child.pid}/status").read_text().partition("RssAnon:")[2].split()
             peak = max(peak, int(fields[0]) if fields else 0)
-            time.sleep(0.005)
+            time.sleep(0.02)
         output.seek(0)
         return time.perf_counter() - start, peak * 1024 / 1e6, json.load(output)
 

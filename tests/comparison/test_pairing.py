@@ -50,6 +50,15 @@ def test_a_folded_layer_is_not_paired_with_a_stray_of_its_size(net, rng):
     assert found and (found.to_dict()["unpaired"], found.to_dict()["unused"]) == (["conv"], ["op1"])
 
 
+def test_a_copy_is_blamed_only_where_a_layer_is_missing(net, rng):
+    bn = net["conv"] * rng.uniform(0.2, 2, (16, 1, 1)).astype("f4")
+    reference = {"conv": net["conv"], "bn": bn, "relu": bn.clip(0), "out": net["out"]}
+    split = renamed(bn, bn, bn.clip(0), net["out"])
+    assert sw.compare_runs(reference, split, allow_missing=True).to_dict()["unpaired"] == ["conv"]
+    no_relu = renamed(net["conv"], bn, bn, net["out"])
+    assert sw.compare_runs(reference, no_relu, allow_missing=True).first_bad == "relu"
+
+
 @pytest.mark.parametrize(
     "ruined", [["head"], ["out"], ["head", "out"], ["conv", "bn", "head", "out"]]
 )

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _SOUND = 0.9  # a correlation, which 8-bit noise keeps, and a layer after a ruined one does not
 _FOLLOWS = 0.6  # a correlation within channels: 1 across a batch norm, and 0.85 across a ReLU too
+_SAME, _OWN = 0.99999, 0.99  # correlations: of a copy; and of a file with its own reference
 _MOST_FUSED = 3  # layers after a convolution: a normalisation, a sum and an activation
 _CHANNELS, _PER_CHANNEL = 64, 256  # sampled to tell whether one tensor follows from another
 
@@ -46,7 +47,7 @@ class Leftovers:
         for pair in candidates:
             self._wanted[pair.reference.described.shape].add(pair.reference)
             self._spare[pair.reference.described.shape].add(pair.other)
-        self._is_sound, self._is_fused = cache(self._find_sound), cache(self._find_fused)
+        self._is_sound, self._fused_into = cache(self._find_sound), cache(self._find_fused_into)
 
     def may_be_faulty(self, pair: Pair) -> bool:
         """Whether to pair them. Only a network that goes on unharmed can speak against it."""
@@ -57,23 +58,31 @@ class Leftovers:
             return True
         # An output of its own harms no later layer. But then it has just one file to choose from.
         is_even = len(self._wanted[shape]) == len(self._spare[shape])
-        return is_even and not self._is_fused(pair.reference)
+        return is_even and not self._fused_into(pair.reference)
+
+    def is_stray_copy(self, pair: Pair) -> bool:
+        """Whether a file only repeats that of the layer which its reference was fused into.
+
+        Runtimes copy a tensor that several layers read, and it resembles its own input.
+        """
+        fused = self._fused_into(pair.reference) if _has_values(pair) else []
+        is_copy = any(_units(pair) @ _units(self._pairs[later]) > _SAME for later in fused)
+        return is_copy and _correlation(pair) < _OWN
 
     def _find_sound(self, reference: Entry) -> bool:
-        if not _has_values(pair := self._pairs[reference]):
-            return False
-        return bool(_units(pair) @ portrait(np.asarray(reference.values())).units[0] > _SOUND)
+        return _has_values(pair := self._pairs[reference]) and _correlation(pair) > _SOUND
 
-    def _find_fused(self, reference: Entry) -> bool:
-        """Whether a sound layer just after it is a function of it, element by element."""
+    def _find_fused_into(self, reference: Entry) -> list[Entry]:
+        """Return the sound layers just after one that are functions of it, element by element."""
         start = self._places[reference] + 1
-        return any(
-            later in self._pairs
+        return [
+            later
+            for later in self._references[start : start + _MOST_FUSED]
+            if later in self._pairs
             and later.described.shape == reference.described.shape
             and self._is_sound(later)
             and _follows(np.asarray(reference.values()), np.asarray(later.values()))
-            for later in self._references[start : start + _MOST_FUSED]
-        )
+        ]
 
 
 def _has_values(pair: Pair) -> bool:
@@ -89,6 +98,10 @@ def _units(pair: Pair) -> NDArray:
     shape = pair.reference.described.shape
     spec = pair.spec or Spec(shape, dtype=pair.other.described.dtype)
     return np.asarray(Sampler(shape, [spec])(pair.other.bytes()).units[0])
+
+
+def _correlation(pair: Pair) -> float:
+    return float(_units(pair) @ portrait(np.asarray(pair.reference.values())).units[0])
 
 
 def _follows(earlier: NDArray, later: NDArray) -> bool:

@@ -52,8 +52,10 @@ def pair_up(references: list[Entry], others: list[Entry], manifest: Manifest) ->
     spare = [other for other in others if other not in taken]
     guesses += search.guesses(wanted, spare)
     habits = _Habits(guesses)
+    likeliest: dict[Entry, Entry] = {}  # the reference that each file resembles most
     while True:
         ranked = habits.ranked(guesses)
+        likeliest = {pair.other: pair.reference for pair in reversed(ranked)} | likeliest
         count = len(wanted)
         _take((pair for pair in ranked if pair.by != "size"), pairs)
         taken = {pair.other for pair in pairs.values()}
@@ -65,8 +67,14 @@ def pair_up(references: list[Entry], others: list[Entry], manifest: Manifest) ->
         guesses = search.guesses(wanted, spare)
     left = [pair for pair in ranked if pair.reference not in pairs and pair.other not in taken]
     leftovers = Leftovers(references, pairs, left)
+    second_best = [
+        pair
+        for pair in pairs.values()
+        if pair.by == "value" and likeliest[pair.other] is not pair.reference
+    ]
+    strays = {pair.reference for pair in second_best if leftovers.is_stray_copy(pair)}
     _take((pair for pair in left if leftovers.may_be_faulty(pair)), pairs)
-    return pairs
+    return {reference: pair for reference, pair in pairs.items() if reference not in strays}
 
 
 def _take(ranked: Iterable[Pair], pairs: dict[Entry, Pair]) -> None:

@@ -70,7 +70,7 @@ def scan(source: InputFile) -> Catalog:
         if name in catalog:
             raise FormatError(f"it has two members named {quote(name)}.")
         check_once = cache(partial(verify, archive, member))
-        catalog[name] = partial(_describe, source, archive, member, check_once)
+        catalog[name] = cache(partial(_describe, source, archive, member, check_once))
     return catalog
 
 
