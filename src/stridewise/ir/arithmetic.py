@@ -34,6 +34,15 @@ def minimum(a: Value, b: Value) -> Value:
     return where(is_nan(a), a, lesser(a, b))
 
 
+def clip(x: Value, low: Value, high: Value) -> Value:
+    """Return `x` within bounds, or NaN if any is. What tests the bounds can leave a loop."""
+    within = lesser(high, greater(low, x))
+    if x.type.kind != "f":
+        return within
+    # Adding -0 changes nothing, and a bound of 0 takes the place of -0, as it does in `maximum`.
+    return within + where(is_nan(high), high, where(abs(low) > 0, -0.0, low))
+
+
 def sign(x: Value) -> Value:
     """Return -1, 0 or 1; NaN stays."""
     return where(x > 0, 1, where(x < 0, -1, abs(x)))

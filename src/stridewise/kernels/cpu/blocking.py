@@ -6,7 +6,7 @@ im2col; `b` comes packed into panels as wide as a tile.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Generic, NamedTuple
 
@@ -15,7 +15,7 @@ from stridewise.core.dtypes import DType
 from stridewise.ir.arrays import WORKSPACE_BYTES, Array, local_array, workspace
 from stridewise.ir.builder import Builder, block_count, block_range, successor, unravel
 from stridewise.ir.casts import value_type
-from stridewise.ir.values import Value, as_index, lesser, select
+from stridewise.ir.values import Type, Value, as_index, lesser, select
 from stridewise.kernels.cpu.microkernel import Sums
 from stridewise.kernels.products import ROW_AXES, Tile
 from stridewise.plans.launches import Memory, Size
@@ -80,7 +80,9 @@ def contraction(
         top, height = block_range(block_row, block_rows, rows)
         left, width = block_range(block_column, block_columns, columns)
         a, out, panels, *extras = (x.at(*at) for x in (a, out, panels, *extras))
-        table = _RowTable(k, [x for x in (a, out, *extras) if len(x.shape) > 1], masks, top, height)
+        by_row = [x for x in (a, out, *extras) if len(x.shape) > 1]
+        table = _RowTable(k, by_row, masks, top, height)
+        results = _Results(k, table, out, extras, tile, value_type(a.dtype), epilogue)
         # Each tile of rows fetches its share of the part of `b` that comes next.
         share = block_count(as_index(tile.columns), block_count(height, tile.rows))
         share, turn = (share, tile.rows) if is_packed else (as_index(panels.strides[1]), MOST_ROWS)
@@ -100,31 +102,40 @@ def contraction(
             with k.loop(height, step=tile.rows) as row:
                 # Rows past the edge repeat the last one, and their sums are never read.
                 tile_rows = [lesser(row + i, height - 1) for i in range(tile.rows)]
+                lines = [(table.line(a, i), table.taps[i] if masks else None) for i in tile_rows]
+                written = [table.line(x, i) for x in by_row[1:] for i in tile_rows]
                 # Sums that need not wait for another block can all use the same, hot, scratch.
                 block = scratch.starting_at(select(is_first & is_last, 0, row))
                 with k.loop(width, step=tile.columns) as column:
                     panel, sums = (left + column) // tile.columns, Sums(k, a.dtype, tile)
                     upcoming = next_panels.at(panel).advanced(row // turn * depth * share)
+                    with k.when(is_last):
+                        for line in written:
+                            line.prefetch_lanes(left + column, tile.columns)
                     with k.loop(stop_run, start=first_run) as index:
                         run = _run(runs, index)
                         sums.add_products(
-                            [table.run_of(a, i, run, zeros) for i in tile_rows],
+                            [_part(line, taps, run, zeros) for line, taps in lines],
                             panels.at(panel).starting_at(run.first_depth),
                             run.length,
                             upcoming.with_strides(share).starting_at(run.first_depth - first_depth),
                         )
                     sums.store(block.starting_at(0, column), is_first)
-
-                with k.when(is_last), k.loop(lesser(height - row, tile.rows)) as i:
-                    line, *extra_lines = (table.line(x, row + i) for x in (out, *extras))
-                    for column, lanes in k.strips(width, 2 * tile.lanes, tile.lanes):
-                        loaded = [x.load(left + column, lanes) for x in extra_lines]
-                        total = block.load((i, column), lanes).to(value_type(a.dtype))
-                        line.store(left + column, epilogue(total, *loaded))
+                    with k.when(is_last):
+                        finished = block.starting_at(0, column)
+                        results.store(finished, row, lesser(height - row, tile.rows), left + column)
 
 
 def _run(runs: Array, index: Value) -> Run:
     return Run(*(runs[index, field] for field in range(len(Run._fields))))
+
+
+def _part(line: Array, taps: Value | None, run: Run, zeros: Array | None) -> Array:
+    """Return the elements that one row of `a` has in one run."""
+    line = line.advanced(run.offset)
+    if taps is None or zeros is None:
+        return line
+    return replace(line, pointer=select((taps & run.tap).differs(0), line.pointer, zeros.pointer))
 
 
 class _RowTable:
@@ -135,14 +146,14 @@ class _RowTable:
     ) -> None:
         shape = arrays[0].shape[:ROW_AXES]
         self._offsets = {array: local_array(k, dtypes.int64, MOST_ROWS) for array in arrays}
-        self._taps = local_array(k, dtypes.int64, MOST_ROWS)
+        self.taps = local_array(k, dtypes.int64, MOST_ROWS)
         digits = [k.variable(digit) for digit in unravel(top, shape)]
         with k.loop(height) as row:
             at = [digit.value for digit in digits]
             for array, offsets in self._offsets.items():
                 offsets[row] = array.offset(at)
             if masks:
-                self._taps[row] = masks[0][at] & masks[1][at]
+                self.taps[row] = masks[0][at] & masks[1][at]
             for digit, following in zip(digits, successor(at, shape), strict=True):
                 digit.value = following
 
@@ -151,10 +162,46 @@ class _RowTable:
         start = self._offsets[array][row] if array in self._offsets else 0
         return array.advanced(start).with_strides(array.strides[-1])
 
-    def run_of(self, a: Array, row: Value, run: Run, zeros: Array | None) -> Array:
-        """Return the elements that one row has in one run."""
-        line = self.line(a, row).advanced(run.offset)
-        if zeros is None:
-            return line
-        inside = (self._taps[row] & run.tap).differs(0)
-        return replace(line, pointer=select(inside, line.pointer, zeros.pointer))
+
+@dataclass
+class _Results:
+    """Stores each tile as soon as it is summed, so that its traffic overlaps the next's sums."""
+
+    k: Builder
+    table: _RowTable
+    out: Array
+    extras: Sequence[Array]
+    tile: Tile
+    total: Type
+    epilogue: Function
+
+    def store(self, sums: Array, top: Value, height: Value, left: Value) -> None:
+        """Emit the epilogue of those of a tile's sums that lie within the result."""
+        tile, room = self.tile, self.out.shape[-1] - left
+        with self.k.when(room >= tile.columns):
+            self._store(sums, top, height, left, range(0, tile.columns, tile.lanes), tile.lanes)
+        with self.k.when(room < tile.columns):
+            for column, lanes in self.k.strips(room, tile.lanes):
+                self._store(sums.starting_at(0, column), top, height, left + column, [0], lanes)
+
+    def _store(
+        self,
+        sums: Array,
+        top: Value,
+        height: Value,
+        left: Value,
+        columns: Sequence[int],
+        lanes: int,
+    ) -> None:
+        def load(line: Array) -> list[Value]:
+            if line.strides[-1] == 0:
+                return [line.load(0, lanes)] * len(columns)
+            return [line.load(left + column, lanes) for column in columns]
+
+        shared = {x: load(x) for x in self.extras if len(x.shape) == 1}
+        with self.k.loop(height) as i:
+            line = self.table.line(self.out, top + i).starting_at(left)
+            loaded = [shared.get(x) or load(self.table.line(x, top + i)) for x in self.extras]
+            for column, *extras in zip(columns, *loaded, strict=True):
+                total = sums.load((i, column), lanes).to(self.total)
+                line.store(column, self.epilogue(total, *extras))

@@ -214,7 +214,7 @@ clip = Elementwise(
     "clip",
     _REAL,
     lambda x, low, high: np.minimum(np.maximum(x, low), high),
-    lambda x, low, high: arithmetic.minimum(arithmetic.maximum(x, low), high),
+    arithmetic.clip,
     [
         lambda grad, x, y, z: sw.where((x >= y) & (x <= z), grad, 0),
         lambda grad, x, y, z: sw.where((x < y) & (y <= z), grad, 0),
