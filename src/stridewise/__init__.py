@@ -15,6 +15,7 @@ from stridewise.backends.registry import devices, on_stream, synchronize
 from stridewise.backends.user_pool import Pool
 from stridewise.core import dtypes as _dtypes
 from stridewise.core import habits as _habits
+from stridewise.core.collector import collector_paused as _collector_paused
 from stridewise.core.dtypes import bool_ as bool
 from stridewise.core.dtypes import (
     complex64,
@@ -234,7 +235,8 @@ def __getattr__(name: str) -> _Any:
         _publish(__name__, found.values())  # together, since one may return another
         return globals().setdefault(name, found[name])
     if name in ("fft", "linalg", "nn", "onnx", "optim", "random", "sparse", "testing"):
-        return _import_module(f"stridewise.{name}")
+        with _collector_paused():
+            return _import_module(f"stridewise.{name}")
     if name in _dtypes.EXTENDED_NAMES:
         return _dtypes.extended_dtype(name)
     advice = _habits.advice(f"torch.{name}", f"x.{name}")

@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 import stridewise as sw
 from stridewise.cli.terminal import reporting_trouble, say
+from stridewise.core.collector import collector_paused
 
 COMMANDS = ("ls", "show", "convert", "run", "diff", "info")
 
@@ -23,7 +24,9 @@ class _Commands(TyperGroup):
         if cmd_name not in COMMANDS:
             return None
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        single.command(cmd_name)(getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name))
+        with collector_paused():
+            module = import_module(f"{__name__}.{cmd_name}")
+        single.command(cmd_name)(getattr(module, cmd_name))
         return typer.main.get_command(single)
 
     def invoke(self, ctx: Any) -> Any:
@@ -61,5 +64,8 @@ def _options(
 
 def main() -> None:
     """Run the command line, and exit."""
-    gc.freeze()  # or the collector walks all that was imported, again and again, and on exit
-    app(prog_name="stridewise")
+    gc.freeze()  # or the collector walks all that was imported, again and again
+    try:
+        app(prog_name="stridewise")
+    finally:
+        gc.freeze()  # and on exit, all that the command imported and made

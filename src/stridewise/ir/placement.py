@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 from stridewise.ir.values import Value
 
 Name = TypeVar("Name", bound=Hashable)
+
+_type_of = attrgetter("type")
 
 
 class Placement(ABC, Generic[Name]):
@@ -40,28 +43,37 @@ class Placement(ABC, Generic[Name]):
 
     def _place(self, value: Value) -> Name:
         """Compute a value and all that it needs, without recursion: fused chains are deep."""
-        pending = [value]
+        placed, pending = self._placed, [value]
         while pending:
-            top = pending[-1]
-            if top in self._placed:
-                pending.pop()
-            elif top.op == "constant":
-                self._placed[top] = self._constant(top), 0
-            elif not top.args:
+            top = pending.pop()
+            if top in placed:
+                continue
+            if top.op == "constant":
+                placed[top] = self._constant(top), 0
+                continue
+            if not top.args:
                 raise ValueError("A kernel uses a value before or outside its block.")
-            elif missing := [arg for arg in self._operands(top) if arg not in self._placed]:
-                pending += reversed(missing)
+            names, depth, missing = [], 0, []
+            for arg in self._operands(top):
+                if found := placed.get(arg):
+                    names.append(found[0])
+                    depth = found[1] if found[1] > depth else depth
+                elif arg.op == "constant":
+                    names.append(self._constant(arg))
+                else:
+                    missing.append(arg)
+            if missing:
+                pending += top, *missing[::-1]
             else:
-                self._placed[top] = self._compute(top)
-        return self._placed[value][0]
+                placed[top] = self._compute(top, names, depth), depth
+        return placed[value][0]
 
-    def _compute(self, value: Value) -> tuple[Name, int]:
-        names, depths = zip(*map(self._placed.__getitem__, self._operands(value)), strict=True)
-        depth, types = max(depths), tuple([arg.type for arg in value.args])
-        key, computed = (value.op, value.type, value.detail, names, types), self._computed[depth]
-        if key not in computed:
-            computed[key] = self._expression(value, names, self._blocks[depth])
-        return computed[key], depth
+    def _compute(self, value: Value, names: list[Name], depth: int) -> Name:
+        key = value.op, value.type, value.detail, *names, *map(_type_of, value.args)
+        computed = self._computed[depth]
+        if (name := computed.get(key)) is None:
+            name = computed[key] = self._expression(value, names, self._blocks[depth])
+        return name
 
     def _write(self, *lines: str) -> None:
         self._blocks[-1].extend(lines)

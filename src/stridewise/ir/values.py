@@ -27,10 +27,19 @@ U8, U16, U32, U64 = Type("u", 8), Type("u", 16), Type("u", 32), Type("u", 64)
 F16, F32, F64 = Type("f", 16), Type("f", 32), Type("f", 64)
 POINTER = Type("p", 64)
 
+_COMPARISONS = ("lt", "le", "eq", "ne")
+
 
 def _operator(op: str, *, swapped: bool = False) -> Callable[[Value, ValueLike], Value]:
+    keeps_type = op not in _COMPARISONS
+
     def method(self: Value, other: ValueLike) -> Value:
-        return operation(op, other, self) if swapped else operation(op, self, other)
+        type = self.type
+        if not isinstance(other, Value):
+            other = Value("constant", type, (), other)
+        args = (other, self) if swapped else (self, other)
+        # Most of a kernel is arithmetic on indices, in which there is nothing to unify.
+        return Value(op, type, args) if keeps_type and other.type == type else operation(op, *args)
 
     return method
 
@@ -125,7 +134,7 @@ def _unify(operands: Sequence[ValueLike], lanes: int = 1) -> list[Value]:
 def operation(op: str, *operands: ValueLike, detail: Any = None) -> Value:
     """Apply a lane-wise operation to operands of one element type."""
     args = _unify(operands)
-    compares = op in ("lt", "le", "eq", "ne")
+    compares = op in _COMPARISONS
     return Value(op, BOOL.vector(args[0].lanes) if compares else args[0].type, args, detail)
 
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, NoReturn, TypeVar
 
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.registry import DeviceLike
+from stridewise.core.collector import collector_paused
 from stridewise.core.dtypes import DTypeLike
 from stridewise.core.errors import ArgumentError, DTypeError, FormatError, UnsupportedError
 from stridewise.core.layout import row_major
@@ -31,6 +32,7 @@ _PROGRAMS_KEPT = 8  # one for each choice of outputs
 _Member = TypeVar("_Member")
 
 
+@collector_paused()
 def load(
     source: str | os.PathLike[str] | bytes | Any,
     device: DeviceLike | None = None,

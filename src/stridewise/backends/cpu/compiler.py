@@ -10,6 +10,7 @@ from typing import Any
 from stridewise.backends.cpu.render import render_kernel, render_routine
 from stridewise.backends.cpu.targets import host_target
 from stridewise.backends.disk_cache import DiskCache
+from stridewise.core.collector import collector_paused
 from stridewise.core.interrupts import uninterrupted
 from stridewise.core.locks import fork_safe, held_from_exit
 from stridewise.ir.builder import Builder
@@ -28,12 +29,15 @@ _USES_JIT_LINK = sys.platform != "win32"
 def _llvm() -> Any:
     import llvmlite.binding as llvm  # takes about as long to import as NumPy
 
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
     return llvm
 
 
 def _new_machine(target: Target) -> Any:
+    if not target.triple.startswith(_llvm().get_process_triple()):
+        _llvm().initialize_all_targets()  # which pages in 12 MB that the host's code does not need
+        _llvm().initialize_all_asmprinters()
     family = _llvm().Target.from_triple(target.triple)
     reloc, model = ("pic", "small") if _USES_JIT_LINK else ("static", "large")
     return family.create_target_machine(
@@ -93,7 +97,7 @@ class Compiler:
         """Return the address of a kernel."""
         if address := self._addresses.get((spec, target)):
             return address
-        with self.lock:
+        with self.lock, collector_paused():
             if (spec, target) not in self._addresses:
                 k = spec.build(target)
                 self._addresses[spec, target] = self._load(k, render_kernel(k))

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from stridewise.ir.maths64 import ROUNDER
 from stridewise.ir.values import BOOL, Type, Value
@@ -28,6 +29,7 @@ _BINARY = {
 _INTRINSICS = ("fabs", "sqrt", "copysign", "floor", "ceil", "trunc", "rint", "fmuladd")
 
 
+@cache
 def type_text(type: Type) -> str:
     """Return LLVM's name for a type."""
     if type.kind == "p":
@@ -70,12 +72,12 @@ class Instructions:
         if reciprocal_type(value):
             return self._quotient(value, *operands)
         op, result, source = value.op, value.type, value.args[0].type
+        if op in _BINARY:
+            instruction = _BINARY[op][0 if source.kind == "f" else 1 if source.kind == "i" else 2]
+            return self._define(f"{instruction} {type_text(source)} {operands[0]}, {operands[1]}")
         typed = [
             f"{type_text(a.type)} {name}" for a, name in zip(value.args, operands, strict=True)
         ]
-        if op in _BINARY:
-            instruction = _BINARY[op][{"f": 0, "i": 1}.get(source.kind, 2)]
-            return self._define(f"{instruction} {typed[0]}, {operands[1]}")
         if op in _INTRINSICS:
             suffix = f"{f'v{result.lanes}' if result.lanes > 1 else ''}f{result.bits}"
             return self._call(f"llvm.{op}.{suffix}", result, operands)

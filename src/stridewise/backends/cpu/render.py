@@ -94,7 +94,7 @@ class _Function(Placement[str]):
         return self.define(f"getelementptr i8, ptr %workspace, i64 {start}")
 
     def _operands(self, value: Value) -> Sequence[Value]:
-        if (real := reciprocal_type(value)) is None:
+        if value.op != "div" or (real := reciprocal_type(value)) is None:
             return value.args
         return *value.args, self._reciprocals.setdefault(value, 1 / value.args[1].to(real))
 
