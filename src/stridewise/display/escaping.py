@@ -7,4 +7,6 @@ def printable(text: object) -> str:
     Control characters, direction overrides and the bytes of an undecodable path come out as in a
     Python literal, such as `\x1b`. Letters of every script stay as they are.
     """
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    if (text := str(text)).isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

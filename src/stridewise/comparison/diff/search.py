@@ -28,6 +28,7 @@ from stridewise.core.dtypes import NDArray, kind
 from stridewise.core.spec import Spec
 
 _CLEAR = 3.0  # a score that takes a correlation of about 0.99
+_CLEAR_IN_A_CROWD = 0.6  # one of about 0.5, where flips and shifts of all would take too long
 _CROWD = 64  # references of one shape; to meet them all takes a file some 10 ms
 _GLANCE = 256  # elements; among 100,000 such samples, chance correlates none by more than 0.3
 _SURE_AT_A_GLANCE = 0.5  # a correlation, which is well beyond that
@@ -145,7 +146,8 @@ class Search:
             data = np.empty(0, np.uint8) if _is_sparse(other) else other.bytes()
             meetings = [fit.meet(data, places[other]) for fit in fitting[_form(other)]]
             plain = list(self._scored(other, by, meetings, distort=False))
-            is_clear = any(guess.likeness.scores.max() > _CLEAR for guess in plain)
+            enough = _CLEAR_IN_A_CROWD if len(others) > _MOST_DISTORTED else _CLEAR
+            is_clear = any(guess.likeness.scores.max() > enough for guess in plain)
             guesses += plain if is_clear else self._scored(other, by, meetings, distort=True)
         return guesses
 
