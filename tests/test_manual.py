@@ -96,7 +96,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 
 def test_the_readme_links_to_every_page():
-    linked = found_in(ROOT / "README.md", r"^\| \[[^]]*\]\(docs/(\w+\.md)\)")
+    linked = found_in(ROOT / "README.md", r"^\| \[[^]]*\]\(docs/([\w-]+\.md)\)")
     assert sorted(linked) == [page.name for page in PAGES[1:]]
 
 

@@ -106,7 +106,18 @@ def test_external_data_must_be_whole_and_within_the_folder(tmp_path, fields, mes
     WEIGHT.tofile(tmp_path / "outside")
     (folder / "link").symlink_to(tmp_path / "outside")
     with pytest.raises(sw.FormatError, match=message):
-        values_of(external_weight(**fields), folder)
+        values_of(external_weight(**fields), folder / "model.onnx")
+
+
+def test_a_model_and_its_data_may_both_be_links_into_one_folder(tmp_path):
+    for name in ("blobs", "snapshot"):
+        (tmp_path / name).mkdir()
+    onnx.save(model_of([external_weight(location="data")]), tmp_path / "blobs" / "1")
+    WEIGHT.tofile(tmp_path / "blobs" / "2")
+    (tmp_path / "snapshot" / "model.onnx").symlink_to("../blobs/1")
+    (tmp_path / "snapshot" / "data").symlink_to("../blobs/2")
+    (loaded,) = sw.load_all(tmp_path / "snapshot" / "model.onnx").values()
+    assert loaded.tolist() == WEIGHT.tolist()
 
 
 def test_a_stream_has_no_folder_for_external_data():

@@ -68,12 +68,12 @@ NO_HINTS = Hints()
 
 
 class InputFile:
-    """An open file that can seek. `folder` is where it lies, unless it is the user's stream."""
+    """An open file that can seek. `origin` is where it lies, unless it is the user's stream."""
 
     def __init__(
-        self, path: str, file: IO[bytes], hints: Hints, folder: Path | None = None
+        self, path: str, file: IO[bytes], hints: Hints, origin: Path | None = None
     ) -> None:
-        self.path, self.file, self.hints, self.folder = path, file, hints, folder
+        self.path, self.file, self.hints, self.origin = path, file, hints, origin
         file.seek(0, os.SEEK_END)
         self.size = file.tell()
         self.parts = ExitStack()  # the other files that were opened for it, to be closed with it
@@ -84,7 +84,7 @@ class InputFile:
 
     def open_beside(self, name: str) -> "InputFile":
         """Open a part with a header of its own. It may be a link, as in Hugging Face's cache."""
-        path = beside(self.folder, name, any_link=True)
+        path = beside(self.origin, name, any_link=True)
         return InputFile(str(path), self.parts.enter_context(path.open("rb")), self.hints)
 
     def at(self, offset: int) -> IO[bytes]:
@@ -114,14 +114,17 @@ def stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
-def beside(folder: Path | None, name: str, *, any_link: bool = False) -> Path:
-    """Return a file that another names as a part of itself. It must lie within their folder."""
-    if folder is None:
+def beside(origin: Path | None, name: str, *, any_link: bool = False) -> Path:
+    """Return a file that `origin` names as a part of itself. It must lie within their folder."""
+    if origin is None:
         raise FormatError(f"part of it is in {quote(name)}, so it must be loaded by its path.")
     with library_errors(f"part of it is in {quote(name)}, which is no file's name"):
-        folder = folder.resolve()
-        path = Path(os.path.normpath(folder / name)) if any_link else (folder / name).resolve()
-    if not path.is_relative_to(folder):
+        folder = origin.parent.resolve()
+        named = Path(os.path.normpath(folder / name))
+        path = named if any_link else named.resolve()
+    # In Hugging Face's cache both are links, to files that lie side by side.
+    is_near = path.is_relative_to(folder) or path.parent == origin.resolve().parent
+    if not (named.is_relative_to(folder) and is_near):
         raise FormatError(
             f"part of it is in {quote(name)}, which is outside its folder, or is a link that leads "
             "out of it. Copy both files into one folder."

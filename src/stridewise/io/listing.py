@@ -110,7 +110,7 @@ class TensorFile(Contents, AbstractContextManager["TensorFile"]):
         self._files = ExitStack()
         try:
             file = self._files.enter_context(open(self.path, "rb"))  # noqa: SIM115
-            source = InputFile(self.path, file, hints, Path(self.path).parent)
+            source = InputFile(self.path, file, hints, Path(self.path))
             self._files.push(source.parts)
             chosen = named or table.detect(source)
             self.format, self.size = chosen.name, source.size

@@ -64,7 +64,7 @@ def load(
     proto: Any = read_proto(path) if path else source
     try:
         proto = proto if isinstance(proto, onnx.ModelProto) else parse_proto(bytes(proto))
-        contents = read(proto, path and path.parent)
+        contents = read(proto, path)
     except (FormatError, UnsupportedError) as error:
         error.args = (f"cannot load {repr(str(path)) if path else 'the model'}: {error}",)
         raise

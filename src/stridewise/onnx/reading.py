@@ -37,12 +37,12 @@ class Contents(NamedTuple):
     interface: Interface
 
 
-def read(model: Any, folder: Path | None) -> Contents:
-    """Return a model's contents, with any external data from `folder`."""
+def read(model: Any, origin: Path | None) -> Contents:
+    """Return a model's contents, with any external data from beside the file `origin`."""
     if (opset := opsets_of(model).get("", 0)) > NEWEST_OPSET:
         raise UnsupportedError(f"its opset is {opset}, and the newest known is {NEWEST_OPSET}.")
     model = inline_functions(model)
-    reader = _Reader(opsets_of(model), folder)
+    reader = _Reader(opsets_of(model), origin)
     graph, initializers = reader.graph(model.graph)
     interface = reader.interface(model)
     reader.raise_refusals()
@@ -67,8 +67,8 @@ def dtype_of(code: int) -> DType:
 
 
 class _Reader:
-    def __init__(self, opsets: dict[str, int], folder: Path | None) -> None:
-        self._opsets, self._folder = opsets, folder
+    def __init__(self, opsets: dict[str, int], origin: Path | None) -> None:
+        self._opsets, self._origin = opsets, origin
         self._refusals: defaultdict[str, list[str]] = defaultdict(list)  # places, by reason
 
     def graph(self, proto: Any) -> tuple[Graph, dict[str, Tensor]]:
@@ -159,10 +159,10 @@ class _Reader:
     def _array(self, proto: Any, widens: bool = False) -> NDArray:
         if isinstance(proto, onnx.SparseTensorProto):
             raise UnsupportedError("sparse constants are not read")
-        if widens and (values := widened_values_of(proto, self._folder)) is not None:
+        if widens and (values := widened_values_of(proto, self._origin)) is not None:
             return values
         dtype_of(proto.data_type)
-        return np.asarray(values_of(proto, self._folder))
+        return np.asarray(values_of(proto, self._origin))
 
 
 def _read_as_stored(graph: Any) -> set[str]:

@@ -20,7 +20,7 @@ def recognises(head: bytes) -> bool:
 def scan(source: InputFile) -> Catalog:
     """Return the tensors with their axes as PyTorch has them, which is the reverse of ggml's."""
     gguf = import_extra("gguf", "gguf")
-    if source.folder is None:
+    if source.origin is None:
         raise FormatError("gguf maps the file, so it must be loaded by its path.")
 
     class Reader(gguf.GGUFReader):  # type: ignore[name-defined, misc]

@@ -90,11 +90,11 @@ def parse_proto(data: bytes) -> Any:
     return model
 
 
-def values_of(tensor: Any, folder: Path | None) -> NDArray:
-    """Return a TensorProto's values, perhaps read-only. External data must lie within `folder`."""
+def values_of(tensor: Any, origin: Path | None) -> NDArray:
+    """Return a TensorProto's values, perhaps read-only. External data must lie beside `origin`."""
     dtype, shape = _dtype(tensor.data_type), checked_shape(tensor.dims)
     if tensor.data_location == tensor.EXTERNAL:
-        path, offset = _external_place(tensor, folder)
+        path, offset = _external_place(tensor, origin)
         stored = np.fromfile(path, np.uint8, _stored_bytes(tensor), offset=offset)
     elif tensor.HasField("raw_data"):
         stored = np.frombuffer(tensor.raw_data, np.uint8)
@@ -109,10 +109,10 @@ def values_of(tensor: Any, folder: Path | None) -> NDArray:
         return (stored != 0 if dtype.kind == "b" else stored.view(dtype)).reshape(shape)
 
 
-def widened_values_of(tensor: Any, folder: Path | None) -> NDArray | None:
+def widened_values_of(tensor: Any, origin: Path | None) -> NDArray | None:
     """Return a TensorProto's values in a dtype that tensors hold, if its own is too narrow."""
     narrow = _NARROW.get(_dtype(tensor.data_type).name)
-    return values_of(tensor, folder).astype(narrow[1]) if narrow else None
+    return values_of(tensor, origin).astype(narrow[1]) if narrow else None
 
 
 def _onnx() -> Any:
@@ -143,11 +143,11 @@ def _unpacked(tensor: Any) -> NDArray:
         return np.asarray(_onnx().numpy_helper.to_array(tensor))
 
 
-def _external_place(tensor: Any, folder: Path | None) -> tuple[Path, int]:
+def _external_place(tensor: Any, origin: Path | None) -> tuple[Path, int]:
     """Return the file that has a tensor's values, and where they start. All of them are there."""
     fields = {entry.key: entry.value for entry in tensor.external_data}
     location, needed = str(fields.get("location", "")), _stored_bytes(tensor)
-    path = beside(folder, location)
+    path = beside(origin, location)
     with located(f"its external data in {quote(location)}"):
         with library_errors("its offset or length is no number"):
             offset, length = int(fields.get("offset", 0)), int(fields.get("length", needed))
@@ -196,14 +196,14 @@ def _describe(tensor: Any, source: InputFile) -> Record:
     if stored.hasobject:
         raise NotATensor("it holds text.")
     if tensor.data_location == tensor.EXTERNAL:
-        _external_place(tensor, source.folder)
+        _external_place(tensor, source.origin)
     else:
         _check_count(tensor, source.size)
     narrow = _NARROW.get(stored.name)
     dtype = checked_dtype(narrow[1] if narrow else stored)
 
     def fetch(mmap: bool) -> Stored:
-        return copy_array(values_of(tensor, source.folder).astype(dtype, copy=False))
+        return copy_array(values_of(tensor, source.origin).astype(dtype, copy=False))
 
     return Record(dtype, shape, fetch, stored_as=stored.name if narrow else None)
 
@@ -212,7 +212,7 @@ def _describe_sparse(sparse: Any, source: InputFile) -> Record:
     shape, values = checked_shape(sparse.dims), _describe(sparse.values, source)
 
     def fetch(mmap: bool) -> Stored:
-        indices = values_of(sparse.indices, source.folder)
+        indices = values_of(sparse.indices, source.origin)
         with library_errors(f"its indices do not fit shape {shape}"):
             flat = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)
             at = np.stack(np.unravel_index(flat, shape))
