@@ -85,6 +85,14 @@ def test_zeros_infinities_and_nan_give_the_ieee_results(engine, name, expected, 
     assert_same(getattr(sw, name)(x), np.float32(expected * repeats))
 
 
+def test_gelu_is_within_2_ulp_of_its_input_and_vanishes_on_the_left(kernels):
+    x = np.arange(0, 1 << 32, 2039).astype(np.uint32).view(np.float32)
+    x = x[np.isfinite(x)]
+    result = sw.nn.functional.gelu(dense(x))
+    assert_close(result, wide(x) * scipy.special.ndtr(wide(x)), sw.float32, ulps=2, scale=abs(x))
+    assert not result.numpy()[x < -11].any()
+
+
 def test_the_logarithm_of_one_is_positive_zero(engine):
     assert_same(sw.log(dense(np.ones(19, np.float32))), np.zeros(19, np.float32))
 

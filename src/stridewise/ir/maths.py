@@ -37,6 +37,12 @@ _LOG = (
 )
 _ERF = (0.12837917, -0.37612626, 0.11283579, -0.026853347, 0.005187162, -7.997853e-4, 7.806903e-5)
 _LOG_ERFC = (-1.8496056, -2.6389627, -0.8431736, -0.04125197, 0.009426983, -1.4565231e-3, 8.2356e-5)
+_EXP2 = (1.0, 0.693147, 0.24022247, 0.05550711, 0.009671291, 0.0013269521)  # within 1 ulp
+# Of the normal distribution's tail. Its error is small beside 1, and it falls for ever.
+_LOG2_TAIL = (
+    *(-1.0, -1.151106, -0.4591986, -0.052532785, 0.00712581),
+    *(-1.9098543e-4, -1.6156025e-4, 3.3788463e-5, -2.3387954e-6),
+)
 _TAN = (0.33333334, 0.1333323, 0.053994626, 0.021619873, 0.009966545, 0.0011782999, 0.0038473043)
 # Of log2((1 + s) / (1 - s)) / s in s^2, to 36 bits.
 _LOG2_OF_RATIO = (
@@ -213,6 +219,17 @@ def erf(x: Value) -> Value:
     near_zero = multiply_add(size, polynomial(x * x, _ERF), size)
     elsewhere = 1 - _moderate_exp(polynomial(size - 1, _LOG_ERFC))
     return copysign(select(size < 1, near_zero, elsewhere), x)
+
+
+def normal_cdf(x: Value) -> Value:
+    """Return the normal distribution function, with an error that is small beside 1."""
+    if x.type.bits != 32:
+        return 0.5 + 0.5 * erf(x * math.sqrt(0.5))
+    power = greater(-float(_EXPONENT_BIAS), polynomial(abs(x), _LOG2_TAIL))
+    rounded = power + (_ROUNDER + _EXPONENT_BIAS)
+    rest = power - (rounded - (_ROUNDER + _EXPONENT_BIAS))
+    tail = polynomial(rest, _EXP2) * _power_of_two(rounded.reinterpret(I32))
+    return select(x < 0, tail, 1 - tail)
 
 
 @_in_float32

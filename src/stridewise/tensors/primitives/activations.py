@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 import stridewise as sw
-from stridewise.ir.values import select
+from stridewise.ir.maths import normal_cdf
+from stridewise.ir.values import Value, select
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.formulas import Formula, activation
@@ -23,6 +24,8 @@ def logistic(m: Any, x: Any) -> Any:
 
 
 def _normal_cdf(m: Any, x: Any) -> Any:
+    if isinstance(x, Value):  # at half the cost of `erf`
+        return normal_cdf(x)
     return 0.5 + 0.5 * m.erf(x * math.sqrt(0.5))
 
 
