@@ -62,7 +62,7 @@ def test_strides_groups_and_parts_of_a_batch(rng, dtype):
 
 @pytest.mark.sweep(FLOATS)
 def test_depthwise(rng, dtype):
-    widest = depthwise._WIDEST_UNROLLED
+    widest = depthwise.WIDEST_UNROLLED
     for taps, stride in [(3, 1), (widest, 2), (widest + 1, 1)]:
         for groups, windows in product(around(2 * lanes(dtype)), around(depthwise._PIXELS)):
             shapes = (2, groups, taps, taps + (windows - 1) * stride), (groups, 1, taps, taps)

@@ -44,6 +44,7 @@ class Depthwise(WithEpilogue):
     patches: Operand
     weights: Operand
     taps: Sequence[NDArray]
+    sliding: tuple[Padded, Convolving] | None = None  # what the patches are, if plain windows
 
 
 def pad(plan: Plan, op: Convolution, masks_depthwise: bool = False) -> None:
@@ -118,7 +119,7 @@ def as_depthwise(plan: Plan, op: Correlation) -> None:
     taps = [np.stack([x.argmax(1), x.argmax(1) + x.sum(1)], axis=1) for x in present]
     epilogue = biased(op.bias.arranged("g m -> m g") if op.bias else None, out)
     patches = patches_of(pixels, op.out, op.how).arranged("n y x i j g c -> n y x i j g")
-    plan.add(Depthwise(out, epilogue, patches, weights, taps))
+    plan.add(Depthwise(out, epilogue, patches, weights, taps, (op.source, op.how)))
 
 
 def has_narrow_groups(op: Correlation, target: Target) -> bool:

@@ -117,6 +117,7 @@ TABLE = [
     launch(weights.Transform, CPU, weights.launch_transform),
     launch(winograd.Winograd, CPU, winograd.launch_winograd),
     launch(Depthwise, CPU, cpu.depthwise.launch_depthwise),
+    launch(cpu.separable.Separable, CPU, cpu.separable.launch_separable),
     launch(Depthwise, GPU, gpu.windows.launch_depthwise),
     rewrite(WeightGradient, CPU, cpu.zero_skipping.count_zeros, cpu.zero_skipping.suits),
     launch(cpu.zero_skipping.SkippingSums, CPU, cpu.zero_skipping.launch_sums),

@@ -33,6 +33,11 @@ class Sums:
         vector = value_type(dtype).vector(tile.lanes)
         self._totals = [[k.variable(0, vector) for _ in self._columns] for _ in range(tile.rows)]
 
+    @property
+    def values(self) -> list[list[Value]]:
+        """The vectors of each row, at this point of the kernel."""
+        return [[total.value for total in totals] for totals in self._totals]
+
     def add_products(
         self, lines: Sequence[Array], panel: Array, depth: Value, upcoming: Array | None = None
     ) -> None:

@@ -15,6 +15,7 @@ from stridewise.transforms.compiler.passes.epilogues import fuse_epilogues
 from stridewise.transforms.compiler.passes.expansion import Expansion
 from stridewise.transforms.compiler.passes.fusion import fuse_elementwise
 from stridewise.transforms.compiler.passes.layouts import choose_layouts
+from stridewise.transforms.compiler.passes.separable import fuse_separable
 from stridewise.transforms.compiler.passes.values import writes_into_values
 
 
@@ -50,6 +51,7 @@ def arrange(graph: Graph, target: Target) -> Agenda:
     expansion = Expansion(graph, target)
     fuse_elementwise(expansion)
     fuse_epilogues(expansion)
+    fuse_separable(expansion)
 
     plan, tasks = Plan(target, len(graph.memory)), []
     plan.memory = expansion.memory

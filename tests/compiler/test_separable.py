@@ -1,0 +1,76 @@
+"""A convolution that is fused with the depthwise one after it, against PyTorch."""
+
+import numpy as np
+import pytest
+import torch
+
+import stridewise as sw
+import stridewise.nn.functional as F
+from tests.compiler.support import explanation
+from tests.kernels.separable import Block
+from tests.support import dense
+
+
+@pytest.mark.parametrize(("window", "stride"), [((3, 3), (1, 1)), ((5, 2), (2, 3))])
+def test_random_sizes_and_padding(rng, window, stride):
+    for _ in range(8):
+        batch, inputs, height = rng.integers(1, [3, 40, 70]).tolist()
+        width, channels = int(rng.integers(24, 27)), 96 * int(rng.integers(1, 3))
+        padding = tuple(rng.integers(0, [7, 2]).tolist())
+        image = batch, inputs + 1, height + window[0], width
+        Block(rng, sw.float32, image, channels, window, stride, padding).check()
+
+
+def test_the_number_of_threads_changes_no_bit(rng):
+    block, before = Block(rng, sw.float32, (2, 24, 70, 24), 96), sw.get_num_threads()
+    fast, x = sw.compile(block), dense(rng.standard_normal(block.x.shape, np.float32), "NHWC")
+    results = set()
+    try:
+        for count in (1, 2, 5):
+            sw.set_num_threads(count)
+            results.add(fast(x).numpy().tobytes())
+    finally:
+        sw.set_num_threads(before)
+    assert len(results) == 1
+
+
+def pointwise(m, x, weight):
+    return m.conv2d(x, weight)
+
+
+def depthwise(m, x, weight, **options):
+    return m.conv2d(x, weight, groups=32, **{"padding": 1, **options})
+
+
+def written_between(m, x, first, second):
+    x = x + 0
+    between = pointwise(m, x, first)
+    x += 1
+    return depthwise(m, between, second) + x
+
+
+def written_over_its_input(m, x, first, second):
+    x = x + 0
+    x[...] = depthwise(m, pointwise(m, x, first), second)
+    return x
+
+
+APART = {
+    "read again": lambda m, x, a, b: depthwise(m, y := pointwise(m, x, a), b) + y,
+    "cropped": lambda m, x, a, b: depthwise(m, pointwise(m, x, a)[:, :, :-1], b),
+    "dilated": lambda m, x, a, b: depthwise(m, pointwise(m, x, a), b, dilation=2),
+    "a residual between": lambda m, x, a, b: depthwise(m, pointwise(m, x, a) + x, b),
+    "written between": written_between,
+    "written over its input": written_over_its_input,
+}
+
+
+@pytest.mark.parametrize("function", APART.values(), ids=APART)
+def test_pairs_that_must_stay_apart(rng, function):
+    shapes = (1, 32, 9, 12), (32, 32, 1, 1), (32, 1, 3, 3)
+    arrays = [rng.integers(-3, 4, shape).astype(np.float32) for shape in shapes]
+    tensors = dense(arrays[0], "NHWC"), *map(dense, arrays[1:])
+    fast = sw.compile(lambda *tensors: function(F, *tensors))
+    assert "depthwise" in explanation(fast, *tensors)
+    expected = function(torch.nn.functional, *map(torch.tensor, arrays))
+    np.testing.assert_array_equal(fast(*tensors).numpy(), expected.numpy())
