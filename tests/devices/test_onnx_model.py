@@ -34,3 +34,11 @@ def test_a_node_with_no_kernel_there_runs_on_the_cpu(device):
     for _ in range(3):  # eager, traced and compiled
         values, indices = loaded(**feed)
         assert (values.tolist(), indices.tolist(), values.device) == ([[3, 2]], [[1, 2]], device)
+
+
+def test_an_empty_cache_is_joined_in_a_compiled_call(device):
+    new = np.float32([[1, 2], [3, 4]])
+    model, feed = one_node("Concat", [new[:, :0], new], axis=1)
+    loaded = sw.onnx.load(model, device)
+    for _ in range(3):  # to run eagerly after all would be a warning
+        assert loaded(**feed).tolist() == new.tolist()

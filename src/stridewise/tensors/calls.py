@@ -148,9 +148,8 @@ def _uses_kernels(primitive: Computation, out: Form, inputs: Sequence[Form]) -> 
         and primitive.has_long_reference(out, *inputs)
     ):
         work += _LONG_REFERENCE_WORK
-    return (
-        work >= _kernel_work and all(map(_size_of, inputs)) and primitive.has_kernel(out, *inputs)
-    )
+    is_worthwhile = work >= _kernel_work
+    return is_worthwhile and primitive.takes_sizes(*inputs) and primitive.has_kernel(out, *inputs)
 
 
 def _turns_for_numpy(primitive: Computation, out: Form, inputs: Sequence[Form]) -> int:

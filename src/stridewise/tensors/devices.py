@@ -64,7 +64,7 @@ def device_runner(
             raise DeviceError(
                 f"{primitive.name}: {x} cannot be read on {out.device}. Use x.to(device)."
             )
-    if not all(x.size for x in inputs):
+    if not primitive.takes_sizes(*inputs):
         return lambda out, inputs: _from_empty_inputs(primitive, out, inputs)
     if not primitive.has_kernel(out, *inputs):
         raise no_kernel(primitive, inputs)

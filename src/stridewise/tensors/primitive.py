@@ -97,6 +97,7 @@ class Computation(Primitive):
 
     prefers_channels_last = False  # whether its kernels write (N, C, H, W) results as NHWC
     is_composite = False  # whether its reference makes several calls of NumPy
+    skips_empty_inputs = False  # whether its plan leaves them alone, as no kernel takes one
 
     @abstractmethod
     def reference(self, *args: Any, **kwargs: Any) -> Any:
@@ -118,8 +119,12 @@ class Computation(Primitive):
         self.plan(plan, *(form.operand(slot) for slot, form in enumerate((out, *inputs))))
         return lower(plan)
 
+    def takes_sizes(self, *inputs: Form) -> bool:
+        """Whether no input is empty, or `plan` can do without those that are."""
+        return self.skips_empty_inputs or all(x.size for x in inputs)
+
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        """Whether `plan` can handle these forms, none of which is empty."""
+        """Whether `plan` can handle these forms, given that it `takes_sizes`."""
         planned = type(self).plan is not Computation.plan
         return planned and has_kernels(result.dtype, *(x.dtype for x in inputs))
 

@@ -26,6 +26,7 @@ class Concat(Computation):
 
     name = "concat"
     routing = Routing.LINEAR
+    skips_empty_inputs = True
     axis: int
 
     def result(self, *parts: Form) -> Form:

@@ -57,7 +57,9 @@ class Step:
     @property
     def has_kernel(self) -> bool:
         """Whether generated code can do it; if not, NumPy does."""
-        return all(form.size for form in self.forms) and self.primitive.has_kernel(*self.forms)
+        out, *inputs = self.forms
+        is_filled = out.size > 0 and self.primitive.takes_sizes(*inputs)
+        return is_filled and self.primitive.has_kernel(out, *inputs)
 
 
 @dataclass
