@@ -200,6 +200,12 @@ def test_a_long_sequence_runs_in_compiled_blocks(monkeypatch):
     assert_agrees(*recurrent(Draw(1), "LSTM", length=32), calls=1)
 
 
+@pytest.mark.parametrize("operator", GATES)
+def test_a_short_sequence_is_compiled_whole(operator, monkeypatch):
+    monkeypatch.setattr(recurrent_rules, "_EAGER_BLOCKS", 1)
+    assert_agrees(*recurrent(Draw(2), operator, length=2), calls=3)
+
+
 def test_the_faint_bins_of_a_steady_signal_do_not_round_to_zero():
     x, window = np.full((1, 20, 1), -0.0493, np.float32), torch.hann_window(20).numpy()
     model, feed = one_node("STFT", [x, np.array(5), window])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import stridewise as sw
@@ -19,6 +19,7 @@ from stridewise.tensors.tensor import Tensor
 _BLOCKS = 32, 8, 1  # steps in a trace: the most hide a call's cost, and the fewer do what is left
 _EAGER_BLOCKS = 8  # of the same shapes, before a trace is likely to pay
 _TRACES_KEPT = 64
+_FEW_STEPS = 8  # up to this, as in streaming, the work round the steps costs more than they do
 
 Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
 ActivationName: TypeAlias = Literal[
@@ -129,14 +130,15 @@ class _LongShortTerm(_Cell):
 
 
 class _Block:
-    """Some steps of a cell on one set of shapes, which are compiled once they have recurred."""
+    """A function of some cells and one set of shapes, which is compiled once they have recurred."""
 
     _never_changes = True
 
-    def __init__(self, cell: _Cell, shapes: Hashable) -> None:
-        self._eager, self._compiled, self._calls = cell.steps, sw.compile(cell.steps), 0
+    def __init__(self, function: Callable[..., Any], cells: Hashable, shapes: Hashable) -> None:
+        self._eager, self._calls = partial(function, cells), 0
+        self._compiled = sw.compile(self._eager)
 
-    def __call__(self, *arguments: Any) -> tuple[Tensor, State]:
+    def __call__(self, *arguments: Any) -> Any:
         if modes.interceptor is not None:
             return self._eager(*arguments)
         self._calls += 1
@@ -154,7 +156,7 @@ def _sweep(
     shapes = xs.shape[1:], r._form, live is None, extra is None
     done = 0
     for size in _BLOCKS:
-        block = _block(cell, (size, shapes))
+        block = _block(_Cell.steps, cell, (size, shapes))
         while done + size <= length:
             span, done = slice(done, done + size), done + size
             y, state = block(xs[span], None if live is None else live[span], state, r, extra)
@@ -163,6 +165,16 @@ def _sweep(
 
 
 def _layer(
+    cells: Sequence[_Cell], x: Tensor, w: Tensor, *others: Any, layout: int
+) -> tuple[Tensor, ...]:
+    """Do what `_whole_layer` does, as one block if the sequence is short."""
+    arguments: Any = x, w, *others, layout
+    if x.ndim == 3 and x.shape[layout] <= _FEW_STEPS:
+        return tuple(_block(_whole_layer, tuple(cells), (x._form, w._form))(*arguments))
+    return _whole_layer(cells, *arguments)
+
+
+def _whole_layer(
     cells: Sequence[_Cell],
     x: Tensor,
     w: Tensor,
@@ -278,7 +290,7 @@ def rnn(
     chosen = _activations(["Tanh"], direction, activations, activation_alpha, activation_beta, clip)
     cells = [_Plain(functions) for functions in chosen]
     return _layer(
-        cells, x, w, r, b, sequence_lens, [initial_h], None, direction, hidden_size, layout
+        cells, x, w, r, b, sequence_lens, [initial_h], None, direction, hidden_size, layout=layout
     )
 
 
@@ -305,7 +317,7 @@ def gru(
     )
     cells = [_Gated(functions, bool(linear_before_reset)) for functions in chosen]
     return _layer(
-        cells, x, w, r, b, sequence_lens, [initial_h], None, direction, hidden_size, layout
+        cells, x, w, r, b, sequence_lens, [initial_h], None, direction, hidden_size, layout=layout
     )
 
 
@@ -334,5 +346,15 @@ def lstm(
     )
     cells = [_LongShortTerm(functions, bool(input_forget)) for functions in chosen]
     return _layer(
-        cells, x, w, r, b, sequence_lens, [initial_h, initial_c], p, direction, hidden_size, layout
+        cells,
+        x,
+        w,
+        r,
+        b,
+        sequence_lens,
+        [initial_h, initial_c],
+        p,
+        direction,
+        hidden_size,
+        layout=layout,
     )
