@@ -136,3 +136,10 @@ def test_trouble_is_explained(given, tmp_path, declared, options, message):
     (tmp_path / "cut.png").write_bytes((tmp_path / "a.png").read_bytes()[:60])
     Image.fromarray(np.ones((2, 2), np.float32)).save("floats.tif")
     assert message in given(declared, f"-i a.png {options}", status=2)
+
+
+def test_a_size_that_the_model_cannot_take_suggests_another(run):
+    Image.fromarray(PIXELS).save("a.png")
+    write("g (float[1,3,h,w] x) => (float[1,48,a,b] y) {y = SpaceToDepth<blocksize = 4>(x)}")
+    assert "--size" in run("run model.onnx -i a.png", status=2).stderr
+    run("run model.onnx -i a.png --size 8x4")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,7 +14,7 @@ from stridewise.cli.columns import counted, say_table
 from stridewise.cli.inputs import parse_specs
 from stridewise.cli.options import CommaOption, SkipLinesOption, option
 from stridewise.cli.terminal import can_write, progress, say
-from stridewise.core.errors import ArgumentError
+from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.display.escaping import printable
 from stridewise.display.summary import ASCII_BARS, BARS
 from stridewise.display.text import to_text
@@ -76,7 +77,7 @@ def run(
         say(printable(note), err=True)
     if save_inputs is not None:
         sw.save(save_inputs, dict(tensors_among(feed.inputs.items())))
-    with progress("Running"):
+    with progress("Running"), _suggesting_size(loaded, feed):
         if write_dump is None:
             values = loaded.outputs(feed.inputs)
         else:
@@ -116,6 +117,20 @@ def _loaded(path: Path, runtime: str, device: str | None) -> Runtime:
     from stridewise.onnx.onnxruntime import OnnxRuntime
 
     return OnnxRuntime(path)
+
+
+@contextmanager
+def _suggesting_size(loaded: Runtime, feed: Feed) -> Iterator[None]:
+    """Open sides seldom take every size: a detector's must be multiples of its stride."""
+    try:
+        yield
+    except ShapeError as error:
+        shapes = [x.dims or () for x in loaded.interface.inputs.values()]
+        if feed.pictures and any(isinstance(size, str) for dims in shapes for size in dims[1:]):
+            error.args = (
+                f"{error}\nThe model may need pictures of another --size, such as 640x640.",
+            )
+        raise
 
 
 def _passing(
