@@ -36,6 +36,12 @@ class Placement(NamedTuple):
     stored: DType | None = None
     computed: DType | None = None
 
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether a shorter float stands in."""
+        stored, computed = self.stored, self.computed
+        return stored is not None and computed is not None and computed.itemsize < stored.itemsize
+
     def of(self, x: Any) -> Any:
         """Return a value there."""
         if not isinstance(x, Tensor):
@@ -107,21 +113,35 @@ class Evaluation:
     ) -> None:
         self.values, self.known = values, known
         self._placement, self._run_body = placement, run_body
+        self._unrounded = set[str]()  # the results of exact nodes, which other readers round
 
     def __getitem__(self, name: str) -> Value:
         if name not in self.values:
             self.values[name] = self._placement.of_constant(self.known[name])
-        return self.values[name]
+        x = self.values[name]
+        return self._placement.of(x) if name in self._unrounded else x
+
+    def _exactly(self, name: str) -> Value:
+        """Return a value in the model's own float."""
+        device, stored, computed = self._placement
+        if name in self.known:
+            return Placement(device).of_constant(self.known[name])
+        x: Value = Placement(device, computed, stored).of(self.values[name])
+        return x
 
     def step(self, node: Node) -> None:
         """Find a node's outputs."""
         if self.fold(node):
             return
+        value_of, placement = self.__getitem__, self._placement
+        if node.is_exact and placement.is_narrowed:
+            value_of, placement = self._exactly, Placement(placement.device)
+            self._unrounded.update(node.outputs)
         try:
-            results = self._apply(node, self.__getitem__)
+            results = self._apply(node, value_of)
         except NoKernelError:  # such as sorting; a user cannot move one node's operands
-            results = self._apply(node, lambda name: Placement(CPU).of(self[name]))
-        self.values.update((name, self._placement.of(x)) for name, x in results)
+            results = self._apply(node, lambda name: Placement(CPU).of(value_of(name)))
+        self.values.update((name, placement.of(x)) for name, x in results)
         for part in () if results else node.spelled:
             self.step(part)
 

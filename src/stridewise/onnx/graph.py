@@ -24,6 +24,7 @@ class Node:
     outputs: Sequence[str]
     attributes: dict[str, Any]
     spelled: Sequence[Node] = ()  # what it stands for, and is run if its rule gives NotImplemented
+    is_exact: bool = False  # whether it computes in the model's own float, if 16 bits stand in
 
     def __str__(self) -> str:
         return describe_node(self.operator, self.name, self.outputs)

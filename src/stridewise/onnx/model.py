@@ -20,6 +20,7 @@ from stridewise.io.input_file import import_extra
 from stridewise.nn.module import Module
 from stridewise.nn.parameter import Parameter
 from stridewise.onnx.evaluation import Placement, fold_constants
+from stridewise.onnx.exactness import mark_exact
 from stridewise.onnx.graph import Graph, written_by
 from stridewise.onnx.program import Program
 from stridewise.onnx.registry import Value
@@ -68,8 +69,9 @@ def load(
     except (FormatError, UnsupportedError) as error:
         error.args = (f"cannot load {repr(str(path)) if path else 'the model'}: {error}",)
         raise
-    weights = Weights(contents.graph, contents.initializers)
-    graph = replace(contents.graph, constants=contents.graph.constants | weights.constants)
+    graph, exact = mark_exact(contents.graph, contents.initializers, contents.interface)
+    weights = Weights(graph, contents.initializers, exact)
+    graph = replace(graph, constants=graph.constants | weights.constants)
     network = _Network(fold_constants(graph), contents.interface, [*weights.state])
     return Model(network, weights).to(device, dtype=dtype).eval()
 

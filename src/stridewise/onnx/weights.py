@@ -5,6 +5,7 @@ from collections import Counter
 from stridewise.core.dtypes import DType, bool_, float32, int64, is_float8, kind
 from stridewise.nn.parameter import Parameter
 from stridewise.onnx.graph import Graph
+from stridewise.onnx.matching import Matcher, Op
 from stridewise.onnx.registry import Nature
 from stridewise.tensors.making import take_over
 from stridewise.tensors.tensor import Tensor
@@ -15,8 +16,8 @@ class Weights:
 
     _never_changes = True  # a tensor is changed in place, and stays the same object
 
-    def __init__(self, graph: Graph, initializers: dict[str, Tensor]) -> None:
-        structural = _sizes(graph)
+    def __init__(self, graph: Graph, initializers: dict[str, Tensor], exact: set[str]) -> None:
+        structural = _sizes(graph) | exact | _attention_scales(graph, initializers)
         untrained = {
             name
             for node in graph.all_nodes()
@@ -51,6 +52,15 @@ def _as_parameter(x: Tensor) -> Parameter:
 
 def _is_computable_float(dtype: DType) -> bool:
     return kind(dtype) == "f" and not is_float8(dtype)
+
+
+def _attention_scales(graph: Graph, initializers: dict[str, Tensor]) -> set[str]:
+    """Return the numbers that scale both queries and keys, which PyTorch exports with an axis."""
+    scores = Op("MatMul", Op("Mul", "q", "scale"), Op("Mul", "k", "scale"))
+    nodes = [node for node in graph.all_nodes() if node.outputs]
+    matcher = Matcher(nodes, {})
+    found = {x.values["scale"] for node in nodes for x in matcher.matches(scores, node.outputs[0])}
+    return {name for name in found & initializers.keys() if initializers[name].size == 1}
 
 
 def _sizes(graph: Graph) -> set[str]:
