@@ -2,22 +2,36 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import stridewise as sw
+from stridewise.cli import feeding
 from stridewise.cli.columns import say_table
+from stridewise.cli.inputs import parse_specs
 from stridewise.cli.options import CommaOption, SkipLinesOption, option
 from stridewise.cli.terminal import progress, say, warn
 from stridewise.comparison.diff import rendering
 from stridewise.comparison.noise import PRECISIONS
 from stridewise.comparison.runs import RunComparison, compare_runs
+from stridewise.core.errors import ArgumentError
+from stridewise.display.escaping import printable
+from stridewise.io.input_file import Dialect, Hints
+from stridewise.onnx.pictures import Preparation
 
 
 def diff(
-    reference: Annotated[Path, typer.Argument(help="A file or a folder of the right tensors.")],
+    reference: Annotated[Path, typer.Argument(help="The right tensors, or an ONNX model.")],
     other: Annotated[Path, typer.Argument(help="A file or a folder to check against them.")],
+    inputs: feeding.InputOption = None,
+    mean: feeding.MeanOption = None,
+    std: feeding.StdOption = None,
+    white: feeding.WhiteOption = None,
+    fit: feeding.FitOption = None,
+    size: feeding.SizeOption = None,
+    bgr: feeding.BgrOption = False,
+    spec: feeding.InputSpecOption = None,
     dtype: Annotated[str | None, option("Of headerless files, such as float16.", "NAME")] = None,
     layout: Annotated[
         str | None,
@@ -65,12 +79,20 @@ def diff(
     layout and quantisation of a headerless file are worked out from the reference. A tensor passes
     if it is within the noise expected of its precision, and no known cause explains the difference.
 
+    With --input, REFERENCE is an ONNX model, which is run. Each layer is then judged on the port's
+    own tensors, and its operator's usual mistakes are tried. OTHER may be a second model.
+
     The exit status is 0 for a match, 1 for a difference, and 2 for trouble.
     """
+    how = feeding.preparation(mean, std, white, fit, size, bgr)
+    source, fed = _fed(
+        reference, inputs, how, Hints(parse_specs(spec), dialect=Dialect(skip_lines, comma))
+    )
     with progress("Comparing", 1) as advance:
         found = compare_runs(
-            reference,
+            source,
             other,
+            inputs=fed,
             precision=precision,
             min_sqnr=min_sqnr,
             rtol=rtol,
@@ -103,6 +125,25 @@ def diff(
         _plot(found, plot)
     if not found:
         raise typer.Exit(2 if found._outcome.unchecked else 1)
+
+
+def _fed(
+    reference: Path, inputs: list[str] | None, how: Preparation, hints: Hints
+) -> tuple[Any, dict[str, Any] | None]:
+    """Return the reference, loaded if it is to be run, and its inputs."""
+    if not inputs:
+        if how != Preparation() or hints.spec is not None:
+            raise ArgumentError("there are options for a model's inputs, but no --input.")
+        return reference, None
+    from stridewise.comparison.model.running import as_model
+    from stridewise.onnx.feeding import read_inputs
+
+    with progress(f"Loading {reference}"):
+        model = as_model(reference)
+        feed = read_inputs(model._network.interface, inputs, how, hints)
+    for note in feed.notes:
+        say(printable(note), err=True)
+    return model, feed.inputs
 
 
 def _report(found: RunComparison, list_all: bool) -> None:

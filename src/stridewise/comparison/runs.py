@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stridewise.comparison.compare import Comparison
 from stridewise.comparison.diff import rendering
@@ -22,6 +22,9 @@ from stridewise.core.spec import SpecLike, as_spec
 from stridewise.io.input_file import Dialect
 from stridewise.io.output_file import writing
 from stridewise.io.table import PathLike, as_path
+
+if TYPE_CHECKING:
+    from stridewise.onnx.model import Model
 
 
 class RunComparison:
@@ -50,6 +53,11 @@ class RunComparison:
     def blamed(self) -> str | None:
         """The same; but None if the order is unknown, or the errors look like mere arithmetic."""
         return self._outcome.blamed
+
+    @property
+    def faulty(self) -> list[str]:
+        """With a model as the reference, every tensor whose own nodes are at fault."""
+        return [found.name for found in self._outcome.judged if found.own and found.own.is_faulty]
 
     @property
     def tensors(self) -> dict[str, Comparison | None]:
@@ -89,9 +97,10 @@ class RunComparison:
 
 
 def compare_runs(
-    reference: PathLike | Mapping[str, Any],
-    other: PathLike | Mapping[str, Any],
+    reference: "PathLike | Mapping[str, Any] | Model",
+    other: "PathLike | Mapping[str, Any] | Model",
     *,
+    inputs: Any = None,
     precision: str | None = None,
     min_sqnr: float | None = None,
     rtol: float | None = None,
@@ -120,6 +129,9 @@ def compare_runs(
     Args:
         reference: The right tensors, in order: a file, a folder, or a dict such as `record` gives.
         other: Those to check, in any of the same forms.
+        inputs: Run `reference`, an ONNX model or its path, on these: files, or tensors in order or
+            by name. Each layer is then judged on the other's own tensors, and `other` may be a
+            model too. Without them, a model stands for its weights.
         precision: Expect the noise of this arithmetic, such as "float16" or "int8".
         min_sqnr: Expect no more noise than this, in decibels.
         rtol: Judge each element instead, by `atol + rtol * abs(expected)`.
@@ -156,15 +168,26 @@ def compare_runs(
     rules = _rules(precision, min_sqnr, given_tolerance(rtol, atol, exact=exact))
     spec = None if reference_spec is None else as_spec(reference_spec)
     dialect = Dialect(skip_lines, comma, every_digit=True)
+    if inputs is not None:
+        from stridewise.comparison.model.running import compare_on_inputs  # it needs `onnx`
+
+        report = progress or (lambda share: None)
+        found = compare_on_inputs(reference, other, inputs, dialect, given, rules, report)
+        return RunComparison(*found, given)
     with (
-        open_dump(reference, "reference", dialect, spec) as expected,
-        open_dump(other, "other", dialect) as actual,
+        open_dump(_tensors_of(reference), "reference", dialect, spec) as expected,
+        open_dump(_tensors_of(other), "other", dialect) as actual,
     ):
         advance = partial(progress or (lambda share: None), 1 / max(len(expected.entries), 1))
         outcome = compare_dumps(
             expected, actual, given, rules, allow_missing=allow_missing, advance=advance
         )
     return RunComparison(outcome, expected, actual, given)
+
+
+def _tensors_of(source: Any) -> Any:
+    """Return a loaded model's weights, and anything else as it is."""
+    return source.state_dict() if hasattr(source, "state_dict") else source
 
 
 def _rules(precision: str | None, min_sqnr: float | None, tolerance: Tolerance | None) -> Rules:

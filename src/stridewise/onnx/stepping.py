@@ -34,7 +34,7 @@ class Stepper:
         }
         program_of = cache(lambda body: Program(body, body.outputs))
         self.nodes = graph.nodes
-        self._evaluation = Evaluation(values, known, placement, partial(_run_body, program_of))
+        self._evaluation = Evaluation(values, known, placement, partial(run_body, program_of))
         self._last_use = {name: x for x in graph.nodes for name in (*x.outputs, *x.reads)}
         self._kept, self._spent = set(graph.outputs), list[str]()
 
@@ -56,12 +56,13 @@ class Stepper:
         self._spent = [name for name in used if self._last_use[name] is node]
 
 
-def _run_body(
+def run_body(
     program_of: Any,
     body: Graph,
     captured: Mapping[str, Value],
     placement: Placement,
     inputs: Sequence[Value],
 ) -> list[Value]:
+    """Return the outputs of a node's body. `program_of` gives a graph's Program, and keeps it."""
     program: Program = program_of(body)
     return program.run({**captured, **dict(zip(body.inputs, inputs, strict=True))}, placement)

@@ -35,7 +35,7 @@ class Pair(NamedTuple):
 
 def pair_up(references: list[Entry], others: list[Entry], manifest: Manifest) -> dict[Entry, Pair]:
     """Pair by the manifest, then by name, then by value, and what is left by size, if it may be."""
-    named = _named_pairs(references, others, manifest)
+    named = named_pairs(references, others, manifest)
     search = Search(manifest)
     pairs, guesses = {}, []
     for reference, (other, by) in named.items():
@@ -86,9 +86,10 @@ def _take(ranked: Iterable[Pair], pairs: dict[Entry, Pair]) -> None:
             taken.add(pair.other)
 
 
-def _named_pairs(
+def named_pairs(
     references: list[Entry], others: list[Entry], manifest: Manifest
 ) -> dict[Entry, tuple[Entry, str]]:
+    """Return the files that a manifest or a name gives the references, and which of the two did."""
     pairs: dict[Entry, tuple[Entry, str]] = {}
     known = {name: other for other in others for name in (other.place, other.name)}
     for reference in references:

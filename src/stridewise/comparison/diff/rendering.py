@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stridewise.comparison.compare import Comparison, worst_element
+from stridewise.comparison.diff import own_errors
 from stridewise.comparison.diff.pairing import layout_shows
 from stridewise.comparison.diff.run import Outcome, storage_used
 from stridewise.comparison.diff.verdicts import Verdict
@@ -47,6 +48,7 @@ def _lines(outcome: Outcome, other_name: str) -> Iterator[str]:
         yield said + (_lowest(sound) if first is None else "")
     if first is not None:
         yield from _failures(outcome, first, sound)
+    yield from own_errors.ranking(judged, _INDENT)
     remarks = [(v.name, hint) for v in sound for hint in v.comparison.hints]
     for hint in dict.fromkeys(hint for _, hint in remarks):
         yield f"note       {_listed([name for name, said in remarks if said == hint])}: {hint}"
@@ -100,15 +102,23 @@ def _failures(outcome: Outcome, first: Verdict, sound: Sequence[Verdict]) -> Ite
         yield f"{_INDENT}its shape may be wrong; if not, name its file in a manifest"
         return
     yield from _first_bad(first, sound[-1] if sound and outcome.is_ordered else None)
+    for verdict in _faulty(outcome)[1:_MOST_LISTED]:
+        yield from _first_bad(verdict, None, "ALSO BAD   ")
     if len(failed) > 1:
         later = len(outcome.judged) - len(sound) - 1
         yield f"{len(failed) - 1} of the {later} after it differ too (--all lists every tensor)"
 
 
-def _first_bad(verdict: Verdict, before: Verdict | None) -> Iterator[str]:
+def _faulty(outcome: Outcome) -> list[Verdict]:
+    return [verdict for verdict in outcome.judged if verdict.own and verdict.own.is_faulty]
+
+
+def _first_bad(verdict: Verdict, before: Verdict | None, label: str = FIRST_BAD) -> Iterator[str]:
     pair, comparison = verdict.pair, verdict.comparison
-    heading = f"{FIRST_BAD}{pair.reference.name} <- {pair.other.place}"
-    if comparison.sqnr is None:
+    heading = f"{label}{pair.reference.name} <- {pair.other.place}"
+    if verdict.own is not None and verdict.own.is_faulty:
+        yield label + own_errors.heading(verdict, verdict.own)
+    elif comparison.sqnr is None:
         yield f"{heading}   {str(comparison).splitlines()[0]}"
     else:
         earlier = f" (before it: {_decibels(before.comparison.sqnr)})" if before else ""
@@ -125,7 +135,7 @@ def _first_bad(verdict: Verdict, before: Verdict | None) -> Iterator[str]:
             yield f"{_INDENT}only the size pairs these two, so the right file may be missing"
         if verdict.fill is not None:
             yield f"{_INDENT}fitted scales can hide a wrong one earlier: give them in a manifest"
-    if comparison.worst_index is not None:
+    if comparison.worst_index is not None and not (verdict.own and comparison.causes):
         yield _INDENT + worst_element(comparison)
 
 
@@ -158,6 +168,7 @@ def _reading(verdict: Verdict) -> tuple[str, str, str]:
     notable = spec is not None and (spec.ndim == 4 or spec.layout != row_major(spec.ndim))
     layout = str(spec.layout) if spec is not None and notable and layout_shows(spec) else ""
     origin = "fitted" if _is_fitted(verdict) else "given"
+    origin = "the model's" if verdict.own and verdict.own.has_model_scale else origin
     coding = "" if quantisation is None else f"with {origin} scales"
     coding = coding if verdict.scales is None else "with a scale for each channel"
     return order + verdict.dtype.name, layout, coding
@@ -188,6 +199,9 @@ def table(outcome: Outcome) -> list[list[str]]:
         said = "ok" if found else ", ".join(found.causes) or "differs"
         if verdict.evidence is not None and verdict.evidence.codes is not None:
             said += f"; {verdict.evidence.codes} codes, {verdict.evidence.clipped:.2%} clipped"
+        if verdict.own is not None:
+            said = "inherited" if not (found or verdict.own.is_faulty) else said
+            said += f"; its own error {_decibels(verdict.own.level)} dB"
         read = _assumptions([verdict]) or "declared"
         rows.append([name, verdict.pair.other.place, read, _decibels(found.sqnr), cosine, said])
     return rows
@@ -201,6 +215,7 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "first_bad": outcome.first_bad,
         "blamed": outcome.blamed,
         "suspects": [verdict.name for verdict in outcome.suspects],
+        "faulty": [verdict.name for verdict in _faulty(outcome)],
         "suggested_precision": outcome.arithmetic and outcome.arithmetic.name,
         "tensors": [_tensor(name, verdict) for name, verdict in outcome.verdicts.items()],
         "unpaired": outcome.unpaired,
@@ -215,6 +230,9 @@ def _tensor(name: str, verdict: Verdict | None) -> dict[str, Any]:
     figures = {"sqnr": found.sqnr, "cosine": found.cosine, "max_error": found.max_error}
     evidence, objection = (verdict.evidence, verdict.objection) if verdict else (None, None)
     figures |= {key: getattr(evidence, key, None) for key in ("level", "clipped")}
+    own = verdict.own if verdict else None
+    figures |= {f"own_{key}": getattr(own, key, None) for key in ("level", "at_output")}
+    figures["handed_level"] = own.handed if own else None
     return {
         "name": name,
         "other": verdict and verdict.pair.other.name,
@@ -223,6 +241,8 @@ def _tensor(name: str, verdict: Verdict | None) -> dict[str, Any]:
         "hints": list(found.hints),
         "reason": objection and objection.reason,
         "why": objection and objection.detail,
+        "operators": own and list(own.operators),
+        "node": own and own.node,
         "codes": evidence and evidence.codes,
         "paired_by": verdict and verdict.pair.by,
         "read_as": verdict and storage_used(verdict).given(),

@@ -20,7 +20,7 @@ from stridewise.core.errors import ArgumentError
 from stridewise.core.layout import as_plain_data
 from stridewise.io.table import by_extension
 
-_NOTES = re.compile(r"(^|/)(readme|notes?|licen[cs]e|requirements)(\.txt)?$", re.IGNORECASE)
+NOTES = re.compile(r"(^|/)(readme|notes?|licen[cs]e|requirements)(\.txt)?$", re.IGNORECASE)
 _OUTPUT = re.compile(r"out|logit|head|prob|score|box|fc|classifier|last|final", re.IGNORECASE)
 
 
@@ -199,7 +199,7 @@ def _unread(dump: Dump) -> dict[str, str]:
     """Return the files of a reference that could not be read, and are not called notes."""
     unread = {path.relative_to(dump.path).as_posix(): str(why) for path, why in dump.unread.items()}
     unread |= {entry.place: "it has no header" for entry in dump.entries if entry.record is None}
-    return {name: why for name, why in unread.items() if not _NOTES.search(name)}
+    return {name: why for name, why in unread.items() if not NOTES.search(name)}
 
 
 def _is_output(name: str) -> bool:

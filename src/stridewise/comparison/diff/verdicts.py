@@ -40,6 +40,18 @@ class Fill(NamedTuple):
     is_touched: bool  # whether only a code or two are at its end, as in a range found from the data
 
 
+class OwnError(NamedTuple):
+    """What the nodes that make a tensor add to the errors that they were handed, in dB."""
+
+    operators: tuple[str, ...]
+    level: float | None  # None if it could not be measured
+    handed: float | None  # the level of their worst input; None if the port dumped none
+    is_faulty: bool
+    node: str | None = None  # in which a mistake explains it
+    has_model_scale: bool = False
+    at_output: float | None = None  # the level that it alone leaves the model's outputs
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Verdict(Judgement):
     """The judgement of a pair, and how the pair was read."""
@@ -48,6 +60,7 @@ class Verdict(Judgement):
     dtype: DType
     quantisation: Quantisation | None = None
     fill: Fill | None = None
+    own: OwnError | None = None  # if the reference is a model
     scales: ChannelScales | None = None  # in place of a quantisation
 
     @property
@@ -107,6 +120,15 @@ def read_values(verdict: Verdict) -> tuple[NDArray, NDArray]:
     elif (quantisation := verdict.quantisation) is not None:
         actual = (actual - np.float32(quantisation.zero_point)) * quantisation.scale
     return actual, np.asarray(expected)
+
+
+def read_pair(pair: Pair) -> tuple[Pair, Trial]:
+    """Return the trial of a dense pair, and the pair with the sign of its codes settled."""
+    actual, expected = np.asarray(_actual(pair)), np.asarray(pair.reference.values())
+    if pair.storage.is_by_channel and kind(actual.dtype) in "iu" and actual.shape == expected.shape:
+        scales = ChannelScales.of(pair.storage, pair.reference.name, expected.shape)
+        return pair, Trial.of(scales.values(actual), expected)
+    return _settle_sign(pair, _trial(actual, expected, pair.storage))
 
 
 def _actual(pair: Pair) -> Comparand:
