@@ -10,6 +10,8 @@ import numpy as np
 import stridewise as sw
 from tests.support import wide
 
+UNTIL_BOUND = 3  # calls, the last of which runs from kept addresses
+
 
 def vector(*values):
     return sw.asarray([float(value) for value in values])

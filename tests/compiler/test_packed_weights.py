@@ -6,7 +6,7 @@ import pytest
 import stridewise as sw
 from stridewise import nn
 from stridewise.backends.cpu.program import CpuProgram
-from tests.compiler.support import assert_near, explanation, figure
+from tests.compiler.support import UNTIL_BOUND, assert_near, explanation, figure
 
 
 def in_place(model):
@@ -69,16 +69,19 @@ def model():
 )
 def test_a_changed_weight_is_packed_again(model, change):
     fast, x = sw.compile(model), sw.random.normal(size=(2, 3, 4, 4))
-    before = fast(x)
+    *_, before = (fast(x) for _ in range(UNTIL_BOUND))
     change(model)
-    assert_near(fast(x), model(x))
+    for _ in range(UNTIL_BOUND):
+        assert_near(fast(x), model(x))
     assert abs(fast(x) - before).max() > 1e-4
 
 
 def test_nothing_is_kept_while_an_export_lives(model):
     fast, x = sw.compile(model), sw.random.normal(size=(2, 3, 4, 4))
+    for _ in range(UNTIL_BOUND):
+        fast(x)
     exported = model[3].weight.detach().numpy()
-    for value in (1, 2):
+    for value in range(UNTIL_BOUND + 1):
         exported[...] = value
         assert_near(fast(x), model(x))
 

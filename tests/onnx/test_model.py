@@ -1,7 +1,9 @@
 """A loaded model as a Module: calling it, training it, and what it keeps between calls."""
 
 import copy
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import onnx
@@ -9,6 +11,7 @@ import pytest
 
 import stridewise as sw
 from stridewise.transforms.compiler import compiled
+from tests.compiler.support import UNTIL_BOUND
 from tests.onnx.support import assert_agrees, assert_same, by_runtime, from_text
 
 DENSE = """
@@ -63,13 +66,18 @@ def test_what_is_made_of_weights_follows_each_way_of_changing_them(model):
 
     def check():
         values = weight.tolist(), bias.tolist()
-        for _ in range(3):
+        for _ in range(1 + UNTIL_BOUND):
             np.testing.assert_allclose(model(X), dense(X, *values), rtol=1e-5)
 
     check()
     model.load_state_dict({"weight": np.eye(2, dtype=np.float32), "training": sw.zeros(2)})
     check()
     weight[0, 1] = 3
+    check()
+    bias[0] = -1  # of which nothing is made
+    check()
+    model.to(dtype=sw.bfloat16).to(dtype=sw.float32)
+    bias[1] = 2
     check()
     np.asarray(weight)[1, 0] = -2  # through an array that is gone before the next call
     check()
@@ -82,13 +90,29 @@ def test_what_is_made_of_weights_follows_each_way_of_changing_them(model):
 def test_gradients_are_those_of_the_same_arithmetic_when_eager_and_compiled(model, torch):
     weight, bias = (torch.tensor(x.tolist(), requires_grad=True) for x in model.parameters())
     torch.tanh(torch.tensor(X) @ (2 * weight.T) + bias).square().sum().backward()
-    model(X)
+    for _ in range(1 + UNTIL_BOUND):
+        model(X)
     model.requires_grad_()
     for _ in range(3):
         model.zero_grad()
         (model(X) ** 2).sum().backward()
         for ours, theirs in zip(model.parameters(), (weight, bias), strict=True):
             np.testing.assert_allclose(ours.grad, theirs.grad, rtol=1e-5)
+
+
+def test_copies_that_share_a_trace_keep_their_own_weights_and_free_them(model, traces):
+    twin = copy.deepcopy(model)
+    twin.load_state_dict({name: x + 1 for name, x in model.state_dict().items()})
+    for each in (model, twin) * (1 + UNTIL_BOUND):
+        values = (x.tolist() for x in each.parameters())
+        np.testing.assert_allclose(each(X), dense(X, *values), rtol=1e-5)
+    gc.collect()  # what tracing left
+    for _ in range(UNTIL_BOUND):
+        twin(X)
+    memory = [weakref.ref(x._buffer) for x in twin.parameters()]
+    del twin, each
+    assert len(traces) == 1
+    assert [x() for x in memory] == [None, None]
 
 
 def test_a_compiled_caller_sees_new_inputs_and_new_weights(model):

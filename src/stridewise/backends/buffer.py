@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from stridewise.backends.memos import drop_memos
 from stridewise.core.dtypes import NDArray
 
 # Room for the packings of a forward and a backward pass, even of float16 widened to float32.
@@ -55,6 +56,7 @@ class Buffer:
     holds_values = True  # all do, but those that stand for results while a function is traced
     tracked = False  # whether some tensor on it has had a place in the gradient graph
     accumulates = False  # whether one has been a `grad`, to which backward passes add
+    relied_on = False  # whether a `Memo` has been about it
     savers: set[weakref.ref[Any]] | None = None  # what gradients need of it, and have not copied
     _watched = False
     _address = 0
@@ -93,7 +95,7 @@ class Buffer:
     def note_write(self) -> None:
         """Record that the contents have changed."""
         self.version += 1
-        self._contents = self._derived = None
+        self.forget_contents()
         if _watched_and_shared and self.shared:
             for reference in list(_watched_and_shared):
                 other = reference()
@@ -102,7 +104,10 @@ class Buffer:
 
     def forget_contents(self) -> None:
         """Drop what was derived from the contents."""
+        was_asked = self._contents is not None
         self._contents = self._derived = None
+        if was_asked and self.relied_on:
+            drop_memos()
 
     def overlaps(self, other: Buffer) -> bool:
         """Whether two buffers have some of the same memory."""
@@ -124,7 +129,7 @@ class Buffer:
         if lease is None:
             lease = self._new_export()
             self._export = weakref.ref(lease)
-        self._contents = self._derived = None
+        self.forget_contents()
         if self._watched:
             self.watch()
         return np.asarray(lease)

@@ -168,9 +168,9 @@ class Model(Module):
 
     def _compute(self, inputs: Mapping[str, Any], outputs: Sequence[str]) -> list[Value]:
         placement = self._placement
-        given = self._network.interface.accept(inputs, placement) | self._weights.state
-        results = self._network.program(tuple(outputs)).run(given, placement)
-        taken = {x._buffer for x in _tensors_in(given.values())}
+        given = self._network.interface.accept(inputs, placement)
+        results = self._network.program(tuple(outputs)).run(given, placement, self._weights.steady)
+        taken = self._weights.buffers | {x._buffer for x in _tensors_in(given.values())}
         return [_handed_out(x, taken) for x in results]
 
     @property
@@ -207,7 +207,9 @@ def _handed_out(x: Any, taken: set[Buffer]) -> Any:
     """Return a result in row-major memory of its own, which its caller may write to."""
     if not isinstance(x, Tensor):
         return x and [_handed_out(item, taken) for item in x]
-    is_shared = x._buffer in taken or not x._form.writable
-    x = x.to(layout=row_major(x.ndim), copy=is_shared or not x.is_dense)
+    form, layout = x._form, row_major(x.ndim)
+    is_shared = x._buffer in taken or not form.writable
+    if is_shared or not form.is_fresh or form.layout is not layout:
+        x = x.to(layout=layout, copy=is_shared or not x.is_dense)
     taken.add(x._buffer)
     return x

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from stridewise.core.errors import Error, TraceError
 from stridewise.onnx.evaluation import MOST_FOLDED, BodyRunner, Evaluation, Placement, known_copy
@@ -18,6 +18,8 @@ from stridewise.onnx.registry import Value
 from stridewise.tensors.making import read_only
 from stridewise.tensors.modes import is_tracing, modes
 from stridewise.tensors.tensor import Tensor
+from stridewise.transforms.compiler.compiled import Compiled, call_with_steady, compile
+from stridewise.transforms.compiler.steady import Steady
 
 _SIGNATURES_KEPT = 64  # by each part
 # Calls before a trace. It doubles with every few traces, so that ever-changing shapes cost few.
@@ -25,13 +27,29 @@ _FIRST_PATIENCE, _TRACES_PER_DOUBLING = 2, 4
 _FEWEST_COMPILED = 2  # nodes; one alone has nothing to fuse with
 
 
+class _Feed(NamedTuple):
+    """A part's inputs: those that each run brings, and then the tensors that are settled."""
+
+    names: Sequence[str]
+    varying: tuple[str, ...]
+    steady: Steady
+
+
+class _Settled(NamedTuple):
+    """The weights, and what follows from them alone."""
+
+    conditions: tuple[Placement, bool]  # with whether gradients were being recorded
+    values: dict[str, Value]
+    feeds: list[_Feed]  # for each stage
+
+
 class Program:
     """Computes some of a graph's values. The `fixed` among its inputs seldom change."""
 
     _never_changes = True  # but for its caches, so `compile` need not look inside
 
-    def __init__(self, graph: Graph, outputs: Sequence[str], fixed: Collection[str] = ()) -> None:
-        self._outputs = outputs
+    def __init__(self, graph: Graph, outputs: Sequence[str], fixed: Sequence[str] = ()) -> None:
+        self._outputs, self._fixed, self._nothing_fixed = outputs, fixed, Steady()
         constants = {name: read_only(x) for name, x in graph.constants.items()}
         self._known = {name: x for name, x in constants.items() if x.size <= MOST_FOLDED}
         self._large = {name: x for name, x in constants.items() if name not in self._known}
@@ -45,38 +63,57 @@ class Program:
         self._prepared: tuple[Hashable, dict[str, Value]] = None, {}
         last = {name: at for at, x in enumerate(parts[1:]) for name in (*x.inputs, *x.sizes)}
         self._spent = [list[str]() for _ in self._stages]
-        for name in last.keys() - {*outputs}:
+        for name in last.keys() - {*outputs, *fixed, *self._large, *parts[0].outputs}:
             self._spent[last[name]].append(name)
 
-    def run(self, given: Mapping[str, Value], placement: Placement) -> list[Value]:
+    def run(
+        self, given: Mapping[str, Value], placement: Placement, fixed: Steady | None = None
+    ) -> list[Value]:
         """Return the outputs. Those that it keeps for later runs are read-only."""
-        values = {**given, **self._prepare(given, placement)}
-        for stage, spent in zip(self._stages, self._spent, strict=True):
-            values.update(zip(stage.part.outputs, stage.run(values, placement), strict=True))
+        fixed = fixed or self._nothing_fixed
+        settled: _Settled | None = fixed.memo_of(self).get()
+        if not settled or settled.conditions != (placement, modes.recording) or is_tracing():
+            settled = self._settle(fixed, placement)
+        values = {**given, **settled.values}
+        for stage, feed, spent in zip(self._stages, settled.feeds, self._spent, strict=True):
+            values.update(zip(stage.part.outputs, stage.run(values, feed, placement), strict=True))
             for name in spent:
                 del values[name]
         finished = Evaluation(values, self._known, placement)
         return [finished[name] for name in self._outputs]
 
-    def _prepare(self, given: Mapping[str, Value], placement: Placement) -> dict[str, Value]:
-        """Return what follows from the weights alone, which is kept until one of them changes."""
+    def _settle(self, fixed: Steady, placement: Placement) -> _Settled:
+        keep = fixed.memo_of(self).begin(x._buffer for x in fixed.tensors)
+        weights = dict(zip(self._fixed, fixed.tensors, strict=True))
+        prepared, is_kept = self._prepare(weights, placement)
+        values: dict[str, Value] = {**weights, **prepared}
+        feeds = [_feed(stage.part, values) for stage in self._stages]
+        settled = _Settled((placement, modes.recording), values, feeds)
+        if is_kept:
+            keep(settled)
+        return settled
+
+    def _prepare(
+        self, given: Mapping[str, Tensor], placement: Placement
+    ) -> tuple[dict[str, Value], bool]:
+        """Return what follows from the weights alone, and whether it holds until one changes."""
         part = self._preparation.part
-        weights = [x for name in part.inputs if isinstance(x := given.get(name), Tensor)]
+        weights = [given[name] for name in part.inputs if name in given]
         contents = [x._buffer.contents() for x in weights]
         is_trained = modes.recording and any(x.requires_grad for x in weights)
         is_kept = not (is_trained or is_tracing() or None in contents)
         key = placement, *contents
         last_key, prepared = self._prepared
         if is_kept and key == last_key:
-            return prepared
+            return prepared, True
         large: dict[str, Value] = {name: placement.of(x) for name, x in self._large.items()}
         inputs = [large[name] if name in large else given[name] for name in part.inputs]
-        results = _Specialised(self._preparation, {}, placement)(*inputs)
+        results = _Specialised(self._preparation, part.inputs, {}, placement)(*inputs)
         prepared = large | dict(zip(part.outputs, results, strict=True))
         if is_kept:
             prepared = {name: _guarded(x) for name, x in prepared.items()}
             self._prepared = key, prepared
-        return prepared
+        return prepared, is_kept
 
     def _run_body(
         self,
@@ -94,7 +131,7 @@ class _Signature:
     """What is remembered of calls with the same forms and sizes."""
 
     calls: int = 0
-    compiled: Callable[..., list[Value]] | None = None
+    compiled: Compiled[..., list[Value]] | None = None
 
 
 class _Stage:
@@ -107,29 +144,27 @@ class _Stage:
         self._signature = lru_cache(_SIGNATURES_KEPT)(lambda key: _Signature())
         self._traces = 0
 
-    def run(self, values: Mapping[str, Any], placement: Placement) -> list[Value]:
-        inputs = [values[name] for name in self.part.inputs]
+    def run(self, values: Mapping[str, Any], feed: _Feed, placement: Placement) -> list[Value]:
+        inputs = [values[name] for name in feed.varying]
         sizes = {name: self._read(name, values[name]) for name in self.part.sizes}
         if is_tracing():
-            sizes |= _known_to_trace(dict(zip(self.part.inputs, inputs, strict=True)))
-        eager = _Specialised(self, sizes, placement)
-        if not self._may_compile or modes.interceptor is not None:
-            return eager(*inputs)
-        contents = ((x._form, x._array.tobytes()) for x in sizes.values())
-        signature = self._signature((placement, *map(_form_of, inputs), *contents))
-        signature.calls += 1
-        if signature.compiled is None:
-            if signature.calls < _FIRST_PATIENCE << self._traces // _TRACES_PER_DOUBLING:
-                return eager(*inputs)
-            from stridewise.transforms.compiler.compiled import compile
-
-            signature.compiled = compile(eager)
-            self._traces += 1
-        try:
-            return signature.compiled(*inputs)
-        except Error:  # such as an index out of bounds, whose node only an eager run can name
-            pass
-        return eager(*inputs)
+            sizes |= _known_to_trace({name: values[name] for name in self.part.inputs})
+        eager = _Specialised(self, feed.names, sizes, placement)
+        if self._may_compile and modes.interceptor is None:
+            key = placement, feed.varying, *map(_form_of, inputs), *map(_content_of, sizes.values())
+            signature = self._signature(key)
+            signature.calls += 1
+            patience = _FIRST_PATIENCE << self._traces // _TRACES_PER_DOUBLING
+            if signature.compiled is None and signature.calls >= patience:
+                signature.compiled = compile(eager)
+                self._traces += 1
+            try:
+                if signature.compiled:
+                    results: list[Value] = call_with_steady(signature.compiled, inputs, feed.steady)
+                    return results
+            except Error:  # such as an index out of bounds, whose node only an eager run can name
+                pass
+        return eager(*inputs, *feed.steady.tensors)
 
     def _read(self, name: str, x: Tensor) -> Tensor:
         with suppress(TraceError):
@@ -138,6 +173,12 @@ class _Stage:
             f"the model's sizes or its course depend on the values of {name!r}, which a trace "
             "does not have.\nCall it outside sw.compile: it compiles what it can by itself."
         )
+
+
+def _feed(part: Part, settled: Mapping[str, Value]) -> _Feed:
+    steady = {name: x for name in part.inputs if isinstance(x := settled.get(name), Tensor)}
+    varying = tuple(name for name in part.inputs if name not in steady)
+    return _Feed([*varying, *steady], varying, Steady(steady.values()))
 
 
 def _known_to_trace(values: Mapping[str, Value]) -> dict[str, Tensor]:
@@ -158,17 +199,23 @@ def _form_of(x: Value) -> Hashable:
     return x._form if isinstance(x, Tensor) else (*map(_form_of, x),) if x else None
 
 
+def _content_of(x: Tensor) -> Hashable:
+    return x._form, x._array.tobytes()
+
+
 class _Specialised:
     """A part with its sizes given: a function of tensors alone."""
 
     _never_changes = True
 
-    def __init__(self, stage: _Stage, sizes: dict[str, Tensor], placement: Placement) -> None:
-        self._stage, self._sizes, self._placement = stage, sizes, placement
+    def __init__(
+        self, stage: _Stage, names: Sequence[str], sizes: dict[str, Tensor], placement: Placement
+    ) -> None:
+        self._stage, self._names, self._sizes, self._placement = stage, names, sizes, placement
 
     def __call__(self, *inputs: Value) -> list[Value]:
         stage, part = self._stage, self._stage.part
-        values = dict(zip(part.inputs, inputs, strict=True))
+        values = dict(zip(self._names, inputs, strict=True))
         evaluation = Evaluation(values, stage.known | self._sizes, self._placement, stage.run_body)
         for node, spent in zip(part.nodes, part.spent, strict=True):
             evaluation.step(node)

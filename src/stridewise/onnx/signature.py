@@ -1,6 +1,7 @@
 """What a model declares of its inputs and outputs, and checking a call against it."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from stridewise.core.spec_fields import UNKNOWN
 from stridewise.onnx.evaluation import Placement
 from stridewise.onnx.registry import Value
 from stridewise.ops.importing import asarray
+from stridewise.tensors.coercion import as_tensor
 from stridewise.tensors.tensor import Tensor
 
 
@@ -46,7 +48,7 @@ class Declared(NamedTuple):
 
     def _tensor(self, name: str, given: Any, placement: Placement) -> Tensor:
         try:
-            x = given if isinstance(given, Tensor) else asarray(given)
+            x = as_tensor(given) if isinstance(given, Tensor | np.ndarray) else asarray(given)
         except DTypeError as error:
             raise DTypeError(f"input {name!r} must be {self}, but {error}") from None
         dtype = x.dtype if self.dtype is None else self.dtype
@@ -58,10 +60,7 @@ class Declared(NamedTuple):
         is_stand_in = placement.stored is not None and (dtype, x.dtype) == placement[1:]
         if x.dtype != dtype and not is_stand_in:
             raise DTypeError(f"input {name!r} must be {self}, not {x.dtype} {x.shape}.")
-        if self.dims is not None and not (
-            len(self.dims) == x.ndim
-            and all(isinstance(a, str) or a == b for a, b in zip(self.dims, x.shape, strict=True))
-        ):
+        if self.dims is not None and not _fits(x.shape, *self.dims):
             raise ShapeError(f"input {name!r} must be {self}, not {x.dtype} {x.shape}.")
         if x is given and x.device is not placement.device:
             raise DeviceError(
@@ -70,6 +69,12 @@ class Declared(NamedTuple):
             )
         placed: Tensor = placement.of(x)
         return placed
+
+
+@lru_cache(maxsize=256)
+def _fits(shape: tuple[int, ...], *dims: int | str) -> bool:
+    pairs = zip(dims, shape, strict=True)
+    return len(dims) == len(shape) and all(isinstance(a, str) or a == b for a, b in pairs)
 
 
 class Interface(NamedTuple):
@@ -87,12 +92,17 @@ class Interface(NamedTuple):
     def accept(self, given: Mapping[str, Any], placement: Placement) -> dict[str, Value]:
         """Return every input as the graph takes it, or say what was expected."""
         declared = self.inputs
+        if given.keys() != declared.keys():
+            self._check_names(given)
+        return {name: x.accept(name, given.get(name), placement) for name, x in declared.items()}
+
+    def _check_names(self, given: Mapping[str, Any]) -> None:
+        declared = self.inputs
         if unknown := [name for name in given if name not in declared]:
             raise ArgumentError(f"the model has no input {unknown}.\nIt takes {self.expected}.")
         missing = [name for name, x in declared.items() if name not in given and not x.is_optional]
         if missing:
             raise ArgumentError(f"the model was not given {missing}.\nIt takes {self.expected}.")
-        return {name: x.accept(name, given.get(name), placement) for name, x in declared.items()}
 
 
 class BodyTypes(NamedTuple):

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from stridewise.backends.buffer import Buffer
+from stridewise.backends.memos import Memo
 from stridewise.core.dtypes import DType, bool_, float32, int64, is_float8, kind
 from stridewise.nn.parameter import Parameter
 from stridewise.onnx.graph import Graph
@@ -9,6 +11,7 @@ from stridewise.onnx.matching import Matcher, Op
 from stridewise.onnx.registry import Nature
 from stridewise.tensors.making import take_over
 from stridewise.tensors.tensor import Tensor
+from stridewise.transforms.compiler.steady import Steady
 
 
 class Weights:
@@ -33,6 +36,15 @@ class Weights:
                 self.state[name] = _as_parameter(x)
             else:
                 self.state[name] = x
+        self.steady, self._buffers = Steady(self.state.values()), Memo[set[Buffer]]()
+
+    @property
+    def buffers(self) -> set[Buffer]:
+        """The memory of the state."""
+        if (found := self._buffers.get()) is None:
+            keep = self._buffers.begin(())
+            keep(found := {x._buffer for x in self.state.values()})
+        return found
 
     @property
     def float_dtype(self) -> DType:

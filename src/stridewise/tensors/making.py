@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stridewise.backends.buffer import Buffer
+from stridewise.backends.memos import drop_memos
 from stridewise.core.dtypes import NDArray
 from stridewise.tensors.form import Form
 from stridewise.tensors.modes import Event, announce, interceptors
@@ -95,3 +96,4 @@ def take_over(tensor: Tensor, source: Tensor) -> None:
     tensor._form, tensor._buffer, tensor._offset = source._form, source._buffer, source._offset
     vars(tensor).pop("_array", None)
     tensor._base = tensor._node = None
+    drop_memos()

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 
 # Handing out less work than this, some microseconds of it, costs more than it saves.
 _WORK_PER_CHUNK = 1 << 14
+
+
+class Binding(NamedTuple):
+    """The address in each of a program's slots, but for those that a run fills."""
+
+    addresses: array[int]
+    varying: Mapping[int, int]
+    derived: list[Buffer]  # to keep those addresses valid
 
 
 class CpuProgram:
@@ -98,22 +106,49 @@ class CpuProgram:
             if failed:
                 raise check.error(value)
 
-    def run(self, buffers: Sequence[Buffer], offsets: Sequence[int]) -> None:
-        """Run the plan with each argument slot at a byte offset into a buffer."""
+    def bind(
+        self, buffers: Sequence[Buffer], offsets: Sequence[int], varying: Mapping[int, int]
+    ) -> Binding | None:
+        """Return what spares later runs all slots but the `varying`, if nothing else can change.
+
+        Those runs get other lists, in which `varying` gives each slot's index. The binding holds
+        for as long as a `Memo` about the other buffers does.
+        """
+        sources = {slot for derived in self._derived.values() for slot in derived.sources}
+        if any(slot in varying or buffers[slot].contents() is None for slot in sources):
+            return None
+        return self._bind(buffers, offsets, varying)
+
+    def _bind(
+        self, buffers: Sequence[Buffer], offsets: Sequence[int], varying: Mapping[int, int]
+    ) -> Binding:
         slots = [buffer.address + offset for buffer, offset in zip(buffers, offsets, strict=True)]
         slots += [0] * len(self._plan.memory)
-        made = [*map(self._device.allocate, self._temporaries.values())]
-        if self.derivations:
-            made += self.derivations.derive(buffers, offsets)
-        for slot, buffer in zip((*self._temporaries, *self._derived), made, strict=True):
+        derived = self.derivations.derive(buffers, offsets) if self.derivations else []
+        for slot, buffer in zip(self._derived, derived, strict=True):
             slots[slot] = buffer.address
         for slot, address in self._tables.items():
             slots[slot] = address
-        outcomes = {slot: array("q", (0, 0)) for slot in self._checks}
-        for slot, words in outcomes.items():
-            slots[slot] = words.buffer_info()[0]
+        return Binding(array("Q", slots), varying, derived)
+
+    def run(
+        self, buffers: Sequence[Buffer], offsets: Sequence[int], binding: Binding | None = None
+    ) -> None:
+        """Run the plan with each argument slot at a byte offset into a buffer."""
+        binding = binding or self._bind(buffers, offsets, {})
+        slots = binding.addresses[:]
+        for slot, index in binding.varying.items():
+            slots[slot] = buffers[index].address + offsets[index]
+        temporaries = []
+        for slot, nbytes in self._temporaries.items():
+            temporaries.append(self._device.allocate(nbytes))
+            slots[slot] = temporaries[-1].address
+        outcomes = []
+        for slot in self._checks:
+            outcomes.append(array("q", (0, 0)))
+            slots[slot] = outcomes[-1].buffer_info()[0]
         # At exit Python frees a daemon thread's own data while it runs, but not its frames'.
         steps, workspace = self._steps.buffer_info()[0], caller.memory
-        packed = array("Q", slots).tobytes()
-        self._device.threads.run(steps, len(self._words), packed, address_of(workspace))
-        self._raise_failures(outcomes.values())
+        self._device.threads.run(steps, len(self._words), slots.tobytes(), address_of(workspace))
+        if outcomes:
+            self._raise_failures(outcomes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import stridewise as sw
+from stridewise.backends.memos import drop_memos
 from stridewise.core.dtypes import is_float8, kind
 from stridewise.core.errors import DTypeError, GradientError, ShapeError
 from stridewise.tensors.autograd import tape
@@ -33,6 +34,7 @@ def set_requires_grad(x: sw.Tensor, wanted: bool) -> None:
                 f"{x._form} was computed from tensors that require gradients.\nUse x.detach()."
             )
         x._node = None
+        drop_memos()
 
 
 def is_leaf(x: sw.Tensor) -> bool:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from stridewise.backends.memos import drop_memos
 from stridewise.core.dtypes import kind
 from stridewise.core.errors import GradientError
 from stridewise.tensors.autograd.nodes import Node
@@ -57,6 +58,8 @@ def attach(x: Tensor, node: Node, *, follows_writes: bool = False) -> None:
     """Make `x` a base with this node. Unless it `follows_writes`, a later write makes it stale."""
     x._base, x._buffer.tracked = None, True
     _rebind(x, node, None)
+    if x._buffer.relied_on:
+        drop_memos()
     if not follows_writes:
         node.version = x._buffer.version
         x._buffer.watch()

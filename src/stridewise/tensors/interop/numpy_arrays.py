@@ -13,7 +13,8 @@ from stridewise.backends.cpu.device import CPU
 from stridewise.core.dtypes import NDArray, as_dtype
 from stridewise.core.errors import GradientError
 from stridewise.core.layout import infer_layout, row_major
-from stridewise.core.strides import overlaps_itself
+from stridewise.core.shapes import Shape
+from stridewise.core.strides import Strides, overlaps_itself
 from stridewise.tensors.autograd.saved import secure_saved
 from stridewise.tensors.form import Form, dense_form, make_form
 from stridewise.tensors.making import allocate, introduce, values_of
@@ -31,16 +32,21 @@ def can_share(array: NDArray) -> bool:
     return whole and array.dtype.isnative
 
 
+@lru_cache(maxsize=1024)
+def _shared_form(given: np.dtype[Any], shape: Shape, steps: Strides, writable: bool) -> Form:
+    dtype = as_dtype(given)
+    strides = tuple(step // dtype.itemsize for step in steps)
+    writable = writable and not overlaps_itself(shape, strides)
+    return make_form(CPU, dtype, shape, strides, infer_layout(strides), writable)
+
+
 def share_array(array: NDArray) -> Tensor:
     """Return a tensor on the memory of an array that `can_share` accepts."""
-    dtype = as_dtype(array.dtype)
-    strides = tuple(stride // dtype.itemsize for stride in array.strides)
-    writable = array.flags.writeable and not overlaps_itself(array.shape, strides)
-    form = make_form(CPU, dtype, array.shape, strides, infer_layout(strides), writable)
+    form = _shared_form(array.dtype, array.shape, array.strides, array.flags.writeable)
     if form.size == 0:
         return introduce(form, CPU.allocate(0))
     first = -form.span.low_byte
-    lease = Lease(address_of(array) - first, form.span.nbytes, array, writable)
+    lease = Lease(address_of(array) - first, form.span.nbytes, array, form.writable)
     return introduce(form, Buffer.leased(lease, imported=True), first)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from stridewise.tensors.coercion import as_tensor
 from stridewise.tensors.modes import modes, settings
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms import trees
+from stridewise.transforms.compiler.steady import Steady
 from stridewise.transforms.state.contents import holders_of
 from stridewise.transforms.state.holders import Holder, Variables, differences
 from stridewise.transforms.state.keys import key_of
@@ -31,22 +33,32 @@ class _Borrowed(NamedTuple):
 
 
 class Arguments:
-    """Containers are taken apart, and arrays become tensors. Other `objects` count by identity."""
+    """Containers are taken apart, and arrays become tensors. Other `objects` count by identity.
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._args, self._kwargs = args, kwargs
+    The function receives the `steady` tensors after `args`. They come last among `tensors`, and
+    only the trace looks at their forms.
+    """
+
+    def __init__(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], steady: Steady | None = None
+    ) -> None:
+        self._args, self._kwargs, self.steady = args, kwargs, steady
         self.containers: dict[int, Any] = {}  # by id
         self._imported: dict[int, Tensor] = {}  # by the array's id
         self._borrowed: list[_Borrowed] = []
         self._originals: dict[int, Any] = {}  # by the id of what stands in for each
-        given = (*args, *kwargs.values())
-        if any(map(trees.is_container, given)):
-            leaves, structure = trees.flatten(given, self._stays_whole)
-        else:
-            leaves, structure = [*given], None
-        self._leaves = [self._as_tensor(x) if _is_numeric(x) else x for x in leaves]
-        self.tensors = [x for x in self._leaves if isinstance(x, Tensor)]
-        self._structure = structure
+        given = [*args, *kwargs.values()]
+        self._leaves, self._structure, self.varying = given, None, given
+        if not all(map(isinstance, given, repeat(Tensor))):
+            if any(map(trees.is_container, given)):
+                given, self._structure = trees.flatten((*given,), self._stays_whole)
+            self._leaves = [self._as_tensor(x) if _is_numeric(x) else x for x in given]
+            self.varying = [x for x in self._leaves if isinstance(x, Tensor)]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """Those that are `varying`, and then the steady ones."""
+        return self.varying + self.steady.tensors if self.steady else self.varying
 
     @property
     def objects(self) -> list[Any]:
@@ -78,6 +90,8 @@ class Arguments:
         if self._imported:
             args = tuple(map(self._with_tensors, args))
             kwargs = {name: self._with_tensors(x) for name, x in kwargs.items()}
+        if self.steady:
+            args = (*args, *self.steady.tensors)
         if notes_changes:
             for container in self.containers.values():
                 self._borrow(container, container)

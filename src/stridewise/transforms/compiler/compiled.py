@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import update_wrapper
 from operator import attrgetter
@@ -14,9 +14,9 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from stridewise.core.errors import DTypeError
 from stridewise.tensors.modes import modes
-from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.compiler.arguments import Arguments
 from stridewise.transforms.compiler.explanation import explain
+from stridewise.transforms.compiler.steady import Steady
 from stridewise.transforms.compiler.trace import Match, Refusal, Trace, attempt_call
 
 _ENTRIES_KEPT = 32
@@ -89,7 +89,7 @@ class Compiled(Generic[Parameters, Result]):
         if not _switch.compiling or modes.interceptor is not None:
             return arguments.pass_to(self._function)
         key = arguments.key()
-        entry, match = self._find(key, arguments.tensors)
+        entry, match = self._find(key, arguments)
         is_retry = isinstance(entry, Refusal) and not entry.is_confirmed
         if is_retry or (entry is None and self._may_attempt(key)):
             self._entries = [x for x in self._entries if x[1] is not entry]
@@ -97,7 +97,7 @@ class Compiled(Generic[Parameters, Result]):
             self._keep(key, entry, is_retry)
             if isinstance(entry, Refusal):
                 return result
-            match = entry.match(arguments.tensors)
+            match = entry.match(arguments)
         if not isinstance(entry, Trace) or not match or entry.overlaps_unseen(match.inputs):
             return arguments.pass_to(self._function)
         if entry.replays == _REPLAYS_THAT_PAY:
@@ -105,14 +105,14 @@ class Compiled(Generic[Parameters, Result]):
         return entry.replay(match)
 
     def _find(
-        self, key: Hashable, given: list[Tensor]
+        self, key: Hashable, arguments: Arguments
     ) -> tuple[Trace | Refusal | None, Match | None]:
         entries = self._entries
         for pair in entries:
             if pair[0] == key:
                 entry = pair[1]
-                match = entry.match(given) if isinstance(entry, Trace) else None
-                if match or (isinstance(entry, Refusal) and entry.applies(given)):
+                match = entry.match(arguments) if isinstance(entry, Trace) else None
+                if match or (isinstance(entry, Refusal) and entry.applies(arguments.tensors)):
                     if pair is not entries[0]:
                         self._entries = [pair, *(other for other in entries if other is not pair)]
                     return entry, match
@@ -180,7 +180,7 @@ class Compiled(Generic[Parameters, Result]):
         """Print the kernels that such a call would run, and its arena. Nothing is computed."""
         arguments = Arguments(args, kwargs)
         key = arguments.key()
-        entry, _ = self._find(key, arguments.tensors)
+        entry, _ = self._find(key, arguments)
         if not isinstance(entry, Trace):
             entry, _ = attempt_call(self._function, arguments, dry=True)
             if isinstance(entry, Refusal):
@@ -188,6 +188,14 @@ class Compiled(Generic[Parameters, Result]):
                 return
             self._entries = [(key, entry), *self._entries[: _ENTRIES_KEPT - 1]]
         print(explain(entry.agenda))
+
+
+def call_with_steady(
+    function: Compiled[..., Result], args: Iterable[Any], steady: Steady
+) -> Result:
+    """Do `function(*args, *steady.tensors)`, in a time that does not grow with the latter."""
+    result: Result = function._call(Arguments((*args,), {}, steady))
+    return result
 
 
 def uncompiled(value: Any) -> Any:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 import numpy as np
 
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.choices import DEFAULT_POOLS, choosing
-from stridewise.backends.device import Device
+from stridewise.backends.cpu.program import CpuProgram
+from stridewise.backends.device import Device, Program
 from stridewise.core.casting import silence
 from stridewise.plans.launches import Launch
 from stridewise.plans.plan import Derived, Plan
@@ -17,7 +19,29 @@ from stridewise.tensors.devices import copy_on
 from stridewise.transforms.compiler.graph import Role, Step
 from stridewise.transforms.compiler.pipeline import Agenda
 
-_Runner = Callable[[Sequence[Buffer], Sequence[int]], None]
+Runner = Callable[[Sequence[Buffer], Sequence[int]], None]
+
+_STAND_IN = Buffer(np.empty(0, np.uint8))  # for memory that each run brings
+
+
+class _Native:
+    """A program, and which of a run's buffers it takes."""
+
+    def __init__(self, program: Program, indices: list[int]) -> None:
+        self.program, self.indices = program, indices
+
+    def __call__(self, buffers: Sequence[Buffer], offsets: Sequence[int]) -> None:
+        self.program.run([buffers[i] for i in self.indices], [offsets[i] for i in self.indices])
+
+    def bound(
+        self, buffers: Sequence[Buffer], offsets: Sequence[int], varying: Collection[int]
+    ) -> Runner:
+        program, indices = self.program, self.indices
+        if not isinstance(program, CpuProgram):
+            return self
+        slots = {slot: index for slot, index in enumerate(indices) if index in varying}
+        binding = program.bind([buffers[i] for i in indices], [offsets[i] for i in indices], slots)
+        return partial(program.run, binding=binding) if binding else self
 
 
 class Executable:
@@ -46,16 +70,30 @@ class Executable:
         self._places |= {slot: (i, 0) for i, slot in enumerate(constants, arena + 1)}
         self._own_offsets = [0] * (len(graph.results) + 1 + len(constants))
 
-        self._runners: list[_Runner] = []
+        self._runners: list[Runner] = []
         for _, group in itertools.groupby((task.work for task in agenda.tasks), type):
             works = list(group)
             if launches := [work for work in works if isinstance(work, Launch)]:
                 self._runners.append(self._native(launches))
             self._runners += [self._in_numpy(work) for work in works if isinstance(work, Step)]
 
-    def run(self, arguments: Sequence[Buffer], offsets: Sequence[int]) -> list[Buffer]:
+    def bind(
+        self, arguments: Sequence[Buffer], offsets: Sequence[int], varying: Collection[int]
+    ) -> list[Runner]:
+        """Return quicker runners, for runs that differ only in the arguments at `varying`."""
+        own = range(len(arguments), len(arguments) + len(self._result_sizes) + 1)
+        buffers = [*arguments, *[_STAND_IN] * len(own), *self._constants]
+        offsets, varying = [*offsets, *self._own_offsets], {*varying, *own}
+        return [
+            x.bound(buffers, offsets, varying) if isinstance(x, _Native) else x
+            for x in self._runners
+        ]
+
+    def run(
+        self, arguments: Sequence[Buffer], offsets: Sequence[int], runners: Sequence[Runner] = ()
+    ) -> list[Buffer]:
         """Run on the arguments' memory, and return the results'. Threads may do so at once."""
-        results = [self._device.allocate(nbytes) for nbytes in self._result_sizes]
+        results = [*map(self._device.allocate, self._result_sizes)]
         try:
             arena = self._idle_arenas.pop()
         except IndexError:
@@ -63,7 +101,7 @@ class Executable:
                 arena = self._device.allocate(self._agenda.arena.nbytes)
         buffers = [*arguments, *results, arena, *self._constants]
         offsets = [*offsets, *self._own_offsets]
-        for runner in self._runners:
+        for runner in runners or self._runners:
             runner(buffers, offsets)
         self._idle_arenas = [arena]
         return results
@@ -78,7 +116,7 @@ class Executable:
             found += memory.sources if isinstance(memory, Derived) else ()
         return found
 
-    def _native(self, launches: Sequence[Launch]) -> _Runner:
+    def _native(self, launches: Sequence[Launch]) -> Runner:
         """Return a runner for a plan of these launches that has only the slots they touch."""
         whole, places = self._agenda.plan, self._places
         touched = dict.fromkeys(self._with_sources([slot for x in launches for slot in x.slots]))
@@ -98,12 +136,9 @@ class Executable:
             moved[slot] = len(indices) + len(plan.memory), 0
             plan.memory.append(memory)
         plan.work = [launch.moved(moved) for launch in launches]
-        program = self._device.load(plan)
-        return lambda buffers, offsets: program.run(
-            [buffers[i] for i in indices], [offsets[i] for i in indices]
-        )
+        return _Native(self._device.load(plan), indices)
 
-    def _in_numpy(self, step: Step) -> _Runner:
+    def _in_numpy(self, step: Step) -> Runner:
         function = step.primitive.numpy_function(*step.forms)
         operands = [(x, *self._places[x.slot]) for x in (step.out, *step.reads)]
 

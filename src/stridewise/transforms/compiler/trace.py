@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from itertools import islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from stridewise.backends.buffer import Buffer
+from stridewise.backends.memos import Memo
 from stridewise.core.errors import Error, TraceError
 from stridewise.tensors.making import base_of
 from stridewise.tensors.tensor import Tensor
@@ -21,6 +23,7 @@ from stridewise.transforms.compiler.executable import Executable
 from stridewise.transforms.compiler.graph import Graph
 from stridewise.transforms.compiler.outcomes import OutcomeWriter
 from stridewise.transforms.compiler.placement import Placement
+from stridewise.transforms.compiler.steady import Checked
 from stridewise.transforms.state.contents import Extent
 from stridewise.transforms.state.environment import TOO_MANY, Environment
 from stridewise.transforms.state.guards import Guards, Sight
@@ -32,12 +35,15 @@ _GUARDS_PER_STEP, _ELEMENTS_PER_GUARD = 100, 100
 _FREE_GUARDS = 2000
 _MOST_FLAGS = 100  # holders of them, which a refusal looks at
 
+_buffer_of = attrgetter("_buffer")
+
 
 class Match(NamedTuple):
     """What one call hands to a trace."""
 
     inputs: list[Tensor]
     sight: Sight
+    checked: Checked | None = None  # if the last call's still held
 
 
 class Trace:
@@ -54,10 +60,13 @@ class Trace:
 
         self.replays = 0
         self._gradients = tracer.gradients
-        self._reads_names = environment.names.any or "name" in environment.names.listed
-        self._description = self._describe(tracer.inputs)
+        reads_names = environment.names.any or "name" in environment.names.listed
+        self._description = describe(tracer.inputs)
+        self._names = [x.name for x in tracer.inputs] if reads_names else None
         self._anchors = list(tracer.anchors.values())
-        self._written = [index for slot, index in tracer.anchors.items() if slot in tracer.written]
+        self._written = {index for slot, index in tracer.anchors.items() if slot in tracer.written}
+        varying = len(attempt.arguments.varying)  # the first inputs, and so the first anchors
+        self._varying_anchors = [index for index in self._anchors if index < varying]
         # Those that each call supplies in another way are not kept alive.
         supplied = {
             *range(len(attempt.arguments.tensors)),
@@ -67,6 +76,7 @@ class Trace:
         self._guards = Guards(environment, exposed, captured, attempt.positions, kept)
         self.agenda = pipeline.arrange(tracer.graph, self._placement.device.target)
         self._executable: Executable | None = None
+        self._memo = Memo[Checked]()
 
     def _write_outcomes(self, attempt: Attempt) -> set[int]:
         """Note what each call returns and assigns; return the ids of the objects that stay."""
@@ -104,22 +114,46 @@ class Trace:
         """The variable whose change last kept a call from this trace, if that was the cause."""
         return self._guards.broken_by
 
-    def match(self, given: Sequence[Tensor]) -> Match | None:
-        """Return what a call with these tensor arguments supplies, if it fits this trace."""
+    def match(self, arguments: Arguments) -> Match | None:
+        """Return what a call with these arguments supplies, if it fits this trace."""
         sight = self._guards.check()
         if sight is None:
             return None
-        inputs = [*given, *sight.tensors[len(given) :]]
-        for owner, index in self._gradients:
-            grad = inputs[owner].grad
-            if (grad is None) != (index is None):
-                return None
-            if grad is not None and index is not None:
-                inputs[index] = grad
-        return Match(inputs, sight) if self._describe(inputs) == self._description else None
+        varying, steady = arguments.varying, arguments.steady
+        memo: Memo[Checked] = steady.memo_of(self) if steady else self._memo
+        checked = memo.get()
+        if (
+            checked
+            and checked.sight is sight
+            and checked.others == describe(varying)
+            and checked.distinct.isdisjoint(map(_buffer_of, varying))
+        ):
+            match: Match | None = Match(varying + checked.tensors, sight, checked)
+        else:
+            match = self._match_all(arguments, sight, memo)
+        if match and self._names is not None and self._names != [x.name for x in match.inputs]:
+            return None
+        return match
 
-    def _describe(self, inputs: Sequence[Tensor]) -> object:
-        return describe(inputs), self._reads_names and [x.name for x in inputs]
+    def _match_all(self, arguments: Arguments, sight: Sight, memo: Memo[Checked]) -> Match | None:
+        given, varying = arguments.tensors, arguments.varying
+        inputs = [*given, *sight.tensors[len(given) :]]
+        if self._gradients:  # which no memo follows
+            for owner, index in self._gradients:
+                grad = inputs[owner].grad
+                if (grad is None) != (index is None):
+                    return None
+                if grad is not None and index is not None:
+                    inputs[index] = grad
+            return Match(inputs, sight) if describe(inputs) == self._description else None
+        rest = inputs[len(varying) :]
+        keep = memo.begin(map(_buffer_of, rest))
+        if describe(inputs) != self._description:
+            return None
+        distinct = {*map(_buffer_of, rest)}
+        if distinct.isdisjoint(map(_buffer_of, varying)):
+            keep(Checked(sight, rest, distinct, describe(varying)))
+        return Match(inputs, sight)
 
     def overlaps_unseen(self, inputs: Sequence[Tensor]) -> bool:
         """Whether a written input shares memory with an array, or through a separate import."""
@@ -136,29 +170,43 @@ class Trace:
 
     def replay(self, match: Match) -> Any:
         """Do what the function would, and return its result."""
-        if self._executable is None:
-            self._executable = Executable(self.agenda, self._placement.device)
         self.replays += 1
         inputs = match.inputs
         nodes = self._outcomes.outer_nodes(inputs)
-        anchors = [inputs[index] for index in self._anchors]
-        buffers, offsets = [x._buffer for x in anchors], [x._offset for x in anchors]
         if self._written:
             with write_locks.writing([inputs[index]._buffer for index in self._written]):
-                results = self._placement.run(self._executable, buffers, offsets)
+                results = self._run(inputs, match.checked)
         else:
-            results = self._placement.run(self._executable, buffers, offsets)
+            results = self._run(inputs, match.checked)
         tensors = self._outcomes.build(inputs, results, nodes)
         parts = (value if number is None else tensors[number] for number, value in self._parts)
-        for owner, grad in zip(
-            self._grad_owners, islice(parts, len(self._grad_owners)), strict=True
-        ):
-            inputs[owner].grad = grad
+        for owner in self._grad_owners:
+            inputs[owner].grad = next(parts)
         if self._assigned:
             values = trees.unflatten(self._stored, parts)
             for (number, key), value in zip(self._assigned, values, strict=True):
                 match.sight.assign(number, key, value)
         return trees.unflatten(self._returned, parts)
+
+    def _run(self, inputs: Sequence[Tensor], checked: Checked | None) -> list[Buffer]:
+        if self._executable is None:
+            self._executable = Executable(self.agenda, self._placement.device)
+        if checked and checked.bound:
+            buffers, offsets = self._memory(inputs, self._varying_anchors)
+            kept_buffers, kept_offsets, runners = checked.bound
+            return self._executable.run(buffers + kept_buffers, offsets + kept_offsets, runners)
+        buffers, offsets = self._memory(inputs, self._anchors)
+        results = self._placement.run(self._executable, buffers, offsets)
+        if checked and not self._placement.device.is_gpu:
+            count = len(self._varying_anchors)
+            written = (at for at, index in enumerate(self._anchors) if index in self._written)
+            runners = self._executable.bind(buffers, offsets, {*range(count), *written})
+            checked.bound = buffers[count:], offsets[count:], runners
+        return results
+
+    @staticmethod
+    def _memory(inputs: Sequence[Tensor], indices: list[int]) -> tuple[list[Buffer], list[int]]:
+        return [inputs[i]._buffer for i in indices], [inputs[i]._offset for i in indices]
 
 
 class Refusal:
@@ -229,14 +277,15 @@ def _check_guards_pay(environment: Environment, graph: Graph) -> None:
 
 def describe(inputs: Sequence[Tensor]) -> object:
     """Return the inputs' forms, which of them require gradients, and which alias."""
-    forms = tuple([x._form for x in inputs if x._buffer.holds_values])
-    # `requires_grad` and `is_leaf`, without their calls: a model has hundreds of inputs.
-    bases = [x if x._base is None else base_of(x) for x in inputs]
-    recorded = [
-        base._node and (base is x and base._node.backward is None)
-        for x, base in zip(inputs, bases, strict=True)
-    ]
-    if len({x._buffer for x in inputs}) == len(inputs):
+    forms, recorded, buffers = [], [], set()
+    for x in inputs:
+        buffers.add(x._buffer)
+        if x._buffer.holds_values:
+            forms.append(x._form)
+        # `requires_grad` and `is_leaf`, without their calls: a model has hundreds of inputs.
+        base = x if x._base is None else base_of(x)
+        recorded.append(base._node and (base is x and base._node.backward is None))
+    if len(buffers) == len(inputs):
         return forms, recorded
     first_on: dict[object, int] = {}
     aliases = []

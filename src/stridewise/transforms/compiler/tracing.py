@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from stridewise.backends.buffer import Buffer
+from stridewise.backends.memos import drop_memos
 from stridewise.core.dtypes import NDArray
 from stridewise.plans.operands import Operand
 from stridewise.tensors.autograd.nodes import Node, clock
@@ -306,6 +307,7 @@ class Tracer(Interceptor):
             owners[index]._grad = grad
         for x, base, node, name, version in reversed(self._before):
             x._base, x._node, x.name, x._buffer.version = base, node, name, version
+        drop_memos()
         self._void_written_constants()
 
     def _void_written_constants(self) -> None:

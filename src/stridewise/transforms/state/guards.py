@@ -6,10 +6,10 @@ alone holds may give way to a like one, as in `state = (h, c)`. All else must st
 
 from __future__ import annotations
 
+import ctypes
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
-from operator import is_
 from typing import Any, NamedTuple
 
 from stridewise.tensors.tensor import Tensor
@@ -20,13 +20,25 @@ from stridewise.transforms.state.holders import Holder, Variables
 from stridewise.transforms.state.keys import key_of
 
 
+class _Seen(NamedTuple):
+    """Objects, and their addresses, which no others can have while these live."""
+
+    objects: tuple[Any, ...]
+    addresses: bytes
+
+    @classmethod
+    def of(cls, parts: Iterable[Iterable[Any]]) -> _Seen:
+        objects = tuple(chain.from_iterable(parts))
+        return cls(objects, _addresses(objects))
+
+
 class _Look(NamedTuple):
     """One holder when it was last found right."""
 
     holder: Holder
     variables: Variables  # those that count
     views: list[Iterable[Any]]
-    seen: list[Any]  # in the views
+    seen: _Seen  # in the views
 
 
 class Sight(NamedTuple):
@@ -35,7 +47,7 @@ class Sight(NamedTuple):
     looks: list[_Look]
     tensors: list[Tensor]
     views: list[Iterable[Any]]
-    seen: list[Any]
+    seen: _Seen
 
     def assign(self, number: int, key: Any, value: Any) -> None:
         """Rebind a variable of the holder with some number."""
@@ -136,14 +148,20 @@ def _same_keys(before: Variables, now: Variables, in_order: bool) -> bool:
 
 def _look(holder: Holder, variables: Variables) -> _Look:
     views = holder.views()
-    return _Look(holder, variables, views, [*chain.from_iterable(views)])
+    return _Look(holder, variables, views, _Seen.of(views))
 
 
 def _sight(looks: list[_Look], tensors: list[Tensor]) -> Sight:
     views = [*chain.from_iterable(look.views for look in looks)]
-    return Sight(looks, tensors, views, [*chain.from_iterable(look.seen for look in looks)])
+    return Sight(looks, tensors, views, _Seen.of(look.seen.objects for look in looks))
 
 
-def _shows(views: list[Iterable[Any]], seen: list[Any]) -> bool:
-    now = [*chain.from_iterable(views)]
-    return len(now) == len(seen) and all(map(is_, now, seen))
+def _shows(views: list[Iterable[Any]], seen: _Seen) -> bool:
+    return _addresses(tuple(chain.from_iterable(views))) == seen.addresses
+
+
+def _addresses(objects: tuple[Any, ...]) -> bytes:
+    """Return the pointers that follow a tuple's header. `is` on each takes fifty times as long."""
+    if not objects:
+        return b""
+    return ctypes.string_at(id(objects) + tuple.__basicsize__, len(objects) * tuple.__itemsize__)
