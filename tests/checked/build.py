@@ -9,6 +9,7 @@ import pytest
 
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.cpu.device import CPU
+from stridewise.backends.cpu.dots import MIXED_BYTES, PAIRS, SIGNED_BYTES
 from stridewise.backends.cpu.program import CpuProgram
 from stridewise.backends.derivation import Derivation
 from stridewise.plans.plan import Check, Derived, Plan, Table
@@ -16,9 +17,14 @@ from stridewise.tensors.calls import forget_calls
 from stridewise.transforms.compiler.executable import Executable
 from tests.checked.instrument import LOCAL, WORKSPACE, CheckedKernel
 
-# The bytes in a vector, and the vector registers. LLVM splits vectors that are wider than the
-# host's, so any schedule runs anywhere.
-SCHEDULES = {"sse2": (16, 16), "avx2": (32, 16), "avx512": (64, 32), "neon": (16, 32)}
+# The bytes in a vector, the vector registers, and the dot products. LLVM splits vectors that are
+# wider than the host's, and we expand dot products that it lacks, so any schedule runs anywhere.
+SCHEDULES = {
+    "sse2": (16, 16, (PAIRS,)),
+    "avx2": (32, 16, (PAIRS,)),
+    "avx512": (64, 32, (MIXED_BYTES, PAIRS)),
+    "neon": (16, 32, (SIGNED_BYTES,)),
+}
 
 _Report = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
 _runner_in_one_arena = Executable._native
@@ -29,15 +35,15 @@ class Overrun(AssertionError):
 
 
 @contextmanager
-def checked_build(schedule=None):
+def checked_build(schedule=None, **changes):
     """Check the kernels of all that is planned inside, with the host's schedules or another's."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(CPU, "load", CheckedProgram)
         patch.setattr(Executable, "_native", _runner_with_arena_in_parts)
         if schedule:
-            width, registers = SCHEDULES[schedule]
-            target = CPU.target._replace(vector_bytes=width, vector_registers=registers)
-            patch.setattr(type(CPU), "target", target)
+            width, registers, dots = SCHEDULES[schedule]
+            target = CPU.target._replace(vector_bytes=width, vector_registers=registers, dots=dots)
+            patch.setattr(type(CPU), "target", target._replace(**changes))
         forget_calls()
         try:
             yield

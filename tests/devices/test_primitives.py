@@ -12,6 +12,7 @@ import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise.backends.gpu.device import GpuDevice, gpu_target
 from stridewise.backends.pool import request_from_host
+from stridewise.onnx.rules.integer_products import conv_integer
 from stridewise.tensors.calls import Call, kernels_from
 from stridewise.tensors.primitive import Computation
 from stridewise.tensors.primitives.copies import Transfer
@@ -82,6 +83,14 @@ OTHERS = {
     "counts and draws": (
         lambda x: [sw.bincount(x), *(sw.random.Generator(0).categorical(x, n) for n in (None, 40))],
         np.array([2, 0, 2, 1, 3]),
+    ),
+    "products of codes": (
+        lambda x, w: [
+            sw.matmul(x, w.mT, dtype=sw.int32),
+            conv_integer(x, w, x[0, 0, 0, 0], w[:, 0, 0, 0], pads=[1] * 4),
+        ],
+        (np.arange(60) * 37).astype(np.uint8).reshape(1, 4, 5, 3),
+        (np.arange(72) * 29).astype(np.int8).reshape(2, 4, 3, 3),
     ),
     "offsets": (
         lambda x: [sw.ravel_multi_index(sw.unravel_index(x, (3, 4)), (3, 4), layout="WH")],

@@ -321,7 +321,7 @@ WITHOUT_GRADIENT = {
     ],
     "the operands are integers": [
         "CheckDivisors", "Draw", "bitwise_and", "bitwise_invert", "bitwise_or",
-        "bitwise_xor", "shift_left", "shift_right",
+        "bitwise_xor", "shift_left", "shift_right", "IntegerConv2d", "IntegerMatMul",
     ],
     "the result is positions": [
         "ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions", "SearchSorted", "Shuffle",

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import stridewise as sw
 from stridewise.backends.cpu.compiler import translate
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.cpu.render import render_kernel
@@ -16,6 +17,7 @@ from tests.kernels.families import FAMILIES
 X86 = "x86_64-unknown-linux-gnu"
 AVX2 = dict.fromkeys(["sse2", "avx", "avx2", "fma", "f16c"], True)
 AVX512 = ["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"]
+_INNER_LOOP = r"^(\.LBB\w+):\n((?:\t.*\n)*?)\t(?:j\w+|b\.\w+)\t\1\n"
 
 # Each target, and a pattern for its vector registers.
 FOREIGN = {
@@ -64,10 +66,41 @@ def test_every_family_compiles_to_vector_code_with_no_helper_routines(assemble, 
 @pytest.mark.parametrize("family", [families.matmul, families.conv])
 def test_the_microkernel_spills_nothing_with_16_registers(assemble, family):
     assembly = assemble(family, make_target(X86, "haswell", AVX2))
-    loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1\n", assembly, re.MULTILINE)
+    loops = re.findall(_INNER_LOOP, assembly, re.MULTILINE)
     microkernels = [body for _, body in loops if "prefetch" in body and "vfmadd" in body]
     assert max(body.count("vfmadd") for body in microkernels) == 12
     assert not [body for body in microkernels if re.search(r"ymm.*%rsp|%rsp.*ymm", body)]
+
+
+ARM, WIDE = "aarch64-unknown-linux-gnu", AVX2 | dict.fromkeys(AVX512, True)
+# Each target, its instruction, and how many of that a step of the largest tile has.
+DOTS = {
+    "znver5": (make_target(X86, "znver5", WIDE | {"avx512vnni": True}), r"vpdpbusd\t.*zmm", 24),
+    "icelake": (
+        make_target(X86, "icelake-server", WIDE | {"avx512vnni": True}),
+        r"vpdpbusd\t.*zmm",
+        24,
+    ),
+    "alderlake": (make_target(X86, "alderlake", AVX2 | {"avxvnni": True}), r"vpdpbusd\t.*ymm", 12),
+    "skylake-avx512": (make_target(X86, "skylake-avx512", WIDE), r"vpmaddwd\t.*zmm", 24),
+    "haswell": (make_target(X86, "haswell", AVX2), r"vpmaddwd\t.*ymm", 12),
+    "sse2": (make_target(X86, "x86-64", {"sse2": True}), r"\bpmaddwd", 12),
+    "dotprod": (make_target(ARM, "neoverse-n1", {"neon": True, "dotprod": True}), "sdot", 24),
+    "neon": (make_target(ARM, "generic", {"neon": True}), "smlal", 24),
+}
+
+
+@pytest.mark.parametrize("processor", DOTS)
+def test_8_bit_products_use_the_processors_instruction_and_spill_nothing(assemble, processor):
+    def family(rng):
+        a, b = sw.ones((96, 256), dtype=sw.uint8), sw.ones((256, 64), dtype=sw.int8)
+        yield sw.matmul(a, b, dtype=sw.int32)
+
+    target, instruction, count = DOTS[processor]
+    loops = re.findall(_INNER_LOOP, assemble(family, target), re.MULTILINE)
+    (microkernel,) = (body for _, body in loops if re.search(instruction, body))
+    assert len(re.findall(instruction, microkernel)) == count
+    assert not re.search(r"mm\d.*%rsp|%rsp.*mm\d|\bq\d+, \[sp", microkernel)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """Quantised operators: the standard's exactly, and ONNX Runtime's own to within one code."""
 
+from unittest.mock import Mock
+
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import helper, numpy_helper
 
 import stridewise as sw
-from stridewise.onnx import backend
+from stridewise.onnx import backend, quantized
 from tests.onnx.support import assert_agrees, by_reference, by_runtime, one_node
 from tests.onnx.test_vision import normal, windows
 
@@ -81,6 +83,73 @@ def test_it_gives_the_codes_of_onnx_runtime(request, family):
 def test_sums_that_float32_would_round_are_exact(operator, left, right):
     model, feed = one_node(operator, [np.full(left, 255, U8), np.full(right, 255, U8)])
     assert sw.onnx.load(model)(**feed).item() == 255 * 255 * np.prod(left)
+
+
+def dequantised(operator, x, weight, *bias, axis=0, zeros=0, **options):
+    """Return a model of one node whose operands are dequantised, and its feed."""
+    model, _ = one_node(operator, [x, weight, *bias], stored=(0, 1, 2), **options)
+    graph, count = model.graph, weight.shape[axis]
+    by_channel = np.linspace(0.01, 0.02, count, dtype="f"), np.full(count, zeros, weight.dtype)
+    for at, given in enumerate([(np.float32(0.1), x.dtype.type(9)), by_channel]):
+        graph.initializer[at].name, names = f"codes{at}", [f"scale{at}", f"zero{at}"]
+        graph.initializer.extend(map(numpy_helper.from_array, map(np.asarray, given), names))
+        inputs = [f"codes{at}", *names]
+        graph.node.insert(0, helper.make_node("DequantizeLinear", inputs, [f"x{at}"], axis=axis))
+    del graph.initializer[0]
+    element = helper.np_dtype_to_tensor_dtype(x.dtype)
+    graph.input.append(helper.make_tensor_value_info("codes0", element, x.shape))
+    return model, {"codes0": x}
+
+
+@pytest.mark.parametrize(
+    ("operator", "shapes", "options", "is_integer"),
+    [
+        ("Conv", [(1, 4, 6, 5), (8, 4, 3, 3), (8,)], {"pads": [1, 0, 2, 1]}, True),
+        ("Conv", [(2, 4, 9), (4, 1, 3)], {"group": 4, "pads": [1, 1], "zeros": 3}, True),
+        (
+            "Gemm",
+            [(8, 3), (5, 8), (5,)],
+            {"transA": 1, "transB": 1, "alpha": 0.5, "beta": 2.0},
+            True,
+        ),
+        ("MatMul", [(2, 3, 8), (8, 5)], {"axis": 1, "zeros": -3}, True),
+        ("MatMul", [(2, 3, 8), (8, 8)], {"axis": 0}, False),
+    ],
+)
+def test_dequantised_operands_are_multiplied_as_codes(
+    rng, monkeypatch, operator, shapes, options, is_integer
+):
+    x, weight, *bias = shapes
+    operands = codes(rng, I8, *x), codes(rng, I8, *weight), *(normal(rng, *n) for n in bias)
+    sums = []
+    for name in ("conv_integer", "matmul_integer"):
+        sums.append(Mock(wraps=getattr(quantized, name)))
+        monkeypatch.setattr(quantized, name, sums[-1])
+    assert_agrees(*dequantised(operator, *operands, **options), oracle=by_reference, atol=1e-4)
+    assert any(x.called for x in sums) == is_integer
+
+
+def test_a_zero_point_must_be_a_code_and_the_same_throughout_a_sum():
+    a, b = np.ones((2, 3), U8), np.ones((3, 4), U8)
+    for zero, error in [(np.ones((3, 1), U8), r"shape \(3, 1\)"), (I8(1), "zero point of int8")]:
+        model, feed = one_node("MatMulInteger", [a, b, None, zero])
+        with pytest.raises(sw.Error, match=error):
+            sw.onnx.load(model)(**feed)
+
+
+@pytest.mark.parametrize(("left", "right"), [(U8(255), I8(-128)), (I8(-128), U8(255))])
+def test_the_deepest_sum_of_extremes_is_exact(engine, left, right):
+    depth = 2**31 // (255 * 128)
+    a, b = np.full((2, depth), left), np.full((depth, 3), right)
+    assert sw.matmul(a, b, dtype=sw.int32).tolist() == [[-255 * 128 * depth] * 3] * 2
+
+
+def test_matmul_casts_its_operands_to_a_dtype_of_no_narrower_kind():
+    halves = np.float16([300, 400])
+    assert sw.matmul(halves, halves, dtype=sw.float32).item() == 250_000
+    assert sw.matmul(I8([100, 100]), I8([100, 100]), dtype=sw.int64).item() == 20_000
+    with pytest.raises(sw.DTypeError, match="int32 cannot hold products of float16"):
+        sw.matmul(halves, halves, dtype=sw.int32)
 
 
 def test_new_codes_in_the_state_reach_the_product():

@@ -13,6 +13,15 @@ class Caches(NamedTuple):
     last: int = 32 << 20
 
 
+class Dot(NamedTuple):
+    """A widening dot product: each lane of `sums` gains `group` products of an `a` and a `b`."""
+
+    a: DType
+    b: DType
+    sums: DType
+    group: int
+
+
 class Target(NamedTuple):
     """A processor: LLVM's names for it, and the figures from which schedules are derived."""
 
@@ -25,6 +34,7 @@ class Target(NamedTuple):
     group_size: int = 0  # the work-items in a GPU's work-group; 0 for a CPU
     has_float64: bool = True
     caches: Caches = Caches()
+    dots: tuple[Dot, ...] = ()  # those that it has instructions for, the fastest first
 
     @property
     def is_gpu(self) -> bool:

@@ -94,6 +94,11 @@ class Value:
         """Read the bits of each lane as another type of the same width."""
         return Value("bitcast", element.vector(self.lanes), (self,))
 
+    def split(self, element: Type) -> Value:
+        """Read the bits of each lane as several narrower lanes, in their order in memory."""
+        lanes = self.lanes * self.type.bits // element.bits
+        return Value("bitcast", element.vector(lanes), (self,))
+
     def spread(self, lanes: int) -> Value:
         """Repeat a scalar in `lanes` lanes; a vector of that many is returned as it is."""
         if self.lanes == lanes:

@@ -76,12 +76,21 @@ def padded_for(
     masks_depthwise: bool = False,
 ) -> Padded:
     """Pad `x` for a weight (G, O / G, C / G, KH, KW): by masks where that spares a copy."""
+    maskable = suits_masks(weight) or (masks_depthwise and is_depthwise(weight))
+    if maskable and x.strides[1] == 1 and x.dtype == dtype and any(map(any, padding)):
+        return masked(x, padding)
+    return Padded(read_channels_last(plan, x, dtype, padding))
+
+
+def suits_masks(weight: Operand) -> bool:
+    """Whether a contraction with a weight (G, O / G, C / G, KH, KW) reads well through masks."""
+    *_, inputs, height, width = weight.shape
+    return inputs >= _LEAST_MASKED_RUN and height * width <= _MASK_BITS
+
+
+def masked(x: Operand, padding: tuple[Padding, Padding]) -> Padded:
+    """Return `x` with a border that is not in memory."""
     (top, bottom), (left, right) = padding
-    *_, inputs, window_height, window_width = weight.shape
-    maskable = inputs >= _LEAST_MASKED_RUN and window_height * window_width <= _MASK_BITS
-    maskable |= masks_depthwise and is_depthwise(weight)
-    if not (maskable and x.strides[1] == 1 and x.dtype == dtype and top + bottom + left + right):
-        return Padded(read_channels_last(plan, x, dtype, padding))
     _, _, height, width = x.shape
     pixels = channels_last(x).sliced(1, -top, height + bottom).sliced(2, -left, width + right)
     return Padded(pixels, (range(top, top + height), range(left, left + width)))
@@ -89,7 +98,7 @@ def padded_for(
 
 def as_contraction(plan: Plan, op: Correlation) -> None:
     """Rewrite it with a row for each pixel, and the window's taps and channels as the depth."""
-    (rows, columns, groups, _), (pixels, real) = op.how, op.source
+    groups, (pixels, real) = op.how.groups, op.source
     contraction = Contraction(
         out=by_group(op.out, groups, 3).arranged("n y x g o -> g n y x o"),
         a=patches_of(pixels, op.out, op.how).arranged("n y x i j g c -> g n y x i j c"),
@@ -98,7 +107,7 @@ def as_contraction(plan: Plan, op: Correlation) -> None:
         sums=pixels.dtype,
         batch_rank=1,
         b_is_weight=True,
-        masks=_masks(plan, op.out.shape[:3], rows, columns, real) if real else (),
+        masks=masks_of(plan, op.out.shape[:3], op.how, real),
     )
     plan.add(contraction)
 
@@ -110,16 +119,21 @@ def has_depthwise_weight(op: Correlation, target: Target) -> bool:
 
 def as_depthwise(plan: Plan, op: Correlation) -> None:
     """Rewrite it with the groups last."""
+    by_tap = op.weight.arranged("g m c i j -> m i j g")
+    weights = plan.derived(op.source.pixels.dtype, by_tap.shape, plan_copy, by_tap)
+    plan.add(depthwise_of(op, weights))
+
+
+def depthwise_of(op: Correlation, weights: Operand) -> Depthwise:
+    """Return it as a `Depthwise`, given its weights as that takes them."""
     (rows, columns, groups, _), (pixels, real) = op.how, op.source
     out = by_group(op.out, groups, 3).arranged("n y x g m -> n y x m g")
-    by_tap = op.weight.arranged("g m c i j -> m i j g")
-    weights = plan.derived(pixels.dtype, by_tap.shape, plan_copy, by_tap)
     inside = real or [range(size) for size in pixels.shape[1:3]]
     present = map(_present_taps, (rows, columns), out.shape[1:3], inside)
     taps = [np.stack([x.argmax(1), x.argmax(1) + x.sum(1)], axis=1) for x in present]
     epilogue = biased(op.bias.arranged("g m -> m g") if op.bias else None, out)
     patches = patches_of(pixels, op.out, op.how).arranged("n y x i j g c -> n y x i j g")
-    plan.add(Depthwise(out, epilogue, patches, weights, taps, (op.source, op.how)))
+    return Depthwise(out, epilogue, patches, weights, taps, (op.source, op.how))
 
 
 def has_narrow_groups(op: Correlation, target: Target) -> bool:
@@ -156,10 +170,11 @@ def across_groups(plan: Plan, op: Correlation) -> None:
     plan.add(Depthwise(out, epilogue, patches, weights.view(shape, dense_strides(shape)), taps))
 
 
-def _masks(
-    plan: Plan, shape: Shape, rows: Window, columns: Window, real: Sequence[range]
-) -> list[Operand]:
+def masks_of(plan: Plan, shape: Shape, how: Convolving, real: Sequence[range]) -> list[Operand]:
     """Return, for each result row and for each column, a bit for every tap that is in the image."""
+    if not real:
+        return []
+    rows, columns = how.rows, how.columns
     bits = 1 << np.arange(rows.size * columns.size).reshape(rows.size, columns.size)
     masks = []
     for axis, (window, inside) in enumerate(zip((rows, columns), real, strict=True)):

@@ -15,6 +15,7 @@ from stridewise.kernels import (
     convolution,
     cpu,
     gpu,
+    integers,
     normalization,
     pooling,
     products,
@@ -33,6 +34,7 @@ from stridewise.plans.algebra import Elimination, Spectrum
 from stridewise.plans.attention import Attention, AttentionGradient
 from stridewise.plans.boxes import Suppress
 from stridewise.plans.indexing import CheckIndices, Gather, Scatter
+from stridewise.plans.integers import IntegerConvolution, IntegerProduct
 from stridewise.plans.launches import Launch
 from stridewise.plans.maps import Map, Tabulate
 from stridewise.plans.plan import Derived, Operation, Plan
@@ -97,6 +99,12 @@ TABLE = [
     launch(SampledProduct, CPU, cpu.sparse.launch_sampled),
     launch(SparseProduct, CPU, cpu.sparse.launch_sparse),
     launch(SparseProduct, GPU, gpu.sparse.launch_sparse),
+    # Products and convolutions of 8-bit codes
+    rewrite(IntegerProduct, CPU, cpu.integers.as_words),
+    rewrite(IntegerProduct, GPU, integers.widen_product),
+    rewrite(IntegerConvolution, CPU, integers.as_depthwise, integers.has_depthwise_weight),
+    rewrite(IntegerConvolution, CPU, cpu.integers.as_words_of_pixels),
+    rewrite(IntegerConvolution, GPU, integers.widen_convolution),
     # Attention, which is otherwise composed of products and a softmax
     rewrite(Attention, CPU, few_queries.heads_as_queries, few_queries.shares_keys),
     launch(Attention, CPU, few_queries.launch_few, few_queries.suits),

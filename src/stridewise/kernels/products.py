@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from stridewise.core.strides import ceil_div
+from stridewise.ir.target import Dot
 from stridewise.plans.maps import WithEpilogue, biased, copied, plan_copy, plan_zero
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
@@ -21,6 +22,7 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     lanes: int
+    dot: Dot | None = None  # with one, an element of `a` or of a panel is a word that holds a group
 
     @property
     def columns(self) -> int:
@@ -40,15 +42,28 @@ def as_contraction(plan: Plan, op: MatrixProduct) -> None:
     a = a.broadcast((*out.shape[:-1], a.shape[-1]))
     b = b.broadcast((1,) * (rank - len(b.shape)) + b.shape)
 
-    # Batch axes along which `b` repeats are only more rows, which fill tiles better.
-    repeats = [axis for axis in range(rank - 2) if b.shape[axis] == 1 or b.strides[axis] == 0]
+    (out, a), (b,) = batches_as_rows([out, a], [b])
+    plan.add(Contraction(out, a, b, op.bias, dtype, len(b.shape) - 2, op.b_is_weight))
+
+
+def batches_as_rows(
+    lefts: Sequence[Operand], rights: Sequence[Operand]
+) -> tuple[list[Operand], list[Operand]]:
+    """Make more rows of the batch axes along which all `rights` repeat, to fill tiles better."""
+    rank = len(lefts[0].shape)
+    repeats = [
+        axis
+        for axis in range(rank - 2)
+        if all(x.shape[axis] == 1 or x.strides[axis] == 0 for x in rights)
+    ]
     rows = [*repeats[1 - ROW_AXES :], rank - 2]
     batch = [axis for axis in range(rank - 2) if axis not in rows]
     for axis in repeats:
-        b = b.sliced(axis, 0, 1)
-    out, a = (x.permuted(*batch, *rows, rank - 1) for x in (out, a))
-    b = b.permuted(*batch, rank - 2, rank - 1)
-    plan.add(Contraction(out, a, b, op.bias, dtype, len(batch), op.b_is_weight))
+        rights = [x.sliced(axis, 0, 1) for x in rights]
+    return (
+        [x.permuted(*batch, *rows, rank - 1) for x in lefts],
+        [x.permuted(*batch, rank - 2, rank - 1) for x in rights],
+    )
 
 
 @dataclass(frozen=True)
@@ -59,6 +74,7 @@ class PanelProduct(WithEpilogue):
     panels: Operand
     masks: Sequence[Operand]
     tile: Tile
+    padding: Operand | None = None  # what a tap that the masks rule out reads, if not zeros
 
 
 def plan_in_panels(plan: Plan, op: Contraction, tile: Tile, panels: Operand | None = None) -> None:

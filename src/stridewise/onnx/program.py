@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from stridewise.core.errors import Error, TraceError
 from stridewise.onnx.evaluation import MOST_FOLDED, BodyRunner, Evaluation, Placement, known_copy
-from stridewise.onnx.graph import Graph, leading_to
+from stridewise.onnx.graph import Graph
 from stridewise.onnx.partition import Part, partition
 from stridewise.onnx.patterns import fuse_patterns
 from stridewise.onnx.preparing import split_preparations
+from stridewise.onnx.quantized import in_integers
 from stridewise.onnx.registry import Value
 from stridewise.tensors.making import read_only
 from stridewise.tensors.modes import is_tracing, modes
@@ -53,7 +54,7 @@ class Program:
         constants = {name: read_only(x) for name, x in graph.constants.items()}
         self._known = {name: x for name, x in constants.items() if x.size <= MOST_FOLDED}
         self._large = {name: x for name, x in constants.items() if name not in self._known}
-        nodes = fuse_patterns(leading_to(graph.nodes, outputs), outputs, self._known)
+        nodes = fuse_patterns(in_integers(graph.nodes, outputs, self._known), outputs, self._known)
         nodes = list(split_preparations(nodes))
         self._bodies = {
             body: Program(body, body.outputs) for node in nodes for body in node.bodies.values()

@@ -8,6 +8,7 @@ from stridewise.core.dtypes import DType, bool_, float32, int64, is_float8, kind
 from stridewise.nn.parameter import Parameter
 from stridewise.onnx.graph import Graph
 from stridewise.onnx.matching import Matcher, Op
+from stridewise.onnx.quantized import symmetric_zero_points
 from stridewise.onnx.registry import Nature
 from stridewise.tensors.making import take_over
 from stridewise.tensors.tensor import Tensor
@@ -21,6 +22,7 @@ class Weights:
 
     def __init__(self, graph: Graph, initializers: dict[str, Tensor], exact: set[str]) -> None:
         structural = _sizes(graph) | exact | _attention_scales(graph, initializers)
+        structural |= symmetric_zero_points(graph, initializers)
         untrained = {
             name
             for node in graph.all_nodes()

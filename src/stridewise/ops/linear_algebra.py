@@ -3,26 +3,42 @@
 from collections.abc import Sequence
 from math import prod
 
-from stridewise.core.dtypes import arithmetic_dtype, float32, float64
-from stridewise.core.errors import AxisError, ShapeError
+from stridewise.core.dtypes import (
+    DTypeLike,
+    arithmetic_dtype,
+    as_dtype,
+    float32,
+    float64,
+    int32,
+    kind,
+)
+from stridewise.core.errors import AxisError, DTypeError, ShapeError
 from stridewise.core.promotion import promote
 from stridewise.core.shapes import ShapeLike, as_axes, as_integer
 from stridewise.ops.elementwise import conj
 from stridewise.ops.manipulation import moveaxis, permute_dims, swapaxes
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.dispatch import apply, deliver
+from stridewise.tensors.primitive import Computation
 from stridewise.tensors.primitives import formulas, products
+from stridewise.tensors.primitives.integer_products import IntegerMatMul, are_codes
 from stridewise.tensors.replay import replayed
 from stridewise.tensors.tensor import Tensor
 
+_BREADTH = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}  # a kind of number includes those below it
+
 
 @replayed
-def matmul(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> Tensor:
+def matmul(
+    x1: TensorLike, x2: TensorLike, /, *, dtype: DTypeLike | None = None, out: Tensor | None = None
+) -> Tensor:
     """Return `x1 @ x2`, row-major.
 
     Args:
         x1: Matrices (..., M, K), or a vector that counts as a row.
         x2: Matrices (..., K, N), or a vector that counts as a column. Leading axes broadcast.
+        dtype: That of the result, to which the operands are cast. With int32, operands of 8 bits
+            are multiplied as they are, by the processor's dot products.
         out: A tensor to write the result into.
 
     Example:
@@ -30,16 +46,34 @@ def matmul(x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None) -> T
         [21, 43]
         >>> (sw.ones((8, 2, 3)) @ sw.ones((3, 5))).shape
         (8, 2, 5)
+        >>> codes = sw.full(3, 255, dtype=sw.uint8)
+        >>> sw.matmul(codes, codes, dtype=sw.int32).item()
+        195075
     """
-    a, b = as_tensors(x1, x2)
+    if dtype is None:
+        a, b = as_tensors(x1, x2)
+        return multiply_matrices(products.matmul, a, b, out=out)
+    dtype = as_dtype(dtype)
+    a, b = as_tensors(x1, x2, beside=dtype)
+    if dtype == int32 and are_codes(a.dtype, b.dtype):
+        return multiply_matrices(IntegerMatMul(), a, b, out=out)
+    if max(_BREADTH[kind(x.dtype)] for x in (a, b)) > _BREADTH[kind(dtype)]:
+        raise DTypeError(f"matmul: dtype={dtype} cannot hold products of {a.dtype} and {b.dtype}.")
+    return multiply_matrices(products.matmul, a.to(dtype=dtype), b.to(dtype=dtype), out=out)
+
+
+def multiply_matrices(
+    primitive: Computation, a: Tensor, b: Tensor, *more: Tensor, out: Tensor | None = None
+) -> Tensor:
+    """Apply a product of stacks of matrices, where a vector counts as a row or a column."""
     if a.ndim > 1 and b.ndim > 1:
-        return apply(products.matmul, a, b, out=out)
+        return apply(primitive, a, b, *more, out=out)
     if a.ndim == 0 or b.ndim == 0:
         raise ShapeError(
             f"matmul needs an axis in each operand, not shapes {a.shape} and {b.shape}."
         )
     matrices = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
-    product = apply(products.matmul, *matrices)
+    product = apply(primitive, *matrices, *more)
     row, column = (0 if x.ndim == 1 else slice(None) for x in (a, b))
     return deliver(product[..., row, column], out, "matmul")
 

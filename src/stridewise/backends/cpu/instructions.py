@@ -4,7 +4,9 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from stridewise.backends.cpu.dots import instruction_for
 from stridewise.ir.maths64 import ROUNDER
+from stridewise.ir.target import Target
 from stridewise.ir.values import BOOL, Type, Value
 
 _FLOATS = {16: "half", 32: "float", 64: "double"}
@@ -61,9 +63,9 @@ def reciprocal_type(value: Value) -> Type | None:
 class Instructions:
     """Writes the instructions for expressions, and collects the declarations that they need."""
 
-    def __init__(self, fresh_name: Callable[[], str]) -> None:
+    def __init__(self, fresh_name: Callable[[], str], target: Target) -> None:
         self.declarations: dict[str, None] = {}
-        self._fresh_name = fresh_name
+        self._fresh_name, self._target = fresh_name, target
         self._lines: list[str] = []
 
     def write(self, value: Value, operands: Sequence[str], lines: list[str]) -> str:
@@ -71,6 +73,8 @@ class Instructions:
         self._lines = lines
         if reciprocal_type(value):
             return self._quotient(value, *operands)
+        if value.op == "dot":
+            return self._dot(value, operands)
         op, result, source = value.op, value.type, value.args[0].type
         if op in _BINARY:
             instruction = _BINARY[op][0 if source.kind == "f" else 1 if source.kind == "i" else 2]
@@ -130,6 +134,16 @@ class Instructions:
         self.declarations[f"declare {text} @{function}({', '.join([text] * len(operands))})"] = None
         arguments = ", ".join(f"{text} {operand}" for operand in operands)
         return self._define(f"call {text} @{function}({arguments})")
+
+    def _dot(self, value: Value, operands: Sequence[str]) -> str:
+        if (instruction := instruction_for(value, self._target)) is None:
+            return operands[0]  # its expansion
+        text, first = type_text(value.type), 0 if instruction.accumulates else 1
+        types = [type_text(x.type) for x in value.args[first:]]
+        self.declarations[f"declare {text} @{instruction.intrinsic}({', '.join(types)})"] = None
+        arguments = ", ".join(map(" ".join, zip(types, operands[first:], strict=True)))
+        sums = self._define(f"call {text} @{instruction.intrinsic}({arguments})")
+        return self._define(f"add {text} {operands[0]}, {sums}") if first else sums
 
     def _pack(self, type: Type, scalars: Sequence[str]) -> str:
         vector, element = "poison", type_text(type.vector(1))

@@ -2,7 +2,9 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import cache, partial
 
+from stridewise.backends.cpu.dots import instruction_for
 from stridewise.backends.cpu.instructions import (
     Instructions,
     constant_text,
@@ -12,6 +14,7 @@ from stridewise.backends.cpu.instructions import (
 from stridewise.core.errors import OutOfMemoryError
 from stridewise.ir.arrays import LINE_BYTES, WORKSPACE_BYTES
 from stridewise.ir.builder import Builder, Statement
+from stridewise.ir.dots import expanded
 from stridewise.ir.placement import Placement
 from stridewise.ir.values import POINTER, Value
 
@@ -48,10 +51,11 @@ class _Function(Placement[str]):
         super().__init__()
         self._k = k
         self._counter = itertools.count()
-        self._instructions = Instructions(self._fresh_name)
+        self._instructions = Instructions(self._fresh_name, k.target)
         self._allocations: list[str] = []
         self._exits: list[str] = []
         self._reciprocals: dict[Value, Value] = {}
+        self._expanded = cache(partial(expanded, target=k.target))
         self._thread_bytes = WORKSPACE_BYTES
 
     def finish(self, parameters: str) -> str:
@@ -94,6 +98,8 @@ class _Function(Placement[str]):
         return self.define(f"getelementptr i8, ptr %workspace, i64 {start}")
 
     def _operands(self, value: Value) -> Sequence[Value]:
+        if value.op == "dot" and instruction_for(value, self._k.target) is None:
+            return [self._expanded(value)]
         if value.op != "div" or (real := reciprocal_type(value)) is None:
             return value.args
         return *value.args, self._reciprocals.setdefault(value, 1 / value.args[1].to(real))

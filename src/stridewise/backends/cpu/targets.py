@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
+from stridewise.backends.cpu.dots import dots_of
 from stridewise.core.errors import DeviceError
 from stridewise.ir.target import Target
 
@@ -19,7 +20,11 @@ _X86_FEATURES = {
     "sse2": ("sse2",),
     "avx": ("sse2", "avx"),
     "avx2": ("sse2", "avx", "avx2", "fma", "f16c"),
-    "avx512f": ("sse2", "avx", "avx2", "fma", "f16c", "avx512f"),
+    "avx512f": ("sse2", "avx", "avx2", "fma", "f16c", "avx512f", "avx512bw"),
+}
+_X86_DOTS = {
+    "avxvnni": "alderlake",
+    "avx512vnni": "cascadelake icelake-server sapphirerapids znver4 znver5",
 }
 
 
@@ -32,7 +37,8 @@ def make_target(triple: str, cpu: str, features: Mapping[str, bool]) -> Target:
         vector_bytes = 64 if features.get("avx512f") else 32 if features.get("avx") else 16
         registers = 32 if features.get("avx512f") else 16
         converts_float16 = all(features.get(name) for name in ("avx", "f16c"))
-    return Target(triple, cpu, ",".join(listed), vector_bytes, registers, converts_float16)
+    target = Target(triple, cpu, ",".join(listed), vector_bytes, registers, converts_float16)
+    return target._replace(dots=dots_of(features, vector_bytes))
 
 
 def named_target(triple: str, cpu: str, host_features: Mapping[str, bool]) -> Target:
@@ -43,7 +49,8 @@ def named_target(triple: str, cpu: str, host_features: Mapping[str, bool]) -> Ta
     if cpu not in known:
         raise DeviceError(f"STRIDEWISE_CPU is {cpu!r}, which is none of: {', '.join(known)}.")
     missing = {name: False for name, present in host_features.items() if not present}
-    return make_target(triple, cpu, dict.fromkeys(known[cpu], True) | missing)
+    dots = [feature for feature, names in _X86_DOTS.items() if cpu in names.split()]
+    return make_target(triple, cpu, dict.fromkeys([*known[cpu], *dots], True) | missing)
 
 
 def host_target() -> Target:

@@ -74,6 +74,7 @@ def contraction(
     block_rows = lesser(most.rows, most_rows)
     block_columns = lesser(most.columns, most_panels * tile.columns)
     grid = (*batch, block_count(columns, block_columns), block_count(rows, block_rows))
+    total = tile.dot.sums if tile.dot else a.dtype
     scratch = workspace(k, sums_dtype).with_strides(block_columns, 1)
 
     with k.parallel(*grid) as (*at, block_column, block_row):
@@ -82,7 +83,7 @@ def contraction(
         a, out, panels, *extras = (x.at(*at) for x in (a, out, panels, *extras))
         by_row = [x for x in (a, out, *extras) if len(x.shape) > 1]
         table = _RowTable(k, by_row, masks, top, height)
-        results = _Results(k, table, out, extras, tile, value_type(a.dtype), epilogue)
+        results = _Results(k, table, out, extras, tile, value_type(total), epilogue)
         # Each tile of rows fetches its share of the part of `b` that comes next.
         share = block_count(as_index(tile.columns), block_count(height, tile.rows))
         share, turn = (share, tile.rows) if is_packed else (as_index(panels.strides[1]), MOST_ROWS)
@@ -107,7 +108,7 @@ def contraction(
                 # Sums that need not wait for another block can all use the same, hot, scratch.
                 block = scratch.starting_at(select(is_first & is_last, 0, row))
                 with k.loop(width, step=tile.columns) as column:
-                    panel, sums = (left + column) // tile.columns, Sums(k, a.dtype, tile)
+                    panel, sums = (left + column) // tile.columns, Sums(k, total, tile)
                     upcoming = next_panels.at(panel).advanced(row // turn * depth * share)
                     with k.when(is_last):
                         for line in written:

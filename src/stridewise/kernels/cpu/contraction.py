@@ -29,7 +29,7 @@ _MULTIPLY_ADDS_PER_WORK = 8
 def choose_panels(plan: Plan, op: Contraction) -> None:
     """Rewrite it on panels: those of `b` as it lies, where that is as fast as packing."""
     rows, columns, _ = op.sizes
-    tile = _choose_tile(plan.target, op.sums, rows, columns)
+    tile = fitted_tile(choose_tile(plan.target, op.sums, columns), rows)
     longest_row = inf if rows <= FEW_ROWS and not op.b_is_weight else _LONGEST_UNPACKED_ROW
     as_it_lies = _panels_in_place(op.b, op.batch_rank, op.sums, tile, longest_row)
     whole = columns - columns % tile.columns
@@ -63,7 +63,7 @@ def launch_product(plan: Plan, op: PanelProduct) -> None:
     )
     masks = zip(op.masks, row_strides[len(batched) :], strict=True)
     is_deep = a.dtype == float32 and len(runs) > runs_per_block * _MOST_BLOCKS_IN_FLOAT32
-    sums_dtype = float64 if is_deep else a.dtype
+    sums_dtype = float64 if is_deep else op.tile.dot.sums if op.tile.dot else a.dtype
     longest_run = runs[:, Run._fields.index("length")].max()
     operands = Factors(
         out=out,
@@ -71,7 +71,7 @@ def launch_product(plan: Plan, op: PanelProduct) -> None:
         panels=panels,
         extras=[x if any(x.strides[rank:-1]) else x.permuted(*range(rank), -1) for x in extras],
         masks=[x.view(row_shape, strides) for x, strides in masks],
-        zeros=plan.table(np.zeros(longest_run * step), a.dtype) if op.masks else None,
+        zeros=op.padding or plan.table(np.zeros(longest_run * step), a.dtype) if op.masks else None,
         runs=plan.table(runs),
     )
     plan.launch(
@@ -91,9 +91,8 @@ def _cached_depth(target: Target) -> int:
     return target.caches.first * 3 // 8 // _TILE_COLUMN_BYTES
 
 
-def _choose_tile(target: Target, dtype: DType, rows: int, columns: int) -> Tile:
-    """Return the usual tile, or a lower one where that wastes fewer rows."""
-    tile = choose_tile(target, dtype, columns)
+def fitted_tile(tile: Tile, rows: int) -> Tile:
+    """Return the tile, or a lower one where that wastes fewer rows."""
     lower = tile.rows - 1
     if rows < tile.rows or (lower >= 5 and -rows % lower + rows // 32 < -rows % tile.rows):
         return tile._replace(rows=min(rows, lower))

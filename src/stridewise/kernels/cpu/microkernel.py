@@ -6,9 +6,10 @@ from contextlib import nullcontext
 from stridewise.core.dtypes import DType
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
-from stridewise.ir.casts import value_type
-from stridewise.ir.target import Target
-from stridewise.ir.values import Value, multiply_add
+from stridewise.ir.casts import storage_type, value_type
+from stridewise.ir.dots import dot
+from stridewise.ir.target import Dot, Target
+from stridewise.ir.values import Type, Value, multiply_add
 from stridewise.kernels.products import Tile
 
 
@@ -24,11 +25,19 @@ def choose_tile(target: Target, dtype: DType, columns: int) -> Tile:
     return Tile(rows, vectors, lanes)
 
 
+def choose_tile_of_dots(target: Target, kind: Dot, columns: int) -> Tile:
+    """Return a tile of whole vectors, as instructions take them, that leaves two registers over."""
+    tile = choose_tile(target, kind.sums, max(columns, target.lanes(kind.sums)))
+    if (tile.rows + 1) * tile.vectors + 2 > target.vector_registers:
+        tile = Tile(6, 2, tile.lanes)
+    return tile._replace(dot=kind)
+
+
 class Sums:
     """A tile's sums, which start at zero."""
 
     def __init__(self, k: Builder, dtype: DType, tile: Tile) -> None:
-        self._k, self._lanes = k, tile.lanes
+        self._k, self._lanes, self._dot = k, tile.lanes, tile.dot
         self._columns = range(0, tile.columns, tile.lanes)
         vector = value_type(dtype).vector(tile.lanes)
         self._totals = [[k.variable(0, vector) for _ in self._columns] for _ in range(tile.rows)]
@@ -50,7 +59,10 @@ class Sums:
             for line, totals in zip(lines, self._totals, strict=True):
                 element = line[i]
                 for vector, total in zip(vectors, totals, strict=True):
-                    total.value = multiply_add(element, vector, total.value)
+                    if self._dot:
+                        total.value = _add_groups(self._dot, element, vector, total.value)
+                    else:
+                        total.value = multiply_add(element, vector, total.value)
 
     def store(self, block: Array, is_first: Value | None = None) -> None:
         """Write the sums to a block's corner; or, unless this `is_first` to reach it, add them."""
@@ -66,3 +78,12 @@ class Sums:
             with self._k.when(~is_first):
                 for at, total in places:
                     block.store(at, block.load(at, self._lanes) + total)
+
+
+def _add_groups(kind: Dot, word: Value, words: Value, total: Value) -> Value:
+    """Add a dot product of words that each hold a group. Narrower `words` are widened here."""
+    b = storage_type(kind.b)
+    stored = Type(b.kind, words.type.bits // kind.group)
+    return dot(
+        kind, total, word.spread(total.lanes).split(storage_type(kind.a)), words.split(stored).to(b)
+    )

@@ -33,10 +33,10 @@ def conv(
 ) -> Tensor:
     sizes = filter_sizes(x, weight, kernel_shape, group)
     windows = windows_over(x.shape[2:], sizes, strides, pads, dilations, auto_pad)
-    return convolve(_channels_last(x), weight, bias, windows, group, settings.winograd)
+    return convolve(channels_last(x), weight, bias, windows, group, settings.winograd)
 
 
-def _channels_last(x: Tensor) -> Tensor:
+def channels_last(x: Tensor) -> Tensor:
     """Every operation follows its input's layout, so this spares the next ones a copy too."""
     return x.to(layout=sw.Layout((0, *range(2, x.ndim), 1)))
 
@@ -107,7 +107,7 @@ def conv_transpose(
         lengths = [span - sum(w.padding) for span, w in zip(spans, windows, strict=True)]
     if min(*lengths, *counts) < 1:
         raise ShapeError(f"nothing is left of an input {x.shape} after pads={pads}.")
-    x = _channels_last(x)
+    x = channels_last(x)
     if bias is None:
         return _spread(x, weight, windows, group, lengths)
     unrounded = _spread(widened(x), weight, windows, group, lengths)

@@ -10,9 +10,9 @@ from stridewise.core.errors import ShapeError
 from stridewise.core.strides import ceil_div
 from stridewise.nn.functional.arguments import widened
 from stridewise.onnx.registry import Preparation, rule
-from stridewise.onnx.rules.integer_products import centred, matmul_integer
+from stridewise.onnx.rules.integer_products import matmul_integer
 from stridewise.onnx.rules.pooling import average_pool, global_average_pool
-from stridewise.onnx.rules.quantization import dynamic_quantize_linear, spread
+from stridewise.onnx.rules.quantization import dynamic_quantize_linear
 from stridewise.onnx.rules.windows import AutoPad, Sizes
 from stridewise.ops.quantization import codes_of
 from stridewise.tensors.tensor import Tensor
@@ -147,11 +147,7 @@ def qlinear_concat(y_scale: Tensor, y_zero: Tensor, *triples: Tensor, axis: int)
     return sw.concat([_codes(_numbers(*x), y_scale, y_zero, y_zero) for x in parts], axis=axis)
 
 
-def _centred_columns(b: Tensor, zero: _Zero = None, *, transB: int = 0) -> Tensor:
-    return centred(b, None if zero is None else spread(zero, b, axis=0 if transB else 1))
-
-
-@_rule("QGemm", untrained=(1, 4, 7), preparation=Preparation(_centred_columns, (3, 5)))
+@_rule("QGemm", untrained=(1, 4, 7))
 def qgemm(
     a: Tensor,
     a_scale: Tensor,
@@ -167,15 +163,14 @@ def qgemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    b = _centred_columns(b, b_zero, transB=transB)
-    sums = matmul_integer(a.T if transA else a, b.T if transB else b, a_zero)
+    sums = matmul_integer(a.T if transA else a, b.T if transB else b, a_zero, b_zero)
     sums, factor = sums if bias is None else sums + bias, alpha * a_scale * b_scale
     if y_scale is None:
         return sums * factor
     return codes_of(sums * (factor / y_scale), y_zero, (a if y_zero is None else y_zero).dtype)
 
 
-@_rule("MatMulIntegerToFloat", untrained=(2, 3), preparation=Preparation(centred, (1, 5)))
+@_rule("MatMulIntegerToFloat", untrained=(2, 3))
 def matmul_integer_to_float(
     a: Tensor,
     b: Tensor,
@@ -189,7 +184,7 @@ def matmul_integer_to_float(
     return (result if bias is None else result + bias).to(dtype=b_scale.dtype)
 
 
-@_rule("DynamicQuantizeMatMul", untrained=(2,), preparation=Preparation(centred, (1, 3)))
+@_rule("DynamicQuantizeMatMul", untrained=(2,))
 def dynamic_quantize_matmul(
     a: Tensor, b: Tensor, b_scale: Tensor, b_zero: _Zero = None, bias: Tensor | None = None
 ) -> Tensor:

@@ -1,0 +1,144 @@
+"""Integers: a product or convolution of two dequantised tensors becomes one of their codes.
+
+Its sums are scaled afterwards. That, and whatever adds, activates and quantises next, is
+elementwise, and so becomes its epilogue.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from stridewise.backends.buffer import Buffer
+from stridewise.core.dtypes import DType, NDArray, float32, int32
+from stridewise.core.layout import row_major
+from stridewise.core.strides import dense_strides
+from stridewise.plans.operands import Operand
+from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitives.arithmetic import add, multiply, subtract
+from stridewise.tensors.primitives.convolution import Conv2d
+from stridewise.tensors.primitives.copies import Copy
+from stridewise.tensors.primitives.integer_products import (
+    MOST_TERMS,
+    IntegerConv2d,
+    IntegerMatMul,
+    are_codes,
+)
+from stridewise.tensors.primitives.products import Linear, MatMul
+from stridewise.transforms.compiler.composition import compose
+from stridewise.transforms.compiler.graph import Graph, Memory, Role, Step, Uses
+
+
+class _Quantized(NamedTuple):
+    """The numbers `(codes - zero) * scale`. The last two have size 1 along the axes of a sum."""
+
+    codes: Operand
+    zero: Operand | None
+    scale: Operand
+
+
+def multiply_codes(graph: Graph) -> None:
+    """Replace each such step. What dequantised its operands may then be dead."""
+    uses, steps = Uses(graph.steps), []
+    for position, step in enumerate(graph.steps):
+        is_product = isinstance(step.primitive, (Conv2d, Linear, MatMul))
+        suits = is_product and step.out.dtype == float32 and not step.forms[0].device.is_gpu
+        steps += (suits and _Product(graph, uses, position).in_integers()) or [step]
+    graph.steps = steps
+
+
+class _Product:
+    """One step, and the way back from its operands."""
+
+    def __init__(self, graph: Graph, uses: Uses, position: int) -> None:
+        self._graph, self._uses, self._position = graph, uses, position
+        self._step, self._steps = graph.steps[position], list[Step]()
+
+    def in_integers(self) -> list[Step]:
+        """Return the steps that replace it, if any can."""
+        primitive, (x, weight, *biases) = self._step.primitive, self._step.reads
+        integer: Computation = IntegerMatMul()
+        if isinstance(primitive, Conv2d):
+            integer, depth = IntegerConv2d(primitive.options), prod(weight.shape[1:])
+            a, b = self._quantized(x, range(4)), self._quantized(weight, range(1, 4))
+            b = b and b._replace(scale=b.scale.without([3]))
+            biases = [bias.arranged("o -> o y x") for bias in biases]
+        else:
+            weight = weight.permuted(1, 0) if isinstance(primitive, Linear) else weight
+            a, b, depth = self._quantized(x, [-1]), self._quantized(weight, [-2]), x.shape[-1]
+        if not (a and b and 0 < depth <= MOST_TERMS):
+            return []
+        zeros = (
+            [a.zero or self._constant(np.zeros((), a.codes.dtype)), b.zero] if b.zero else [a.zero]
+        )
+        y = self._add(integer, self._temporary(int32), a.codes, b.codes, *filter(None, zeros))
+        rest = [(multiply, a.scale), (multiply, b.scale), *((add, x) for x in biases)]
+        for operation, operand in rest[:-1]:
+            y = self._add(operation, self._temporary(float32), y, operand)
+        operation, operand = rest[-1]
+        self._add(operation, self._step.out, y, operand)
+        return self._steps
+
+    def _quantized(self, x: Operand, depth: Sequence[int]) -> _Quantized | None:
+        """Return what `dequantize` made `x` from, if its scales and zero points suit a sum."""
+        scaled = self._inputs(self._before_copies(x), multiply)
+        centred = scaled and self._inputs(scaled[0], subtract)
+        if not (scaled and centred):
+            return None
+        (codes, zero), scale = map(self._before_copies, centred), scaled[1]
+        varies = any(x.strides[axis] for x in (zero, scale) for axis in depth)
+        if varies or not are_codes(codes.dtype) or scale.dtype != float32:
+            return None
+        for axis in depth:
+            zero, scale = zero.sliced(axis, 0, 1), scale.sliced(axis, 0, 1)
+        if (values := self._values(zero)) is None:
+            return _Quantized(codes, zero, scale) if zero.dtype == codes.dtype else None
+        limits = np.iinfo(codes.dtype)
+        if not np.isin(values, range(limits.min, limits.max + 1)).all():
+            return None
+        known = self._constant(values.astype(codes.dtype)) if values.any() else None
+        return _Quantized(codes, known, scale)
+
+    def _inputs(self, x: Operand, kind: Computation | type[Computation]) -> list[Operand] | None:
+        """Return the views from which one elementwise step made float32 `x`, and would again."""
+        writers = self._uses.writers[x.slot]
+        is_value = x.slot >= 0 and self._graph.memory[x.slot].role is Role.TEMPORARY
+        if not (is_value and len(writers) == 1 and x.dtype == float32):
+            return None
+        step = self._graph.steps[writers[0]]
+        if kind not in (step.primitive, type(step.primitive)):
+            return None
+        if not self._uses.unchanged(step.reads, writers[0], self._position + 1):
+            return None
+        return compose(x, step.out, [read.broadcast(step.out.shape) for read in step.reads])
+
+    def _before_copies(self, x: Operand) -> Operand:
+        while source := self._inputs(x, Copy):
+            (x,) = source
+        return x
+
+    def _values(self, x: Operand) -> NDArray | None:
+        """Return the values of a constant, once each where it repeats them."""
+        constant = self._graph.memory[x.slot].constant
+        if constant is None or self._uses.writers[x.slot]:
+            return None
+        shape = [size if stride else 1 for size, stride in zip(x.shape, x.strides, strict=True)]
+        strides = [stride * x.dtype.itemsize for stride in x.strides]
+        return np.ndarray(shape, x.dtype, constant.memory, x.offset, strides)
+
+    def _constant(self, values: NDArray) -> Operand:
+        buffer = Buffer(values.flatten().view(np.uint8))
+        slot = self._graph.add(Memory(Role.CONSTANT, values.nbytes, buffer))
+        return Operand(slot, values.dtype, values.shape, dense_strides(values.shape))
+
+    def _temporary(self, dtype: DType) -> Operand:
+        out = self._step.out
+        slot = self._graph.add(Memory(Role.TEMPORARY, out.size * dtype.itemsize))
+        return Operand(slot, dtype, out.shape, dense_strides(out.shape, out.order))
+
+    def _add(self, primitive: Computation, out: Operand, *reads: Operand) -> Operand:
+        like = self._step.forms[0]
+        forms = [like.fresh(x.shape, x.dtype, row_major(len(x.shape))) for x in (out, *reads)]
+        self._steps.append(Step(primitive, out, reads, forms))
+        return out

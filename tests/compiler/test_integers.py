@@ -1,0 +1,79 @@
+"""Products of dequantised tensors, which become products of their codes."""
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+import stridewise.nn.functional as F
+from stridewise.transforms.compiler import pipeline
+from stridewise.transforms.compiler.passes.integers import multiply_codes
+from tests.compiler.support import assert_near
+
+
+@pytest.fixture
+def primitives(monkeypatch):
+    """The names of the classes of the primitives that the pass leaves."""
+    names = set()
+
+    def spy(graph):
+        multiply_codes(graph)
+        names.update(type(step.primitive).__name__ for step in graph.steps)
+
+    monkeypatch.setattr(pipeline, "multiply_codes", spy)
+    return names
+
+
+def codes(rng, dtype, *shape):
+    return sw.asarray(rng.integers(256, size=shape).astype(dtype))
+
+
+def test_a_convolution_of_codes_with_a_residual(rng, primitives):
+    weight, scales = codes(rng, np.int8, 8, 8, 3, 3), sw.linspace(0.001, 0.002, 8)
+
+    def block(q, bias):
+        x = sw.dequantize(q, 0.1, 100)
+        y = F.conv2d(x, sw.dequantize(weight, scales, 0, axis=0), bias, padding=1)
+        return F.relu(y + x)
+
+    inputs = codes(rng, np.uint8, 1, 8, 5, 6), sw.linspace(-1, 1, 8)
+    assert_near(sw.compile(block)(*inputs), block(*inputs))
+    assert primitives & {"Conv2d", "IntegerConv2d"} == {"IntegerConv2d"}
+
+
+def overwritten(a, b, zeros):
+    kept = a + 0
+    x = sw.dequantize(kept, 0.5, 1)
+    kept[0] = 0
+    return x @ sw.dequantize(b, 0.5, 0) + kept
+
+
+PRODUCTS = {
+    "zero points by column": (
+        lambda a, b, zeros: F.linear(
+            sw.dequantize(a, zeros * 0.1, 0, axis=0), sw.dequantize(b, 0.5, zeros, axis=0)
+        ),
+        True,
+    ),
+    "scales along the depth": (
+        lambda a, b, zeros: sw.dequantize(a, zeros * 0.1, 0, axis=1) @ sw.dequantize(b, 0.5, 0),
+        False,
+    ),
+    "a zero point that is no code": (
+        lambda a, b, zeros: sw.dequantize(a, 0.1, 0.5) @ sw.dequantize(b, 0.5, 0),
+        False,
+    ),
+    "codes that have changed": (overwritten, False),
+}
+
+
+@pytest.mark.parametrize("case", PRODUCTS)
+def test_only_what_is_a_product_of_codes_becomes_one(rng, primitives, case):
+    function, is_integer = PRODUCTS[case]
+    inputs = codes(rng, np.int8, 8, 8), codes(rng, np.uint8, 8, 8), codes(rng, np.uint8, 8)
+    assert_near(sw.compile(function)(*inputs), function(*inputs))
+    assert ("IntegerMatMul" in primitives) == is_integer
+
+
+def test_a_sum_that_would_wrap_stays_in_floats():
+    square = sw.compile(lambda q: sw.dequantize(q, 1, 0) @ sw.dequantize(q, 1, 0).T)
+    assert square(sw.full((1, 40_000), 255, dtype=sw.uint8)).item() == pytest.approx(2.601e9, 1e-4)
