@@ -19,11 +19,13 @@ from stridewise.core.dtypes import NDArray
 from stridewise.core.shapes import Shape, coordinates_of, slabs
 
 _SLAB = 1 << 15  # elements at a time, of which seven arrays stay in the cache
+_LARGE, _ALL_BUT_EQUAL = 1 << 22, 4e-6  # elements; and a largest error, over their median
 _MASSIVE, _BULK = 8, 0.99  # times the magnitude that this share of the nonzero values are under
 _FEWEST_IN_A_SLICE = 16  # elements; the level of fewer is chance
 _MOST_SLICES = 1 << 18  # each has its sums in memory
 _FLAT = 1e-12  # of the mean square: a variance that is only float64's rounding
 _OTHER_UNIT = 16  # times quieter than any louder slice, as scores are beside boxes
+_DENSE = 0.9  # of the elements, that are not zero
 _NEGLIGIBLE = 1e-6  # of the louder slices, as channels are that training has switched off
 
 
@@ -51,6 +53,7 @@ class Evidence:
     """All that a verdict rests on. It holds no array, so a run can keep that of every tensor."""
 
     rounding: Rounding
+    size: int = 0
     level: float = inf
     noise: float = inf  # the level of all errors, with rounding and clipping: what is handed on
     unclipped: float = inf  # the same without clipping
@@ -61,6 +64,9 @@ class Evidence:
     clipped: float = 0.0  # the share of the values that lie beyond the codes' range
     lost_masks: int = 0  # elements that are masked in the reference only
     nonfinite: int = 0  # elements that are NaN or infinite on one side only
+    density: float = (
+        1.0  # the squared mean magnitude over the mean square: 0.64 for normal deviates
+    )
     is_probability: bool = False  # whether all lie from 0 to 1, so that their unit is known
     is_fitted: bool = False
     slicings: tuple[Slicing, ...] = ()
@@ -77,7 +83,7 @@ class Evidence:
 
 
 class _Sums(NamedTuple):
-    """Means over each slice. All but the last two are in units of the massive values' threshold."""
+    """Means over each slice, in which a massive value counts as 1."""
 
     expected: NDArray
     power: NDArray
@@ -85,6 +91,7 @@ class _Sums(NamedTuple):
     excess: NDArray
     actual: NDArray
     actual_power: NDArray
+    nonzero: NDArray
 
 
 def gather(trial: Trial, measures: Measures, rounding: Rounding) -> Evidence:
@@ -92,11 +99,16 @@ def gather(trial: Trial, measures: Measures, rounding: Rounding) -> Evidence:
     shape, nonfinite = trial.expected.shape, measures.nonfinite_mismatches
     if not measures.count:
         return Evidence(rounding)
+    if _is_all_but_equal(trial, measures):  # which spares large files a second pass
+        sqnr = measures.sqnr
+        return Evidence(
+            rounding, measures.count, sqnr, sqnr, sqnr, span=2 * measures.peak, signal=measures.rms
+        )
     is_probability = measures.peak <= 1 and bool((trial.sample[1] >= 0).all())
     cap = (measures.peak if is_probability else _massive(trial, measures)) or 1.0
     cuts = _cuts(shape)
     sums = {axes: np.zeros((len(_Sums._fields), *_kept(shape, axes))) for axes in cuts}
-    low = high = spike = clipping = 0.0
+    low = high = spike = clipping = magnitude = 0.0
     clipped = lost_masks = 0
     for index in slabs(shape, _SLAB):
         actual, expected = map(widen, trial.values(index))
@@ -116,11 +128,10 @@ def gather(trial: Trial, measures: Measures, rounding: Rounding) -> Evidence:
             errors[beyond] = 0
         excess = (errors - rounding.step / 2 - rounding.relative * sizes).clip(0) / units
         low, high = min(low, expected.min()), max(high, expected.max())
-        spike = max(spike, excess.max())
+        spike, magnitude = max(spike, excess.max()), magnitude + (sizes / units).sum()
         expected, actual = expected / units, actual / cap
-        terms = np.stack(
-            [expected, expected**2, (errors / units) ** 2, excess**2, actual, actual**2]
-        )
+        squares = (x**2 for x in (expected, errors / units, excess))
+        terms = np.stack([expected, *squares, actual, actual**2, sizes > 0])
         for axes, total in sums.items():
             others = tuple(axis + 1 for axis in range(len(shape)) if axis not in axes)
             total[(slice(None), *(index[axis] for axis in axes))] += terms.sum(others)
@@ -133,6 +144,7 @@ def gather(trial: Trial, measures: Measures, rounding: Rounding) -> Evidence:
     signal, handed = sqrt(power), excess_power if rounding.is_printed else error
     return Evidence(
         rounding,
+        size=measures.count,
         level=_level(power, excess_power),
         noise=_level(power, handed + clipping / measures.count),
         unclipped=_level(power, handed),
@@ -143,16 +155,24 @@ def gather(trial: Trial, measures: Measures, rounding: Rounding) -> Evidence:
         clipped=clipped / measures.count,
         lost_masks=lost_masks,
         nonfinite=nonfinite,
+        density=float(magnitude / measures.count) ** 2 / power if power else 1.0,
         is_probability=is_probability,
         is_fitted=trial.is_fitted,
         slicings=tuple(_slicing(shape, axes, found, power) for axes, found in means.items()),
     )
 
 
-def place(shape: Shape, axes: tuple[int, ...], number: int) -> str:
+def _place(shape: Shape, axes: tuple[int, ...], number: int) -> str:
     """Return the index of a slice, as NumPy spells it."""
     at = dict(zip(axes, coordinates_of(number, _kept(shape, axes)), strict=True))
     return f"[{', '.join(str(at.get(axis, ':')) for axis in range(len(shape)))}]"
+
+
+def _is_all_but_equal(trial: Trial, measures: Measures) -> bool:
+    if measures.count < _LARGE or measures.nonfinite_mismatches or trial.quantisation is not None:
+        return False
+    sizes = np.abs(trial.sample[1])
+    return bool(sizes.size and measures.max_error <= _ALL_BUT_EQUAL * np.median(sizes))
 
 
 def _massive(trial: Trial, measures: Measures) -> float:
@@ -186,7 +206,7 @@ def _level(power: float, error: float) -> float:
 def _slicing(shape: Shape, axes: tuple[int, ...], sums: _Sums, power: float) -> Slicing:
     def part(level: float, chosen: NDArray, badness: NDArray) -> Part:
         worst = int(np.where(chosen, badness, -1).argmax())
-        return Part(level, int(chosen.sum()), place(shape, axes, worst))
+        return Part(level, int(chosen.sum()), _place(shape, axes, worst))
 
     live = sums.power > 0
     is_flat = sums.actual_power - sums.actual**2 <= _FLAT * sums.actual_power
@@ -201,7 +221,8 @@ def _slicing(shape: Shape, axes: tuple[int, ...], sums: _Sums, power: float) -> 
     if is_dead.any():
         dead = part(_level(power, sums.excess[is_dead].max()), is_dead, sums.excess)
 
-    is_quiet = live & (sums.power <= _under_the_gap(sums.power[live]))
+    # A ReLU's weakest channels are quiet too, but they are in the same unit, and mostly zeros.
+    is_quiet = varies & (sums.nonzero > _DENSE) & (sums.power <= _under_the_gap(sums.power[live]))
     if not is_quiet.any() or sums.power[is_quiet].mean() < _NEGLIGIBLE**2 * power:
         return Slicing(live.size, typical, worst, dead, None)
     own, error, excess = (x[is_quiet].sum() for x in (sums.power, sums.error, sums.excess))

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from stridewise.comparison.causes.search import explain, explain_in_noise
-from stridewise.comparison.causes.trial import Trial
+from stridewise.comparison.causes.trial import Finding, Trial
 from stridewise.comparison.compare import Comparison, compare_misshapen, conclude
 from stridewise.comparison.evidence import Evidence, gather
 from stridewise.comparison.masks import find_mask
@@ -19,6 +19,7 @@ from stridewise.comparison.tolerance import Tolerance
 from stridewise.core.dtypes import NDArray
 
 ALONE = Context()
+_CAUSES = {"mask": "mask", "codes": "coarse", "clipped": "clamp"}  # by the reasons that show them
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,16 @@ def judge_trial(
         findings = explain_in_noise(trial, measures, standard, rearranging=rearranging)
     else:
         findings = ()
+    if objection and evidence and isinstance(standard, Noise) and not findings:
+        findings = _as_cause(objection, is_alone=evidence.level >= standard.floor)
     comparison = conclude(ok and not findings, whole, shape, standard, findings)
     return Judgement(comparison, standard, whole, evidence, objection)
+
+
+def _as_cause(objection: Objection, *, is_alone: bool) -> tuple[Finding, ...]:
+    """Return the cause that a reason amounts to. A loud fault clips too, so that must be alone."""
+    cause = _CAUSES.get(objection.reason)
+    return (Finding(cause, objection.detail),) if cause and (is_alone or cause == "mask") else ()
 
 
 def _rounding(trial: Trial, rules: Rules, printed: Rounding | None) -> Rounding | None:

@@ -60,14 +60,17 @@ class Noise:
     relative: float = 0.0  # one rounding's typical error, as a share of the value
     codes: int = 0  # how many values there are, where they are evenly spaced
     step: float = 0.0  # between those of one tensor
-    amplified: float = 12.0  # dB by which a layer may amplify the noise that entered it
+    amplified: float = 13.0  # dB by which a layer may amplify the noise that entered it
     tolerance: None = None
 
     def lowest(self, context: Context) -> float:
         """Return the lowest level that a healthy tensor has in this place."""
         # The layers' own noises are independent, so their powers add up.
         own = max(self.fresh - _ILL_CONDITIONED - 10 * log10(context.layers), self.floor)
-        return max(min(own, context.entered - self.amplified), UNRECOGNISABLE)
+        bottom = max(self.floor - self.amplified, UNRECOGNISABLE)
+        if context.is_output:  # which has to be of use, however it came about
+            bottom = max(bottom, min(self.floor, context.entered - self.amplified / 2))
+        return max(min(own, context.entered - self.amplified), bottom)
 
     def rounding(self, measures: Measures) -> float:
         """Return the error that storing the expected values would alone have caused."""

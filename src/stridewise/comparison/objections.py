@@ -1,23 +1,29 @@
 """The reasons for which a tensor fails. Each is one property that healthy noise has."""
 
 from collections.abc import Callable, Iterator
+from math import hypot, log10
 from typing import NamedTuple
 
 from stridewise.comparison.evidence import Evidence, Part, Slicing
+from stridewise.comparison.measures import amplitude, decibels
 from stridewise.comparison.noise import UNRECOGNISABLE, Context, Noise
 
-# In dB under the prevailing noise. The second figure is the most seen in a healthy port.
-_UNEVEN = 28.0  # for one slice; 20
-_SPIKE = 18.0  # for one element, on the scale of the peak; 11
-_DEAD = 16.0  # for a slice that holds one value, as a ReLU's weakest channels do by chance; 11
+# In dB under the prevailing noise, besides what a layer may amplify. Healthy ports stay 2 within.
+_UNEVEN, _SPIKE = 20.0, 12.0  # for one slice; and for one element, on the scale of the peak
+_DEAD = 16.0  # dB under the median slice's noise; a ReLU's weakest channels were seen at 11
 # Softmax turns the absolute errors of its scores into relative ones, until they saturate.
-_EXPONENTIAL, _SATURATED = 0.3, 14.0  # the share that it may lose of the dB above this level
-_COARSER_INPUTS = 2.0  # dB; a grid's noise is the layer's own, and so is amplified a little less
+_EXPONENTIAL, _SATURATED = 0.4, 16.0  # the share that it may lose of the dB above this level
+# A gate that lets only the highest values through keeps their errors, and little of their size.
+_GATED, _UNGATED = 3.0, 0.5  # dB lost for each factor of ten under this density
+_OWN_GRID = 2.0  # dB; a grid's noise is the layer's own, and so is amplified a little less
 _FEWEST_CODES = 10  # leave normal deviates 13 dB, which healthy 8-bit networks end with
+_FINE_FOR_ONE = 0.01  # a step that spreads about 7 bits over the range of a probability
 _WIPED_OUT = 12.0  # dB, or about as many codes
 _COARSE = 25.0  # dB; values that few codes hold better than this were few to begin with
 _MOST_CLIPPED = 0.005  # of the values; calibration by percentile gives up 0.001 or fewer
-_CLIPPING_DOMINATES = 6.0  # dB that clipping must cost, or it is lost among the other errors
+_FEWEST_CLIPPED = 8  # values; one logit beyond its range is a large share of ten
+_DOMINATES = 5.0  # dB that clipping or rounding must cost, or it is lost among the other errors
+_QUIET_INSIDE, _QUIET_IN_AN_OUTPUT = 0.5, 0.1  # of the slices; one score beside four corners is 0.2
 
 
 class Objection(NamedTuple):
@@ -37,9 +43,9 @@ class _Case(NamedTuple):
         """The level of what entered, or of one layer's own noise if that is lower."""
         return min(self.context.entered, self.noise.fresh)
 
-    def under(self, part: Part, slicing: Slicing) -> float:
-        """Return by how much some slices are worse than the noise that prevails around them."""
-        return min(self.explained, slicing.typical) - part.level
+    def stands_out(self, part: Part, slicing: Slicing) -> bool:
+        """Whether some slices are far worse than the noise that prevails around them."""
+        return min(self.explained, slicing.typical) - part.level > _UNEVEN + self.noise.amplified
 
 
 def objection_to(evidence: Evidence, noise: Noise, context: Context) -> Objection | None:
@@ -52,10 +58,13 @@ def objection_to(evidence: Evidence, noise: Noise, context: Context) -> Objectio
 def allowing_for(evidence: Evidence, noise: Noise, context: Context) -> Context:
     """Return a context that allows for what a tensor's own values say of the way it was made."""
     # Its massive values were in its inputs too, where they left few codes for the others.
-    entered = min(context.entered, evidence.rounded_to(noise.codes) + _COARSER_INPUTS)
+    grid = evidence.rounded_to(noise.codes) + _OWN_GRID
+    entered = decibels(1, hypot(amplitude(context.entered), amplitude(grid)))
+    gated = _GATED * log10(max(_UNGATED / evidence.density, 1))
     if evidence.is_probability:
         entered = min(entered, noise.fresh)
-        entered -= _EXPONENTIAL * max(entered - _SATURATED, 0)
+        gated = max(gated, _EXPONENTIAL * (entered - _SATURATED))
+    entered -= gated
     return context._replace(entered=entered)
 
 
@@ -72,7 +81,7 @@ def _unmasked(case: _Case) -> Iterator[str]:
 def _few_codes(case: _Case) -> Iterator[str]:
     evidence, step = case.evidence, case.evidence.rounding.step
     # Softmax and sigmoid have a fixed range, however little of it one input uses.
-    if evidence.is_probability and _FEWEST_CODES * step < 1 and not evidence.is_fitted:
+    if evidence.is_probability and step <= _FINE_FOR_ONE and evidence.unclipped > UNRECOGNISABLE:
         return
     if evidence.span < (_FEWEST_CODES - 1) * step and evidence.unclipped < _COARSE:
         codes = round(evidence.span / step) + 1
@@ -81,12 +90,14 @@ def _few_codes(case: _Case) -> Iterator[str]:
 
 def _clipped(case: _Case) -> Iterator[str]:
     evidence = case.evidence
-    if (
-        evidence.clipped > _MOST_CLIPPED
-        and evidence.unclipped - evidence.noise > _CLIPPING_DOMINATES
-    ):
+    is_many = evidence.clipped > max(_MOST_CLIPPED, _FEWEST_CLIPPED / max(evidence.size, 1))
+    is_ruinous = evidence.noise < case.noise.lowest(case.context)
+    if (is_many or is_ruinous) and evidence.unclipped - evidence.noise > _DOMINATES:
         low, high = evidence.rounding.ends
-        yield f"{evidence.clipped:.1%} of the values lie beyond the codes' {low:.4g} to {high:.4g}"
+        yield (
+            f"{evidence.clipped:.1%} of the values lie beyond the codes' {low:.4g} to {high:.4g}: "
+            "check the quantisation's range"
+        )
 
 
 def _too_loud(case: _Case) -> Iterator[str]:
@@ -116,17 +127,19 @@ def _dead_slices(case: _Case) -> Iterator[str]:
 
 def _uneven_slices(case: _Case) -> Iterator[str]:
     for slicing in case.evidence.slicings:
-        if case.under(worst := slicing.worst, slicing) > _UNEVEN:
+        if case.stands_out(worst := slicing.worst, slicing):
             yield f"the errors keep to {_counted(worst, slicing)}, at {worst.level:.1f} dB"
 
 
 def _quiet_slices(case: _Case) -> Iterator[str]:
     """Judge slices of another unit. If a few matter inside a network, later tensors show it."""
+    fewest = _QUIET_IN_AN_OUTPUT if case.context.is_output else _QUIET_INSIDE
     for slicing in () if case.evidence.is_probability else case.evidence.slicings:
-        quiet = slicing.quiet
-        if quiet is None or not (case.context.is_output or 2 * quiet.size > slicing.size):
+        quiet, sqnr = slicing.quiet, slicing.quiet_sqnr
+        if quiet is None or quiet.size < fewest * slicing.size:
             continue
-        if slicing.quiet_sqnr < _WIPED_OUT or case.under(quiet, slicing) > _UNEVEN:
+        is_wiped_out = sqnr < min(_WIPED_OUT, quiet.level - _DOMINATES) or sqnr < UNRECOGNISABLE
+        if is_wiped_out or case.stands_out(quiet, slicing):
             yield (
                 f"{_counted(quiet, slicing)}, are far smaller than the others, "
                 f"and have {slicing.quiet_sqnr:.1f} dB on their own scale"
@@ -134,7 +147,8 @@ def _quiet_slices(case: _Case) -> Iterator[str]:
 
 
 def _spike(case: _Case) -> Iterator[str]:
-    if min(case.explained, case.evidence.noise) - case.evidence.spike > _SPIKE:
+    prevailing = min(case.explained, case.evidence.noise)
+    if prevailing - case.evidence.spike > _SPIKE + case.noise.amplified:
         yield "a few elements are far worse than all the others"
 
 

@@ -15,6 +15,7 @@ _SAMPLE = 4096  # elements, enough to show the 256 levels of a hidden quantisati
 _FEWEST_LEVELS = 8  # distinct values; fewer fit a narrower float by chance
 _FEWEST_ON_A_GRID = 3  # any two values lie on one
 _PROBABILITY_STEPS = (1 / 255, 1 / 256)  # which quantisers fix for softmax and sigmoid
+_MOSTLY = 0.5  # of a reference's distinct values; one in 8,192 of float32's fits float16
 _OFF_GRID = 0.01  # of a step, as dequantising in floats may leave
 _MOST_OF_A_RANGE = 100  # steps; a grid so long ends where its codes do, even if they have 7 bits
 _FEWEST_PLACES, _FEWEST_DIGITS = 2, 3  # numbers with fewer are round, and were not rounded
@@ -69,8 +70,8 @@ def hidden_rounding(trial: Trial) -> Rounding | None:
     levels, wanted = _levels(trial.actual), _levels(trial.expected)
     if trial.actual.itemsize > 2 and levels.size >= _FEWEST_LEVELS:
         for name in ("bfloat16", "float16"):
-            if _fits(levels, name):
-                return None if _fits(wanted, name) else _of_name(name)
+            if _fits(levels, name).all():
+                return None if _fits(wanted, name).mean() > _MOSTLY else _of_name(name)
     if trial.actual.itemsize == 2 or _step(wanted) or not (step := _step(levels)):
         return None
     low, high = float(trial.actual.real.min()), float(trial.actual.real.max())
@@ -108,10 +109,10 @@ def _levels(x: NDArray) -> NDArray:
     return np.unique(sample[np.isfinite(sample)])
 
 
-def _fits(values: NDArray, name: str) -> bool:
+def _fits(values: NDArray, name: str) -> NDArray:
     if name == "bfloat16":  # told by its bits, since ml_dtypes is slow to import
-        return _fits(values, "float32") and not (values.astype("f4").view("u4") & 0xFFFF).any()
-    return bool((values.astype(as_dtype(name)) == values).all())
+        return np.asarray(_fits(values, "float32") & (values.astype("f4").view("u4") & 0xFFFF == 0))
+    return np.asarray(values.astype(as_dtype(name)) == values)
 
 
 def _step(levels: NDArray) -> float:

@@ -22,6 +22,7 @@ _STANDS_OUT = 3  # times the RMS error of the rest, which noise seldom reaches
 _FEWEST_WRONG, _WRONG_SHARE = 24, 0.25  # of a part's elements must stand out, if it is not
 _SHORTEST_RUN = 1 / 64  # of the elements, for a stretch of memory
 _UNRELATED = 0.5  # of a part's variance: an error that no small fault leaves
+_MOSTLY = 0.8  # of the elements; where more are wrong, the rest may be right by chance
 _SAME_SIZE = 2  # times; another input's values are about as large as this one's
 
 
@@ -52,6 +53,8 @@ def stale(trial: Trial, measures: Measures, standard: Standard) -> Finding | Non
         return None
     actual, expected = values
     region = _louder_end(np.square(actual - expected))
+    if region.elements.mean() > _MOSTLY:
+        return None
     found, wanted = actual[region.elements], expected[region.elements]
     is_unrelated = np.square(found - wanted).mean() > _UNRELATED * wanted.var()
     is_plausible = 1 / _SAME_SIZE < found.std() / wanted.std() < _SAME_SIZE
@@ -73,6 +76,7 @@ def _flat_slices(actual: NDArray, expected: NDArray) -> Iterator[_Region]:
     shape, errors = actual.shape, np.square(actual - expected)
     long = [axis for axis, size in enumerate(shape) if size > 1]
     cuts = [*([axis] for axis in long), *(long[:count] for count in range(2, len(long)))]
+    cuts += [[axis for axis in long if axis != along] for along in long[:-1] if len(long) > 2]
     for cut in cuts:
         others = tuple(axis for axis in range(len(shape)) if axis not in cut)
         if prod(shape[axis] for axis in others) < _FEWEST_IN_A_SLICE:

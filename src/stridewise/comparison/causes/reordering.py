@@ -59,4 +59,6 @@ def _nearest_slices(trial: Trial, axis: int) -> NDArray:
     distances = np.square(expected).sum(1) - 2 * (actual @ expected.T)
     nearest, own = distances.argmin(1), np.arange(shape[axis])
     gained = np.square(actual - expected[nearest]).sum(1) < np.square(actual - expected).sum(1) / 2
-    return np.where(gained, nearest, own)
+    return np.where(
+        gained & (np.ptp(actual, 1) > 0), nearest, own
+    )  # a dead slice is like any quiet one

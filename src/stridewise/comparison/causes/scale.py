@@ -18,7 +18,9 @@ _FEWEST_IN_A_CHANNEL = 12  # elements, or a line fits by chance
 _FACTOR_COST, _LINE_COST, _LINES_COST, _EXCHANGED_COST = 1.1, 1.15, 2, 0.5
 _BIASES_COST = 1.6
 _UNCHANGED = 0.02  # of a factor of 1, and of the spread: as near as a fit through noise comes
-_ROUNDED_GAIN = 0.1  # from 1, which few channels' factors are for 8-bit weights
+_FEWEST_FOR_A_GAIN = 16  # nonzero values in a channel, so that chance explains under a tenth
+_WEAKEST, _ROUNDED_GAINS = 0.5, 0.08  # the usual factor of related values; a spread beyond rounding
+_LEFT_BY_GAINS = 0.45  # of the squared error: they must be louder than all the other noise
 _CONSTANT = 1e-24  # of the squared mean: a variance that is only float64's rounding
 _BENT = 0.1  # the share of the squared error that a parabola must explain
 _CHANCE = 8  # over the number of elements: the share that it may explain by luck
@@ -49,11 +51,7 @@ def scales(trial: Trial) -> Iterator[Trial]:
     if actual.size > 3 and factor and (factor < 0 or not trial.is_fitted):
         scaled = "" if f"{factor:.4g}" == "1" else f"scaled by {factor:.4g} and "
         yield _undone(trial, f"{scaled}offset by {offset:.4g}", _LINE_COST, factor, offset)
-    # Features come last in all but images, whatever the shape suggests.
-    features = trial.expected.ndim - 1 if trial.expected.ndim in (2, 3) else None
-    for axis in (
-        axis for axis in dict.fromkeys((trial.axes.channel, features)) if axis is not None
-    ):
+    for axis in _channel_axes(trial):
         yield from _by_channel(trial, axis, actual, expected, trial.sampled[axis][usable])
 
 
@@ -121,15 +119,43 @@ def _undone(
     )
 
 
-def is_like_rounded_weights(undone: Trial) -> bool:
-    """Whether a trial gives many channels an offset each, and a factor that is near 1."""
-    if undone.gain is None or undone.offset is None:
+def is_by_many_channels(undone: Trial) -> bool:
+    """Whether a trial gives its own offset to each of more channels than an image has."""
+    if undone.offset is None:
         return False
-    shape = undone.offset.shape
-    count = max(
-        (size for size, step in zip(shape, undone.offset.strides, strict=True) if step), default=1
-    )
-    return count > _COLOURS and np.median(np.abs(undone.gain[undone.sampled] - 1)) < _ROUNDED_GAIN
+    sizes = zip(undone.offset.shape, undone.offset.strides, strict=True)
+    return any(step and size > _COLOURS for size, step in sizes)
+
+
+def channel_gains(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
+    """Find a factor in each channel, under noise too loud for undoing it to leave little.
+
+    Rounded weights give each channel of a healthy layer an offset, but a factor that is near 1.
+    """
+    actual, expected = trial.reals(trial.sampled, forgiving=True)
+    if not np.isfinite(actual - expected).all():
+        return None
+    for axis in _channel_axes(trial):
+        channels, count = trial.sampled[axis], trial.expected.shape[axis]
+        if count <= _COLOURS or np.count_nonzero(expected) < _FEWEST_FOR_A_GAIN * count:
+            continue
+        factors, offsets = _lines(actual, expected, channels, count)
+        left = mean_square(actual - factors[channels] * expected - offsets[channels])
+        usual = float(np.median(factors))
+        if usual < _WEAKEST or np.median(np.abs(factors / usual - 1)) < _ROUNDED_GAINS:
+            continue
+        errors = actual - usual * expected
+        biases = np.bincount(channels, errors, count) / np.bincount(channels, None, count).clip(1)
+        if left < _LEFT_BY_GAINS * mean_square(errors - biases[channels]):
+            said = f"each channel has its own scale ({factors.min():.4g} to {factors.max():.4g})"
+            return Finding("scale", f"{said}: check the weights' scales, and their order")
+    return None
+
+
+def _channel_axes(trial: Trial) -> list[int]:
+    """Return where channels may be. Features come last in all but images, whatever the shape."""
+    features = trial.expected.ndim - 1 if trial.expected.ndim in (2, 3) else None
+    return [axis for axis in dict.fromkeys((trial.axes.channel, features)) if axis is not None]
 
 
 def is_curved(undone: Trial) -> bool:

@@ -15,8 +15,9 @@ from stridewise.comparison.causes.nonfinite import count_nonfinite, nonfinite, s
 from stridewise.comparison.causes.parts import dead, stale
 from stridewise.comparison.causes.reordering import reordered
 from stridewise.comparison.causes.scale import (
+    channel_gains,
+    is_by_many_channels,
     is_curved,
-    is_like_rounded_weights,
     saturation,
     scales,
 )
@@ -46,6 +47,7 @@ SIGNS: tuple[Callable[[Trial, Measures, Standard], Finding | None], ...] = (
     border,
     dead,
     stale,
+    channel_gains,
 )
 
 # The share of the RMS error that a cause may leave: less, the less else speaks for it.
@@ -148,7 +150,7 @@ def _explains(undone: Trial, before: Measures | None, after: Measures, standard:
         remaining = left / before.rms_error if before.rms_error else 1.0
     if before is not None and standard.accepts(before):
         # Rounded weights give each channel of a healthy layer a small scale and offset of its own.
-        return remaining < _LEFT_OF_NOISE and not is_like_rounded_weights(undone)
+        return remaining < _LEFT_OF_NOISE and not is_by_many_channels(undone)
     # Among few elements, something fits roughly by chance.
     few = after.count < FEW
     if standard.accepts(after) and (standard.tolerance is not None or not few):

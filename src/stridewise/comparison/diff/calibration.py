@@ -4,6 +4,7 @@ from dataclasses import replace
 from math import log
 from statistics import median
 
+from stridewise.comparison.diff.places import NEAR, first_failure
 from stridewise.comparison.diff.verdicts import Verdict, judge
 from stridewise.comparison.judgement import Rules
 from stridewise.comparison.measures import amplitude
@@ -11,7 +12,6 @@ from stridewise.comparison.quantisation import Quantisation
 
 _AGREEING = 0.75  # of the tensors, for their fill to be the rule that calibration followed
 _WITNESSES, _WITNESSES_OF_HARM = 6, 2  # tensors; fewer will do if a failure follows
-_NEAR = 4  # tensors, within which a wrong factor is expected to do its harm
 _SAME_FILL, _OTHER_FILL = 0.06, 0.18  # logs of a ratio: within calibration's scatter; thrice that
 _SAME_SCALE = 0.02  # the log of a ratio, as near as a fit comes to the true scale
 _EXTREMES_MOVE, _SIGNAL_SHRINKS = 3, 1.5  # times the relative noise, by which it changes a fill
@@ -24,12 +24,12 @@ def with_wrong_factor(verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
     If all ranges were calibrated on this input, the references fill them alike. One that does not
     shows by how much its values were multiplied.
     """
-    end = next((i for i, verdict in enumerate(verdicts) if not verdict.ok), len(verdicts))
+    end = first_failure(verdicts)
     # A wrong factor reaches the next layer too, where it is no longer so simple.
     is_open = end < len(verdicts) and verdicts[end].comparison.causes in ((), ("scale",))
     rule = _usual_fill(verdicts, _WITNESSES)
     for index in range(end + (is_open and not verdicts[end].comparison.causes)):
-        harms = is_open and end - index <= _NEAR
+        harms = is_open and end - index <= NEAR
         usual = rule or (_usual_fill(verdicts[:index], _WITNESSES_OF_HARM) if harms else None)
         before = None if harms else verdicts[index - 1] if index else verdicts[index]
         if usual and (found := _rescaled(verdicts[index], usual, before, rules)):

@@ -13,6 +13,7 @@ _MOST_TRIED = 64  # tensors of the same shape, the nearest first
 _SAMPLE = 4096  # elements
 _RELIEF = 4  # times nearer that values must be to another reference than to their own
 _WRONG = 0.25  # of the RMS error: the elements that make most of it are beyond this
+_VAGUE = ((), ("stale",), ("border",))  # causes that say only where the errors are
 _LARGEST_FLOAT16 = 65504.0
 _RECENT = 3  # tensors of one shape, among which is a normalisation's input
 _ROW_IS_WRONG = 0.1  # of the row's power, where a variance of infinity leaves only the bias
@@ -34,8 +35,6 @@ def with_neighbours_cause(verdicts: Sequence[Verdict], index: int) -> Verdict:
     earlier = [verdicts[at] for at in places if at < index]
     if hint := _overflow(verdict, earlier[-_RECENT:]):
         return verdict.blamed_for(hint, "overflow")
-    if verdict.comparison.causes not in ((), ("stale",)):
-        return verdict
     own = _Sampled.of(verdict)
     for at in sorted(places, key=lambda at: abs(at - index))[:_MOST_TRIED]:
         other = verdicts[at]
@@ -44,6 +43,8 @@ def with_neighbours_cause(verdicts: Sequence[Verdict], index: int) -> Verdict:
         if not other.ok and _Sampled.of(other).holds(own.expected):
             hint = f"it holds the values of {other.name}, which holds its: the names are exchanged"
             return verdict.blamed_for(hint, "names")
+        if verdict.comparison.causes not in _VAGUE:  # a missing ReLU leaves the earlier values too
+            continue
         if at > index:
             return verdict.blamed_for(f"it holds the values of {other.name}, a later one", "names")
         advice = "was a layer skipped, or a buffer used again?"
@@ -65,11 +66,12 @@ class _Sampled(NamedTuple):
         """Whether the wrong values are much nearer to another reference's than to their own."""
         actual, errors = self.actual, np.abs(self.actual - self.expected)
         wrong = errors > _WRONG * np.sqrt(mean_square(errors))
-        if wrong.sum() < FEW or not theirs[wrong].std():
+        if wrong.sum() < FEW:
             return False
         if self.is_fitted:
             actual = (actual - actual.mean()) / actual.std() * theirs.std() + theirs.mean()
-        return mean_square(np.abs(actual - theirs)[wrong]) < mean_square(errors[wrong]) / _RELIEF**2
+        bar = min(mean_square(errors[wrong]), theirs[wrong].var()) / _RELIEF**2
+        return bool(mean_square(np.abs(actual - theirs)[wrong]) < bar)
 
 
 def _overflow(verdict: Verdict, earlier: Sequence[Verdict]) -> str | None:

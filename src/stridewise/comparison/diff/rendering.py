@@ -40,7 +40,7 @@ def _lines(outcome: Outcome, other_name: str) -> Iterator[str]:
     sound = [verdict for verdict in judged if verdict.ok]
     if first is not None and outcome.is_ordered:
         sound = judged[: judged.index(first)]
-    if sound and first is None and all(verdict.comparison.max_error == 0 for verdict in sound):
+    if sound and first is None and all(verdict.comparison.worst_index is None for verdict in sound):
         yield f"{len(sound)} equal"
     elif sound:
         standards = Counter(str(verdict.standard) for verdict in sound)
@@ -91,7 +91,7 @@ def _failures(outcome: Outcome, first: Verdict, sound: Sequence[Verdict]) -> Ite
         yield f"{_INDENT}if not, look for a faint fault where the errors begin, at {first.name}"
         return
     if coarser is not None:
-        yield f"assumed    {coarser} arithmetic, as the first errors suggest: {option}"
+        yield f"note       the first errors look like {coarser} arithmetic; if so, {option}"
     if outcome.blamed is None:
         among = _listed([verdict.name for verdict in outcome.suspects])
         yield f"DIFFERENT  {len(failed)} tensors, of which the first is among {among}"

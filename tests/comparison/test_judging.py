@@ -1,0 +1,188 @@
+"""One pair against the noise of its precision: what must fail, what must pass, and why."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import stridewise as sw
+from stridewise.comparison.judgement import judge_values
+from stridewise.comparison.noise import Context
+
+BFLOAT16 = ml_dtypes.bfloat16
+
+
+def judged(actual, expected, **options):
+    """Return the JSON's row for a pair."""
+    (row,) = sw.compare_runs({"x": expected}, {"x": actual}, **options).to_dict()["tensors"]
+    return row
+
+
+def codes(x, like=None, count=256):
+    like = x if like is None else like
+    scale = np.ptp(like) / (count - 1)
+    return np.clip(np.round(x / scale) - np.round(like.min() / scale), 0, 255).astype(np.uint8)
+
+
+def dequantised(x):
+    scale = np.ptp(x) / 255
+    return (np.round(x / scale) * scale).astype(np.float32)
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
+def changed(x, index, value):
+    y = x.copy()
+    y[index] = value
+    return y
+
+
+@pytest.fixture
+def features(rng):
+    return rng.normal(size=(1, 32, 14, 14)).astype(np.float32)
+
+
+@pytest.mark.parametrize("store", [codes, dequantised])
+@pytest.mark.parametrize("classes", [1, 20])
+def test_scores_that_the_scale_of_the_boxes_wipes_out(rng, store, classes):
+    boxes, scores = 320 * rng.random((1, 4, 2100)), 0.6 * rng.random((1, classes, 2100)) ** 40
+    head = np.concatenate([boxes, scores], 1).astype(np.float32)
+    row = judged(store(head), head)
+    assert row["sqnr"] > 50 and (row["ok"], row["reason"]) == (False, "quiet")
+    assert judged(head.astype(np.float16), head)["ok"]
+    assert not judged(changed(head, np.s_[:, 4:], scores[..., ::-1]).astype(np.float16), head)["ok"]
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, np.finfo(np.float32).min, -np.inf])
+def test_scores_are_judged_apart_from_their_mask(rng, mask):
+    scores, others = rng.normal(size=(2, 1, 4, 24, 24)).astype(np.float32)
+    is_masked = np.triu(np.ones((24, 24), bool), 1)
+    expected = np.where(is_masked, np.float32(mask), scores)
+    assert not judged(np.where(is_masked, np.float32(mask), others), expected)["ok"]
+    assert judged(scores, expected)["reason"] in ("mask", "nonfinite")
+    for its_own in (-65504, -np.inf):
+        assert judged(np.where(is_masked, its_own, scores).astype(np.float16), expected)["ok"]
+
+
+def test_large_negative_values_are_no_mask(rng):
+    expected = np.minimum(3e4 * rng.normal(size=(40, 50)), 0).astype(np.float32)
+    assert not judged(np.where(expected < -1000, 2 * expected, expected), expected)["ok"]
+
+
+def test_massive_values_hide_nothing(rng):
+    expected, others = rng.normal(size=(2, 1, 20, 300)).astype(np.float32)
+    expected[0, 0, :2] = others[0, 0, :2] = 30000
+    row = judged((expected + 0.2 * others * (others < 100)).astype(np.float16), expected)
+    assert row["sqnr"] > 60 and not row["ok"]
+    assert judged(expected.astype(np.float16), expected)["ok"]
+
+
+SPOILED_CODES = {
+    "dead channels": (lambda x: codes(changed(x, np.s_[:, 3::8], 0), x), ["dead"], "dead"),
+    "five codes": (lambda x: codes(x, count=5), ["coarse"], "codes"),
+    "a gain each": (lambda x: codes(x * np.linspace(0.5, 1.5, 32)[:, None, None]), ["scale"], None),
+    "half the scale": (lambda x: codes(x, x / 2), ["clamp"], "clipped"),
+    "a channel of noise": (
+        lambda x: codes(changed(x, np.s_[:, 9], x[:, 9].T[..., 0])),
+        [],
+        "slices",
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", SPOILED_CODES)
+def test_a_fitted_scale_hides_no_fault(features, fault):
+    spoil, causes, reason = SPOILED_CODES[fault]
+    row = judged(spoil(features), features)
+    assert (row["ok"], row["causes"], row["reason"]) == (False, causes, reason)
+
+
+def test_codes_and_clipping_are_reported(features):
+    calibrated = features.clip(-3, 3)
+    expected = changed(calibrated, np.s_[0, :5, 0, 0], 4)
+    row = judged(codes(expected, calibrated), expected)
+    assert row["ok"] and row["clipped"] == 5 / expected.size
+    assert judged(codes(features, count=64), features)["codes"] == 64
+
+
+def test_one_dead_channel_among_many(rng):
+    expected = np.maximum(rng.normal(size=(1, 512, 7, 7)), 0).astype(np.float32)
+    row = judged(changed(expected, np.s_[:, 77], 0).astype(BFLOAT16), expected)
+    assert row["sqnr"] > 25 and row["causes"] == ["dead"] and "[:, 77, :, :]" in row["hints"][0]
+
+
+def test_the_wrong_align_corners(torch):
+    torch.manual_seed(0)
+    resize = torch.nn.functional.interpolate
+    x = resize(torch.rand(1, 8, 7, 7), (28, 28), mode="bicubic")
+    right, wrong = (resize(x, (56, 56), mode="bilinear", align_corners=a) for a in (False, True))
+    row = judged(wrong.bfloat16(), right)
+    assert row["sqnr"] > 20 and not row["ok"] and "align_corners" in row["hints"][0]
+    assert judged(right.bfloat16(), right)["ok"]
+
+
+@pytest.mark.parametrize("step", [1 / 255, 1 / 256])
+def test_a_softmax_may_use_few_codes(rng, step):
+    expected = softmax(0.4 * rng.normal(size=(1, 3, 197, 197))).astype(np.float32)
+    actual = (np.round(expected / step) * step).astype(np.float32)
+    assert np.unique(actual).size <= 8 and judged(actual, expected)["ok"]
+    assert judged(np.round(expected / step).astype(np.uint8), expected)["ok"]
+    assert not judged(actual.swapaxes(-1, -2), expected)["ok"]
+    assert not judged(np.zeros_like(actual), expected, precision="int8")["ok"]
+
+
+@pytest.mark.parametrize("spelling", ["%f", "%.4f", "%.4g", "%.3e", "%.9g", "%.18e"])
+def test_text_is_judged_by_the_digits_that_it_has(rng, tmp_path, spelling):
+    expected = softmax(2 * rng.normal(size=(4, 1000))).astype(np.float32)
+    for values, passes in (
+        (expected, True),
+        (expected * (1 + 0.01 * rng.normal(size=1000)), False),
+    ):
+        np.savetxt(tmp_path / "x.txt", values, spelling)
+        assert sw.compare_runs({"x": expected}, tmp_path).ok == passes
+
+
+def test_text_keeps_the_digits_of_float64(rng, tmp_path):
+    expected = rng.normal(size=(20, 30))
+    np.savetxt(tmp_path / "x.txt", expected)
+    assert sw.compare_runs({"x": expected}, tmp_path, exact=True)
+    assert not sw.compare_runs({"x": expected + 1e-8 * rng.normal(size=30)}, tmp_path)
+
+
+def test_round_numbers_in_text_were_not_rounded(rng, tmp_path):
+    counts = rng.integers(1, 90, size=(20, 30)).astype(np.float32)
+    np.savetxt(tmp_path / "x.txt", counts, "%.1f")
+    assert not sw.compare_runs({"x": counts + 0.4 * (counts > 80)}, tmp_path)
+
+
+CAUSES = {
+    "no ReLU": (lambda x: (x, np.maximum(x, 0)), "clamp", "only the reference stops at 0"),
+    "ReLU6": (lambda x: ((4 * x).clip(0, 6), np.maximum(4 * x, 0)), "clamp", "stop at 6"),
+    "no bias": (lambda x: (x, x + np.cos(np.arange(64))), "scale", "check the bias"),
+    "unwritten": (lambda x: (changed(x, np.s_[:, 30:], 0), x), "dead", "only 0"),
+    "stale": (lambda x: (changed(x, np.s_[:, 30:], -x[:, :10, ::-1]), x), "stale", "1,920 to"),
+    "repeated": (lambda x: (changed(x, np.s_[:, 20:], x[:, :20]), x), "stale", "20 holds what 0"),
+    "interleaved": (
+        lambda x: (x[..., np.arange(64).reshape(2, 32).T.ravel()], x),
+        "order",
+        "62 of",
+    ),
+    "shuffled": (lambda x: (np.roll(x, 1000), x), "order", "another order"),
+}
+
+
+@pytest.mark.parametrize("fault", CAUSES)
+def test_causes_that_values_alone_show(rng, fault):
+    make, cause, said = CAUSES[fault]
+    actual, expected = make(rng.normal(size=(1, 40, 64)))
+    row = judged(actual.astype(np.float16), expected.astype(np.float32))
+    assert row["causes"] == [cause] and said in row["hints"][0]
+
+
+def test_a_stretch_from_the_same_inputs_is_held_to_more_than_a_network(features, rng):
+    noisy = features + rng.normal(size=features.shape).astype(np.float32) / 10 ** (42 / 20)
+    assert judge_values(noisy, features, "float16").ok
+    one_layer = judge_values(noisy, features, "float16", context=Context(layers=1, is_output=False))
+    assert not one_layer.ok and one_layer.objection.reason == "level"
+    assert judge_values(noisy, features, "float16", context=Context(entered=45, layers=1)).ok
