@@ -216,6 +216,25 @@ SIZED_BY_VALUES = """net (float[N] x, int64[1] n) => (float[?, ?] y) {
 }""".replace("{", "<int64[1] first = {0}> {", 1)
 
 
+def test_sizes_are_shared_only_by_nodes_that_fold_alike():
+    proto = from_text("""
+    net (float[A, B] x, float[B, A] y) => (int64[?] sizes, int64[?] first, int64[?] again) {
+        negated = Neg(x)
+        first = Shape(x)
+        again = Shape(negated)
+        other = Shape(y)
+        last = Shape<start = 1>(x)
+        up = Sub(first, other)
+        down = Sub(other, again)
+        both = Add(first, other)
+        sizes = Concat<axis = 0>(last, up, down, both)
+    }""")
+    x = np.ones((2, 5), np.float32)
+    sizes, first, again = sw.onnx.load(proto)(x, x.T)
+    first += 1
+    assert (sizes.tolist(), again.tolist()) == ([5, -3, 3, 3, -3, 7, 7], [2, 5])
+
+
 def test_sizes_that_values_decide_are_never_stale():
     proto = from_text(SIZED_BY_VALUES)
     model = sw.onnx.load(proto)

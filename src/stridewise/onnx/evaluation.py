@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from stridewise.tensors.tensor import Tensor
 
 # Elements. A trace keeps a copy of what is folded, and a kernel makes more as fast as it reads.
 MOST_FOLDED = 1 << 16
+_MOST_COMPARED = 64  # elements: enough for any shape
 
 # What a trace has moved to a GPU, by the id of the copy, whose values the trace does not know.
 _SOURCES: dict[int, Tensor] = {}
@@ -101,6 +102,11 @@ def known_copy(x: Tensor) -> Tensor:
         return asarray(values)
 
 
+def content_of(x: Tensor) -> Hashable:
+    """Return what two constants share only if their forms and values are the same."""
+    return x._form, x._array.tobytes()
+
+
 class Evaluation:
     """One pass over some nodes. Each name is among `values`, or is `known` while tracing too."""
 
@@ -114,6 +120,7 @@ class Evaluation:
         self.values, self.known = values, known
         self._placement, self._run_body = placement, run_body
         self._unrounded = set[str]()  # the results of exact nodes, which other readers round
+        self._folded: dict[Hashable, list[Tensor]] = {}
 
     def __getitem__(self, name: str) -> Value:
         if name not in self.values:
@@ -141,7 +148,8 @@ class Evaluation:
             results = self._apply(node, value_of)
         except NoKernelError:  # such as sorting; a user cannot move one node's operands
             results = self._apply(node, lambda name: Placement(CPU).of(value_of(name)))
-        self.values.update((name, placement.of(x)) for name, x in results)
+        for name, x in results:
+            self.values[name] = placement.of(x)
         for part in () if results else node.spelled:
             self.step(part)
 
@@ -149,20 +157,41 @@ class Evaluation:
         """Make a node's outputs known if they follow from what is, and say whether they are."""
         nature, known = node.rule.nature, self.known
         is_shape = nature is Nature.SHAPE and node.inputs[0] in self.values
-        is_pure = nature in (Nature.PURE, Nature.SHAPE)
-        if not (is_shape or (is_pure and all(name in known for name in node.reads))):
+        is_pure = nature is Nature.PURE or nature is Nature.SHAPE
+        if not (is_shape or (is_pure and all(map(known.__contains__, node.reads)))):
             return False
+        key = self._key_of(node, is_shape)
+        results = self._folded.get(key) or self._computed_now(node, is_shape)
+        if not results:
+            return False
+        if key:
+            self._folded[key] = results
+        known.update(zip(filter(None, node.outputs), results, strict=True))
+        return True
+
+    def _key_of(self, node: Node, is_shape: bool) -> Hashable:
+        """Return what nodes share only if they fold alike, as each layer's sizes do; or None."""
+        if node.kind is None:
+            return None
+        if is_shape:
+            x = self.values[node.inputs[0]]
+            return (node.kind, x._form) if isinstance(x, Tensor) else None
+        inputs = [self.known[name] for name in node.inputs if name]
+        if any(x.size > _MOST_COMPARED for x in inputs):
+            return None
+        return node.kind, *map(content_of, inputs)
+
+    def _computed_now(self, node: Node, is_shape: bool) -> list[Tensor]:
+        """Return a node's outputs, or none if they are not all small tensors."""
         try:
             with intercepting(_FOLDING):
-                results = self._apply(node, (self.values if is_shape else known).__getitem__)
+                pairs = self._apply(node, (self.values if is_shape else self.known).__getitem__)
         except _TooLarge:
-            return False
-        if not (
-            results and all(isinstance(x, Tensor) and x.size <= MOST_FOLDED for _, x in results)
-        ):
-            return False
-        known.update(results)
-        return True
+            return []
+        results = [x for _, x in pairs]
+        return (
+            results if all(isinstance(x, Tensor) and x.size <= MOST_FOLDED for x in results) else []
+        )
 
     def _apply(self, node: Node, value_of: Callable[[str], Value]) -> list[tuple[str, Any]]:
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -32,6 +32,15 @@ class Node:
     def with_attributes(self, changes: dict[str, Any]) -> Node:
         """Return a copy with some other attributes."""
         return replace(self, attributes=self.attributes | changes)
+
+    @cached_property
+    def kind(self) -> Hashable:
+        """What nodes share only if they give the same for the same inputs; None if in doubt."""
+        items = (y for x in self.attributes.values() for y in (x if isinstance(x, list) else [x]))
+        if not all(isinstance(x, int | float | str) for x in items):
+            return None
+        used = [[*map(bool, names)] for names in (self.inputs, self.outputs)]
+        return self.rule, repr((self.attributes, used))
 
     @cached_property
     def passings(self) -> list[Passing]:

@@ -9,7 +9,14 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from stridewise.core.errors import Error, TraceError
-from stridewise.onnx.evaluation import MOST_FOLDED, BodyRunner, Evaluation, Placement, known_copy
+from stridewise.onnx.evaluation import (
+    MOST_FOLDED,
+    BodyRunner,
+    Evaluation,
+    Placement,
+    content_of,
+    known_copy,
+)
 from stridewise.onnx.graph import Graph
 from stridewise.onnx.partition import Part, partition
 from stridewise.onnx.patterns import fuse_patterns
@@ -152,7 +159,7 @@ class _Stage:
             sizes |= _known_to_trace({name: values[name] for name in self.part.inputs})
         eager = _Specialised(self, feed.names, sizes, placement)
         if self._may_compile and modes.interceptor is None:
-            key = placement, feed.varying, *map(_form_of, inputs), *map(_content_of, sizes.values())
+            key = placement, feed.varying, *map(_form_of, inputs), *map(content_of, sizes.values())
             signature = self._signature(key)
             signature.calls += 1
             patience = _FIRST_PATIENCE << self._traces // _TRACES_PER_DOUBLING
@@ -198,10 +205,6 @@ def _guarded(x: Any) -> Any:
 
 def _form_of(x: Value) -> Hashable:
     return x._form if isinstance(x, Tensor) else (*map(_form_of, x),) if x else None
-
-
-def _content_of(x: Tensor) -> Hashable:
-    return x._form, x._array.tobytes()
 
 
 class _Specialised:
