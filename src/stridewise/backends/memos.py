@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _Value = TypeVar("_Value")
 
+_era = object()  # another after each amendment
 _begun: set[weakref.ref[Memo[Any]]] = set()
 
 
@@ -27,16 +28,17 @@ class Memo(Generic[_Value]):
     """
 
     def __init__(self) -> None:
-        self._cell: list[_Value] = []
+        self._kept: tuple[object, list[_Value]] = None, []
 
     def get(self) -> _Value | None:
         """Return the value, if it still holds."""
-        cell = self._cell
-        return cell[0] if cell else None
+        era, cell = self._kept
+        return cell[0] if era is _era and cell else None
 
     def begin(self, buffers: Iterable[Buffer]) -> Callable[[_Value], None]:
         """Return what keeps a value worked out from now on, unless an amendment comes first."""
-        self._cell = cell = list[_Value]()
+        cell: list[_Value] = []
+        self._kept = _era, cell
         _begun.add(weakref.ref(self, _begun.discard))
         for buffer in buffers:
             buffer.relied_on = True
@@ -48,7 +50,9 @@ class Memo(Generic[_Value]):
 
 def drop_memos() -> None:
     """Call this just after an amendment. The memos also let go of the memory that they held."""
+    global _era
+    _era = object()  # first, since another thread may be halfway through the loop
     with suppress(KeyError):  # another thread took the last
         while _begun:
             if memo := _begun.pop()():
-                memo._cell = []
+                memo._kept = None, []
