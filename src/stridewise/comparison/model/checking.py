@@ -29,6 +29,7 @@ from stridewise.onnx.graph import Node
 _SUSPECT = 2.0  # a tensor fails if a cause explains it
 _FAULTY = 9.0  # it fails in any case
 _RELIEF, _DECISIVE = 3.0, 20.0  # dB that a mistake must gain: if it leaves only noise, and if not
+_RUINED = 3.0  # dB, which clipping alone does not bring a tensor down to
 _REHEARSALS = 4  # for a tensor that the first does not clear
 _TELLING = 4.0  # dB between two schemes' noise, for a tensor to show which the port follows
 _FEWEST_VOTES, _SHARE_OF_VOTES = 2, 1 / 3  # of those tensors; one alone may be a fault
@@ -72,6 +73,7 @@ class Checker:
         self._rehearsals: dict[tuple[Scheme, int], Rehearsal] = {}
         self._readings = {name: self._read(name) for name in pairs}
         self._checks: dict[str, Check] = {}
+        self._wake: set[str] = set()  # what faults have reached
         self._votes: dict[Scheme, bool] = {}
 
     def _read(self, name: str) -> _Reading:
@@ -82,6 +84,8 @@ class Checker:
             pair = self._references.against(pair, name, like)
         verdict = judge(pair, self._rules, Context(is_output=name in self._network.outputs))
         observed = _observed(verdict)
+        if observed.values.size != like.size:  # with any batch axis that the file leaves out
+            observed = replace(observed, values=np.array(observed.values, ndmin=like.ndim))
         # Another shape with as many elements is another layout, which the port's nodes know of.
         shape = observed.values.shape
         if shape == like.shape or (len(shape) == like.ndim and observed.values.size != like.size):
@@ -191,6 +195,7 @@ class Checker:
         errors = self._errors(name)
         level = None if errors is None else errors.level
         check = Check(verdict, nodes, [x for x in read if x in self._checks], level, noise)
+        is_in_wake = self._is_in_wake(check)
         if value is None:
             return check
         if errors is None:
@@ -206,7 +211,18 @@ class Checker:
         if self._is_sound_without_its_inputs_faults(name, check, usual):
             self._readings[name] = self._read(name)
             return self._check(name, noise)
+        if noise.codes and is_in_wake:
+            # Values that calibration never saw are clipped, within the stretch too.
+            if objection is None or objection.reason in _CAUSE_OF_LOSS:
+                return check
+            explained = self._explained(name, check, errors, usual, objection)
+            return explained if explained.culprit or errors.level < _RUINED else check
         return self._explained(name, check, errors, usual, objection)
+
+    def _is_in_wake(self, check: Check) -> bool:
+        if any(x in self._wake or self._checks[x].is_faulty for x in check.inputs):
+            self._wake.add(check.verdict.name)
+        return check.verdict.name in self._wake
 
     def _is_sound_without_its_inputs_faults(self, name: str, check: Check, usual: NDArray) -> bool:
         """Find a faulty dump that the port's own nodes never read, and stop handing it on."""

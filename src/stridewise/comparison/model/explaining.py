@@ -21,6 +21,7 @@ _MOST_STEPS = 6000  # nodes that one search may run: some seconds, and all of a 
 _SAMPLE = 1 << 14  # elements, to rank mistakes by
 _FINALISTS = 4  # which are measured in full
 _TIE = 1.1  # of the squared error; within it, the mistake that was tried first is the plainer
+_CONCLUSIVE = 3e-3  # of the squared error; the next node's mistakes need not be tried
 _OCTAVES, _HALVINGS = 4, 9  # a factor is sought so far from 1, and to within 0.2%
 
 
@@ -50,7 +51,11 @@ class Search:
     def best(self, nodes: Sequence[Node], unscaled: Sequence[str]) -> Suspicion | None:
         """Return the mistake that leaves the least. `unscaled` inputs have only fitted scales."""
         ranked: list[tuple[float, int, Mistake, str]] = []
+        plain = self._error(self._name, partial(self._run.computed, self._name))
+        plain = plain if plain < inf else 0
         for at, mistake in self._mistakes(nodes, unscaled):
+            if ranked and at != ranked[-1][3] and min(x[0] for x in ranked) < _CONCLUSIVE * plain:
+                break
             if (error := self._error(at, mistake.result)) < inf:
                 ranked.append((error, len(ranked), mistake, at))
         ranked.sort(key=lambda found: found[:2])

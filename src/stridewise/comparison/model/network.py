@@ -50,8 +50,11 @@ class Network:
         self._constants = graph.constants
         self._run_body = partial(run_body, cache(lambda body: Program(body, body.outputs)))
         fed = model._network.interface.accept(inputs, Placement())
-        stored = {**graph.constants, **fed, **model._weights.state}
-        self.stored: Values = {name: self._as_arrays(x, widened) for name, x in stored.items()}
+        weights = {name: x.detach() for name, x in model._weights.state.items()}
+        stored = {**graph.constants, **fed, **weights}
+        # Kernels keep a weight packed for as long as they are given the same tensor.
+        self._tensors = {name: self._placed(x, widened) for name, x in stored.items()}
+        self.stored: Values = {name: _as_arrays(x) for name, x in self._tensors.items()}
         self.writer = {name: node for node in self.nodes for name in node.outputs if name}
         self.place = {node: at for at, node in enumerate(self.nodes)}
         self.readers: defaultdict[str, list[Node]] = defaultdict(list)
@@ -62,20 +65,22 @@ class Network:
             if not self.varying.isdisjoint(operands(node)):
                 self.varying.update(node.outputs)
 
-    def _as_arrays(self, x: Any, widened: bool = False) -> Any:
-        if not isinstance(x, Tensor):
-            return x and [self._as_arrays(item, widened) for item in x]
-        values = self._placement.of(x.detach())._array
-        return values.astype(float32) if widened and is_float(values, 2) else values
+    def _placed(self, x: Any, widened: bool) -> Any:
+        x = self._placement.of(x)
+        is_narrow = isinstance(x, Tensor) and kind(x.dtype) == "f" and x.dtype.itemsize == 2
+        return x.astype(float32) if widened and is_narrow else x
 
     def apply(self, node: Node, read: Values) -> Values:
         """Return what a node writes."""
-        values = {name: _as_tensors(x) for name, x in read.items()}
+        values = {
+            name: self._tensors[name] if x is self.stored.get(name, _ABSENT) else _as_tensors(x)
+            for name, x in read.items()
+        }
         scalars = (name for name in read if name in self._constants and not np.ndim(read[name]))
         known = {name: values[name] for name in (*node.needs, *scalars)}
         evaluation = Evaluation(values, known, self._placement, self._run_body)
         evaluation.step(node)
-        return {name: self._as_arrays(evaluation[name]) for name in node.outputs if name}
+        return {name: _as_arrays(evaluation[name]) for name in node.outputs if name}
 
     def position(self, name: str) -> int:
         """Return the place of the node that writes a value; -1 for an input or a weight."""
@@ -165,9 +170,13 @@ def operands(node: Node) -> Sequence[str]:
     return () if node.rule.nature is Nature.SHAPE else node.reads
 
 
-def is_float(x: Any, itemsize: int | None = None) -> bool:
-    """Whether a value is an array of real floats, of any size or of this one."""
-    return isinstance(x, np.ndarray) and kind(x.dtype) == "f" and itemsize in (None, x.itemsize)
+def is_float(x: Any) -> bool:
+    """Whether a value is an array of real floats."""
+    return isinstance(x, np.ndarray) and kind(x.dtype) == "f"
+
+
+def _as_arrays(x: Any) -> Any:
+    return x._array if isinstance(x, Tensor) else x and [item._array for item in x]
 
 
 def _as_tensors(x: NDArray | list[NDArray] | None) -> Any:

@@ -8,6 +8,7 @@ model makes of it. So files are placed in order, each against a run from those b
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from math import inf
 from statistics import median
 from typing import NamedTuple
@@ -36,10 +37,10 @@ _FALL = 12.0  # dB under the usual level of the tensors before, at which a place
 _SURE, _RELATED = 70.0, 12.0  # dB: no other place could be better; and the least that is usual
 _MOST_DOUBTS = 12  # each costs a run of the rest of the model
 _NEAR = 6  # nodes after a value, within which another may be taken for it
-_PLACES, _REACH = 20, 40  # values where a ruined tensor may belong, and those that show it
-_WITNESSES = 3  # files that follow
+_PLACES, _REACH = 24, 48  # values where a ruined tensor may belong, and those that show it
+_WITNESSES = 2  # files that follow
 _CLEARLY = 0.2  # a gain in Fisher's z that 1,024 samples do not show by chance
-_ALIKE = 2.0  # a z; a correlation of 0.96
+_PROVEN = 2.5  # a z; a correlation of 0.987, which 8-bit noise leaves
 _TIE = 0.05  # dB
 _SAME_VALUES = MOVES - {"Concat", "Gather", "Slice", "Split"} | {"Cast", "DequantizeLinear"}
 
@@ -185,9 +186,9 @@ class _Placing:
         tied = [move for move in moves if move.level >= best - _TIE]
         return next((move for move in tied if move.name in network.outputs), tied[0])
 
-    def _move(self, pair: Pair, name: str, *, reshaping: bool = False) -> _Move | None:
+    def _move(self, pair: Pair, name: str, run: Run | None = None, *, reshaping: bool = False) -> _Move | None:
         """Return a file as it would be read in some place, if it fits there."""
-        if (values := _value(self._run, name)) is None:
+        if (values := _value(run or self._run, name)) is None:
             return None
         spec, storage, file = pair.spec, self._manifest.storage_of(name), pair.other
         if spec is not None and values.shape != pair.reference.described.shape:
@@ -217,37 +218,37 @@ class _Placing:
 
     def _best_move(self, doubtful: _Move | None = None) -> _Move | None:
         """Return the placing of a file that best accounts for the files that follow it."""
-        spare = self._spare
+        if doubtful and (earlier := self._mended_by_an_earlier_file(doubtful)):
+            return earlier
         last = max((self._order[self.pairs[name].other] for name in self._levels), default=-1)
-        ahead = [file for file in spare if self._order[file] > last] or spare
+        ahead = [file for file in self._spare if self._order[file] > last] or self._spare
         start = max(map(self._network.position, self._levels), default=-1)
-        window = self._floats_after(start, _PLACES + _REACH)
-        moves = [] if doubtful is None else [doubtful, *self._later_places(doubtful)]
-        movers = ahead[:1] + ([] if doubtful is None else [doubtful.pair.other])
-        for file in dict.fromkeys(movers):
-            moves += list(self._places(file, window))[:_PLACES]
-        witnesses = list(dict.fromkeys([*movers, *ahead[: _WITNESSES + 1]]))
-        if doubtful is not None and self._network.position(doubtful.name) > start:
-            window += self._floats_after(self._network.position(doubtful.name) - 1, _REACH)
-        window = list(dict.fromkeys(window))
-        before = self._likenesses(self._run, witnesses, window)
-        gains = []
-        for move in moves:
-            old = {name: None for name, x in self.pairs.items() if x.other is move.pair.other}
-            run = self._run.supposing(old | {move.name: move.value})
-            others = [file for file in witnesses if file is not move.pair.other]
-            after = self._likenesses(run, others, [x for x in window if x != move.name])
-            gains.append(sum(max(after[file] - before[file], 0) for file in others))
+        is_next = doubtful is not None and doubtful.pair.other is ahead[0]
+        if doubtful and is_next and self._support(doubtful, ahead)[1] > _PROVEN:
+            return None
         if misshapen := self._misshapen(ahead[0], start):
             return misshapen
-        if max(gains, default=0) < _CLEARLY:
+        gains: list[tuple[float, _Move]] = []
+        for move in islice(self._places(ahead[0], self._floats_after(start, _REACH)), _PLACES):
+            gain, likeness = self._support(move, ahead)
+            if likeness < _PROVEN and any(gain + _PROVEN / 2 < best for best, _ in gains):
+                break  # it has passed its place
+            gains.append((gain, move))
+        if (best := max((gain for gain, _ in gains), default=0)) < _CLEARLY:
             return None
-        tied = [
-            move for move, gain in zip(moves, gains, strict=True) if gain > max(gains) - _CLEARLY
-        ]
+        tied = [move for gain, move in gains if gain > best - _CLEARLY]
         # Runtimes dump what they have fused, so the last of several alike is the likeliest.
-        computed = [move for move in tied if not self._is_moved(move.name)] or tied
-        return max(computed, key=lambda move: self._network.position(move.name))
+        return ([move for move in tied if not self._is_moved(move.name)] or tied)[-1]
+
+    def _support(self, move: _Move, ahead: Sequence[Entry]) -> tuple[float, float]:
+        """Return what the next files gain in likeness by a move, and the best that one reaches."""
+        witnesses = [file for file in ahead if file is not move.pair.other][:_WITNESSES]
+        window = self._floats_after(self._network.position(move.name), _REACH)
+        run = self._run.supposing({move.name: move.value})
+        before, after = (self._likenesses(x, witnesses, window) for x in (self._run, run))
+        gains = {file: after[file] - before[file] for file in witnesses}
+        helped = [after[file] for file, gain in gains.items() if gain > _CLEARLY]
+        return sum(max(gain, 0) for gain in gains.values()), max(helped, default=0)
 
     def _is_moved(self, name: str) -> bool:
         return name in self._network.writer and self._network.writer[name].operator in _SAME_VALUES
@@ -259,13 +260,26 @@ class _Placing:
         exact, scales = self._references.exact, self._references.scales
         return [name for name in later if is_float(exact[name]) or name in scales][:count]
 
-    def _later_places(self, doubtful: _Move) -> Iterator[_Move]:
+    def _mended_by_an_earlier_file(self, doubtful: _Move) -> _Move | None:
         """Move a file on, since one whose last step was left out resembles the step before."""
-        nodes = self._network.stretch(doubtful.name, self.pairs)
-        for node in nodes:
-            for source in self._levels.keys() & operands(node):
-                if node.outputs[0] != doubtful.name and node.operator not in PRODUCTS | MOVES:
-                    yield from filter(None, [self._move(self.pairs[source], node.outputs[0])])
+        best, found = doubtful.level + _FALL / 2, None
+        for source in self._levels:
+            for name in self._steps_after(source, doubtful.name):
+                if (move := self._move(self.pairs[source], name)) is None:
+                    continue
+                run = self._run.supposing({source: None, name: move.value})
+                later = self._move(doubtful.pair, doubtful.name, run)
+                if later is not None and later.level > best - _TIE:
+                    best, found = later.level, move
+        return found
+
+    def _steps_after(self, source: str, end: str) -> Iterator[str]:
+        """Yield the values on the way to `end` that follow from a dump with no product between."""
+        reached = {source}
+        for node in self._network.stretch(end, self.pairs)[:-1]:
+            if node.operator not in PRODUCTS | MOVES and not reached.isdisjoint(operands(node)):
+                reached.add(node.outputs[0])
+                yield node.outputs[0]
 
     def _places(self, file: Entry, names: Sequence[str]) -> Iterator[_Move]:
         for entry in self._entries(names):
@@ -292,7 +306,9 @@ class _Placing:
     ) -> dict[Entry, float]:
         """Return how much each file resembles the likeliest of some values, as Fisher's z."""
         best = dict.fromkeys(files, 0.0)
-        for name in names:
+        for at, name in enumerate(names):
+            if at > _NEAR and files and best[files[0]] > _PROVEN + 1:
+                break
             if (values := run.given.get(name, _value(run, name))) is None or not values.size:
                 continue
             found = {file: self._sampled(file, name, values) for file in files}
@@ -313,7 +329,7 @@ class _Placing:
 
     def _misshapen(self, file: Entry, start: int) -> _Move | None:
         """Find a file among the values that follow a mistake which changes a shape."""
-        best, found = _ALIKE, None
+        best, found = _PROVEN, None
         for name in self._floats_after(start, _NEAR):
             site = Site(self._run, self._network.writer[name])
             for mistake in mistakes_at(site) if site.takes("pads") else ():
