@@ -1,7 +1,9 @@
 """`compare_runs`: all the tensors of one run against those of another. `diff` is its command."""
 
 import math
+import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +16,7 @@ from stridewise.comparison.diff.run import Outcome, compare_dumps
 from stridewise.comparison.diff.storage import Storage
 from stridewise.comparison.diff.verdicts import read_values
 from stridewise.comparison.judgement import Rules
+from stridewise.comparison.model.weights import dequantised, has_codes, is_model, weights_of
 from stridewise.comparison.noise import PRECISIONS
 from stridewise.comparison.tolerance import Tolerance, given_tolerance
 from stridewise.core.dtypes import DTypeLike, NDArray, as_dtype
@@ -174,20 +177,39 @@ def compare_runs(
         report = progress or (lambda share: None)
         found = compare_on_inputs(reference, other, inputs, dialect, given, rules, report)
         return RunComparison(*found, given)
+    right, checked, rules = _weights(reference, other, rules)
     with (
-        open_dump(_tensors_of(reference), "reference", dialect, spec) as expected,
-        open_dump(_tensors_of(other), "other", dialect) as actual,
+        open_dump(right, "reference", dialect, spec) as expected,
+        open_dump(checked, "other", dialect) as actual,
     ):
         advance = partial(progress or (lambda share: None), 1 / max(len(expected.entries), 1))
         outcome = compare_dumps(
             expected, actual, given, rules, allow_missing=allow_missing, advance=advance
         )
+    if (
+        is_model(reference)
+        and not is_model(other)
+        and all(x.pair.by == "size" for x in outcome.judged)
+    ):
+        raise ArgumentError(
+            f"nothing in {actual.title!r} is one of the model's weights.\n"
+            "To check a run of the model, give its input with --input."
+        )
     return RunComparison(outcome, expected, actual, given)
 
 
-def _tensors_of(source: Any) -> Any:
-    """Return a loaded model's weights, and anything else as it is."""
-    return source.state_dict() if hasattr(source, "state_dict") else source
+def _weights(reference: Any, other: Any, rules: Rules) -> tuple[Any, Any, Rules]:
+    """Return the weights in place of a loaded model, and of one that was quantised from the other."""
+    if is_model(reference) and is_model(other) and has_codes(theirs := weights_of(other)):
+        ours = weights_of(reference)
+        if not has_codes(ours):
+            noise = PRECISIONS["int8"] if rules == Rules() else rules.noise
+            return ours, dequantised(theirs, ours), replace(rules, noise=noise)
+    reference, other = (
+        weights_of(x) if is_model(x) and not isinstance(x, str | os.PathLike) else x
+        for x in (reference, other)
+    )
+    return reference, other, rules
 
 
 def _rules(precision: str | None, min_sqnr: float | None, tolerance: Tolerance | None) -> Rules:

@@ -126,7 +126,10 @@ def _verdicts(references: References, checks: Mapping[str, Check], rules: Rules)
         verdicts.append(replace(verdict, own=own))
     for at, check in enumerate(checks.values()):
         if not verdicts[at].ok and check.is_faulty and check.culprit is None:
-            verdicts[at] = with_neighbours_cause(verdicts, at)
+            bare = verdicts[at].blamed_for("")  # since other tensors say more than a pattern does
+            found = with_neighbours_cause([*verdicts[:at], bare, *verdicts[at + 1 :]], at)
+            if found is not bare and not ("stale" in found.comparison.causes and check.findings):
+                verdicts[at] = found
     return verdicts
 
 

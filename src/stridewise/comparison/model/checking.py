@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stridewise.comparison.causes.parts import dead
 from stridewise.comparison.causes.search import explain
 from stridewise.comparison.causes.trial import Finding, Trial
 from stridewise.comparison.diff.pairing import Pair
@@ -333,13 +334,16 @@ def _shown_by_values(
     check: Check, errors: Errors | None, objection: Objection | None
 ) -> tuple[Finding, ...]:
     """Return the causes that need no knowledge of the nodes."""
-    found = check.verdict.comparison
-    if objection is not None and objection.reason in _CAUSE_OF_LOSS and "dead" not in found.causes:
-        return (Finding(_CAUSE_OF_LOSS[objection.reason], objection.detail),)
-    if found.causes or errors is None:
+    verdict, found = check.verdict, check.verdict.comparison
+    if errors is None or found.nonfinite_mismatches:
         return tuple(map(Finding, found.causes, found.hints))
-    trial = Trial.of(*read_values(check.verdict))
-    findings = explain(
-        trial, Measures(trial.parts()), check.noise, rearranging=objection is not None
-    )
-    return findings if objection else tuple(x for x in findings if x.cause in ("dead", "stale"))
+    trial = Trial.of(*read_values(verdict))
+    measures = Measures(trial.parts())
+    if finding := dead(trial, measures, check.noise):
+        return (finding,)
+    if objection is not None and objection.reason in _CAUSE_OF_LOSS:
+        return (Finding(_CAUSE_OF_LOSS[objection.reason], objection.detail),)
+    # A layout that was chosen to fit cannot be at fault.
+    rearranging = objection is not None and verdict.pair.spec is None
+    findings = explain(trial, measures, check.noise, rearranging=rearranging)
+    return findings if objection else tuple(x for x in findings if x.cause == "stale")

@@ -186,7 +186,9 @@ class _Placing:
         tied = [move for move in moves if move.level >= best - _TIE]
         return next((move for move in tied if move.name in network.outputs), tied[0])
 
-    def _move(self, pair: Pair, name: str, run: Run | None = None, *, reshaping: bool = False) -> _Move | None:
+    def _move(
+        self, pair: Pair, name: str, run: Run | None = None, *, reshaping: bool = False
+    ) -> _Move | None:
         """Return a file as it would be read in some place, if it fits there."""
         if (values := _value(run or self._run, name)) is None:
             return None
@@ -238,7 +240,8 @@ class _Placing:
             return None
         tied = [move for gain, move in gains if gain > best - _CLEARLY]
         # Runtimes dump what they have fused, so the last of several alike is the likeliest.
-        return ([move for move in tied if not self._is_moved(move.name)] or tied)[-1]
+        move = ([move for move in tied if not self._is_moved(move.name)] or tied)[-1]
+        return self._mended_by_an_earlier_file(move) or move
 
     def _support(self, move: _Move, ahead: Sequence[Entry]) -> tuple[float, float]:
         """Return what the next files gain in likeness by a move, and the best that one reaches."""

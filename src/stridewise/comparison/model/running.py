@@ -20,6 +20,7 @@ from stridewise.comparison.model.excess import Errors, Observed
 from stridewise.comparison.model.network import Network, is_float
 from stridewise.comparison.model.references import References
 from stridewise.comparison.model.site import UNFIT
+from stridewise.comparison.model.weights import is_model
 from stridewise.core.errors import ArgumentError
 from stridewise.io.input_file import Dialect, Hints
 from stridewise.onnx.feeding import read_inputs
@@ -28,12 +29,6 @@ from stridewise.tensors.modes import get_winograd, set_winograd
 
 _MOST_TRACED = 24  # layers whose errors are followed to the outputs, at a run of the model each
 _LOSSLESS = 100.0  # dB, which float32 itself leaves
-
-
-def is_model(source: Any) -> bool:
-    """Whether this is a loaded model, or the path of one."""
-    is_path = isinstance(source, str | os.PathLike)
-    return Path(source).suffix.lower() == ".onnx" if is_path else isinstance(source, Model)
 
 
 def as_model(source: Any) -> Model:
