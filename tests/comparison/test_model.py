@@ -1,4 +1,4 @@
-"""`diff` with a model as the reference. ONNX Runtime is the port, on graphs with one line changed."""
+"""`diff` with a model as the reference. ONNX Runtime is the port, with one line changed."""
 
 import json
 
@@ -54,15 +54,19 @@ def _weights():
     normal = np.random.default_rng(0).standard_normal
     angles = np.tile(np.arange(12)[:, None] * 0.5 ** np.arange(8), 2)
     floats = {
-        **{"w1": normal((8, 3, 3, 3)) / 5, "b1": normal(8), "b2": normal(8)},
+        "w1": normal((8, 3, 3, 3)) / 5,
+        "b1": normal(8),
+        "b2": normal(8),
         **{name: normal((8, 8, 3, 3)) / 8 for name in ("w2", "w3")},
         **{name: normal((16, 16)) / 4 for name in ("wq", "wk")},
-        **{
-            "cos": np.cos(angles),
-            "sin": np.sin(angles),
-            "mask": np.triu(np.full((12, 12), -1e9), 1),
-        },
-        **{"twice": [1, 1, 2, 2], "epsilon": 1e-6, "large": 1e-3, "quarter": 0.25, "third": 0.3},
+        "cos": np.cos(angles),
+        "sin": np.sin(angles),
+        "mask": np.triu(np.full((12, 12), -1e9), 1),
+        "twice": [1, 1, 2, 2],
+        "epsilon": 1e-6,
+        "large": 1e-3,
+        "quarter": 0.25,
+        "third": 0.3,
     }
     pairs = np.arange(16).reshape(8, 2).T.ravel()
     whole = {"last": np.array([-1]), "pairs": pairs}
@@ -103,6 +107,8 @@ def check(text, port, **options):
 
 
 NO_RELU = ("Relu(c1)", "Identity(c1)")
+TRANSPOSED = ("q = MatMul(n, wq)", "t = Transpose(wq) q = MatMul(n, t)")
+INTERLEAVED = ("q = MatMul(n, wq)", "t = MatMul(n, wq) q = Gather<axis = 2>(t, pairs)")
 CORNERS = ('"linear"', '"linear", coordinate_transformation_mode = "align_corners"')
 
 
@@ -122,8 +128,8 @@ def test_a_healthy_port_passes_though_most_layers_are_not_dumped(text):
         (CNN, ("Add(c3, p)", "Identity(c3)"), "s", "residual", "p is left out"),
         (CNN, CORNERS, "y", "coordinates", "align_corners, not half_pixel"),
         (BLOCK, ("power, epsilon", "power, large"), "n", "epsilon", "0.001, not 1e-06"),
-        (BLOCK, ("q = MatMul(n, wq)", "t = Transpose(wq) q = MatMul(n, t)"), "r", "weights", "transposed"),
-        (BLOCK, ("q = MatMul(n, wq)", "t = MatMul(n, wq) q = Gather<axis = 2>(t, pairs)"), "r", "rotary", "neighbours"),
+        (BLOCK, TRANSPOSED, "r", "weights", "transposed"),
+        (BLOCK, INTERLEAVED, "r", "rotary", "neighbours"),
         (BLOCK, ("scores, quarter", "scores, third"), "p", "scale", "times 1.2"),
         (BLOCK, ("Softmax(masked)", "Softmax(scaled)"), "p", "mask", "the mask is missing"),
         (BLOCK, ("Softmax(", "Softmax<axis = 1>("), "p", "axis", "axis 1"),

@@ -162,7 +162,7 @@ def gather(trial: Trial, measures: Measures, rounding: Rounding) -> Evidence:
     )
 
 
-def _place(shape: Shape, axes: tuple[int, ...], number: int) -> str:
+def place(shape: Shape, axes: tuple[int, ...], number: int) -> str:
     """Return the index of a slice, as NumPy spells it."""
     at = dict(zip(axes, coordinates_of(number, _kept(shape, axes)), strict=True))
     return f"[{', '.join(str(at.get(axis, ':')) for axis in range(len(shape)))}]"
@@ -206,7 +206,7 @@ def _level(power: float, error: float) -> float:
 def _slicing(shape: Shape, axes: tuple[int, ...], sums: _Sums, power: float) -> Slicing:
     def part(level: float, chosen: NDArray, badness: NDArray) -> Part:
         worst = int(np.where(chosen, badness, -1).argmax())
-        return Part(level, int(chosen.sum()), _place(shape, axes, worst))
+        return Part(level, int(chosen.sum()), place(shape, axes, worst))
 
     live = sums.power > 0
     is_flat = sums.actual_power - sums.actual**2 <= _FLAT * sums.actual_power

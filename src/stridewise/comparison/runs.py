@@ -199,7 +199,7 @@ def compare_runs(
 
 
 def _weights(reference: Any, other: Any, rules: Rules) -> tuple[Any, Any, Rules]:
-    """Return the weights in place of a loaded model, and of one that was quantised from the other."""
+    """Return the weights in place of a loaded model, and of one quantised from the other."""
     if is_model(reference) and is_model(other) and has_codes(theirs := weights_of(other)):
         ours = weights_of(reference)
         if not has_codes(ours):

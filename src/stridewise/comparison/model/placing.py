@@ -226,7 +226,12 @@ class _Placing:
         ahead = [file for file in self._spare if self._order[file] > last] or self._spare
         start = max(map(self._network.position, self._levels), default=-1)
         is_next = doubtful is not None and doubtful.pair.other is ahead[0]
-        if doubtful and is_next and self._support(doubtful, ahead)[1] > _PROVEN:
+        if (
+            doubtful
+            and is_next
+            and doubtful.level > _RELATED
+            and self._support(doubtful, ahead)[1] > _PROVEN
+        ):
             return None
         if misshapen := self._misshapen(ahead[0], start):
             return misshapen

@@ -50,7 +50,7 @@ def dequantised(weights: Mapping[str, NDArray], like: Mapping[str, NDArray]) -> 
 
 
 def _reals(codes: NDArray, scale: NDArray, zero: NDArray, like: NDArray) -> NDArray:
-    """Return what codes stand for. Of a square's two axes, the scales lie along the one that fits."""
+    """Return what codes stand for. In a square, the scales lie along the axis that fits."""
     axes = [axis for axis, size in enumerate(codes.shape) if scale.size in (1, size)]
     shapes = [(-1, *(1,) * (codes.ndim - 1 - axis)) for axis in axes]
     options = [(codes.astype(float32) - zero.reshape(x)) * scale.reshape(x) for x in shapes]
