@@ -1,4 +1,4 @@
-"""A convolution that is fused with the depthwise one after it, against PyTorch."""
+"""Windows over a ring of rows, alone and fused with the convolution before, against PyTorch."""
 
 import numpy as np
 import pytest
@@ -11,14 +11,14 @@ from tests.kernels.separable import Block
 from tests.support import dense
 
 
-@pytest.mark.parametrize(("window", "stride"), [((3, 3), (1, 1)), ((5, 2), (2, 3))])
-def test_random_sizes_and_padding(rng, window, stride):
+@pytest.mark.parametrize(("window", "stride", "group"), [((3, 3), (1, 1), 1), ((2, 5), (3, 2), 4)])
+def test_random_sizes_and_padding(rng, window, stride, group):
     for _ in range(8):
         batch, inputs, height = rng.integers(1, [3, 40, 70]).tolist()
         width, channels = int(rng.integers(24, 27)), 96 * int(rng.integers(1, 3))
         padding = tuple(rng.integers(0, [7, 2]).tolist())
         image = batch, inputs + 1, height + window[0], width
-        Block(rng, sw.float32, image, channels, window, stride, padding).check()
+        Block(rng, sw.float32, image, channels, window, stride, padding, group=group).check()
 
 
 def test_the_number_of_threads_changes_no_bit(rng):
@@ -32,6 +32,24 @@ def test_the_number_of_threads_changes_no_bit(rng):
     finally:
         sw.set_num_threads(before)
     assert len(results) == 1
+
+
+@pytest.mark.parametrize(("group", "side"), [(1, 7), (2, 3), (8, 3), (16, 3)])
+def test_a_ring_of_copied_rows_can_add_to_its_result(rng, group, side):
+    def add(m, x, weight, total):
+        total += m.conv2d(x, weight, padding=side // 2, groups=x.shape[1] // group)
+        return total
+
+    for _ in range(4):
+        batch, sixteens, height = rng.integers(1, [3, 5, 40]).tolist()
+        image = batch, 16 * (1 + sixteens), 1 + height, int(rng.choice([13, 19, 20]))
+        shapes = image, (image[1], group, side, side), image
+        arrays = [rng.integers(-3, 4, shape).astype(np.float32) for shape in shapes]
+        tensors = [dense(x, "NHWC") for x in arrays]
+        fast = sw.compile(lambda *tensors: add(F, *tensors))
+        assert "ring_windows" in explanation(fast, *tensors)
+        expected = add(torch.nn.functional, *map(torch.tensor, arrays))
+        np.testing.assert_array_equal(fast(*tensors).numpy(), expected.numpy())
 
 
 def pointwise(m, x, weight):

@@ -14,13 +14,22 @@ class Block:
     """A convolution, a clip, and a depthwise convolution."""
 
     def __init__(
-        self, rng, dtype, image, channels, window=(3, 3), stride=1, padding=1, first_window=1
+        self,
+        rng,
+        dtype,
+        image,
+        channels,
+        window=(3, 3),
+        stride=1,
+        padding=1,
+        first_window=1,
+        group=1,
     ):
         first = channels, image[1], first_window, first_window
-        shapes = image, first, (channels,), (channels, 1, *window), (channels,)
+        shapes = image, first, (channels,), (channels, group, *window), (channels,)
         self.x, *self.weights = (dense(whole_numbers(rng, shape, dtype)) for shape in shapes)
         self.x = dense(self.x.numpy(), "NHWC")
-        self.options = {"stride": stride, "padding": padding, "groups": channels}
+        self.options = {"stride": stride, "padding": padding, "groups": channels // group}
 
     def __call__(self, x):
         return self._run(F, sw, x, *self.weights)

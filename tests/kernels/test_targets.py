@@ -103,6 +103,19 @@ def test_8_bit_products_use_the_processors_instruction_and_spill_nothing(assembl
     assert not re.search(r"mm\d.*%rsp|%rsp.*mm\d|\bq\d+, \[sp", microkernel)
 
 
+def test_tiles_and_windows_spill_nothing_with_32_registers(assemble):
+    def narrow_groups(rng):
+        x, weight = sw.zeros((1, 64, 16, 16), layout="NHWC"), sw.zeros((64, 4, 3, 3))
+        yield sw.nn.functional.conv2d(x, weight, padding=1, groups=16)
+
+    for family in (families.matmul, narrow_groups):
+        assembly = assemble(family, FOREIGN["avx512"][0])
+        loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1\n", assembly, re.MULTILINE)
+        fullest = [body for _, body in loops if len(re.findall(r"vfmadd.*zmm", body)) == 24]
+        assert fullest
+        assert not [body for body in fullest if re.search(r"zmm.*%rsp|%rsp.*zmm", body)]
+
+
 @pytest.mark.parametrize(
     "masked", [AVX512[:1], AVX512], ids=["the foundation alone", "every extension"]
 )

@@ -17,6 +17,7 @@ from stridewise.kernels.cpu import (
     planar_depthwise,
     planar_pool,
     pool,
+    ring,
     zero_skipping,
 )
 from stridewise.kernels.cpu.winograd import costs, forward, matrices
@@ -62,7 +63,7 @@ def test_strides_groups_and_parts_of_a_batch(rng, dtype):
 
 @pytest.mark.sweep(FLOATS)
 def test_depthwise(rng, dtype):
-    widest = depthwise.WIDEST_UNROLLED
+    widest = depthwise._WIDEST_UNROLLED
     for taps, stride in [(3, 1), (widest, 2), (widest + 1, 1)]:
         for groups, windows in product(around(2 * lanes(dtype)), around(depthwise._PIXELS)):
             shapes = (2, groups, taps, taps + (windows - 1) * stride), (groups, 1, taps, taps)
@@ -81,6 +82,19 @@ def test_narrow_groups(rng, dtype):
     for groups, inputs, stride in [(3 * lanes(dtype) // 2, 3, 1), (lanes(dtype), 2, 2)]:
         shapes = (2, groups * inputs, 5, 9), (groups * 2, inputs, 3, 2)
         check_convolution(rng, dtype, *shapes, stride=stride, padding=1, groups=groups)
+
+
+@pytest.mark.sweep(FLOATS)
+def test_windows_over_a_ring_of_rows(rng, dtype):
+    for group, width in [(ring._GROUPS[0], 2), (ring._GROUPS[-1], 19)]:
+        channels = 3 * max(group, lanes(dtype))
+        shapes = (2, channels, 21, width), (channels, group, 3, 3)
+        x, weight = (whole_numbers(rng, shape, dtype) for shape in shapes)
+        options = {"stride": 2, "padding": 4, "groups": channels // group}
+        result = F.conv2d(dense(x, "NHWC"), dense(weight), **options)
+        assert_exact(result, partial(oracles.conv2d, **options), x, weight)
+    shapes = (1, 3 * lanes(dtype), 9, 7), (3 * lanes(dtype), 1, 2, ring._WIDEST_WINDOW)
+    check_convolution(rng, dtype, *shapes, padding=5, groups=3 * lanes(dtype))
 
 
 @pytest.mark.sweep([sw.float32])

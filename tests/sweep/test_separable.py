@@ -3,7 +3,7 @@
 import pytest
 
 import stridewise as sw
-from stridewise.kernels.cpu import depthwise, separable
+from stridewise.kernels.cpu import ring, separable
 from tests.kernels.separable import Block
 from tests.sweep.values import lanes
 
@@ -12,20 +12,20 @@ WIDE_FLOATS = [sw.float32, sw.float64]
 
 @pytest.mark.sweep(WIDE_FLOATS)
 def test_bands_and_ragged_panels(rng, dtype):
-    tall = 2 * separable._HALO_SHARE
+    tall = 2 * ring._HALO_SHARE
     for height, vectors, padding in [(1, 4, 1), (tall + 1, 7, 1), (4 * tall + 3, 8, (2 * tall, 1))]:
         Block(rng, dtype, (2, 5, height, 13), vectors * lanes(dtype), padding=padding).check()
 
 
 @pytest.mark.sweep(WIDE_FLOATS)
 def test_windows_of_both_convolutions(rng, dtype):
-    widest, channels = depthwise.WIDEST_UNROLLED, 3 * lanes(dtype)
-    Block(rng, dtype, (1, 3, 55, 9), channels, (widest, 2), 2, first_window=3).check()
+    widest, channels = ring._WIDEST_WINDOW, 3 * lanes(dtype)
+    Block(rng, dtype, (1, 3, 55, 19), channels, (2, widest), 2, first_window=3).check()
 
 
 @pytest.mark.sweep(WIDE_FLOATS)
 def test_the_limits_of_fusing(rng, dtype):
-    narrowest, deepest, channels = separable._PIXELS.start, separable._DEEPEST, 4 * lanes(dtype)
+    narrowest, deepest, channels = separable._NARROWEST, separable._DEEPEST, 4 * lanes(dtype)
     Block(rng, dtype, (1, deepest, 3, narrowest), channels).check()
     assert not Block(rng, dtype, (1, deepest + 1, 3, narrowest), channels).fuses()
     assert not Block(rng, dtype, (1, deepest, 3, narrowest - 1), channels).fuses()

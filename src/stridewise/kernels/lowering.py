@@ -114,6 +114,7 @@ TABLE = [
     launch(Spectrum, CPU, cpu.fourier.launch_spectrum),
     # Convolution
     launch(Convolution, CPU, cpu.planar_depthwise.launch_planes, cpu.planar_depthwise.suits),
+    rewrite(Convolution, CPU, cpu.ring.from_groups, cpu.ring.has_narrow_groups),
     rewrite(Convolution, CPU, partial(convolution.pad, masks_depthwise=True)),
     rewrite(Convolution, GPU, convolution.pad),
     rewrite(InputGradient, CPU, partial(gradients.by_phases, masks_depthwise=True)),
@@ -124,7 +125,9 @@ TABLE = [
     rewrite(Correlation, ANY, convolution.as_contraction),
     launch(weights.Transform, CPU, weights.launch_transform),
     launch(winograd.Winograd, CPU, winograd.launch_winograd),
+    rewrite(Depthwise, CPU, cpu.ring.from_depthwise, cpu.ring.has_large_windows),
     launch(Depthwise, CPU, cpu.depthwise.launch_depthwise),
+    launch(cpu.ring.RingWindows, CPU, cpu.ring.launch_windows),
     launch(cpu.separable.Separable, CPU, cpu.separable.launch_separable),
     launch(Depthwise, GPU, gpu.windows.launch_depthwise),
     rewrite(WeightGradient, CPU, cpu.zero_skipping.count_zeros, cpu.zero_skipping.suits),

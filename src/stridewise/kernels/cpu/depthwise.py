@@ -13,7 +13,7 @@ from stridewise.plans.maps import Function
 from stridewise.plans.plan import Plan
 
 _PIXELS = 4  # neighbours that share each load of the weights
-WIDEST_UNROLLED = 5
+_WIDEST_UNROLLED = 5
 
 
 def depthwise(
@@ -48,7 +48,7 @@ def depthwise(
                 line = patches.starting_at(n, y, x, i, 0, group).with_strides(along, across, step)
                 factors = weights.at(m, i).starting_at(0, group)
                 if slides:
-                    slide(totals, line.at(0), factors, lanes, window_width, stride)
+                    _slide(totals, line, factors, lanes, window_width, stride)
                 else:
                     with k.loop(column_taps[x, 1], start=column_taps[x, 0]) as j:
                         factor = factors.load((j, 0), lanes)
@@ -68,13 +68,13 @@ def depthwise(
             convolve(select(edge < start, edge, edge - start + stop), 1, slides=False)
 
 
-def slide(
+def _slide(
     totals: Sequence[Variable], line: Array, factors: Array, lanes: int, width: int, stride: int
 ) -> None:
     """Emit one row of some neighbours' windows, loading once each pixel that they share."""
     window = [factors.load((j, 0), lanes) for j in range(width)]
     for position in range((len(totals) - 1) * stride + width):
-        value = line.load((position, 0), lanes)
+        value = line.load((0, position, 0), lanes)
         for pixel, total in enumerate(totals):
             if 0 <= (j := position - pixel * stride) < width:
                 total.value = multiply_add(value, window[j], total.value)
@@ -85,7 +85,7 @@ def launch_depthwise(plan: Plan, op: Depthwise) -> None:
     (function, extras), (_, height, width, _) = op.epilogue, op.weights.shape
     whole = np.flatnonzero(op.taps[1][:, 1] - op.taps[1][:, 0] == width)
     pixel_step, _, tap_step, _ = op.patches.strides[2:]
-    slides = width <= WIDEST_UNROLLED and tap_step and pixel_step in (tap_step, 2 * tap_step)
+    slides = width <= _WIDEST_UNROLLED and tap_step and pixel_step in (tap_step, 2 * tap_step)
     start, lanes = int(whole[0]) if whole.size else 0, plan.target.lanes(op.patches.dtype)
     plan.launch(
         depthwise,

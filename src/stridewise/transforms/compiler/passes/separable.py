@@ -1,6 +1,7 @@
 """Separable blocks: a convolution moves into the depthwise one that is its only reader."""
 
 from stridewise.kernels.convolution import Depthwise
+from stridewise.kernels.cpu.ring import RingWindows, of_depthwise
 from stridewise.kernels.cpu.separable import joined
 from stridewise.kernels.products import PanelProduct
 from stridewise.transforms.compiler.graph import Uses
@@ -8,21 +9,21 @@ from stridewise.transforms.compiler.passes.expansion import Expansion, Item
 
 
 def fuse_separable(expansion: Expansion) -> None:
-    """On a CPU, join each such pair. It runs where the depthwise convolution did."""
-    if expansion.target.is_gpu:
-        return
+    """Join each such pair. It runs where the depthwise convolution did."""
     items, moved = expansion.items, set[int]()
     uses = Uses(items)
     for position, item in enumerate(items):
-        if not isinstance(second := item.work, Depthwise):
+        work = item.work
+        second = of_depthwise(work, expansion.target) if isinstance(work, Depthwise) else work
+        if not isinstance(second, RingWindows):
             continue
-        slot = second.patches.slot
+        slot = second.images.slot
         if expansion.temporary_bytes(slot) is None or uses.readers[slot] != [position]:
             continue
         earlier, *other_writers = uses.writers[slot] or [position]
         if other_writers or not isinstance(first := items[earlier].work, PanelProduct):
             continue
-        fused = joined(first, second, expansion.target)
+        fused = joined(first, second)
         if (
             fused
             and uses.unchanged(first.reads, earlier, position)
