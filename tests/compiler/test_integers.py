@@ -1,13 +1,15 @@
 """Products of dequantised tensors, which become products of their codes."""
 
+import re
+
 import numpy as np
 import pytest
 
 import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise.transforms.compiler import pipeline
-from stridewise.transforms.compiler.passes.integers import multiply_codes
-from tests.compiler.support import assert_near
+from stridewise.transforms.compiler.passes.integers import compute_on_codes
+from tests.compiler.support import assert_near, explanation
 
 
 @pytest.fixture
@@ -16,10 +18,10 @@ def primitives(monkeypatch):
     names = set()
 
     def spy(graph):
-        multiply_codes(graph)
+        compute_on_codes(graph)
         names.update(type(step.primitive).__name__ for step in graph.steps)
 
-    monkeypatch.setattr(pipeline, "multiply_codes", spy)
+    monkeypatch.setattr(pipeline, "compute_on_codes", spy)
     return names
 
 
@@ -38,6 +40,16 @@ def test_a_convolution_of_codes_with_a_residual(rng, primitives):
     inputs = codes(rng, np.uint8, 1, 8, 5, 6), sw.linspace(-1, 1, 8)
     assert_near(sw.compile(block)(*inputs), block(*inputs))
     assert primitives & {"Conv2d", "IntegerConv2d"} == {"IntegerConv2d"}
+
+
+@pytest.mark.parametrize(("scale", "dtype"), [(0.5, "int8"), (-0.5, "float32")])
+def test_codes_are_pooled_if_their_scale_keeps_their_order(rng, scale, dtype):
+    def pool(q):
+        return F.max_pool2d(sw.dequantize(q, scale, 3), 3, 2, 1)
+
+    q, fast = codes(rng, np.int8, 1, 8, 5, 6).to(layout="NHWC"), sw.compile(pool)
+    assert_near(fast(q), pool(q), tolerance=0)
+    assert re.search(rf"pool +{dtype}", explanation(fast, q))
 
 
 def overwritten(a, b, zeros):

@@ -63,13 +63,14 @@ def depthwise(m, x, weight, **options):
 def written_between(m, x, first, second):
     x = x + 0
     between = pointwise(m, x, first)
-    x += 1
+    x[:, :, 1:] += 1
     return depthwise(m, between, second) + x
 
 
 def written_over_its_input(m, x, first, second):
     x = x + 0
-    x[...] = depthwise(m, pointwise(m, x, first), second)
+    part = x[:, :, 1:]  # a write to the whole would be given new memory
+    part[...] = depthwise(m, pointwise(m, part, first), second)
     return x
 
 

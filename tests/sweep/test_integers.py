@@ -6,15 +6,17 @@ import numpy as np
 import pytest
 
 import stridewise as sw
+import stridewise.nn.functional as F
 from stridewise.backends.cpu.device import CPU
 from stridewise.kernels.convolution import _LEAST_MASKED_RUN
 from stridewise.kernels.cpu import blocking, contraction
 from stridewise.kernels.cpu.microkernel import choose_tile_of_dots
 from stridewise.kernels.integers import _EXACT_TERMS
 from stridewise.onnx.rules.integer_products import conv_integer, matmul_integer
+from tests.compiler.support import explanation
 from tests.kernels import oracles
 from tests.support import dense
-from tests.sweep.values import around
+from tests.sweep.values import around, lanes
 
 CODES = (sw.uint8, sw.int8)
 
@@ -69,3 +71,22 @@ def test_padding_reads_as_the_zero_point(rng, dtype):
         options = {"pads": [1, 2, 1, 2], "strides": [stride] * 2, "group": groups}
         result = conv_integer(dense(x, "NHWC"), *map(dense, (weight, *zeros)), **options)
         assert_sums(result, expected)
+
+
+@pytest.mark.sweep(CODES)
+def test_a_compiled_separable_block(rng, dtype):
+    channels = 3 * lanes(sw.float32)
+    x, zero = codes(rng, dtype, 1, 8, 7, 9), int(codes(rng, dtype))
+    wide, deep = codes(rng, sw.int8, channels, 8, 1, 1), codes(rng, sw.int8, channels, 1, 3, 3)
+
+    @sw.compile
+    def block(x, wide, deep):
+        y = F.conv2d(sw.dequantize(x, 1, zero), sw.dequantize(wide, 1, 0))
+        y = sw.dequantize(sw.quantize(y, 512, 100, dtype=sw.uint8), 1, 100)
+        return F.conv2d(y, sw.dequantize(deep, 1, 0), padding=1, groups=channels)
+
+    between = np.round(oracles.conv2d(x.astype(float) - zero, wide * 1.0) / 512).clip(-100, 155)
+    expected = oracles.conv2d(between, deep * 1.0, padding=1, groups=channels)
+    inputs = dense(x, "NHWC"), dense(wide), dense(deep)
+    np.testing.assert_array_equal(block(*inputs), expected)
+    assert "separable" in explanation(block, *inputs)

@@ -11,7 +11,21 @@ import numpy as np
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType
 from stridewise.ir.target import Target
-from stridewise.ir.values import BOOL, F16, F32, F64, I32, U8, U16, U32, Type, Value, select
+from stridewise.ir.values import (
+    BOOL,
+    F16,
+    F32,
+    F64,
+    I32,
+    U8,
+    U16,
+    U32,
+    Type,
+    Value,
+    greater,
+    lesser,
+    select,
+)
 
 
 @lru_cache(maxsize=1024)
@@ -56,11 +70,12 @@ def cast(value: Value, goal: Type) -> Value:
     if value.type.kind != "f" or goal.kind not in "iu":
         return value.to(goal)
     limits = np.iinfo(f"{goal.kind}{goal.bits // 8}")
-    # Processors convert to 32 bits and more, so narrower integers are cut from those.
-    inside = value.to(I32 if goal.bits < 32 else goal)
-    result = select(value >= float(limits.max + 1), limits.max, inside)
+    if goal.bits < 32:  # a float holds its limits, and processors convert to 32 bits and more
+        number = value if goal.kind == "u" else select(value.differs(value), 0, value)
+        return lesser(greater(number, limits.min), limits.max).to(I32).narrowed(goal)
+    result = select(value >= float(limits.max + 1), limits.max, value.to(goal))
     result = select(value <= float(limits.min), limits.min, result)
-    return select(value.differs(value), 0, result).to(goal)
+    return select(value.differs(value), 0, result)
 
 
 def _is_16_bit_float(dtype: DType) -> bool:

@@ -26,6 +26,7 @@ BOOL, I32, I64 = Type("b", 1), Type("i", 32), Type("i", 64)
 U8, U16, U32, U64 = Type("u", 8), Type("u", 16), Type("u", 32), Type("u", 64)
 F16, F32, F64 = Type("f", 16), Type("f", 32), Type("f", 64)
 POINTER = Type("p", 64)
+_LOSSLESS = "lossless"
 
 _COMPARISONS = ("lt", "le", "eq", "ne")
 
@@ -88,7 +89,13 @@ class Value:
         goal = element.vector(self.lanes)
         if goal == self.type:
             return self
+        if self.op == "convert" and self.detail is _LOSSLESS:
+            return self.args[0].to(element)
         return self.differs(0) if goal.kind == "b" else Value("convert", goal, (self,))
+
+    def narrowed(self, element: Type) -> Value:
+        """Convert integers that are known to fit, so that converting them again skips this step."""
+        return Value("convert", element.vector(self.lanes), (self,), _LOSSLESS)
 
     def reinterpret(self, element: Type) -> Value:
         """Read the bits of each lane as another type of the same width."""

@@ -108,7 +108,7 @@ def contraction(
                 # Sums that need not wait for another block can all use the same, hot, scratch.
                 block = scratch.starting_at(select(is_first & is_last, 0, row))
                 with k.loop(width, step=tile.columns) as column:
-                    panel, sums = (left + column) // tile.columns, Sums(k, total, tile)
+                    panel, sums = (left + column) // tile.columns, Sums(k, a.dtype, tile)
                     upcoming = next_panels.at(panel).advanced(row // turn * depth * share)
                     with k.when(is_last):
                         for line in written:

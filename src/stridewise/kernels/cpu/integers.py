@@ -10,16 +10,17 @@ instruction are moved by 128, and their zero point with them.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import product
 from math import prod
+from operator import or_
 
-from stridewise.core.dtypes import DType, int8, int16, int32, uint8
+from stridewise.core.dtypes import DType, int8, int16, int32, int64, uint8
 from stridewise.core.shapes import Shape
 from stridewise.core.strides import ceil_div, dense_strides
 from stridewise.core.windows import Padding
 from stridewise.ir.target import Dot, Target
-from stridewise.ir.values import I32, Value
+from stridewise.ir.values import I32, Type, Value
 from stridewise.kernels.convolution import (
     by_group,
     masked,
@@ -39,8 +40,9 @@ from stridewise.plans.reducers import Sum
 from stridewise.plans.reductions import plan_reduce
 
 _WITHOUT_INSTRUCTION = Dot(int16, int16, int32, group=1)  # a widening multiply-add, as in NEON
-_WORDS = {1: int8, 2: int16, 4: int32}  # by their bytes
+_WORDS = {1: int8, 2: int16, 4: int32, 8: int64}  # by their bytes
 _SIGN = 128
+_FEW_CHANNELS = 4  # as in a picture; one word holds them all
 
 
 def as_words(plan: Plan, op: IntegerProduct) -> None:
@@ -100,8 +102,28 @@ def _bordered(
     if copy.size > pixels.size:
         _recode(plan, copy, blank)
     inside = copy.sliced(1, top, top + height).sliced(2, left, left + width)
-    _recode(plan, by_group(inside, groups, 3).sliced(4, 0, inputs), pixels)
+    if groups == 1 and inputs <= _FEW_CHANNELS and kind.group > 1:
+        planes = [pixels.sliced(4, c, c + 1).without([3, 4]) for c in range(inputs)]
+        join = _JoinChannels(kind.a, flips=_shift(pixels.dtype, kind.a) != 0, count=channels)
+        plan_map(plan, join, _words(inside, channels).without([3]), planes, [pixels.dtype] * inputs)
+    else:
+        _recode(plan, by_group(inside, groups, 3).sliced(4, 0, inputs), pixels)
     return copy
+
+
+@dataclass(frozen=True)
+class _JoinChannels:
+    """Makes one word of a pixel's few channels, so that vectors can run along a row of pixels."""
+
+    dtype: DType
+    flips: bool
+    count: int  # of the channels that the word has room for
+
+    def __call__(self, *codes: Value) -> Value:
+        bits = 8 * self.dtype.itemsize
+        field, word = Type("u", bits), Type("u", bits * self.count)
+        fields = [(_flip_sign(x) if self.flips else x).to(field).to(word) for x in codes]
+        return reduce(or_, (x << place * bits for place, x in enumerate(fields)))
 
 
 @dataclass(frozen=True)
@@ -192,8 +214,7 @@ def _whole_groups(count: int, kind: Dot) -> int:
 
 def _has_words(x: Operand, kind: Dot) -> bool:
     """Whether the instruction can read `x` where it lies, along its last axis."""
-    steps = [stride for size, stride in zip(x.shape, x.strides, strict=True) if size > 1]
-    is_whole = not any(n % kind.group for n in (x.shape[-1], *steps[:-1]))
+    is_whole = not any(n % kind.group for n in (x.shape[-1], *x.strides[:-1]))
     return x.dtype == kind.a and x.strides[-1] == 1 and is_whole
 
 

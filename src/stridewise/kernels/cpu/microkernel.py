@@ -39,7 +39,7 @@ class Sums:
     def __init__(self, k: Builder, dtype: DType, tile: Tile) -> None:
         self._k, self._lanes, self._dot = k, tile.lanes, tile.dot
         self._columns = range(0, tile.columns, tile.lanes)
-        vector = value_type(dtype).vector(tile.lanes)
+        vector = value_type(tile.dot.sums if tile.dot else dtype).vector(tile.lanes)
         self._totals = [[k.variable(0, vector) for _ in self._columns] for _ in range(tile.rows)]
 
     @property

@@ -52,7 +52,7 @@ class Separable(Operation):
 
 def joined(first: PanelProduct, second: RingWindows) -> Separable | None:
     """Return the one operation that does both, if the second reads just what the first writes."""
-    if first.masks or first.out.shape[0] != 1 or first.out.at(0) != second.images:
+    if first.masks or first.out.shape[0] != 1 or not _is_same_view(first.out.at(0), second.images):
         return None
     (_, _, width, _), a, panels = second.images.shape, first.a.at(0), first.panels
     depth, (steps,) = merge_axes(a.shape[3:], a.strides[3:])
@@ -75,6 +75,12 @@ def joined(first: PanelProduct, second: RingWindows) -> Separable | None:
     patches = a.view((*a.shape[:3], *depth), (*a.strides[:3], *steps))
     product = Product(patches, panels.at(0), extras)
     return Separable(second.out, product, first.epilogue.function, tile, second)
+
+
+def _is_same_view(a: Operand, b: Operand) -> bool:
+    """Whether they are equal, but for the strides of axes of size 1."""
+    steps = zip(a.shape, a.strides, b.strides, strict=True)
+    return a._replace(strides=b.strides) == b and all(n == 1 or s == t for n, s, t in steps)
 
 
 def separable(

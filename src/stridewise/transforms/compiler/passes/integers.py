@@ -1,7 +1,7 @@
 """Integers: a product or convolution of two dequantised tensors becomes one of their codes.
 
 Its sums are scaled afterwards. That, and whatever adds, activates and quantises next, is
-elementwise, and so becomes its epilogue.
+elementwise, and so becomes its epilogue. Max pooling too is done on codes.
 """
 
 from collections.abc import Sequence
@@ -25,6 +25,7 @@ from stridewise.tensors.primitives.integer_products import (
     IntegerMatMul,
     are_codes,
 )
+from stridewise.tensors.primitives.pooling import MaxPool
 from stridewise.tensors.primitives.products import Linear, MatMul
 from stridewise.transforms.compiler.composition import compose
 from stridewise.transforms.compiler.graph import Graph, Memory, Role, Step, Uses
@@ -38,25 +39,48 @@ class _Quantized(NamedTuple):
     scale: Operand
 
 
-def multiply_codes(graph: Graph) -> None:
+def compute_on_codes(graph: Graph) -> None:
     """Replace each such step. What dequantised its operands may then be dead."""
-    uses, steps = Uses(graph.steps), []
-    for position, step in enumerate(graph.steps):
-        is_product = isinstance(step.primitive, (Conv2d, Linear, MatMul))
-        suits = is_product and step.out.dtype == float32 and not step.forms[0].device.is_gpu
-        steps += (suits and _Product(graph, uses, position).in_integers()) or [step]
-    graph.steps = steps
+    # A pool goes first, since what it leaves is dequantised again, perhaps for a convolution.
+    for kinds, rewrite in (
+        ((MaxPool,), _Rewriter.pool),
+        ((Conv2d, Linear, MatMul), _Rewriter.product),
+    ):
+        uses, steps = Uses(graph.steps), []
+        for position, step in enumerate(graph.steps):
+            suits = type(step.primitive) in kinds and step.out.dtype == float32
+            if suits and step.out.size and not step.forms[0].device.is_gpu:
+                steps += rewrite(_Rewriter(graph, uses, position)) or [step]
+            else:
+                steps.append(step)
+        graph.steps = steps
 
 
-class _Product:
-    """One step, and the way back from its operands."""
+class _Rewriter:
+    """One step, and the way back from its operands. Its rewrites give no steps if they cannot."""
 
     def __init__(self, graph: Graph, uses: Uses, position: int) -> None:
         self._graph, self._uses, self._position = graph, uses, position
         self._step, self._steps = graph.steps[position], list[Step]()
 
-    def in_integers(self) -> list[Step]:
-        """Return the steps that replace it, if any can."""
+    def pool(self) -> list[Step]:
+        """Return steps that dequantise the largest codes, which a positive scale keeps largest."""
+        pool, (x,) = self._step.primitive, self._step.reads
+        assert isinstance(pool, MaxPool)
+        source = self._quantized(x, range(2, 4))
+        scale = self._values(source.scale) if source else None
+        if not source or scale is None or not np.all((scale > 0) & (scale < np.inf)):
+            return []
+        if not all(reach.taps for reaches in pool.reaches(*x.shape[2:]) for reach in reaches):
+            return []  # an empty window gives -inf, which has no code
+        codes = self._add(pool, self._temporary(source.codes.dtype), source.codes)
+        steps = self._add(Copy(self._step.forms[0]), self._temporary(float32), codes)
+        steps = self._add(subtract, self._temporary(float32), steps, self._zero_of(source))
+        self._add(multiply, self._step.out, steps, source.scale)
+        return self._steps
+
+    def product(self) -> list[Step]:
+        """Return steps that multiply codes, and then scale the sums."""
         primitive, (x, weight, *biases) = self._step.primitive, self._step.reads
         integer: Computation = IntegerMatMul()
         if isinstance(primitive, Conv2d):
@@ -69,9 +93,7 @@ class _Product:
             a, b, depth = self._quantized(x, [-1]), self._quantized(weight, [-2]), x.shape[-1]
         if not (a and b and 0 < depth <= MOST_TERMS):
             return []
-        zeros = (
-            [a.zero or self._constant(np.zeros((), a.codes.dtype)), b.zero] if b.zero else [a.zero]
-        )
+        zeros = [self._zero_of(a), b.zero] if b.zero else [a.zero]
         y = self._add(integer, self._temporary(int32), a.codes, b.codes, *filter(None, zeros))
         rest = [(multiply, a.scale), (multiply, b.scale), *((add, x) for x in biases)]
         for operation, operand in rest[:-1]:
@@ -79,6 +101,9 @@ class _Product:
         operation, operand = rest[-1]
         self._add(operation, self._step.out, y, operand)
         return self._steps
+
+    def _zero_of(self, x: _Quantized) -> Operand:
+        return x.zero or self._constant(np.zeros((), x.codes.dtype))
 
     def _quantized(self, x: Operand, depth: Sequence[int]) -> _Quantized | None:
         """Return what `dequantize` made `x` from, if its scales and zero points suit a sum."""
