@@ -12,8 +12,8 @@ from typing import Generic, NamedTuple
 
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType
-from stridewise.ir.arrays import WORKSPACE_BYTES, Array, local_array, workspace
-from stridewise.ir.builder import Builder, block_count, block_range, successor, unravel
+from stridewise.ir.arrays import LINE_BYTES, WORKSPACE_BYTES, Array, local_array, workspace
+from stridewise.ir.builder import Builder, block_count, successor, unravel
 from stridewise.ir.casts import value_type
 from stridewise.ir.values import Type, Value, as_index, lesser, select
 from stridewise.kernels.cpu.microkernel import Sums
@@ -57,13 +57,17 @@ def contraction(
     k: Builder,
     factors: Factors[Array],
     most: Block[Value],
+    fetched: Value,
     *,
     tile: Tile,
     is_packed: bool,
     sums_dtype: DType,
     epilogue: Function,
 ) -> None:
-    """Emit the product. A task sums whole tiles in scratch; only its epilogue minds the edges."""
+    """Emit the product. A task sums whole tiles in scratch; only its epilogue minds the edges.
+
+    So many elements of each row of `a` are `fetched` two tiles before they are needed.
+    """
     (out, a, panels, extras, masks, zeros, runs), runs_per_block = factors, most.runs
     *batch, columns = out.shape
     batch, row_shape = batch[:-ROW_AXES], batch[-ROW_AXES:]
@@ -73,13 +77,14 @@ def contraction(
     most_panels = WORKSPACE_BYTES // (most_rows * tile.columns * sums_dtype.itemsize)
     block_rows = lesser(most.rows, most_rows)
     block_columns = lesser(most.columns, most_panels * tile.columns)
-    grid = (*batch, block_count(columns, block_columns), block_count(rows, block_rows))
+    across = _Cuts(columns, block_columns, tile.columns)
+    down = _Cuts(rows, block_rows, tile.rows)
     total = tile.dot.sums if tile.dot else a.dtype
     scratch = workspace(k, sums_dtype).with_strides(block_columns, 1)
 
-    with k.parallel(*grid) as (*at, block_column, block_row):
-        top, height = block_range(block_row, block_rows, rows)
-        left, width = block_range(block_column, block_columns, columns)
+    with k.parallel(*batch, across.count, down.count) as (*at, block_column, block_row):
+        (top, height), (left, width) = down.block(block_row), across.block(block_column)
+        panel_count = block_count(width, tile.columns)
         a, out, panels, *extras = (x.at(*at) for x in (a, out, panels, *extras))
         by_row = [x for x in (a, out, *extras) if len(x.shape) > 1]
         table = _RowTable(k, by_row, masks, top, height)
@@ -96,15 +101,16 @@ def contraction(
                 is_last, 0, _run(runs, lesser(stop_run, runs.shape[0] - 1)).first_depth
             )
             depth = select(is_last, panels.shape[1], next_depth) - first_depth
-            next_panels = panels.starting_at(
-                select(is_last, block_columns // tile.columns, 0), next_depth
-            )
+            next_panels = panels.starting_at(select(is_last, panel_count, 0), next_depth)
 
             with k.loop(height, step=tile.rows) as row:
                 # Rows past the edge repeat the last one, and their sums are never read.
                 tile_rows = [lesser(row + i, height - 1) for i in range(tile.rows)]
                 lines = [(table.line(a, i), table.taps[i] if masks else None) for i in tile_rows]
                 written = [table.line(x, i) for x in by_row[1:] for i in tile_rows]
+                with k.loop(fetched, step=LINE_BYTES // a.dtype.itemsize) as element:
+                    for i in tile_rows:
+                        table.line(a, lesser(i + 2 * tile.rows, height - 1)).prefetch(element)
                 # Sums that need not wait for another block can all use the same, hot, scratch.
                 block = scratch.starting_at(select(is_first & is_last, 0, row))
                 with k.loop(width, step=tile.columns) as column:
@@ -125,6 +131,20 @@ def contraction(
                     with k.when(is_last):
                         finished = block.starting_at(0, column)
                         results.store(finished, row, lesser(height - row, tile.rows), left + column)
+
+
+class _Cuts:
+    """An axis in blocks of whole tiles, as alike as can be, so that threads finish together."""
+
+    def __init__(self, extent: Value, most: Value, tile: int) -> None:
+        self._extent, self._tile, self._tiles = extent, tile, block_count(extent, tile)
+        least = block_count(extent, most)
+        self.count = lesser(least + select(least > 1, least & 1, 0), self._tiles)  # even, or 1
+
+    def block(self, index: Value) -> tuple[Value, Value]:
+        """Return where a block starts, and how long it is."""
+        start, stop = (i * self._tiles // self.count * self._tile for i in (index, index + 1))
+        return start, lesser(stop, self._extent) - start
 
 
 def _run(runs: Array, index: Value) -> Run:

@@ -21,6 +21,8 @@ _LONGEST_UNPACKED_ROW = 128
 _SHALLOW_BLOCK = 16  # the depth at a time of a wide `b` that is read where it lies
 _NARROWEST_BLOCK, _WIDEST_BLOCK = 512, 1024
 _SUMS_SHARE = 8  # a block's sums leave the rest of the second-level cache to `b`
+_LAST_CACHE_SHARE = 16  # an `a` that fills this part is pushed out by the weights and the results
+_FEW_COLUMNS = 512
 _ENOUGH_TASKS = 16
 _LEAST_BLOCK = 48 * 32  # smaller blocks of the result would wait on memory
 _MULTIPLY_ADDS_PER_WORK = 8
@@ -78,12 +80,19 @@ def launch_product(plan: Plan, op: PanelProduct) -> None:
         contraction,
         operands,
         Block(runs_per_block, *_choose_block(plan.target, op, sums_dtype, is_wide)),
+        a.shape[-1] if len(runs) == 1 and _waits_on_memory(plan.target, op) else 0,
         work=out.size * a.shape[-1] // _MULTIPLY_ADDS_PER_WORK + out.size,
         tile=op.tile,
         is_packed=is_packed,
         sums_dtype=sums_dtype,
         epilogue=op.epilogue.function,
     )
+
+
+def _waits_on_memory(target: Target, op: PanelProduct) -> bool:
+    """Whether `a` comes from afar, and is used too little to hide that."""
+    is_large = op.a.footprint >= target.caches.last // _LAST_CACHE_SHARE
+    return is_large and op.out.shape[-1] <= _FEW_COLUMNS
 
 
 def _cached_depth(target: Target) -> int:
