@@ -86,3 +86,35 @@ def test_ten_thousand_operations_trace_and_run():
 
     x = np.arange(-8, 9)
     assert sw.compile(function)(x).tolist() == function(x).tolist()
+
+
+def padded_then_written(x):
+    x = x + 0
+    padded = sw.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    x[0] += 1
+    return padded
+
+
+@pytest.mark.parametrize(
+    ("pad", "is_absorbed"),
+    [
+        (lambda x: sw.pad(x, [(0, 0), (0, 0), (0, 1), (3, 2)]), True),
+        (lambda x: sw.pad(x, [(0, 0), (0, 0), (2, 0), (0, 1)]).to(layout="NHWC"), True),
+        (lambda x: sw.pad(x, [(0, 0), (0, 0), (0, 1), (3, 2)], constant_values=2), False),
+        (lambda x: sw.pad(x, [(0, 0), (0, 0), (0, 1), (3, 2)], "edge"), False),
+        (lambda x: sw.pad(x, [(0, 1), (0, 0), (0, 1), (3, 2)]), False),
+        (lambda x: sw.pad(x, [(0, 0), (0, 0), (0, 1), (3, 2)])[:, :, 1:], False),
+        (padded_then_written, False),
+    ],
+    ids=["zeros", "in another layout", "twos", "edge", "batch", "cropped", "written"],
+)
+def test_a_convolution_takes_over_the_zeros_round_its_input(rng, pad, is_absorbed):
+    x, weight = (sw.asarray(rng.random(s, np.float32)) for s in [(2, 3, 9, 8), (5, 3, 3, 3)])
+
+    def function(x):
+        return F.conv2d(pad(x), weight, stride=2, padding=(1, 0))
+
+    fast = sw.compile(function)
+    expected = function(x)
+    assert_near(fast(x), expected)
+    assert ("pad" not in explanation(fast, x)) == is_absorbed

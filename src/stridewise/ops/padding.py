@@ -52,7 +52,7 @@ def surrounded(x: Tensor, widths: Widths, value: Any) -> Tensor:
     constant = operand_number(value, x.dtype) if is_plain else as_tensor(value, x.dtype)
     if constant.dtype != x.dtype:
         constant = constant.to(dtype=x.dtype)
-    return apply(_pad(widths, "constant"), x, constant)
+    return apply(_pad(widths, "constant", is_plain and value == 0), x, constant)
 
 
 def extended(x: Tensor, widths: Widths, mode: str) -> Tensor:

@@ -38,6 +38,7 @@ class Pad(Computation):
     routing = Routing.LINEAR
     widths: tuple[tuple[int, int], ...]
     mode: str
+    is_zero: bool = False  # whether the constant is known to be
 
     def result(self, x: Form, *constant: Form) -> Form:
         return x.fresh(tuple(n + sum(pair) for n, pair in zip(x.shape, self.widths, strict=True)))

@@ -16,6 +16,7 @@ from stridewise.transforms.compiler.passes.expansion import Expansion
 from stridewise.transforms.compiler.passes.fusion import fuse_elementwise
 from stridewise.transforms.compiler.passes.integers import compute_on_codes
 from stridewise.transforms.compiler.passes.layouts import choose_layouts
+from stridewise.transforms.compiler.passes.padding import absorb_padding
 from stridewise.transforms.compiler.passes.separable import fuse_separable
 from stridewise.transforms.compiler.passes.values import writes_into_values
 
@@ -46,6 +47,7 @@ class Agenda(NamedTuple):
 def arrange(graph: Graph, target: Target) -> Agenda:
     """Run every pass."""
     writes_into_values(graph)
+    absorb_padding(graph)
     compute_on_codes(graph)
     remove_dead_code(graph)
     share_common_code(graph)
