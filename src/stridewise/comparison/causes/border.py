@@ -45,7 +45,7 @@ def border(trial: Trial, measures: Measures, standard: Standard) -> Finding | No
         return None
     if isinstance(standard, Noise) and standard.accepts(measures):
         # Noise, too, is uneven: where a picture has detail near an edge and none in its middle.
-        thin = all(max(ends) <= max(shape[axis] // _THIN, 1) for axis, ends in widths.items())
+        thin = all(max(ends) <= shape[axis] // _THIN for axis, ends in widths.items())
         wholes = [_profile(trial, axis, [])[0] for axis in widths]
         plain = thin and any(whole.max() > _UNEVEN * np.median(whole) for whole in wholes)
         plain |= any(whole.max() > _TOWERING * whole[1:-1].max() for whole in wholes)

@@ -23,6 +23,8 @@ def reordered(trial: Trial, measures: Measures, standard: Standard) -> Finding |
     """Find slices that have changed places along one axis; or else the same values anywhere."""
     if not FEW <= measures.finite == measures.count <= _LARGEST:
         return None
+    if standard.accepts(measures):  # noise can move a massive value to another token
+        return None
 
     def matches(rest: Measures) -> bool:
         return standard.accepts(rest) and rest.rms_error < measures.rms_error / _RELIEF

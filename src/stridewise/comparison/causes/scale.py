@@ -18,9 +18,9 @@ _FEWEST_IN_A_CHANNEL = 12  # elements, or a line fits by chance
 _FACTOR_COST, _LINE_COST, _LINES_COST, _EXCHANGED_COST = 1.1, 1.15, 2, 0.5
 _BIASES_COST = 1.6
 _UNCHANGED = 0.02  # of a factor of 1, and of the spread: as near as a fit through noise comes
-_FEWEST_FOR_A_GAIN = 16  # nonzero values in a channel, so that chance explains under a tenth
+_FEWEST_FOR_A_GAIN = 6  # values that decide a fit, as they do among 16 normal deviates
 _WEAKEST, _ROUNDED_GAINS = 0.5, 0.08  # the usual factor of related values; a spread beyond rounding
-_LEFT_BY_GAINS = 0.45  # of the squared error: they must be louder than all the other noise
+_LEFT_BY_GAINS = 0.45  # of a typical channel's squared error: they outweigh the other noise
 _CONSTANT = 1e-24  # of the squared mean: a variance that is only float64's rounding
 _BENT = 0.1  # the share of the squared error that a parabola must explain
 _CHANCE = 8  # over the number of elements: the share that it may explain by luck
@@ -137,19 +137,28 @@ def channel_gains(trial: Trial, measures: Measures, standard: Standard) -> Findi
         return None
     for axis in _channel_axes(trial):
         channels, count = trial.sampled[axis], trial.expected.shape[axis]
-        if count <= _COLOURS or np.count_nonzero(expected) < _FEWEST_FOR_A_GAIN * count:
+        if count <= _COLOURS or _sharing(expected, channels, count) < _FEWEST_FOR_A_GAIN:
             continue
         factors, offsets = _lines(actual, expected, channels, count)
-        left = mean_square(actual - factors[channels] * expected - offsets[channels])
+        left = actual - factors[channels] * expected - offsets[channels]
         usual = float(np.median(factors))
         if usual < _WEAKEST or np.median(np.abs(factors / usual - 1)) < _ROUNDED_GAINS:
             continue
         errors = actual - usual * expected
         biases = np.bincount(channels, errors, count) / np.bincount(channels, None, count).clip(1)
-        if left < _LEFT_BY_GAINS * mean_square(errors - biases[channels]):
+        after, before = (np.bincount(channels, x**2) for x in (left, errors - biases[channels]))
+        if np.median(np.nan_to_num(after / before, nan=1)) < _LEFT_BY_GAINS:
             said = f"each channel has its own scale ({factors.min():.4g} to {factors.max():.4g})"
             return Finding("scale", f"{said}: check the weights' scales, and their order")
     return None
+
+
+def _sharing(values: NDArray, channels: NDArray, count: int) -> float:
+    """Return how many values decide the fit in a typical channel: 1, if a token is massive."""
+    means = np.bincount(channels, values, count) / np.bincount(channels, None, count).clip(1)
+    squares = np.square(values - means[channels])
+    powers, fourths = (np.bincount(channels, x, count) for x in (squares, squares**2))
+    return float(np.median(np.nan_to_num(powers**2 / fourths)))
 
 
 def _channel_axes(trial: Trial) -> list[int]:

@@ -9,10 +9,11 @@ from stridewise.comparison.diff.neighbours import with_neighbours_cause
 from stridewise.comparison.diff.places import CLIFF, NEAR, Place, first_failure, places_of
 from stridewise.comparison.diff.verdicts import Verdict, judge
 from stridewise.comparison.judgement import Rules
-from stridewise.comparison.noise import Noise
+from stridewise.comparison.noise import Context, Noise
 from stridewise.comparison.objections import allowing_for
 
 _STEEP = 0.6  # of what a healthy layer may amplify, which few of them do
+_QUIETER = 1.0  # dB, by which a tensor's noise is clearly under that of the noisier ones before it
 _GROWN = 1.3  # times the same, by which a fault's errors may grow over a few tensors
 _RECOVERED, _NEARLY = 25.0, 3.0  # dB: a level at which a fault's wake has ended, and a margin on it
 _LOCAL = (("border",), ("nonfinite",))
@@ -51,9 +52,19 @@ def _in_context(verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
     for verdict, (context, objection) in zip(verdicts, places, strict=True):
         if (objection is None) != (verdict.objection is None):
             revised.append(judge(verdict.pair, rules, context))
+        elif objection is None and _is_inherited_border(verdict, context):
+            passed = replace(verdict.comparison, ok=True, causes=(), hints=())
+            revised.append(replace(verdict, comparison=passed))
         else:
             revised.append(replace(verdict, objection=objection))
     return _traced_back(with_wrong_factor(revised, rules), places)
+
+
+def _is_inherited_border(verdict: Verdict, context: Context) -> bool:
+    """Whether uneven noise is all there is: a wrong padding adds to what entered."""
+    evidence = verdict.evidence
+    is_border = verdict.comparison.causes == ("border",)
+    return is_border and evidence is not None and evidence.noise > context.entered + _QUIETER
 
 
 def _traced_back(verdicts: list[Verdict], places: list[Place]) -> list[Verdict]:
