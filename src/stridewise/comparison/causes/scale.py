@@ -20,7 +20,7 @@ _BIASES_COST = 1.6
 _UNCHANGED = 0.02  # of a factor of 1, and of the spread: as near as a fit through noise comes
 _FEWEST_FOR_A_GAIN = 6  # values that decide a fit, as they do among 16 normal deviates
 _WEAKEST, _ROUNDED_GAINS = 0.5, 0.08  # the usual factor of related values; a spread beyond rounding
-_LEFT_BY_GAINS = 0.45  # of a typical channel's squared error: they outweigh the other noise
+_LEFT_BY_GAINS = 0.45  # of the squared error: they outweigh the other noise
 _CONSTANT = 1e-24  # of the squared mean: a variance that is only float64's rounding
 _BENT = 0.1  # the share of the squared error that a parabola must explain
 _CHANCE = 8  # over the number of elements: the share that it may explain by luck
@@ -146,8 +146,11 @@ def channel_gains(trial: Trial, measures: Measures, standard: Standard) -> Findi
             continue
         errors = actual - usual * expected
         biases = np.bincount(channels, errors, count) / np.bincount(channels, None, count).clip(1)
-        after, before = (np.bincount(channels, x**2) for x in (left, errors - biases[channels]))
-        if np.median(np.nan_to_num(after / before, nan=1)) < _LEFT_BY_GAINS:
+        units = np.sqrt(np.bincount(channels, expected**2, count))[channels]  # each channel's own
+        after, before = (
+            mean_square((x / units)[units > 0]) for x in (left, errors - biases[channels])
+        )
+        if after < _LEFT_BY_GAINS * before:
             said = f"each channel has its own scale ({factors.min():.4g} to {factors.max():.4g})"
             return Finding("scale", f"{said}: check the weights' scales, and their order")
     return None
