@@ -12,6 +12,7 @@ import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise.backends.gpu.device import GpuDevice, gpu_target
 from stridewise.backends.pool import request_from_host
+from stridewise.onnx.rules.casts import bit_cast
 from stridewise.onnx.rules.integer_products import conv_integer
 from stridewise.tensors.calls import Call, kernels_from
 from stridewise.tensors.primitive import Computation
@@ -30,6 +31,7 @@ from tests.gradients.test_finite_differences import definitions, identity, primi
 WITHOUT_KERNEL = {
     "argsort": {"argsort": sw.argsort, "top_k": lambda x: sw.top_k(x, 1)},
     "sort": {"sort": sw.sort},
+    "reinterpret": {"BitCast": lambda x: bit_cast(x, to=sw.int32)},
     "median": {"median": sw.median},
     "isin": {"isin": lambda x: sw.isin(x, x)},
     "searchsorted": {"searchsorted": lambda x: sw.searchsorted(x[0], x)},
