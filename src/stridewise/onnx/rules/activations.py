@@ -7,7 +7,7 @@ import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise.core.shapes import as_axis
 from stridewise.onnx.registry import rule
-from stridewise.onnx.rules.elementwise import as_floats, widened
+from stridewise.onnx.rules.elementwise import as_computed, as_floats
 from stridewise.tensors.tensor import Tensor
 
 _SOFTPLUS_IS_LINEAR = 40.0  # from here on, even in float64
@@ -42,12 +42,12 @@ def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 def selu(
     x: Tensor, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
 ) -> Tensor:
-    return (F.elu(widened(x), alpha) * gamma).to(dtype=x.dtype)
+    return (F.elu(as_computed(x), alpha) * gamma).to(dtype=x.dtype)
 
 
 @rule("Celu", since=12)
 def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
-    return (F.elu(widened(x) / alpha) * alpha).to(dtype=x.dtype)
+    return (F.elu(as_computed(x) / alpha) * alpha).to(dtype=x.dtype)
 
 
 @rule("Gelu", since=20)
@@ -62,12 +62,12 @@ def sigmoid(x: Tensor) -> Tensor:
 
 @rule("HardSigmoid")
 def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
-    return F.hardtanh(widened(x) * alpha + beta, 0, 1).to(dtype=x.dtype)
+    return F.hardtanh(as_computed(x) * alpha + beta, 0, 1).to(dtype=x.dtype)
 
 
 @rule("Swish", since=24)
 def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
-    return F.silu(x) if alpha == 1 else (x * F.sigmoid(widened(x) * alpha)).to(dtype=x.dtype)
+    return F.silu(x) if alpha == 1 else (x * F.sigmoid(as_computed(x) * alpha)).to(dtype=x.dtype)
 
 
 @rule("HardSwish", since=14)
@@ -87,7 +87,7 @@ def softplus(x: Tensor) -> Tensor:
 
 @rule("Softsign")
 def softsign(x: Tensor) -> Tensor:
-    return (x / (1 + abs(widened(x)))).to(dtype=x.dtype)
+    return (x / (1 + abs(as_computed(x)))).to(dtype=x.dtype)
 
 
 @rule("Shrink", since=9)

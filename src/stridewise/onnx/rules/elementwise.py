@@ -73,14 +73,14 @@ def _add_rules() -> None:
 _add_rules()
 
 
-def widened(x: Tensor) -> Tensor:
-    """Return short floats as float32, so that several steps are rounded once."""
+def as_computed(x: Tensor) -> Tensor:
+    """Return short floats as float32, to round several steps once, and all else as it is."""
     return x.to(dtype=arithmetic_dtype(x.dtype))
 
 
 def as_floats(x: Tensor) -> Tensor:
-    """Return floats `widened`, and integers as float64, which holds the most of them."""
-    return widened(x) if kind(x.dtype) == "f" else x.to(dtype=sw.float64)
+    """Return floats `as_computed`, and integers as float64, which holds the most of them."""
+    return as_computed(x) if kind(x.dtype) == "f" else x.to(dtype=sw.float64)
 
 
 @rule("Div")
@@ -127,12 +127,12 @@ def erf(x: Tensor) -> Tensor:
 
 @rule("IsNaN", since=9)
 def is_nan(x: Tensor) -> Tensor:
-    return sw.isnan(widened(x))
+    return sw.isnan(as_computed(x))
 
 
 @rule("IsInf", since=10)
 def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
-    x = widened(x)
+    x = as_computed(x)
     return sw.isinf(x) & sw.where(x < 0, bool(detect_negative), bool(detect_positive))
 
 
@@ -173,4 +173,4 @@ def total(first: Tensor, *others: Tensor) -> Tensor:
 
 @rule("Mean")
 def mean(first: Tensor, *others: Tensor) -> Tensor:
-    return (total(widened(first), *others) / (1 + len(others))).to(dtype=first.dtype)
+    return (total(as_computed(first), *others) / (1 + len(others))).to(dtype=first.dtype)

@@ -6,7 +6,7 @@ import stridewise as sw
 from stridewise.core.dtypes import NDArray
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.onnx.registry import ElementType, Float, Int, Ints, Nature, Seed, TypedNumber, rule
-from stridewise.onnx.rules.elementwise import widened
+from stridewise.onnx.rules.elementwise import as_computed
 from stridewise.random import default_generator
 from stridewise.tensors.tensor import Tensor
 
@@ -86,7 +86,7 @@ def random_normal_like(
 def bernoulli(
     chances: Tensor, *, dtype: ElementType | None = None, seed: Seed = default_generator
 ) -> Tensor:
-    hits = random_uniform_like(widened(chances), seed=seed) < chances
+    hits = random_uniform_like(as_computed(chances), seed=seed) < chances
     return hits.to(dtype=chances.dtype if dtype is None else dtype)
 
 
@@ -117,7 +117,7 @@ def dropout(
     if not 0 < ratio < 1:
         raise ArgumentError(f"ratio must be at least 0 and below 1, not {ratio}.")
     kept = seed.uniform(size=x.shape, device=x.device, layout=x.layout) >= ratio
-    return sw.where(kept, widened(x) / (1 - ratio), 0).to(dtype=x.dtype), kept
+    return sw.where(kept, as_computed(x) / (1 - ratio), 0).to(dtype=x.dtype), kept
 
 
 @rule("Dropout", since=10)

@@ -9,7 +9,7 @@ from stridewise.core.dtypes import kind
 from stridewise.core.errors import AxisError, ShapeError
 from stridewise.core.shapes import as_axis
 from stridewise.onnx.registry import Int, Scalar, rule
-from stridewise.onnx.rules.elementwise import widened
+from stridewise.onnx.rules.elementwise import as_computed
 from stridewise.tensors.tensor import Tensor
 
 Reduction: TypeAlias = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -116,7 +116,7 @@ def _reduce_rows(x: Tensor, places: Tensor, updates: Tensor, reduction: Reductio
     if reduction != "none":
         combine, order = _COMBINING[reduction], sw.argsort(places)
         places = places[order]
-        running = _scan_runs(combine, places, widened(updates[order]))
+        running = _scan_runs(combine, places, as_computed(updates[order]))
         updates = combine(x[places], running).to(dtype=x.dtype)
     result = x.copy()
     result[places] = updates  # the last of a repeated place wins

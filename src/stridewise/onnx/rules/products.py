@@ -5,7 +5,7 @@ import stridewise.nn.functional as F
 from stridewise.core.dtypes import kind
 from stridewise.core.errors import ShapeError
 from stridewise.onnx.registry import rule
-from stridewise.onnx.rules.elementwise import as_floats, widened
+from stridewise.onnx.rules.elementwise import as_computed, as_floats
 from stridewise.tensors.tensor import Tensor
 
 
@@ -33,7 +33,7 @@ def gemm(
     is_layer = bias is None or (bias.shape, bias.dtype) == (weight.shape[:1], a.dtype)
     if alpha == 1 and is_layer:
         return F.linear(x, weight, bias)
-    product = _scaled(F.linear(widened(x), widened(weight)), alpha)
+    product = _scaled(F.linear(as_computed(x), as_computed(weight)), alpha)
     result = product if bias is None else product + sw.broadcast_to(bias, product.shape)
     return result.to(dtype=a.dtype)
 
@@ -51,4 +51,4 @@ def einsum(first: Tensor, *others: Tensor, equation: str) -> Tensor:
 
 @rule("Det", since=11)
 def det(x: Tensor) -> Tensor:
-    return sw.linalg.det(widened(x)).to(dtype=x.dtype)
+    return sw.linalg.det(as_computed(x)).to(dtype=x.dtype)

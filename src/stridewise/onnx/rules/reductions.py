@@ -8,7 +8,7 @@ import stridewise as sw
 from stridewise.core.dtypes import kind
 from stridewise.core.shapes import as_axes, as_axis
 from stridewise.onnx.registry import Int, Ints, rule
-from stridewise.onnx.rules.elementwise import as_floats, div, widened
+from stridewise.onnx.rules.elementwise import as_computed, as_floats, div
 from stridewise.tensors.tensor import Tensor
 
 Axes: TypeAlias = tuple[int, ...]
@@ -72,7 +72,7 @@ def sum_of_magnitudes(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
 
 @_reduction("ReduceSumSquare")
 def sum_of_squares(x: Tensor, axes: Axes, keepdims: bool) -> Tensor:
-    return total(sw.square(widened(x)), axes, keepdims)
+    return total(sw.square(as_computed(x)), axes, keepdims)
 
 
 @_reduction("ReduceL2")
@@ -107,7 +107,7 @@ rule("CumProd", since=26)(_running(sw.cumulative_prod))
 @rule("LogCumSumExp", since=29)
 def log_cum_sum_exp(x: Tensor, *, axis: int = 0) -> Tensor:
     """Each pass doubles the reach. One shift for a whole row would lose its small prefixes."""
-    rows = sw.moveaxis(widened(x), as_axis(axis, x.ndim), 0)
+    rows = sw.moveaxis(as_computed(x), as_axis(axis, x.ndim), 0)
     for reach in (1 << doubling for doubling in range(max(len(rows) - 1, 0).bit_length())):
         rows = sw.concat([rows[:reach], sw.logaddexp(rows[:-reach], rows[reach:])])
     return sw.moveaxis(rows, 0, axis).to(dtype=x.dtype)
