@@ -20,7 +20,7 @@ CNN = """net (float[1, 3, 16, 16] x) => (float[1, 8, 16, 16] y) {
     a2 = HardSwish(c2)
     c3 = Conv<pads = [1, 1, 1, 1]>(a2, w3, b1)
     s = Add(c3, p)
-    y = Resize<mode = "linear">(s, , twice)
+    y = Resize<nearest_mode = "floor", mode = "linear">(s, , twice)
 }"""
 # A block of a language model, as exporters spell it out.
 BLOCK = """net (float[1, 12, 16] x) => (float[1, 12, 16] y) {
@@ -109,6 +109,7 @@ def check(text, port, **options):
 NO_RELU = ("Relu(c1)", "Identity(c1)")
 TRANSPOSED = ("q = MatMul(n, wq)", "t = Transpose(wq) q = MatMul(n, t)")
 INTERLEAVED = ("q = MatMul(n, wq)", "t = MatMul(n, wq) q = Gather<axis = 2>(t, pairs)")
+NEAREST = ('"linear"', '"nearest", coordinate_transformation_mode = "asymmetric"')
 CORNERS = ('"linear"', '"linear", coordinate_transformation_mode = "align_corners"')
 
 
@@ -127,6 +128,7 @@ def test_a_healthy_port_passes_though_most_layers_are_not_dumped(text):
         (CNN, ("HardSwish", "Gelu"), "a2", "activation", "exact GELU"),
         (CNN, ("Add(c3, p)", "Identity(c3)"), "s", "residual", "p is left out"),
         (CNN, CORNERS, "y", "coordinates", "align_corners, not half_pixel"),
+        (CNN, NEAREST, "y", "interpolation", "mode is nearest"),
         (BLOCK, ("power, epsilon", "power, large"), "n", "epsilon", "0.001, not 1e-06"),
         (BLOCK, TRANSPOSED, "r", "weights", "transposed"),
         (BLOCK, INTERLEAVED, "r", "rotary", "neighbours"),
@@ -181,6 +183,18 @@ def test_a_coarser_arithmetic_is_named_and_passes_only_when_it_is_asked_for():
     assert not found and found.blamed is None and "--precision float16" in str(found)
     assert check(CNN, port, precision="float16")
     assert not check(CNN, port, rtol=1e-6) and check(CNN, port, atol=0.1)
+
+
+def test_coarse_weights_are_recognised_where_most_dumps_are_not_products():
+    layers = (f"m{i} = MatMul(x{i}, wq) n{i} = Neg(m{i}) x{i + 1} = Tanh(n{i})" for i in range(4))
+    body = " ".join(layers).replace("x0", "x")
+    text = f"net (float[1, 12, 16] x) => (float[1, 12, 16] x4) {{ {body} }}"
+    model = model_of(text)
+    rounded = _weights()["wq"].astype(np.float16).astype(np.float32)
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(rounded, "wq"))
+    names = [node.output[0] for node in model.graph.node]
+    found = check(text, run_by_onnxruntime(model, input_of(text), names))
+    assert not found and found.blamed is None and "--precision float16" in str(found)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """A whole comparison of a port with its model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -18,7 +18,7 @@ from stridewise.comparison.judgement import Rules
 from stridewise.comparison.measures import Measures
 from stridewise.comparison.model.checking import Check, Checker
 from stridewise.comparison.model.excess import Errors, Observed
-from stridewise.comparison.model.network import MOVES, Network
+from stridewise.comparison.model.network import MOVES, PRODUCTS, Network
 from stridewise.comparison.model.placing import place_files, uncompared_outputs
 from stridewise.comparison.model.references import References
 from stridewise.comparison.noise import PRECISIONS, Context, Noise
@@ -27,6 +27,7 @@ from stridewise.core.errors import ArgumentError
 
 _ARITHMETICS = ("float16", "bfloat16", "int8")  # that runtimes choose unasked
 _THROUGHOUT = 0.5  # of the tensors, which coarser arithmetic reaches and one fault does not
+_FEWEST_PRODUCTS = 4  # so that it takes three faults to look like arithmetic
 _USELESS = PRECISIONS["int8"].floor  # dB: an output under it fails, however it came about
 _UNSHOWN = MOVES | {"Cast", "DequantizeLinear", "QuantizeLinear"}
 
@@ -51,7 +52,8 @@ def compare_with_model(
             raise next(iter(other.unread.values()))
         noise = rules.noise or own_noise(network)
         checker = Checker(references, pairs, Rules(noise=noise))
-        arithmetic = None if noise or rules != Rules() else _coarser_arithmetic(checker)
+        is_given = noise or rules != Rules()
+        arithmetic = None if is_given else _coarser_arithmetic(checker, network, pairs)
         checks = checker.check_all(noise or arithmetic, partial(progress, 1 / max(len(pairs), 1)))
         is_only_arithmetic = bool(arithmetic) and not any(x.is_faulty for x in checks.values())
         verdicts = _verdicts(references, checks, rules)
@@ -83,11 +85,15 @@ def own_noise(network: Network) -> Noise | None:
     return PRECISIONS[network.dtype.name] if network.dtype.itemsize == 2 else None
 
 
-def _coarser_arithmetic(checker: Checker) -> Noise | None:
+def _coarser_arithmetic(checker: Checker, network: Network, names: Iterable[str]) -> Noise | None:
     """Return the precision that most of the errors look like, if the dumps' own is too fine."""
     declared = checker.declared_noise
     within = checker.survey(declared)
-    if within.count(False) <= max(_THROUGHOUT * len(within), 0):
+    # Coarse weights harm only products, however many other layers were dumped.
+    stretches = (network.stretch(name, checker.run.given) for name in names)
+    products = sum(any(node.operator in PRODUCTS for node in nodes) for nodes in stretches)
+    reachable = products if products >= _FEWEST_PRODUCTS else len(within)
+    if within.count(False) <= _THROUGHOUT * reachable:
         return None
     coarser = [PRECISIONS[name] for name in _ARITHMETICS if PRECISIONS[name].fresh < declared.fresh]
     for noise in coarser:

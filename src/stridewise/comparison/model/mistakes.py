@@ -95,6 +95,20 @@ def _attributes(site: Site) -> Mistakes:
                 yield Mistake(cause, said, site.setting(**{name: value}, **no_pads))
 
 
+def _resizing(site: Site) -> Mistakes:
+    """Try PyTorch's modes, each of which differs from the others in two attributes."""
+    for mode, grid in (
+        ("nearest", "asymmetric"),
+        ("linear", "half_pixel"),
+        ("linear", "align_corners"),
+    ):
+        if mode != (own := site.attribute("mode")):
+            setting = site.setting(
+                mode=mode, coordinate_transformation_mode=grid, nearest_mode="floor"
+            )
+            yield Mistake("interpolation", f"mode is {mode} with {grid}, not {own}", setting)
+
+
 def _inputs(site: Site) -> Mistakes:
     """Try the inputs that many operators have."""
     if (at := site.input_named("bias", "beta", "c")) is not None:
@@ -354,6 +368,7 @@ _TABLE: tuple[tuple[str, *tuple[Callable[[Site], Mistakes], ...]], ...] = (
     ("GRU LSTM", _gates),
     ("AveragePool MaxPool", _padding, _pooling),
     ("GlobalAveragePool GlobalMaxPool", _pooling),
+    ("Resize", _resizing),
     ("Add Sub", _sum),
     ("Add", spelled.rotation),
     ("Mul Div", _product),
