@@ -186,3 +186,48 @@ def test_a_stretch_from_the_same_inputs_is_held_to_more_than_a_network(features,
     one_layer = judge_values(noisy, features, "float16", context=Context(layers=1, is_output=False))
     assert not one_layer.ok and one_layer.objection.reason == "level"
     assert judge_values(noisy, features, "float16", context=Context(entered=45, layers=1)).ok
+
+
+@pytest.mark.parametrize(("rows", "found"), [(10, 10), (100, 7)])
+@pytest.mark.parametrize("column", [4, 5], ids=["scores", "classes"])
+def test_a_short_or_padded_list_of_detections_is_judged_by_column(rng, rows, found, column):
+    detections = np.zeros((1, rows, 6), np.float32)
+    detections[0, :found, :4] = rng.uniform(0, 640, (found, 4))
+    detections[0, :found, 4] = rng.uniform(0.3, 1, found)
+    detections[0, :found, 5] = np.arange(found) % 3
+    assert judged(detections.astype(BFLOAT16), detections)["ok"]
+    lost = changed(detections, np.s_[..., column], 0)
+    assert judged(lost.astype(BFLOAT16), detections)["reason"] == "quiet"
+
+
+def test_one_class_among_scores_that_are_mostly_zero(rng):
+    scores = 0.6 * rng.random((1, 20, 500)) ** 30
+    head = np.concatenate([320 * rng.random((1, 4, 500)), scores * (scores > 0.01)], 1)
+    assert judged(head.astype(BFLOAT16), head)["ok"]
+    assert judged(codes(head), head)["reason"] == "quiet"
+    for wrong in (0, head[:, 8]):
+        row = judged(changed(head, np.s_[:, 7], wrong).astype(BFLOAT16), head)
+        assert not row["ok"] and "[:, 7, :]" in row["why"]
+
+
+def test_a_leaky_relu_and_a_plain_one_differ_under_8_bit_noise(rng, features):
+    noisy = features + 0.03 * rng.normal(size=features.shape)
+    assert judged(noisy.clip(0), features.clip(0), precision="int8")["ok"]
+    for ours, theirs in ((0, 0.1), (0.1, 0)):
+        actual, expected = np.maximum(noisy, theirs * noisy), np.maximum(features, ours * features)
+        assert judged(actual, expected, precision="int8")["causes"] == ["clamp"]
+
+
+def test_a_precision_does_not_let_a_near_index_pass(rng):
+    tokens = rng.integers(0, 30_000, (1, 40))
+    assert judged(tokens.astype(np.int32), tokens, precision="float16")["ok"]
+    assert not judged(tokens + 1, tokens, precision="float16")["ok"]
+
+
+def test_an_output_that_was_recorded_twice_needs_one_counterpart(features):
+    recorded = {"body": features, "head": features[:, :4] ** 2, "output": features[:, :4] ** 2}
+    port = {"a": recorded["body"], "b": recorded["head"]}
+    assert sw.compare_runs(recorded, port, allow_missing=True)
+    recorded["output"] = recorded["head"].clip(0, 6)
+    port["head"] = port.pop("b")
+    assert sw.compare_runs(recorded, port, allow_missing=True).first_bad == "output"

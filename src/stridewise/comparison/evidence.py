@@ -22,10 +22,10 @@ _SLAB = 1 << 15  # elements at a time, of which seven arrays stay in the cache
 _LARGE, _ALL_BUT_EQUAL = 1 << 22, 4e-6  # elements; and a largest error, over their median
 _MASSIVE, _BULK = 8, 0.99  # times the magnitude that this share of the nonzero values are under
 _FEWEST_IN_A_SLICE = 16  # elements; the level of fewer is chance
+_FEWEST_FOR_A_UNIT = 4  # nonzero elements; fewer may all be small by chance
 _MOST_SLICES = 1 << 18  # each has its sums in memory
 _FLAT = 1e-12  # of the mean square: a variance that is only float64's rounding
 _OTHER_UNIT = 16  # times quieter than any louder slice, as scores are beside boxes
-_DENSE = 0.9  # of the elements, that are not zero
 _NEGLIGIBLE = 1e-6  # of the louder slices, as channels are that training has switched off
 
 
@@ -44,8 +44,15 @@ class Slicing(NamedTuple):
     typical: float  # the level of the median slice's whole error
     worst: Part  # each slice on its own scale, or on the tensor's if that is larger
     dead: Part | None  # slices that hold one value, and should vary; on the tensor's scale
-    quiet: Part | None  # slices far quieter than the others, on their own scale
-    quiet_sqnr: float = inf  # theirs, with their rounding
+    quiet: "Quiet | None" = None
+
+
+class Quiet(NamedTuple):
+    """Slices far quieter than the others, on their own scale."""
+
+    part: Part
+    sqnr: float  # with their rounding
+    slicing: Slicing  # as if there were no others
 
 
 @dataclass(frozen=True)
@@ -184,9 +191,10 @@ def _massive(trial: Trial, measures: Measures) -> float:
 def _cuts(shape: Shape) -> list[tuple[int, ...]]:
     """Return the axes that index slices: none for the whole, each alone, and the leading ones."""
     axes = tuple(axis for axis, size in enumerate(shape) if size > 1)
-    cuts = [*((axis,) for axis in axes), *(axes[:count] for count in range(2, len(axes)))]
-    most = min(prod(shape) // _FEWEST_IN_A_SLICE, _MOST_SLICES)
-    return [(), *(cut for cut in cuts if prod(_kept(shape, cut)) <= most)]
+    cuts: dict[tuple[int, ...], int] = {(axis,): _FEWEST_FOR_A_UNIT for axis in axes}
+    cuts |= {axes[:count]: _FEWEST_IN_A_SLICE for count in range(2, len(axes))}
+    most = {cut: min(prod(shape) // fewest, _MOST_SLICES) for cut, fewest in cuts.items()}
+    return [(), *(cut for cut in cuts if prod(_kept(shape, cut)) <= most[cut])]
 
 
 def _kept(shape: Shape, axes: tuple[int, ...]) -> Shape:
@@ -204,30 +212,36 @@ def _level(power: float, error: float) -> float:
 
 
 def _slicing(shape: Shape, axes: tuple[int, ...], sums: _Sums, power: float) -> Slicing:
+    length = prod(shape) // sums.power.size
+    is_flat = sums.actual_power - sums.actual**2 <= _FLAT * sums.actual_power
+    varies = sums.power - sums.expected**2 > _FLAT * sums.power
+
     def part(level: float, chosen: NDArray, badness: NDArray) -> Part:
         worst = int(np.where(chosen, badness, -1).argmax())
         return Part(level, int(chosen.sum()), place(shape, axes, worst))
 
-    live = sums.power > 0
-    is_flat = sums.actual_power - sums.actual**2 <= _FLAT * sums.actual_power
-    varies = sums.power - sums.expected**2 > _FLAT * sums.power
-    # A channel that training has switched off is only a bias, which quantisers hardly keep.
-    shares = np.nan_to_num(sums.excess / np.maximum(sums.power, power)) * (varies | ~is_flat)
-    worst = part(_level(1, shares.max()), shares >= shares.max() / 4, shares)
-    typical = _level(power, float(np.median(sums.error[live]))) if live.any() else inf
+    def among(chosen: NDArray, power: float) -> Slicing:
+        live = chosen & (sums.power > 0)
+        typical = _level(power, float(np.median(sums.error[live]))) if live.any() else inf
+        excess = sums.excess * chosen * (length >= _FEWEST_IN_A_SLICE)
+        # A channel that training has switched off is only a bias, which quantisers hardly keep.
+        shares = np.nan_to_num(excess / np.maximum(sums.power, power)) * (varies | ~is_flat)
+        worst = part(_level(1, shares.max()), shares >= shares.max() / 4, shares)
+        dead = None
+        if (is_dead := is_flat & varies & (excess > 0)).any():
+            dead = part(_level(power, excess[is_dead].max()), is_dead, excess)
+        return Slicing(chosen.size, typical, worst, dead)
 
-    is_dead = is_flat & varies & (sums.excess > 0)
-    dead = None
-    if is_dead.any():
-        dead = part(_level(power, sums.excess[is_dead].max()), is_dead, sums.excess)
-
-    # A ReLU's weakest channels are quiet too, but they are in the same unit, and mostly zeros.
-    is_quiet = varies & (sums.nonzero > _DENSE) & (sums.power <= _under_the_gap(sums.power[live]))
+    whole = among(np.ones_like(varies), power)
+    # Zeros have no unit: they pad a list of detections, and fill a ReLU's weakest channels.
+    units = sums.power / sums.nonzero
+    shows_unit = np.rint(sums.nonzero * length) >= _FEWEST_FOR_A_UNIT
+    is_quiet = varies & shows_unit & (units <= _under_the_gap(units[shows_unit]))
     if not is_quiet.any() or sums.power[is_quiet].mean() < _NEGLIGIBLE**2 * power:
-        return Slicing(live.size, typical, worst, dead, None)
-    own, error, excess = (x[is_quiet].sum() for x in (sums.power, sums.error, sums.excess))
+        return whole
+    own, error, excess = (x[is_quiet].mean() for x in (sums.power, sums.error, sums.excess))
     quiet = part(_level(own, excess), is_quiet, sums.error)
-    return Slicing(live.size, typical, worst, dead, quiet, _level(own, error))
+    return whole._replace(quiet=Quiet(quiet, _level(own, error), among(is_quiet, own)))
 
 
 def _under_the_gap(powers: NDArray) -> float:

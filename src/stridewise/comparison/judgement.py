@@ -96,6 +96,8 @@ def judge_trial(
 ) -> Judgement:
     """Judge a trial, whose values may have been `printed`. Call it with NumPy's warnings off."""
     rounding = _rounding(trial, rules, printed)
+    if rounding is None and rules.noise and _are_indices(trial.expected):
+        rules = Rules()
     standard, shape = rules.standard(rounding), trial.expected.shape
     if not trial.is_aligned:
         return Judgement(compare_misshapen(trial.actual, trial.expected, standard, trial), standard)
@@ -125,6 +127,11 @@ def judge_trial(
         findings = _as_cause(objection, is_alone=evidence.level >= standard.floor)
     comparison = conclude(ok and not findings, whole, shape, standard, findings)
     return Judgement(comparison, standard, whole, evidence, objection)
+
+
+def _are_indices(x: NDArray) -> bool:
+    """Whether integers are wider than pixels or samples, as labels are: near is no better then."""
+    return x.dtype.kind in "iu" and x.itemsize > 2
 
 
 def _as_cause(objection: Objection, *, is_alone: bool) -> tuple[Finding, ...]:

@@ -47,6 +47,11 @@ class _Case(NamedTuple):
         """Whether some slices are far worse than the noise that prevails around them."""
         return min(self.explained, slicing.typical) - part.level > _UNEVEN + self.noise.amplified
 
+    def dead_in(self, slicing: Slicing) -> Part | None:
+        """Return the slices that hold one value, unless the prevailing noise hides the others."""
+        dead, prevailing = slicing.dead, min(slicing.typical, self.noise.fresh)
+        return dead if dead and prevailing - dead.level > _DEAD else None
+
 
 def objection_to(evidence: Evidence, noise: Noise, context: Context) -> Objection | None:
     """Return the plainest reason why a healthy port would not have given this, if there is one."""
@@ -120,9 +125,8 @@ def _blurred(case: _Case) -> Iterator[str]:
 
 def _dead_slices(case: _Case) -> Iterator[str]:
     for slicing in case.evidence.slicings:
-        prevailing = min(slicing.typical, case.noise.fresh)
-        if slicing.dead is not None and prevailing - slicing.dead.level > _DEAD:
-            yield f"one value fills {_counted(slicing.dead, slicing)}"
+        if dead := case.dead_in(slicing):
+            yield f"one value fills {_counted(dead, slicing)}"
 
 
 def _uneven_slices(case: _Case) -> Iterator[str]:
@@ -135,15 +139,17 @@ def _quiet_slices(case: _Case) -> Iterator[str]:
     """Judge slices of another unit. If a few matter inside a network, later tensors show it."""
     fewest = _QUIET_IN_AN_OUTPUT if case.context.is_output else _QUIET_INSIDE
     for slicing in () if case.evidence.is_probability else case.evidence.slicings:
-        quiet, sqnr = slicing.quiet, slicing.quiet_sqnr
-        if quiet is None or quiet.size < fewest * slicing.size:
+        if slicing.quiet is None or slicing.quiet.part.size < fewest * slicing.size:
             continue
+        quiet, sqnr, among = slicing.quiet
+        said = f"{_counted(quiet, slicing)}, are far smaller than the others, and "
         is_wiped_out = sqnr < min(_WIPED_OUT, quiet.level - _DOMINATES) or sqnr < UNRECOGNISABLE
-        if is_wiped_out or case.stands_out(quiet, slicing):
-            yield (
-                f"{_counted(quiet, slicing)}, are far smaller than the others, "
-                f"and have {slicing.quiet_sqnr:.1f} dB on their own scale"
-            )
+        if dead := case.dead_in(among):
+            yield f"{said}one value fills {dead.place}"
+        elif is_wiped_out or case.stands_out(quiet, slicing):
+            yield f"{said}have {sqnr:.1f} dB on their own scale"
+        elif case.stands_out(among.worst, among):
+            yield f"{said}{among.worst.place} has {among.worst.level:.1f} dB on their scale"
 
 
 def _spike(case: _Case) -> Iterator[str]:

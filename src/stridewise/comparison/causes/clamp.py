@@ -9,6 +9,7 @@ from stridewise.core.dtypes import NDArray
 from stridewise.core.shapes import slabs
 
 _FEWEST_AT_A_LIMIT = 3  # elements; any tensor has one at each extreme
+_MORE_THAN_OUTLIERS = 0.05  # of the elements; calibration gives up a hundredth at most, on purpose
 _FEWEST_INSIDE = 8  # elements between the limits, to show that the rest is right
 _RELIEF = 2  # times by which clamping both sides must cut the RMS error
 _BEYOND = 3  # times the RMS error that is left, by which values must pass a limit to show it
@@ -18,8 +19,6 @@ def clamp(trial: Trial, measures: Measures, standard: Standard) -> Finding | Non
     """Find a limit that one side has, such that the other matches once it has it too."""
     if measures.finite < measures.count or trial.expected.dtype.kind == "c":
         return None
-    if isinstance(standard, Noise) and standard.codes and standard.accepts(measures):
-        return None  # calibration gives up outliers on purpose
     parts = [[(x.min(), x.max()) for x in trial.reals(i)] for i in slabs(trial.expected.shape)]
     lows, highs = np.min(parts, 0)[:, 0], np.max(parts, 0)[:, 1]
     low, high = lows.max(), highs.min()
@@ -35,12 +34,14 @@ def clamp(trial: Trial, measures: Measures, standard: Standard) -> Finding | Non
         or np.count_nonzero((low < sample[1]) & (sample[1] < high)) < _FEWEST_INSIDE
     ):
         return None
-    margin = _BEYOND * rest.rms_error
+    margin, fewest = _BEYOND * rest.rms_error, _FEWEST_AT_A_LIMIT
+    if isinstance(standard, Noise) and standard.codes and standard.accepts(measures):
+        fewest = max(fewest, int(_MORE_THAN_OUTLIERS * sample[0].size))
     for side, (own, other) in enumerate((sample, sample[::-1])):
         ends = [
             f"{limit + 0.0:.4g}"
             for limit, sign in ((lows[side], -1), (highs[side], 1))
-            if _stops_at(sign * limit, sign * own, sign * other, margin)
+            if _stopped(sign * limit, sign * own, sign * other, margin) >= fewest
         ]
         if ends and side:
             said = f"only the reference stops at {' and '.join(ends)}: is an activation missing?"
@@ -51,5 +52,5 @@ def clamp(trial: Trial, measures: Measures, standard: Standard) -> Finding | Non
     return None
 
 
-def _stops_at(limit: float, own: NDArray, other: NDArray, margin: float) -> bool:
-    return bool(np.count_nonzero((own == limit) & (other > limit + margin)) >= _FEWEST_AT_A_LIMIT)
+def _stopped(limit: float, own: NDArray, other: NDArray, margin: float) -> int:
+    return int(np.count_nonzero((own == limit) & (other > limit + margin)))

@@ -37,6 +37,7 @@ class Outcome:
     is_ordered: bool = True  # False if the references are only sorted by name
     arithmetic: Noise | None = None  # a coarser one than the dumps' dtype, which errors suggest
     is_only_arithmetic: bool = False  # whether that is all that differs
+    repeats: tuple[str, ...] = ()  # unpaired outputs that equal a reference which was compared
 
     @property
     def judged(self) -> list[Verdict]:
@@ -57,7 +58,8 @@ class Outcome:
             return self.unpaired
         if self.is_ordered:
             names = list(self.verdicts)
-            return names[names.index(paired[-1]) + 1 :]
+            last_ones = names[names.index(paired[-1]) + 1 :]
+            return [name for name in last_ones if name not in self.repeats]
         last = next(reversed(self.verdicts))
         doubtful = (
             name for name in self.unpaired if self.unused or name == last or _is_output(name)
@@ -182,7 +184,7 @@ def compare_dumps(
     unread = [path.name for dump in (reference, other) for path in dump.unread]
     unread += [entry.place for entry in reference.entries if entry.record is None]
     unchecked = _unread(reference)
-    return Outcome(
+    outcome = Outcome(
         {entry.name: by_name.get(entry.name) for entry in references},
         unused,
         unread,
@@ -193,6 +195,16 @@ def compare_dumps(
         hindsight.arithmetic,
         hindsight.is_only_arithmetic,
     )
+    # `record` keeps a network's result twice: as its last module's, and as its own.
+    missing = set(outcome.missing if allow_missing else ())
+    repeats = (x.name for x in references if x.name in missing and _repeats(x, list(pairs)))
+    return replace(outcome, repeats=tuple(repeats))
+
+
+def _repeats(entry: Entry, others: list[Entry]) -> bool:
+    dense = (x for x in others if x.described.nnz is None and entry.described.nnz is None)
+    alike = (x for x in dense if x.described.shape == entry.described.shape)
+    return any(np.array_equal(np.asarray(entry.values()), np.asarray(x.values())) for x in alike)
 
 
 def _unread(dump: Dump) -> dict[str, str]:
