@@ -1,6 +1,7 @@
 """Judging each dumped tensor by what the model makes of the port's own tensors before it."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from math import inf, log10
@@ -19,7 +20,7 @@ from stridewise.comparison.model.excess import Errors, Excess, Observed
 from stridewise.comparison.model.explaining import Search, Suspicion
 from stridewise.comparison.model.network import Run, operands
 from stridewise.comparison.model.references import References
-from stridewise.comparison.model.rehearsal import SCHEMES, Rehearsal, Scheme
+from stridewise.comparison.model.rehearsal import SCHEMES, Rehearsal, Scheme, with_wrapped_biases
 from stridewise.comparison.model.site import UNFIT
 from stridewise.comparison.noise import PRECISIONS, UNRECOGNISABLE, Context, Noise
 from stridewise.comparison.objections import Objection
@@ -72,6 +73,7 @@ class Checker:
         self._pairs, self._rules = pairs, rules
         self.run = Run(self._network)
         self._rehearsals: dict[tuple[Scheme, int], Rehearsal] = {}
+        self._wrapped = with_wrapped_biases(self._network, self.run.given)
         self._readings = {name: self._read(name) for name in pairs}
         self._checks: dict[str, Check] = {}
         self._wake: set[str] = set()  # what faults have reached
@@ -138,7 +140,13 @@ class Checker:
             except UNFIT:  # rounding has changed how many boxes there are, say
                 continue
         noise = errors.noise_in(rehearsed, 2.0**-scheme.bits)
-        return errors.excusing_idle_channels(noise) if scheme.codes else noise
+        if scheme.codes and any(x.operator == "Conv" for x in self._stretch(name)):
+            with suppress(*UNFIT):
+                noise += errors.within(self._references.reals(name, self._wrapped.computed(name)))
+        return noise
+
+    def _stretch(self, name: str) -> list[Node]:
+        return self._network.stretch(name, self.run.given)
 
     def _excess(self, name: str, errors: Errors, scheme: Scheme) -> tuple[Excess, NDArray]:
         for count in (1, _REHEARSALS):
@@ -191,7 +199,7 @@ class Checker:
 
     def _check(self, name: str, noise: Noise) -> Check:
         verdict, observed, value = self._readings[name]
-        nodes = self._network.stretch(name, self.run.given)
+        nodes = self._stretch(name)
         read = dict.fromkeys(source for node in nodes for source in operands(node))
         errors = self._errors(name)
         level = None if errors is None else errors.level
@@ -243,6 +251,7 @@ class Checker:
     def _hand_on(self, name: str, reals: NDArray | None) -> None:
         self.run.give(name, None if reals is None else self._references.as_value(name, reals))
         self._rehearsals.clear()
+        self._wrapped = with_wrapped_biases(self._network, self.run.given)
 
     def _explained(
         self,

@@ -21,7 +21,6 @@ _MASSIVE, _BULK = 8, 0.99  # times the magnitude that this share of the nonzero 
 _FEWEST_IN_A_SLICE = 16  # elements
 _UNEVEN = 9.0  # dB by which chance puts the worst of many slices or elements over its due
 _CHANCE = 4  # over the root of a count: by how much more the power of so few errors may stray
-_IDLE, _MOST_IDLE = 1e-3, 0.25  # of the mean magnitude, as a channel's range; of the channels
 _RELU6 = 6.0  # codes that end just here were calibrated on values that stop here
 
 
@@ -111,19 +110,11 @@ class Errors:
             noise += (rounding + (relative * self._sizes) ** 2 / 3) * self._weights
         return np.asarray(noise * self._counted)
 
-    def excusing_idle_channels(self, noise: NDArray) -> NDArray:
-        """Take for noise the errors of a few channels that are constant on both sides.
-
-        Training has switched them off. Their weights' scale is then so small that the bias, which
-        shares it, overflows its integers.
-        """
-        if noise.ndim < 4:
-            return noise
-        within = (0, *range(2, noise.ndim))
-        ranges = (np.ptp(x, within, keepdims=True) for x in (self._expected, self.observed.values))
-        is_idle = np.maximum(*ranges) <= _IDLE * self._sizes.mean()
-        is_few = is_idle.mean() < _MOST_IDLE and noise[0, 0].size >= _FEWEST_IN_A_SLICE
-        return np.where(is_idle & is_few, np.nan_to_num(self.squares, posinf=0), noise)
+    def within(self, worst: NDArray) -> NDArray:
+        """Return as much of each squared error as some worse result would have had."""
+        if np.shape(worst) != self.squares.shape:
+            return np.zeros(self.squares.shape)
+        return np.asarray(np.minimum(self.squares, 2 * np.nan_to_num(self._squares(widen(worst)))))
 
     def over(self, noise: NDArray) -> Excess:
         """Return the excess over some noise."""

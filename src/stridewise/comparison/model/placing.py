@@ -41,6 +41,7 @@ _PLACES, _REACH = 24, 48  # values where a ruined tensor may belong, and those t
 _WITNESSES = 2  # files that follow
 _CLEARLY = 0.2  # a gain in Fisher's z that 1,024 samples do not show by chance
 _PROVEN = 2.5  # a z; a correlation of 0.987, which 8-bit noise leaves
+_CLAMPS = (["Relu"], ["Clip"])
 _TIE = 0.05  # dB
 _SAME_VALUES = MOVES - {"Concat", "Gather", "Slice", "Split"} | {"Cast", "DequantizeLinear"}
 
@@ -110,6 +111,19 @@ class _Placing:
         files = list(dict.fromkeys(file for file, _ in named.values()))
         pairs = pair_up([*named], files, self._manifest) if named else {}
         self.pairs = {entry.name: pair for entry, pair in pairs.items()}
+        for name in [*self.pairs]:
+            self._follow_fused_clamp(name)
+
+    def _follow_fused_clamp(self, name: str) -> None:
+        """Move a file past a ReLU that was done in place, or by its codes' range."""
+        readers, pair = self._network.readers[name], self.pairs[name]
+        if name in self._network.outputs or [x.operator for x in readers] not in _CLAMPS:
+            return
+        if (later := readers[0].outputs[0]) not in self.pairs and pair.by == "name":
+            before, after = (self._move(pair, place) for place in (name, later))
+            if before and after and after.level > before.level + _TIE:
+                del self.pairs[name]
+                self.pairs[later] = after.pair
 
     def outputs_by_size(self) -> None:
         """Pair what is left of the outputs, which no later tensor can place."""

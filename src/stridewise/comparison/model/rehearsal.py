@@ -17,6 +17,7 @@ from stridewise.onnx.graph import Node
 MASKED = -1000.0  # no value of attention's scores is so low, unless it is masked
 _HEADROOM = (1.1, 1.4)  # a calibrated range over that of one input
 _SMALLEST_FLOAT16 = 2.0**-24
+_IDLE, _MOST_IDLE = 1e-3, 0.5  # a channel's range over its bias; and the share of such channels
 _FLIPPED = 0.1  # of the codes, that differ by one between two runtimes of one quantised model
 # Runtimes apply these to a product's sums, before they round them.
 _FUSED = frozenset({"BatchNormalization", "Clip", "Relu"})
@@ -26,7 +27,7 @@ class Scheme(NamedTuple):
     """One way in which runtimes compute at a precision."""
 
     bits: int = 16  # of a float's mantissa. float32 gets no more, for Winograd and fast `exp`.
-    truncates: bool = False  # as ncnn does, whose errors then all have one sign
+    truncates: bool = False  # and drops subnormals, as ncnn does
     narrow_sums: bool = False
     codes: int = 0  # how many the operands of products have, if they are integers
     per_tensor: bool = False  # whether a weight has one scale
@@ -58,6 +59,7 @@ class Rehearsal:
 
     def __init__(self, network: Network, given: Values, scheme: Scheme, seed: int = 0) -> None:
         self._network, self.scheme, self._random = network, scheme, np.random.default_rng(seed)
+        self._is_repeated = seed > 0  # the first rounds weights just as the port would
         self._run = Run(network, self._step, keeps=False)
         self._run.given = given
 
@@ -86,7 +88,7 @@ class Rehearsal:
             is_weight = node.operator in PRODUCTS and x.ndim > 1
             if scheme.codes and is_weight:
                 return self._weight_to_codes(node, name, x)
-            return self._to_float(x, stretched=False) if x.size > 1 else x
+            return self._to_float(x, stretched=self._is_repeated) if x.size > 1 else x
         is_stored = node.operator not in _FUSED or name in self._run.given
         if scheme.codes and (node.operator in PRODUCTS or (scheme.everywhere and is_stored)):
             return self._to_codes(x)
@@ -104,6 +106,8 @@ class Rehearsal:
         rounded = ((bits + half) >> dropped << dropped).view(x.dtype) / factor
         if self.scheme.bits == np.finfo(np.float16).nmant + 1:
             rounded = np.rint(rounded / _SMALLEST_FLOAT16) * _SMALLEST_FLOAT16
+            if self.scheme.truncates:
+                rounded = rounded * (np.abs(x) >= np.finfo(np.float16).smallest_normal)
         return np.where(np.isfinite(rounded) & np.isfinite(x), rounded, x)
 
     def _to_codes(self, x: NDArray) -> NDArray:
@@ -148,6 +152,27 @@ class Rehearsal:
             np.iinfo(codes.dtype),
         )
         return np.asarray((codes + flips).clip(limits.min, limits.max), codes.dtype)
+
+
+def with_wrapped_biases(network: Network, given: Values) -> Run:
+    """Return a run in which the channels that training has switched off have the wrong sign.
+
+    Their weights' scale is so small that the bias, which shares it, fills an int32. Sums then wrap.
+    """
+
+    def step(node: Node, read: Values) -> Values:
+        written = network.apply(node, read)
+        if node.operator in ("BatchNormalization", "Conv") and (x := written[node.outputs[0]]).size:
+            within = (0, *range(2, x.ndim))
+            low, high = x.min(within, keepdims=True), x.max(within, keepdims=True)
+            is_idle = high - low < _IDLE * np.abs(high)
+            if is_idle.mean() < _MOST_IDLE:
+                written[node.outputs[0]] = np.where(is_idle, -x, x)
+        return written
+
+    run = Run(network, step, keeps=False)
+    run.given = given
+    return run
 
 
 def output_axis(node: Node, name: str, weight: NDArray) -> int:
