@@ -151,11 +151,12 @@ class _Placing:
                 claimed.discard(pair.reference.name)
                 if (move := self._nearest(pair, claimed)) is None:
                     continue
-                if move.level < self._usual() and doubts < _MOST_DOUBTS:
+                is_doubtful = move.level < self._usual() and doubts < _MOST_DOUBTS
+                better = self._best_move(move) if is_doubtful else None
+                self._settle(better or move)
+                if better or (is_doubtful and move.level < _RELATED):
                     doubts, is_over = doubts + 1, False
-                    self._settle(self._best_move(move) or move)
                     break
-                self._settle(move)
             if is_over and self._spare and doubts < _MOST_DOUBTS and (move := self._best_move()):
                 doubts, is_over = doubts + 1, False
                 self._settle(move)
@@ -239,13 +240,7 @@ class _Placing:
         last = max((self._order[self.pairs[name].other] for name in self._levels), default=-1)
         ahead = [file for file in self._spare if self._order[file] > last] or self._spare
         start = max(map(self._network.position, self._levels), default=-1)
-        is_next = doubtful is not None and doubtful.pair.other is ahead[0]
-        if (
-            doubtful
-            and is_next
-            and doubtful.level > _RELATED
-            and self._support(doubtful, ahead)[1] > _PROVEN
-        ):
+        if doubtful and doubtful.pair.other is ahead[0] and doubtful.level > _RELATED:
             return None
         if misshapen := self._misshapen(ahead[0], start):
             return misshapen
@@ -284,7 +279,7 @@ class _Placing:
 
     def _mended_by_an_earlier_file(self, doubtful: _Move) -> _Move | None:
         """Move a file on, since one whose last step was left out resembles the step before."""
-        best, found = doubtful.level + _FALL / 2, None
+        best, found = max(doubtful.level + _FALL / 2, self._usual()), None
         for source in self._levels:
             for name in self._steps_after(source, doubtful.name):
                 if (move := self._move(self.pairs[source], name)) is None:
