@@ -14,6 +14,11 @@ EXPLAINED = [
     "ort-static/27-channels_last",
 ]
 FOUND = ["ort-float32/07-no_activation", "ort-float16/26-stale_part", "ort-codes/24-no_zero_point"]
+WITH_MODEL = [
+    "ort-static/healthy0",
+    "ort-float32/07-no_activation",
+    "ort-float32/11-one_sided_padding",
+]
 
 
 @pytest.mark.usefixtures("torch", "published_weights")
@@ -26,6 +31,9 @@ def test_healthy_ports_pass_and_the_tensor_at_fault_is_blamed(tmp_path):
     assert [results[name].mistake for name in FOUND if not results[name].blames_rightly] == []
     assert [results[name].mistake for name in EXPLAINED if not results[name].explains_rightly] == []
     assert all(results[name].case.exceeds_noise for name in EXPLAINED + FOUND)
+
+    with_model = [run_diff(tmp_path, results[name].case, with_model=True) for name in WITH_MODEL]
+    assert [result.mistake for result in with_model] == [None] * len(WITH_MODEL)
 
 
 def test_a_fault_is_measured_against_the_healthy_port(rng):
