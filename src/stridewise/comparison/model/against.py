@@ -163,7 +163,7 @@ def _beside_the_model(references: References, name: str, check: Check) -> tuple[
 
 def _as_an_output(verdict: Verdict, level: float, noise: Noise) -> Verdict:
     """Fail an output that is lost, though every step towards it was sound."""
-    if verdict.measures is None or verdict.evidence is None:
+    if verdict.measures is None:
         return verdict
     found = judge(verdict.pair, Rules(noise=noise)).objection
     if level < _USELESS or (found and found.reason in ("variation", "quiet", "nonfinite")):

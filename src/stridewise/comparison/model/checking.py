@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from math import inf, log10
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ from stridewise.onnx.graph import Node
 # In dB over the rehearsed noise.
 _SUSPECT = 2.0  # a tensor fails if a cause explains it
 _FAULTY = 9.0  # it fails in any case
+_UNUSUAL, _QUIETEST_HABIT = 6.0, -12.0  # it is suspect so far over the port's median, too
 _RELIEF, _DECISIVE = 3.0, 20.0  # dB that a mistake must gain: if it leaves only noise, and if not
 _RUINED = 3.0  # dB, which clipping alone does not bring a tensor down to
 _REHEARSALS = 4  # for a tensor that the first does not clear
@@ -77,6 +79,7 @@ class Checker:
         self._readings = {name: self._read(name) for name in pairs}
         self._checks: dict[str, Check] = {}
         self._wake: set[str] = set()  # what faults have reached
+        self._habits: dict[Noise, float] = {}
         self._votes: dict[Scheme, bool] = {}
 
     def _read(self, name: str) -> _Reading:
@@ -197,6 +200,15 @@ class Checker:
                 found = min(found, (excess, usual), key=lambda x: x[0].worst)
         return found
 
+    def _habit(self, noise: Noise) -> float:
+        """Return the port's median excess. One that rounds only its weights is far under 0."""
+        if noise not in self._habits:
+            found = ((name, self._errors(name)) for name in self._pairs)
+            finest = SCHEMES[noise.name][0]
+            wholes = [x.over(self._noise(name, x, finest, 1)).whole for name, x in found if x]
+            self._habits[noise] = max(median(wholes), _QUIETEST_HABIT)
+        return self._habits[noise]
+
     def _check(self, name: str, noise: Noise) -> Check:
         verdict, observed, value = self._readings[name]
         nodes = self._stretch(name)
@@ -215,7 +227,8 @@ class Checker:
             noise=replace(noise, floor=excess.noise - _FAULTY, step=observed.step)
         )
         objection = _objection(verdict, errors, excess, noise)
-        if objection is None and excess.worst <= _SUSPECT:
+        is_suspect = excess.worst > _SUSPECT or excess.whole > self._habit(noise) + _UNUSUAL
+        if objection is None and not is_suspect:
             return check
         if self._is_sound_without_its_inputs_faults(name, check, usual):
             self._readings[name] = self._read(name)
@@ -262,6 +275,9 @@ class Checker:
         objection: Objection | None,
     ) -> Check:
         observed = self._readings[name].observed
+        if is_clipped := errors is not None and objection and objection.reason == "clipped":
+            observed = replace(observed, ends=(-inf, inf))  # an activation may have set the range
+            errors = Errors(observed, read_values(check.verdict)[1])
         unscaled = [x for x in check.inputs if self._readings[x].observed.fitted]
         search = Search(self._references, self.run, name, observed)
         found = search.best(check.nodes, [x for x in unscaled if x in self.run.given])
@@ -274,8 +290,9 @@ class Checker:
             where = f"{culprit}: " if culprit and len(check.nodes) > 1 else ""
             said = f"{where}{found.mistake.said}; computed so, it has {found.errors.level:.1f} dB"
             objection = objection or Objection("cause", "a mistake explains most of its error")
-            finding = Finding(found.mistake.cause, said)
-            return check._replace(objection=objection, findings=(finding,), culprit=culprit)
+            named = [Finding(found.mistake.cause, said)]
+            named += [Finding("clamp", f"or else {objection.detail}")] if is_clipped else []
+            return check._replace(objection=objection, findings=tuple(named), culprit=culprit)
         findings = _shown_by_values(check, errors, objection)
         if findings and objection is None:
             objection = Objection("cause", "its errors have a pattern")

@@ -73,6 +73,7 @@ class Errors:
         if mask := find_mask(expected, low + observed.step / 2):
             self._counted &= expected > mask.expected
         sizes = np.where(self._counted, np.abs(expected), 0)
+        sizes = np.ones(sizes.shape) if self._is_exact else sizes
         some = sizes[scattered(sizes.shape, _SAMPLE)]
         bulk = np.quantile(some[some > 0], _BULK) if some.any() else sizes.max(initial=0) or 1
         self._weights = np.maximum(sizes / (_MASSIVE * bulk), 1) ** -2

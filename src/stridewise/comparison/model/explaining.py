@@ -72,6 +72,11 @@ class Search:
         run, network = self._run, self._run.network
         for name in unscaled:
             yield name, self._scaled(name, "its codes stand for {:.3g} times its values")
+        if self._observed.step and (low := float(self._observed.values.min())) < 0:
+            right = self._references.reals(self._name, run.computed(self._name))
+            said = "its codes were written without their zero point, which clips those under 0"
+            as_value = partial(self._references.as_value, self._name)
+            yield self._name, Mistake("clamp", said, lambda: as_value(right.clip(0) + low))
         read = {self._name, *(name for node in nodes for name in node.reads)}
         for name in read.intersection(network.inputs).difference(run.given.keys() - {self._name}):
             yield from ((name, x) for x in mistakes_in_input(network.stored[name]))

@@ -108,7 +108,7 @@ class Network:
 class Run:
     """Values that are computed when they are asked for. Nodes read those `given` instead.
 
-    Without `keeps`, a value is dropped once all its readers have run.
+    Without `keeps`, a value that is not given is dropped once all its readers have run.
     """
 
     def __init__(self, network: Network, step: Step | None = None, *, keeps: bool = True) -> None:
@@ -158,7 +158,8 @@ class Run:
     def _drop_spent(self, node: Node) -> None:
         self._ran.add(node)
         for name in node.reads:
-            if name in self.network.writer and self._ran.issuperset(self.network.readers[name]):
+            is_inner = name in self.network.writer and name not in self.given
+            if is_inner and self._ran.issuperset(self.network.readers[name]):
                 self._computed.pop(name, None)
 
 

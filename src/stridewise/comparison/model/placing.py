@@ -43,7 +43,15 @@ _CLEARLY = 0.2  # a gain in Fisher's z that 1,024 samples do not show by chance
 _PROVEN = 2.5  # a z; a correlation of 0.987, which 8-bit noise leaves
 _CLAMPS = (["Relu"], ["Clip"])
 _TIE = 0.05  # dB
-_SAME_VALUES = MOVES - {"Concat", "Gather", "Slice", "Split"} | {"Cast", "DequantizeLinear"}
+_SAME_VALUES = {
+    "Cast",
+    "DequantizeLinear",
+    "Flatten",
+    "Identity",
+    "Reshape",
+    "Squeeze",
+    "Unsqueeze",
+}
 
 
 class _Move(NamedTuple):
@@ -69,7 +77,7 @@ def uncompared_outputs(references: References, paired: Iterable[str]) -> list[st
     network, paired, missing = references.network, set(paired), []
     for output in network.outputs:
         name, node = output, network.writer.get(output)
-        while name not in paired and node and node.operator in _SAME_VALUES - {"Transpose"}:
+        while name not in paired and node and node.operator in _SAME_VALUES:
             name, node = node.inputs[0], network.writer.get(node.inputs[0])
         if name not in paired and references.exact[output] is not None:
             missing.append(output)
@@ -127,8 +135,8 @@ class _Placing:
 
     def outputs_by_size(self) -> None:
         """Pair what is left of the outputs, which no later tensor can place."""
-        for name in filter(self._is_tensor, uncompared_outputs(self._references, self.pairs)):
-            if (values := _value(self._run, name)) is None:
+        for name in filter(self._is_tensor, self._network.outputs):
+            if name in self.pairs or (values := _value(self._run, name)) is None:
                 continue
             entry, storage = self._references.entry(name, values), self._manifest.storage_of(name)
             files = [file for file in self._spare if readings(file, entry, storage)]
@@ -147,11 +155,14 @@ class _Placing:
         while not is_over:
             is_over, proposals = True, self._proposals()
             claimed = {pair.reference.name for pair in proposals}
-            for pair in proposals:
+            for at, pair in enumerate(proposals):
                 claimed.discard(pair.reference.name)
                 if (move := self._nearest(pair, claimed)) is None:
                     continue
                 is_doubtful = move.level < self._usual() and doubts < _MOST_DOUBTS
+                is_early = self._ahead()[0] is not pair.other and move.level < _RELATED
+                if is_early and any(x.other is self._ahead()[0] for x in proposals[at:]):
+                    continue  # it is a later layer's, and only looks a little like this one
                 better = self._best_move(move) if is_doubtful else None
                 self._settle(better or move)
                 if better or (is_doubtful and move.level < _RELATED):
@@ -166,6 +177,11 @@ class _Placing:
         pairs = pair_up(entries, spare, self._manifest) if spare and len(entries) > 1 else {}
         found = [pair for pair in pairs.values() if pair.by in ("value", "name")]
         return sorted(found, key=lambda pair: self._network.position(pair.reference.name))
+
+    def _ahead(self) -> list[Entry]:
+        """Return the files that come after those placed so far, or else all that are left."""
+        last = max((self._order[self.pairs[name].other] for name in self._levels), default=-1)
+        return [file for file in self._spare if self._order[file] > last] or self._spare
 
     def _usual(self) -> float:
         levels = [min(level, _SURE + _FALL) for level in self._levels.values()]
@@ -237,8 +253,7 @@ class _Placing:
         """Return the placing of a file that best accounts for the files that follow it."""
         if doubtful and (earlier := self._mended_by_an_earlier_file(doubtful)):
             return earlier
-        last = max((self._order[self.pairs[name].other] for name in self._levels), default=-1)
-        ahead = [file for file in self._spare if self._order[file] > last] or self._spare
+        ahead = self._ahead()
         start = max(map(self._network.position, self._levels), default=-1)
         if doubtful and doubtful.pair.other is ahead[0] and doubtful.level > _RELATED:
             return None
@@ -268,7 +283,8 @@ class _Placing:
         return sum(max(gain, 0) for gain in gains.values()), max(helped, default=0)
 
     def _is_moved(self, name: str) -> bool:
-        return name in self._network.writer and self._network.writer[name].operator in _SAME_VALUES
+        writer = self._network.writer.get(name)
+        return writer is not None and writer.operator in _SAME_VALUES | {"Transpose"}
 
     def _floats_after(self, start: int, count: int) -> list[str]:
         later = (
