@@ -276,7 +276,7 @@ class Checker:
     ) -> Check:
         observed = self._readings[name].observed
         if is_clipped := errors is not None and objection and objection.reason == "clipped":
-            observed = replace(observed, ends=(-inf, inf))  # an activation may have set the range
+            observed = replace(observed, may_saturate=False)  # an activation may have set the range
             errors = Errors(observed, read_values(check.verdict)[1])
         unscaled = [x for x in check.inputs if self._readings[x].observed.fitted]
         search = Search(self._references, self.run, name, observed)
@@ -344,13 +344,14 @@ def _objection(verdict: Verdict, errors: Errors, excess: Excess, noise: Noise) -
 def _explains(found: Suspicion, errors: Errors | None, usual: NDArray | None) -> bool:
     if errors is None or usual is None:
         return found.errors.level > _DECISIVE
-    if not found.errors.total < errors.total:
+    if not found.errors.misfit < errors.misfit:
         return False
     relief = found.errors.level - errors.level
     if not found.errors.observed.fitted and found.errors.total:
         relief = 10 * log10(errors.total / found.errors.total)
     # A mistake that makes the values larger makes their noise so too.
-    louder = max(found.errors.signal / errors.signal, 1) if errors.signal else 1
+    louder = found.errors.signal / errors.signal if errors.signal else 1
+    louder = louder if found.errors.observed.fitted else max(louder, 1)
     left = found.errors.over(usual * louder + found.errors.noise_in([], 0))
     is_decisive = min(relief, found.errors.level) > _DECISIVE
     return is_decisive or (relief > _RELIEF and left.worst <= _FAULTY)

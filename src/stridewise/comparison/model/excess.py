@@ -21,6 +21,7 @@ _MASSIVE, _BULK = 8, 0.99  # times the magnitude that this share of the nonzero 
 _FEWEST_IN_A_SLICE = 16  # elements
 _UNEVEN = 9.0  # dB by which chance puts the worst of many slices or elements over its due
 _CHANCE = 4  # over the root of a count: by how much more the power of so few errors may stray
+_TINY = 1e-150  # a power whose square float64 still holds
 _RELU6 = 6.0  # codes that end just here were calibrated on values that stop here
 
 
@@ -33,6 +34,7 @@ class Observed:
     relative: float = 0.0
     ends: tuple[float, float] = (-inf, inf)
     fitted: Quantisation | None = None  # if the codes' scale was only chosen to suit
+    may_saturate: bool = True
 
     def suited_to(self, expected: NDArray) -> Observed:
         """Return this with any fitted scale fitted anew."""
@@ -81,13 +83,18 @@ class Errors:
         is_right = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
         if mask:
             is_right |= mask.agrees(actual, expected)
-        if observed.step:
+        if observed.step and observed.may_saturate:
             top = inf if abs(high - _RELU6) < observed.step / 2 else high
             is_right |= (actual > top - observed.step / 2) & (expected > actual)
             is_right |= (actual < low + observed.step / 2) & (expected < actual)
         squares = np.nan_to_num(self._squares(actual), nan=inf, posinf=inf)
         self.squares = np.where(is_right, 0, squares)
         self.total = float(self.squares.sum())
+
+    @property
+    def misfit(self) -> float:
+        """What to rank results by. A fitted scale shrinks the errors along with the values."""
+        return self.total / max(self.signal, _TINY) if self.observed.fitted else self.total
 
     @property
     def level(self) -> float:
@@ -125,7 +132,7 @@ class Errors:
             excess = inf if self.total else -inf
             return Excess(excess, excess, level)
         whole = _db(self.total / usual)
-        count = usual**2 / float(np.square(noise).sum()) if usual > 1e-150 else 1
+        count = usual**2 / float(np.square(noise).sum()) if usual > _TINY else 1
         worst, where = whole - _db(1 + _CHANCE / sqrt(count)), ""
         if (spike := _db(errors.max() / noise.max()) - _UNEVEN) > worst:
             worst, where = spike, place(errors.shape, (*range(errors.ndim),), int(errors.argmax()))

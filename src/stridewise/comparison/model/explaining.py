@@ -63,15 +63,13 @@ class Search:
         for _, _, mistake, at in sorted(ranked[:_FINALISTS], key=lambda found: found[1]):
             expected = self._outcome(at, mistake.result())
             finalists.append(Suspicion(mistake, at, expected, Errors(self._observed, expected)))
-        least = min((found.errors.total for found in finalists), default=inf)
-        return next((x for x in finalists if x.errors.total <= _TIE * least), None)
+        least = min((found.errors.misfit for found in finalists), default=inf)
+        return next((x for x in finalists if x.errors.misfit <= _TIE * least), None)
 
     def _mistakes(
         self, nodes: Sequence[Node], unscaled: Sequence[str]
     ) -> Iterator[tuple[str, Mistake]]:
         run, network = self._run, self._run.network
-        for name in unscaled:
-            yield name, self._scaled(name, "its codes stand for {:.3g} times its values")
         if self._observed.step and (low := float(self._observed.values.min())) < 0:
             right = self._references.reals(self._name, run.computed(self._name))
             said = "its codes were written without their zero point, which clips those under 0"
@@ -87,6 +85,9 @@ class Search:
         for node in reversed(nodes):
             if node.operator == "Softmax" and not self.was_cut_short:
                 yield node.inputs[0], self._scaled(node.inputs[0], "the scores are times {:.3g}")
+        # Last, since a small factor also passes for a term that is left out.
+        for name in unscaled:
+            yield name, self._scaled(name, "its codes stand for {:.3g} times its values")
 
     def _scaled(self, name: str, said: str) -> Mistake:
         """Return the factor on a value that leaves the least error."""
@@ -118,4 +119,4 @@ class Search:
             return inf
         if expected.shape != self._observed.values.shape:
             return inf
-        return Errors(self._sample, widen(np.atleast_1d(expected)[self._at])).total
+        return Errors(self._sample, widen(np.atleast_1d(expected)[self._at])).misfit
