@@ -1,5 +1,6 @@
 import pytest
 
+from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.backends.cpu.device import CPU
 from stridewise.kernels.cpu.winograd import forward
 from stridewise.kernels.cpu.winograd.matrices import SIDES
@@ -10,7 +11,8 @@ from tests.support import GuardedAllocator
 def guard_bytes():
     """Surround every input, result and temporary with bytes that must outlast the test."""
     allocator = GuardedAllocator(CPU.allocate)
-    with pytest.MonkeyPatch.context() as patch:
+    # Unless pools are chosen, small results take a shorter way than `allocate`.
+    with pytest.MonkeyPatch.context() as patch, choosing(DEFAULT_POOLS):
         patch.setattr(CPU, "allocate", allocator)
         yield allocator
     allocator.check()

@@ -8,6 +8,7 @@ import pytest
 
 import stridewise as sw
 import stridewise.nn.functional as F
+from stridewise.backends.cpu.device import CPU
 from tests.kernels.attention import assert_near, check, expected, operands
 from tests.support import dense, place, random_values
 
@@ -149,6 +150,7 @@ def test_the_scores_are_never_held(guard_bytes, rng):
     q.requires_grad = True
     grad = sw.ones_like(v)
     attend(q, k, v).backward(grad)  # compiles
+    CPU.pool.trim()  # or memory that it has kept would go unseen
     tracemalloc.start()
     attend(q, k, v, is_causal=True).backward(grad)
     _, peak = tracemalloc.get_traced_memory()
