@@ -269,6 +269,15 @@ def test_without_an_input_two_models_are_compared_by_their_weights(folder, tmp_p
     assert status == 1 and "FIRST BAD  w2" in said
 
 
+def test_the_numbers_that_an_exporter_gave_weights_may_shift(tmp_path):
+    for first in (1, 2):
+        model = model_of(CNN)
+        for at, x in enumerate(model.graph.initializer):
+            x.name = f"onnx::Conv_{first + at}"
+        onnx.save(model, tmp_path / f"{first}.onnx")
+    assert diff(tmp_path / "1.onnx", tmp_path / "2.onnx")[0] == 0
+
+
 def test_inputs_need_a_model_and_a_model_of_activations_needs_inputs(folder, tmp_path):
     np.savez(tmp_path / "port.npz", **port_of(CNN))
     status, said = diff(tmp_path / "port.npz", tmp_path / "port.npz", "--input", folder / "x.npy")

@@ -16,7 +16,13 @@ from stridewise.comparison.diff.run import Outcome, compare_dumps
 from stridewise.comparison.diff.storage import Storage
 from stridewise.comparison.diff.verdicts import read_values
 from stridewise.comparison.judgement import Rules
-from stridewise.comparison.model.weights import dequantised, has_codes, is_model, weights_of
+from stridewise.comparison.model.weights import (
+    dequantised,
+    has_codes,
+    is_model,
+    weights_of,
+    without_shifted_numbers,
+)
 from stridewise.comparison.noise import PRECISIONS
 from stridewise.comparison.tolerance import Tolerance, given_tolerance
 from stridewise.core.dtypes import DTypeLike, NDArray, as_dtype
@@ -200,11 +206,13 @@ def compare_runs(
 
 def _weights(reference: Any, other: Any, rules: Rules) -> tuple[Any, Any, Rules]:
     """Return the weights in place of a loaded model, and of one quantised from the other."""
-    if is_model(reference) and is_model(other) and has_codes(theirs := weights_of(other)):
-        ours = weights_of(reference)
-        if not has_codes(ours):
+    if is_model(reference) and is_model(other):
+        ours, theirs = weights_of(reference), weights_of(other)
+        if has_codes(theirs) and not has_codes(ours):
             noise = PRECISIONS["int8"] if rules == Rules() else rules.noise
             return ours, dequantised(theirs, ours), replace(rules, noise=noise)
+        if (renamed := without_shifted_numbers(theirs, ours)) is not None:
+            return ours, renamed, rules
     reference, other = (
         weights_of(x) if is_model(x) and not isinstance(x, str | os.PathLike) else x
         for x in (reference, other)

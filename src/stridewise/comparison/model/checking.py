@@ -1,5 +1,6 @@
 """Judging each dumped tensor by what the model makes of the port's own tensors before it."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -288,7 +289,9 @@ class Checker:
                 self._hand_on(name, found.errors.observed.values)
             culprit = self._network.writer.get(found.at)
             where = f"{culprit}: " if culprit and len(check.nodes) > 1 else ""
-            said = f"{where}{found.mistake.said}; computed so, it has {found.errors.level:.1f} dB"
+            level = found.errors.level
+            then = "is exact" if level == math.inf else f"has {level:.1f} dB"
+            said = f"{where}{found.mistake.said}; computed so, it {then}"
             objection = objection or Objection("cause", "a mistake explains most of its error")
             named = [Finding(found.mistake.cause, said)]
             named += [Finding("clamp", f"or else {objection.detail}")] if is_clipped else []

@@ -1,6 +1,7 @@
 """The weights of two models, with those that a quantiser has turned into codes as reals again."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from stridewise.io.input_file import Dialect
 
 _CODES = "_quantized"  # ONNX Runtime's quantiser calls them so, and others follow it
 _CODING = ("_scale", "_zero_point")
+_NUMBERED = re.compile(r"(onnx::\w+|val)_\d+")  # by PyTorch's exporters, as they go
 
 
 def is_model(source: Any) -> bool:
@@ -47,6 +49,16 @@ def dequantised(weights: Mapping[str, NDArray], like: Mapping[str, NDArray]) -> 
         elif name in like or not name.endswith(_CODING):
             found[name] = x
     return found
+
+
+def without_shifted_numbers(
+    weights: Mapping[str, NDArray], like: Mapping[str, NDArray]
+) -> dict[str, NDArray] | None:
+    """If two exports numbered their weights differently, rename these to be paired by value."""
+    numbered = {*filter(_NUMBERED.fullmatch, weights)}
+    if numbered == {*filter(_NUMBERED.fullmatch, like)}:
+        return None
+    return {f"other {name}" if name in numbered else name: x for name, x in weights.items()}
 
 
 def _reals(codes: NDArray, scale: NDArray, zero: NDArray, like: NDArray) -> NDArray:
