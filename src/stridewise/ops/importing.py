@@ -19,6 +19,7 @@ from stridewise.tensors.coercion import as_tensor, foreign_memory
 from stridewise.tensors.interop import dlpack
 from stridewise.tensors.interop.cuda_arrays import borrow
 from stridewise.tensors.interop.numpy_arrays import can_share
+from stridewise.tensors.modes import is_tracing
 from stridewise.tensors.tensor import Tensor
 
 
@@ -62,7 +63,8 @@ def asarray(
     stays = not shares and as_device(device) is CPU
     with using(pool if stays else None, CPU):
         source = as_tensor(obj if memory is None else memory, dtype)
-        if stays and all_choices and source._buffer.pool is None:  # numbers are made outside pools
+        # Numbers are made outside pools. A trace keeps them so, or it would lose their values.
+        if stays and all_choices and source._buffer.pool is None and not is_tracing():
             source = source.copy()
     result = source.to(device, dtype=dtype, layout=layout, copy=bool(copy) and shares, pool=pool)
     if copy is False and not (shares and result is source):
