@@ -1,24 +1,29 @@
 """Prints a Markdown table of our error, time and memory on whole models, beside each peer's.
 
 Exporting ResNet-50, ViT and distilgpt2 needs transformers, which pins an older tokenizers than the
-examples do. So install it apart, and put that folder on PYTHONPATH:
+examples do. So install it apart, and put that folder on PYTHONPATH. OpenVINO goes without its
+telemetry package:
 pip install --target build/hf --no-deps transformers regex 'tokenizers<0.24'
+pip install --no-deps openvino
+
+Errors are against ONNX Runtime on the float32 model, and ours is the worse of an eager and a
+compiled call. Rows of bfloat16 run only on processors that multiply it.
 """
 
 import argparse
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import stridewise as sw
 from benchmarks import results
-from benchmarks.models.catalog import CASES
-from benchmarks.models.measuring import PEERS, TOLERANCE, Measured, measure, startup
+from benchmarks.models.catalog import CASES, ONNX_RUNTIME, OPENVINO, Case
+from benchmarks.models.measuring import OURS, Measured, measure, startup
 from stridewise.backends.cpu.device import CPU
 
-_COLUMNS = (
-    "Model", "Error: first call, compiled", "Ours", *PEERS, "Fastest / ours", "Goal",
-    "Peak MiB: ours, peers",
-)  # fmt: skip
+_RUNTIMES = (OURS, ONNX_RUNTIME, OPENVINO)
+_COLUMNS = ("Model", *_RUNTIMES, "Fastest / ours", "Goal", "Errors, in order", "Peak MiB, in order")
+_BFLOAT16_FEATURES = {"+avx512bf16", "+bf16"}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -37,15 +42,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _line(measured: Measured) -> str:
+def _line(case: Case, measured: Measured) -> str:
     row = measured.row
+    times = {OURS: row.ours, **row.peers} if row else {}
     cells = [
-        f"{row.family} {row.label}",
-        ", ".join(f"{error:.1e}" for error in measured.errors),
-        *map(results.duration, (row.ours, *row.peers.values())),
-        f"{row.ratio:.2f}",
-        f"{row.goal:g}{', missed' * row.missed}" if row.goal else "",
-        ", ".join(f"{peak >> 20}" for peak in measured.peaks),
+        case.title,
+        *(results.duration(times[name]) if name in times else "" for name in _RUNTIMES),
+        f"{row.ratio:.2f}" if row else "",
+        f"{row.goal:g}{', missed' * row.missed}" if row and row.goal else "",
+        ", ".join(f"{error:.1e}" for error in measured.errors.values()),
+        ", ".join(f"{peak >> 20}" for peak in measured.peaks.values()),
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -65,22 +71,28 @@ def main() -> None:
     chosen = [case for case in CASES if selected(case.title)]
     if not chosen and not selected("startup"):
         parser.error(f"no title has any of: {', '.join(options.words)}")
+    if _BFLOAT16_FEATURES.isdisjoint(CPU.target.features.split(",")):
+        chosen = [case for case in chosen if case.precision != "bfloat16"]
+    if not find_spec("openvino"):
+        parser.error("run `pip install --no-deps openvino`")
     for case in chosen:  # before the table, since exporters print
         case.source.path(options.folder)
-    versions = ", ".join(f"{name} {version(name)}" for name in ("llvmlite", "onnxruntime"))
+    versions = ", ".join(f"{x} {version(x)}" for x in ("llvmlite", "onnxruntime", "openvino"))
     print(setting := f"{CPU.target.cpu}, {options.threads} threads; {versions}")
-    how, done = (options.folder, options.threads, options.rounds), []
+    how, rows, wrong = (options.folder, options.threads, options.rounds), [], []
     if chosen:
         print(f"\n| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|")
     for case in chosen:
-        done.append(measure(case, *how))
-        print(_line(done[-1]), flush=True)
+        measured = measure(case, *how)
+        print(_line(case, measured), flush=True)
+        rows += [measured.row] if measured.row else []
+        wrong += [] if measured.is_right else [case.title]
     if options.json:
-        results.save(options.json, setting, [x.row for x in done])
+        results.save(options.json, setting, rows)
     if selected("startup"):
         print(f"\n{startup(CASES[0], *how)}")
-    if wrong := [f"{x.row.family} {x.row.label}" for x in done if not x.is_right]:
-        raise SystemExit(f"Our error is above {TOLERANCE:g} in: {'; '.join(wrong)}.")
+    if wrong:
+        raise SystemExit(f"Our error is too large in: {'; '.join(wrong)}.")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +18,8 @@ Inputs = dict[str, np.ndarray]
 
 GPT2_CACHE = [f"past{number}" for number in range(12)]  # keys, then values, for each of six layers
 GPT2_HEADS, GPT2_HEAD_SIZE = 12, 64
-_GOAL = 0.9  # of the fastest peer's speed
+ONNX_RUNTIME, OPENVINO = "ONNX Runtime", "OpenVINO"
+_GOALS = {"float32": 1.25, "int8": 1.1, "bfloat16": 1.1}  # the fastest peer's time over ours
 _BATCHES = (1, 8)
 
 
@@ -28,10 +30,17 @@ class Source(NamedTuple):
     repository: str
     exporter: str | None = None
     published: str | None = None
+    quantizer: str | None = None  # a function in quantizing.py
+
+    @property
+    def unquantized(self) -> "Source":
+        """The float32 model."""
+        return self._replace(quantizer=None)
 
     def path(self, folder: Path) -> Path:
         """Return the file in a folder, having put it there if it was not."""
-        path = folder / f"{'_'.join(filter(None, (self.network, self.exporter)))}.onnx"
+        words = filter(None, (self.network, self.exporter, self.quantizer))
+        path = folder / f"{'_'.join(words)}.onnx"
         if not path.exists():
             folder.mkdir(parents=True, exist_ok=True)
             # An exporter leaves threads and gigabytes behind, so it gets a process of its own.
@@ -42,7 +51,11 @@ class Source(NamedTuple):
     def _create(self, path: Path) -> None:
         with TemporaryDirectory(dir=path.parent) as drafts:
             draft = Path(drafts, path.name)
-            if self.published:
+            if self.quantizer:
+                from benchmarks.models import quantizing
+
+                getattr(quantizing, self.quantizer)(self.unquantized.path(path.parent), draft)
+            elif self.published:
                 from huggingface_hub import hf_hub_download
 
                 shutil.copy(hf_hub_download(self.repository, self.published), draft)
@@ -62,6 +75,8 @@ class Case(NamedTuple):
     source: Source
     inputs: Callable[[], Inputs]
     goal: float | None = None
+    precision: str = "float32"
+    peers: tuple[str, ...] = (ONNX_RUNTIME,)  # with none, our result is only checked
 
     @property
     def title(self) -> str:
@@ -95,29 +110,51 @@ def _phonemes(count: int) -> Inputs:
     return {"input": _tokens(1, count) % 100, "input_lengths": np.array([count]), "scales": scales}
 
 
+def _in_precisions(
+    model: str, size: str, source: Source, inputs: Callable[[int], Inputs], others: list[str]
+) -> Iterator[Case]:
+    """Yield the cases with goals: float32, and `others`, which are bfloat16 or quantisers."""
+    for name, batch in product(["float32", *others], _BATCHES):
+        precision = name if name in _GOALS else "int8"
+        is_quantized = precision == "int8"
+        yield Case(
+            model,
+            f"{f'{name} int8' if is_quantized else name}, {size}batch {batch}",
+            source._replace(quantizer=name) if is_quantized else source,
+            partial(inputs, batch),
+            _GOALS[precision],
+            precision,
+            (OPENVINO,) if precision == "bfloat16" else (ONNX_RUNTIME, OPENVINO),
+        )
+
+
 def _cases() -> Iterator[Case]:
-    for model, network, repository in [
-        ("ResNet-50", "resnet50", "microsoft/resnet-50"),
-        ("MobileNetV2", "mobilenetv2", "timm/mobilenetv2_100.ra_in1k"),
-        ("ViT-B/16", "vit", "google/vit-base-patch16-224"),
+    for model, network, repository, precisions in [
+        ("ResNet-50", "resnet50", "microsoft/resnet-50", ["static", "bfloat16"]),
+        ("MobileNetV2", "mobilenetv2", "timm/mobilenetv2_100.ra_in1k", ["static"]),
+        ("ViT-B/16", "vit", "google/vit-base-patch16-224", ["bfloat16"]),
     ]:
-        for exporter in ("script", "dynamo"):
-            source = Source(network, repository, exporter)
-            for batch in _BATCHES:
-                label = f"{exporter}, batch {batch}"
-                yield Case(model, label, source, partial(_pictures, batch), _GOAL)
+        source = Source(network, repository, "script")
+        yield from _in_precisions(model, "", source, _pictures, precisions)
+        other = source._replace(exporter="dynamo")
+        yield Case(model, "by dynamo, batch 1", other, partial(_pictures, 1), peers=())
     source = Source("minilm", "Xenova/all-MiniLM-L6-v2", published="onnx/model.onnx")
-    for batch, length in [(1, 16), (1, 128), (1, 384), (8, 128)]:
-        label = f"{length} tokens, batch {batch}"
-        yield Case("MiniLM-L6", label, source, partial(_sentences, batch, length), _GOAL)
-    for exporter in ("script", "dynamo"):
-        source = Source("gpt2", "distilbert/distilgpt2", exporter)
-        for batch, old, new in [(1, 64, 1), (8, 64, 1), (1, 16, 48)]:
-            label = f"{exporter}, {new} after {old} tokens, batch {batch}"
-            yield Case("distilgpt2", label, source, partial(_continuation, batch, old, new))
+    sentences = partial(_sentences, length=128)
+    yield from _in_precisions(
+        "MiniLM-L6", "128 tokens, ", source, sentences, ["dynamic", "bfloat16"]
+    )
+    for length in (16, 384):
+        label, inputs = f"float32, {length} tokens, batch 1", partial(_sentences, 1, length)
+        yield Case("MiniLM-L6", label, source, inputs, peers=(ONNX_RUNTIME, OPENVINO))
+    source = Source("gpt2", "distilbert/distilgpt2", "script")
+    for batch, old, new in [(1, 64, 1), (8, 64, 1), (1, 16, 48)]:
+        label = f"float32, {new} after {old} tokens, batch {batch}"
+        yield Case("distilgpt2", label, source, partial(_continuation, batch, old, new))
+    other, inputs = source._replace(exporter="dynamo"), partial(_continuation, 1, 64, 1)
+    yield Case("distilgpt2", "by dynamo, batch 1", other, inputs, peers=())
     voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     source = Source("piper", "rhasspy/piper-voices", published=voice)
-    yield Case("Piper", "64 phonemes, batch 1", source, partial(_phonemes, 64))
+    yield Case("Piper", "float32, 64 phonemes, batch 1", source, partial(_phonemes, 64))
 
 
 CASES = list(_cases())

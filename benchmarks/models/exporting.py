@@ -15,6 +15,7 @@ from torch import nn
 from benchmarks.models.catalog import GPT2_CACHE, GPT2_HEAD_SIZE, GPT2_HEADS
 
 _SCRIPT_OPSETS = {"resnet50": 13, "mobilenetv2": 13, "vit": 14, "gpt2": 17}  # as files in use have
+_PLAIN = {"use_kernels": False}  # or transformers looks for kernels to download
 # For each stage after the first: its output channels, its blocks, and the first one's stride.
 _MOBILENET_STAGES = (
     (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1),
@@ -47,7 +48,7 @@ class _Classifier(nn.Module):
         from transformers import AutoModelForImageClassification
 
         super().__init__()
-        self.model = AutoModelForImageClassification.from_pretrained(repository)
+        self.model = AutoModelForImageClassification.from_pretrained(repository, **_PLAIN)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.model(x).logits
@@ -60,7 +61,7 @@ class _Decoder(nn.Module):
         from transformers import AutoModelForCausalLM
 
         super().__init__()
-        self.model = AutoModelForCausalLM.from_pretrained(repository)
+        self.model = AutoModelForCausalLM.from_pretrained(repository, **_PLAIN)
 
     def forward(self, tokens: Any, mask: Any, past: Sequence[Any]) -> tuple[Any, ...]:
         from transformers import DynamicCache

@@ -15,47 +15,58 @@ import numpy as np
 
 import stridewise
 from benchmarks.comparison import time_in_turn
-from benchmarks.models.catalog import Case
+from benchmarks.models.catalog import ONNX_RUNTIME, OPENVINO, Case, Inputs
 from benchmarks.results import Row
 from benchmarks.worker import Worker
 
-# Each one's module in benchmarks/peers. The first gives the right results.
-PEERS = {"ONNX Runtime": "models.onnxruntime"}
-TOLERANCE = 1e-4  # relative L2, in the worst output
+OURS = "Ours"
+_MODULES = {OURS: "ours", ONNX_RUNTIME: "onnxruntime", OPENVINO: "openvino"}  # in peers/models
+_TOLERANCE = 1e-4  # relative L2, in the worst output
+# Codes that flip, or another order of roundings, move an error of this kind by less.
+_SHARE_OF_PEERS_ERROR = 2
 
 
 class Measured(NamedTuple):
-    """Times, our errors at the first call and once compiled, and each process's peak bytes."""
+    """Times; and by runtime, the error against the float32 model and the process's peak bytes."""
 
-    row: Row
-    errors: tuple[float, float]
-    peaks: list[int]
-
-    @property
-    def is_right(self) -> bool:
-        """Whether both errors are within the tolerance."""
-        return all(error <= TOLERANCE for error in self.errors)
+    row: Row | None
+    errors: dict[str, float]
+    peaks: dict[str, int]
+    is_right: bool
 
 
 def measure(case: Case, folder: Path, threads: int, rounds: int) -> Measured:
     """Run a case in a new process for each runtime, so that the peak memory is its own."""
-    arguments = {"path": case.source.path(folder), "inputs": case.inputs()}
+    inputs, path = case.inputs(), case.source.path(folder)
+    dtype = "bfloat16" if case.precision == "bfloat16" else "float32"
+    expected = _in_float32(case.source.unquantized.path(folder), inputs, threads)
     with ExitStack() as stack:
-        workers = [
-            stack.enter_context(Worker(x, threads)) for x in ("models.ours", *PEERS.values())
-        ]
-        for worker in workers:
-            worker.ask("load", "model", arguments)
-        ours, reference, *_ = workers
-        expected = reference.ask("results")
-        eager = _error(ours.ask("results"), expected)
-        compiled = _error(ours.ask("results"), expected)  # since the shapes have recurred
-        our_time, *peer_times = (seconds for (seconds,) in time_in_turn(workers, rounds))
-        peaks = [worker.ask("peak_memory") for worker in workers]
-    peers = dict(zip(PEERS, peer_times, strict=True))
-    return Measured(
-        Row(case.model, case.label, our_time, peers, case.goal, None), (eager, compiled), peaks
-    )
+        workers = {
+            name: stack.enter_context(Worker(f"models.{_MODULES[name]}", threads))
+            for name in (OURS, *case.peers)
+        }
+        for worker in workers.values():
+            worker.send("load", "model", {"path": path, "inputs": inputs, "dtype": dtype})
+        for worker in workers.values():
+            worker.receive()
+        errors = {name: _error(x.ask("results"), expected) for name, x in workers.items()}
+        compiled = _error(workers[OURS].ask("results"), expected)  # since the shapes have recurred
+        errors[OURS], row = float(np.max([errors[OURS], compiled])), None
+        if case.peers:
+            ours, *others = (seconds for (seconds,) in time_in_turn([*workers.values()], rounds))
+            peers = dict(zip(case.peers, others, strict=True))
+            row = Row(case.model, case.label, ours, peers, case.goal, None)
+        peaks = {name: worker.ask("peak_memory") for name, worker in workers.items()}
+    tolerance = _TOLERANCE
+    if case.precision != "float32":
+        tolerance = _SHARE_OF_PEERS_ERROR * min(errors[name] for name in case.peers)
+    return Measured(row, errors, peaks, errors[OURS] <= tolerance)
+
+
+def _in_float32(path: Path, inputs: Inputs, threads: int) -> list[np.ndarray]:
+    with Worker(f"models.{_MODULES[ONNX_RUNTIME]}", threads) as reference:
+        reference.ask("load", "model", {"path": path, "inputs": inputs, "dtype": "float32"})
+        return reference.ask("results")
 
 
 def _error(actual: list[np.ndarray], expected: list[np.ndarray]) -> float:

@@ -15,6 +15,7 @@ def use_threads(count: int) -> None:
     _OPTIONS.intra_op_num_threads = count
 
 
-def model(path: Path, inputs: Inputs) -> Callable[[], Iterable[np.ndarray]]:
+def model(path: Path, inputs: Inputs, dtype: str) -> Callable[[], Iterable[np.ndarray]]:
+    assert dtype == "float32", "on a CPU it computes in no other float"
     session = onnxruntime.InferenceSession(path, _OPTIONS, ["CPUExecutionProvider"])
     return lambda: session.run(None, inputs)

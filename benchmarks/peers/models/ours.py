@@ -9,6 +9,6 @@ from benchmarks.models.catalog import Inputs
 use_threads = sw.set_num_threads
 
 
-def model(path: Path, inputs: Inputs) -> Callable[[], Iterable[sw.Tensor]]:
-    loaded = sw.onnx.load(path)
+def model(path: Path, inputs: Inputs, dtype: str) -> Callable[[], Iterable[sw.Tensor]]:
+    loaded = sw.onnx.load(path, dtype=dtype)
     return lambda: loaded.run(inputs).values()
