@@ -73,5 +73,8 @@ def test_exact_operations_wait_to_be_repeated_and_others_do_not(tmp_path):
         before = CPU.compiler.compiled
         F.softmax(x[:500], 0)
         print(CPU.compiler.compiled > before)
+        before, half = CPU.compiler.compiled, sw.asarray(np.ones(20_000, np.float16))
+        half + half  # for which one call of NumPy takes longer than planning
+        print(CPU.compiler.compiled > before)
     """
-    assert run_python(code, STRIDEWISE_CACHE_DIR=tmp_path).split() == ["False", *["True"] * 3]
+    assert run_python(code, STRIDEWISE_CACHE_DIR=tmp_path).split() == ["False", *["True"] * 4]

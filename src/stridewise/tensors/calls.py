@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from weakref import proxy
 
 from stridewise.backends.cpu.device import CPU
+from stridewise.core.dtypes import float16
 from stridewise.core.errors import DeviceError, Error
 from stridewise.tensors.devices import device_runner
 from stridewise.tensors.executors import (
@@ -35,6 +36,7 @@ _USUAL_KERNEL_WORK = 1 << 14  # less than this is done by NumPy, and nothing is 
 _kernel_work: float = _USUAL_KERNEL_WORK
 _LONG_REFERENCE_WORK = 1 << 14  # what several calls of NumPy take to start
 _PLANNING_WORK = 1 << 19  # what it takes to plan a map whose kernel is compiled
+_FLOAT16_CAST_WORK = 12  # for each element, since NumPy converts them one by one
 _TINY_TURNS = 60  # calls, after which a loop is likely to repay a kernel even below `_TINY`
 _LOOP_TURNS = 2000  # the same for a single call of NumPy, which a kernel beats by under 1 µs
 _TINY = 256  # elements; a first try at the prompt should not wait for LLVM
@@ -156,7 +158,9 @@ def _turns_for_numpy(primitive: Computation, out: Form, inputs: Sequence[Form]) 
     """Where NumPy gives the same numbers as kernels, it serves until planning would have paid."""
     if not (_kernel_work and primitive.is_exact(out, *inputs)):
         return 0
-    return int(_PLANNING_WORK // max(primitive.work(out, *inputs), _kernel_work))
+    casts = sum(x.size for x in (out, *inputs) if x.dtype == float16)
+    work = primitive.work(out, *inputs) + casts * _FLOAT16_CAST_WORK
+    return int(_PLANNING_WORK // max(work, _kernel_work))
 
 
 def most_for_one_ufunc(is_exact: bool) -> int:

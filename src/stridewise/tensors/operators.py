@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 import stridewise as sw
 from stridewise.tensors import making
 from stridewise.tensors.calls import recent
-from stridewise.tensors.dispatch import deliver, run
+from stridewise.tensors.dispatch import apply, deliver, run
 from stridewise.tensors.primitive import Primitive
 
 Operator: TypeAlias = Callable[["sw.Tensor", Any], "sw.Tensor"]
@@ -46,10 +46,12 @@ def reflected(name: str) -> Operator:
     return method
 
 
-def in_place(name: str) -> Operator:
+def in_place(name: str, shortcut: Primitive | None = None) -> Operator:
     """Return the method for `tensor <op>= other`."""
 
     def method(self: sw.Tensor, other: Any) -> Any:
+        if isinstance(other, making.Tensor) and (shortcut, self._form, other._form) in recent:
+            return apply(cast("Primitive", shortcut), self, other, out=self)
         foreign = not isinstance(other, (sw.Tensor, _OPERAND_TYPES))  # so `sparse` loads late
         if foreign and name in _DENSE_WITH_SPARSE and isinstance(other, sw.sparse.SparseTensor):
             return deliver(_DENSE_WITH_SPARSE[name](self, other), self, name)
@@ -60,4 +62,4 @@ def in_place(name: str) -> Operator:
 
 def all_three(name: str, shortcut: Primitive | None = None) -> tuple[Operator, Operator, Operator]:
     """Return the forward, reflected and in-place methods."""
-    return forward(name, shortcut), reflected(name), in_place(name)
+    return forward(name, shortcut), reflected(name), in_place(name, shortcut)
