@@ -22,25 +22,13 @@ from stridewise.ir.values import (
     shuffle,
 )
 from stridewise.kernels.maps import in_lines, merged
+from stridewise.kernels.ordering import rank_of
 from stridewise.plans.plan import Plan
 from stridewise.plans.reductions import Search, Select
 
 _LEAST_PLACES = 8
 _SEARCHES = 16
 _STRETCH = 512  # elements: the one that holds the extreme is read twice
-
-
-def _rank(x: Value, largest: bool) -> Value:
-    """Return a signed integer that is greater for what comes earlier. NaN counts as largest."""
-    kind, bits, _ = x.type
-    signed = I64 if bits == 64 else I32
-    highest = (1 << signed.bits - 1) - 1
-    if kind == "f":
-        word = (x + 0.0).reinterpret(signed)  # the sum makes -0.0 equal to 0.0
-        rank = select(arithmetic.is_nan(x), highest, word ^ (word >> signed.bits - 1) & highest)
-    else:
-        rank = x.to(signed) ^ ~highest if (kind, bits) == ("u", signed.bits) else x.to(signed)
-    return rank if largest else ~rank
 
 
 def select_first(k: Builder, out: Array, x: Array, *, largest: bool, places: int) -> None:
@@ -62,7 +50,7 @@ def select_first(k: Builder, out: Array, x: Array, *, largest: bool, places: int
         positions = k.variable(lane)
 
         def insert(i: Value, first_free: Value | None = None) -> None:
-            rank = _rank(line[i], largest)
+            rank = rank_of(line[i], largest)
             beaten = ranks.value < rank
             if first_free is not None:
                 beaten |= lane >= first_free.to(word)
@@ -75,7 +63,7 @@ def select_first(k: Builder, out: Array, x: Array, *, largest: bool, places: int
             insert(i, places - count + i)
         vector = k.target.lanes(dtype)
         for i, lanes in k.strips(length, min(2 * vector, 16), start=count):
-            better = _rank(line.load(i, lanes), largest) > shuffle([ranks.value], [places - 1])
+            better = rank_of(line.load(i, lanes), largest) > shuffle([ranks.value], [places - 1])
             with each_bit(k, lane_bits(better)) as bit:
                 insert(i + bit)
         found.store(0, positions.value)

@@ -13,6 +13,14 @@ from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, unravel
 from stridewise.ir.maths import flushing_exp
 from stridewise.ir.values import Value, as_index, constant, greater, lesser
+from stridewise.kernels.attention import (
+    Head,
+    Scoring,
+    merge_batch,
+    scoring,
+    share,
+    work_of,
+)
 from stridewise.kernels.cpu.attention.blocks import (
     ENOUGH_TASKS,
     KEYS,
@@ -22,14 +30,6 @@ from stridewise.kernels.cpu.attention.blocks import (
     rounded_up,
     shares_mask,
     turned,
-)
-from stridewise.kernels.cpu.attention.heads import (
-    Head,
-    Scoring,
-    merge_batch,
-    scoring,
-    share,
-    work_of,
 )
 from stridewise.kernels.cpu.microkernel import choose_tile
 from stridewise.kernels.products import Tile

@@ -26,7 +26,7 @@ from stridewise.ir.values import (
     lesser,
     select,
 )
-from stridewise.kernels.cpu.attention.heads import Head, as_bias, biased
+from stridewise.kernels.attention import Head, as_bias, biased
 from stridewise.kernels.cpu.microkernel import Sums, choose_tile
 from stridewise.kernels.cpu.relayout import tile_side, transpose_groups
 from stridewise.kernels.products import Tile

@@ -14,8 +14,7 @@ from stridewise.ir.builder import Builder
 from stridewise.ir.maths import flushing_exp
 from stridewise.ir.target import Target
 from stridewise.ir.values import Value, constant, greater, halves, lesser, multiply_add, shuffle
-from stridewise.kernels.cpu.attention.blocks import Scratch
-from stridewise.kernels.cpu.attention.heads import (
+from stridewise.kernels.attention import (
     Head,
     Scoring,
     as_bias,
@@ -26,6 +25,7 @@ from stridewise.kernels.cpu.attention.heads import (
     scoring,
     work_of,
 )
+from stridewise.kernels.cpu.attention.blocks import Scratch
 from stridewise.kernels.cpu.microkernel import Sums
 from stridewise.kernels.products import Tile
 from stridewise.plans.attention import WIDEST_HEAD, Attention, Heads

@@ -5,15 +5,7 @@ from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.maths import flushing_exp
 from stridewise.ir.values import Value, constant, greater, multiply_add
-from stridewise.kernels.cpu.attention.blocks import (
-    KEYS,
-    Scorer,
-    Scratch,
-    choose_blocks,
-    shares_mask,
-    turned,
-)
-from stridewise.kernels.cpu.attention.heads import (
+from stridewise.kernels.attention import (
     Head,
     Scoring,
     lowest,
@@ -21,6 +13,14 @@ from stridewise.kernels.cpu.attention.heads import (
     merge_batch,
     scoring,
     work_of,
+)
+from stridewise.kernels.cpu.attention.blocks import (
+    KEYS,
+    Scorer,
+    Scratch,
+    choose_blocks,
+    shares_mask,
+    turned,
 )
 from stridewise.kernels.products import Tile
 from stridewise.plans.attention import Attention, Heads
