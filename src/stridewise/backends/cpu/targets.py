@@ -4,9 +4,12 @@ import os
 import sys
 from collections.abc import Mapping
 
+from stridewise.backends.cpu.arm_features import arm_features
 from stridewise.backends.cpu.dots import dots_of
 from stridewise.core.errors import DeviceError
 from stridewise.ir.target import Target
+
+_ARM = ("aarch64", "arm64")  # the second is Apple's spelling
 
 # The processors that STRIDEWISE_CPU may name, by the widest vectors that each has. LLVM aborts on
 # a name that it does not know, and llvmlite cannot ask it what a name implies.
@@ -32,7 +35,7 @@ def make_target(triple: str, cpu: str, features: Mapping[str, bool]) -> Target:
     """Return the target for a processor. `features` overrides what LLVM assumes of its name."""
     # LLVM applies these in order, and turning one off also turns off all that builds on it.
     listed = sorted(f"{'+' if present else '-'}{name}" for name, present in features.items())
-    vector_bytes, registers, converts_float16 = 16, 32, triple.startswith(("aarch64", "arm64"))
+    vector_bytes, registers, converts_float16 = 16, 32, triple.startswith(_ARM)
     if triple.startswith("x86_64"):
         vector_bytes = 64 if features.get("avx512f") else 32 if features.get("avx") else 16
         registers = 32 if features.get("avx512f") else 16
@@ -63,6 +66,8 @@ def host_target() -> Target:
         features = dict(llvm.get_host_cpu_features())
     except RuntimeError:  # some systems do not tell, and then the name must do
         features = {}
+    if triple.startswith(_ARM):
+        features |= arm_features()
     if name := os.environ.get("STRIDEWISE_CPU"):
         return named_target(triple, name, features)
     return make_target(triple, llvm.get_host_cpu_name(), features)
