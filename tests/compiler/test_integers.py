@@ -86,6 +86,31 @@ def test_only_what_is_a_product_of_codes_becomes_one(rng, primitives, case):
     assert ("IntegerMatMul" in primitives) == is_integer
 
 
+BY_WEIGHT = {
+    "a layer": (lambda x, w, s, z: F.linear(x, sw.dequantize(w, s, 0, axis=0), s), True),
+    "zero points": (lambda x, w, s, z: x @ sw.dequantize(w, s, z, axis=1), True),
+    "on the left": (lambda x, w, s, z: sw.dequantize(w, s, 3, axis=0) @ x.T, True),
+    "scales along the depth": (lambda x, w, s, z: x @ sw.dequantize(w, s, 0, axis=0), False),
+}
+
+
+@pytest.mark.parametrize(
+    ("case", "rows", "dtype"),
+    [
+        *((case, 2, sw.float32) for case in BY_WEIGHT),
+        ("a layer", 2, sw.bfloat16),
+        ("zero points", 200, sw.float32),
+    ],
+)
+def test_floats_are_multiplied_by_a_weights_codes(rng, primitives, case, rows, dtype):
+    function, keeps_codes = BY_WEIGHT[case]
+    x, scales = sw.asarray(rng.normal(size=(rows, 20)), dtype=dtype), sw.linspace(0.1, 0.2, 20)
+    inputs = x, codes(rng, np.int8, 20, 20), scales.astype(dtype), codes(rng, np.int8, 20)
+    tolerance = 1e-5 if dtype == sw.float32 else 1e-2
+    assert_near(sw.compile(function)(*inputs), function(*inputs), tolerance)
+    assert ("MatMulByCodes" in primitives) == keeps_codes
+
+
 def test_a_sum_that_would_wrap_stays_in_floats():
     square = sw.compile(lambda q: sw.dequantize(q, 1, 0) @ sw.dequantize(q, 1, 0).T)
     assert square(sw.full((1, 40_000), 255, dtype=sw.uint8)).item() == pytest.approx(2.601e9, 1e-4)

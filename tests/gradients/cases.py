@@ -13,6 +13,8 @@ import numpy as np
 import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise import linalg as la
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.integer_products import MatMulByCodes
 
 
 class Positive(tuple):
@@ -55,6 +57,11 @@ def in_place(function, key=...):
         return h
 
     return write
+
+
+def times_codes(x):
+    codes = sw.asarray(np.int8([[-3, 1], [0, 2], [4, -1], [1, 1]]), device=x.device)
+    return apply(MatMulByCodes(), x, codes) * apply(MatMulByCodes(), x, codes, codes[1])
 
 
 def put(x, y):
@@ -234,6 +241,7 @@ CASES = {
     "matmul": (sw.matmul, CUBE, (4, 3)),
     "matmul of stacks that broadcast": (sw.matmul, (2, 1, 3, 4), (3, 4, 2)),
     "matmul of vectors": (lambda x, y: y @ (y @ x), (4, 4), ROW),
+    "matmul by codes": (times_codes, CUBE),
     "linear": (F.linear, CUBE, (5, 4), (5,)),
     "sparse @ dense": (lambda v, y: sw.sparse.from_keys([0, 2, 5, 11], v, (4, 3)) @ y, ROW, M),
     "einsum": (partial(sw.einsum, "bij,jj,ik->kb"), CUBE, (4, 4), M),

@@ -129,6 +129,28 @@ def test_dequantised_operands_are_multiplied_as_codes(
     assert any(x.called for x in sums) == is_integer
 
 
+@pytest.mark.parametrize(
+    ("operator", "shapes", "options", "keeps_codes"),
+    [
+        ("MatMul", [(1, 2, 20), (20, 19)], {"axis": 1, "zeros": 130}, True),
+        ("Gemm", [(20, 3), (5, 20), (5,)], {"transA": 1, "transB": 1, "alpha": 0.5}, True),
+        ("MatMul", [(2, 8), (8, 8)], {"axis": 0}, False),
+        ("MatMul", [(2, 3, 8), (2, 8, 8)], {"axis": 1}, False),
+    ],
+)
+def test_floats_are_multiplied_by_a_weights_codes(
+    rng, monkeypatch, operator, shapes, options, keeps_codes
+):
+    x, weight, *bias = shapes
+    operands = codes(rng, I8, *x), codes(rng, U8, *weight), *(normal(rng, *n) for n in bias)
+    model, feed = dequantised(operator, *operands, **options)
+    model.graph.node[1].output[0] = "signed"
+    model.graph.node.insert(2, helper.make_node("Abs", ["signed"], ["x0"]))
+    monkeypatch.setattr(quantized, "MatMulByCodes", Mock(wraps=quantized.MatMulByCodes))
+    assert_agrees(model, feed, oracle=by_reference, atol=1e-4)
+    assert quantized.MatMulByCodes.called == keeps_codes
+
+
 def test_a_zero_point_must_be_a_code_and_the_same_throughout_a_sum():
     a, b = np.ones((2, 3), U8), np.ones((3, 4), U8)
     for zero, error in [(np.ones((3, 1), U8), r"shape \(3, 1\)"), (I8(1), "zero point of int8")]:

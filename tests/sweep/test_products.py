@@ -9,7 +9,7 @@ import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise.backends.cpu.device import CPU
 from stridewise.core.dtypes import arithmetic_dtype
-from stridewise.kernels.cpu import blocking, contraction, sparse
+from stridewise.kernels.cpu import blocking, contraction, few_rows, sparse
 from stridewise.kernels.cpu.microkernel import choose_tile
 from stridewise.kernels.products import FEW_ROWS
 from stridewise.kernels.sparse import _RUN
@@ -90,6 +90,18 @@ def test_kept_weights_and_a_fused_epilogue(rng, dtype):
         shapes = (rows, 5), (columns, 5), columns, (rows, columns)
         values = [whole_numbers(rng, shape, dtype) for shape in shapes]
         assert_exact(layer(*map(dense, values)), formula, *values)
+
+
+@pytest.mark.sweep((sw.int8, sw.uint8, sw.int16, sw.float16, sw.bfloat16, sw.float32))
+@pytest.mark.parametrize("layout", ["HW", "WH"])
+def test_few_rows_times_a_matrix_where_it_lies(rng, dtype, layout):
+    vector, tile = lanes(sw.float32), few_rows._MOST_TILE_ROWS
+    depths = cycle([*around(vector, 2 * few_rows._LINES_AT_ONCE, 4 * vector), 3, 200])
+    widths = around(few_rows._LINES_IN_TASK, 4 * vector, 2 * few_rows._LONGEST_STRETCH)
+    for rows, columns in product([1, 2 * tile - 1, FEW_ROWS], [2, *widths]):
+        a = whole_numbers(rng, (rows, next(depths)), sw.float32)
+        b = whole_numbers(rng, (a.shape[1], columns), dtype)
+        assert_exact(dense(a) @ dense(b, layout), np.matmul, a, b)
 
 
 @pytest.mark.sweep(FLOATS)

@@ -5,7 +5,7 @@ from functools import reduce
 from typing import TypeAlias
 
 from stridewise.ir.builder import Builder
-from stridewise.ir.values import Value, halves
+from stridewise.ir.values import Value, halves, shuffle
 
 State: TypeAlias = Sequence[Value]
 
@@ -43,3 +43,16 @@ class Accumulator:
                 state = self._merge(low, high)
             states.append(state)
         return reduce(self._merge, states)
+
+
+def sums_of_lanes(vectors: Sequence[Value]) -> Value:
+    """Return a vector that has the sum of each one's lanes. Their count is a power of two."""
+    count = len(vectors)
+    while vectors[0].lanes > count:
+        vectors = [low + high for low, high in map(halves, vectors)]
+    while half := len(vectors) // 2:
+        # Each run of 2 * half lanes is folded in two, which makes room for another vector's.
+        low = [i + count - half if i & half else i for i in range(count)]
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [shuffle(pair, low) + shuffle(pair, [i + half for i in low]) for pair in pairs]
+    return vectors[0]

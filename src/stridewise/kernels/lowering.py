@@ -90,6 +90,8 @@ TABLE = [
     rewrite(Moments, ANY, normalization.spell_out_moments),
     # Products
     launch(MatrixProduct, CPU, cpu.dots.launch_dots, cpu.dots.suits),
+    rewrite(MatrixProduct, CPU, cpu.few_rows.as_few_rows, cpu.few_rows.suits),
+    launch(cpu.few_rows.FewRows, CPU, cpu.few_rows.launch_few_rows),
     rewrite(MatrixProduct, ANY, products.as_contraction),
     rewrite(Contraction, CPU, cpu.contraction.choose_panels),
     rewrite(Contraction, GPU, gpu.contraction.choose_panels),

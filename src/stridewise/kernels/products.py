@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import sub
 from typing import NamedTuple
 
+from stridewise.core.dtypes import DType, float32, int16, kind
 from stridewise.core.strides import ceil_div
-from stridewise.ir.target import Dot
-from stridewise.plans.maps import WithEpilogue, biased, copied, plan_copy, plan_zero
+from stridewise.ir.target import Dot, Target
+from stridewise.plans.maps import WithEpilogue, biased, copied, plan_copy, plan_map, plan_zero
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
 from stridewise.plans.products import Contraction, MatrixProduct
@@ -43,7 +45,8 @@ def as_contraction(plan: Plan, op: MatrixProduct) -> None:
     b = b.broadcast((1,) * (rank - len(b.shape)) + b.shape)
 
     (out, a), (b,) = batches_as_rows([out, a], [b])
-    plan.add(Contraction(out, a, b, op.bias, dtype, len(b.shape) - 2, op.b_is_weight))
+    rank = len(b.shape) - 2
+    plan.add(Contraction(out, a, b, op.bias, dtype, rank, op.b_is_weight, b_zero=op.b_zero))
 
 
 def batches_as_rows(
@@ -82,17 +85,35 @@ def plan_in_panels(plan: Plan, op: Contraction, tile: Tile, panels: Operand | No
     (_, columns, depth), rank = op.sizes, op.batch_rank
     packed = (ceil_div(columns, tile.columns), depth, tile.columns)
     shape, pack = (*op.b.shape[:rank], *packed), partial(pack_panels, batch_rank=rank)
+    sources = [op.b, op.b_zero] if op.b_zero else [op.b]
     if not panels and op.b_is_weight:
-        panels = plan.derived(op.sums, shape, pack, op.b)
+        panels = plan.derived(_kept_dtype(plan.target, op), shape, pack, *sources)
     elif not panels:
         panels = plan.temporary(op.sums, shape)
-        pack(plan, panels, op.b)
+        pack(plan, panels, *sources)
     panels = panels.broadcast((*op.out.shape[:rank], *packed))
     plan.add(PanelProduct(op.out, biased(op.bias, op.out), op.a, panels, op.masks, tile))
 
 
-def pack_panels(plan: Plan, panels: Operand, b: Operand, batch_rank: int) -> None:
+def is_narrow(dtype: DType, sums: DType) -> bool:
+    """Whether it has 8 or 16 bits, and a CPU widens it in registers for sums of float32."""
+    return sums == float32 and dtype.itemsize < sums.itemsize and kind(dtype) in "iuf"
+
+
+def _kept_dtype(target: Target, op: Contraction) -> DType:
+    """Return the dtype of a packed weight. Codes less their zero point need a ninth bit."""
+    if target.is_gpu or not is_narrow(op.b.dtype, op.sums):
+        return op.sums
+    return int16 if op.b_zero else op.b.dtype
+
+
+def pack_panels(
+    plan: Plan, panels: Operand, b: Operand, zero: Operand | None = None, *, batch_rank: int
+) -> None:
     """Plan the copy of `b` into (*batch, panel, depth, column), with zeros past its last column."""
+    if zero:
+        codes, b = b, plan.temporary(int16, b.shape, b.order)
+        plan_map(plan, sub, b, [codes, zero], [int16, int16])
     last, width = len(b.shape) - 1, panels.shape[-1]
     # Seen as (*batch, *depth, panel, column), the panels are `b` with its columns split.
     view = panels.permuted(*range(batch_rank), batch_rank + 1, batch_rank, batch_rank + 2)

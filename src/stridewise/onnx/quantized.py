@@ -1,7 +1,8 @@
 """Finding integer arithmetic in a quantised graph.
 
 A product of two dequantised tensors becomes one of their codes, even before it is compiled, so its
-weights never exist as floats, and every call gives the same codes.
+weights never exist as floats, and every call gives the same codes. Nor does a dequantised
+matrix that meets floats.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -10,11 +11,13 @@ from math import prod
 from typing import Any
 
 import stridewise as sw
+from stridewise.core.dtypes import kind
 from stridewise.onnx.graph import Graph, Node, leading_to
 from stridewise.onnx.registry import Rule
 from stridewise.onnx.rules.integer_products import conv_integer, matmul_integer
 from stridewise.onnx.rules.quantization import spread
-from stridewise.tensors.primitives.integer_products import MOST_TERMS, are_codes
+from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.integer_products import MOST_TERMS, MatMulByCodes, are_codes
 from stridewise.tensors.tensor import Tensor
 
 # Where an operator takes its weight's zero point, which it has less work without.
@@ -52,6 +55,8 @@ def in_integers(
             a, b = (sources[name] for name in node.inputs[:2])
             if _has_plain_codes(a, known) and "output_dtype" not in a.attributes | b.attributes:
                 node = _of_codes(node, a, b)
+        elif node.operator in ("Gemm", "MatMul") and node.inputs[1] in sources:
+            node = _by_codes(node, sources[node.inputs[1]], known)
         result.append(node)
     return leading_to(result, kept)
 
@@ -82,6 +87,26 @@ def _of_codes(node: Node, a: Node, b: Node) -> Node:
         inputs=[*inputs, *node.inputs[2:]],
         attributes=options,
         spelled=[replace(a), replace(b), node],  # copies, since others may read the originals
+    )
+
+
+def _by_codes(node: Node, b: Node, known: Mapping[str, Tensor]) -> Node:
+    """Return a product that takes its weight as codes, if a scale may go with each column."""
+    scale, zero = known.get(b.inputs[1]), known.get(_zero_point(b))
+    is_by_column = b.attributes.get("axis", 1) % 2 != node.attributes.get("transB", 0)
+    is_shared = is_by_column or (scale is not None and scale.size == 1)
+    if (
+        not (is_shared and (zero is None or are_codes(zero.dtype)))
+        or "output_dtype" in b.attributes
+    ):
+        return node
+    return replace(
+        node,
+        operator=f"quantised {node.operator}",
+        rule=Rule(_matmul_by_codes),
+        inputs=[node.inputs[0], *(*b.inputs, "")[:3], *node.inputs[2:]],
+        attributes={"options": node.attributes},
+        spelled=[replace(b), node],
     )
 
 
@@ -131,8 +156,29 @@ def _matmul(
     if not _suit(a, a_scale, b, b_scale, axis, -2 if options.get("transB") else -1, a.shape[-1]):
         return NotImplemented
     sums = matmul_integer(a, b.mT if options.get("transB") else b, a_zero, b_zero)
+    return _finished(sums, a_scale.reshape(()) * spread(b_scale, sums, axis=-1), c, options)
+
+
+def _matmul_by_codes(
+    a: Tensor,
+    b: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    c: Tensor | None = None,
+    *,
+    options: dict[str, Any],
+) -> Any:
+    are_plain = are_codes(b.dtype) and (zero is None or zero.dtype == b.dtype)
+    if a.ndim < 2 or b.ndim != 2 or not are_plain or kind(a.dtype) != "f":
+        return NotImplemented
+    a, b = a.mT if options.get("transA") else a, b.T if options.get("transB") else b
+    zeros = [] if zero is None else [spread(zero, b, axis=1)]
+    sums = apply(MatMulByCodes(), a, b, *zeros)
+    return _finished(sums, spread(scale, sums, axis=-1), c, options).to(dtype=a.dtype)
+
+
+def _finished(sums: Tensor, factor: Tensor, c: Tensor | None, options: dict[str, Any]) -> Tensor:
     alpha, beta = options.get("alpha", 1), options.get("beta", 1)
-    factor = a_scale.reshape(()) * spread(b_scale, sums, axis=-1)
     y = sums * (factor if alpha == 1 else factor * alpha)
     if c is None or beta == 0:
         return y

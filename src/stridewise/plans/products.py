@@ -18,6 +18,7 @@ class MatrixProduct(Operation):
     bias: Operand | None
     sums: DType
     b_is_weight: bool  # so what is made from it is worth keeping until it changes
+    b_zero: Operand | None = None  # if `b` is one matrix of codes: each column's code of 0
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Contraction(Operation):
     batch_rank: int
     b_is_weight: bool
     masks: Sequence[Operand] = ()
+    b_zero: Operand | None = None  # as in a `MatrixProduct`
 
     @property
     def sizes(self) -> tuple[int, int, int]:

@@ -62,7 +62,7 @@ class Sums:
                     if self._dot:
                         total.value = _add_groups(self._dot, element, vector, total.value)
                     else:
-                        total.value = multiply_add(element, vector, total.value)
+                        total.value = multiply_add(element, vector.to(element.type), total.value)
 
     def store(self, block: Array, is_first: Value | None = None) -> None:
         """Write the sums to a block's corner; or, unless this `is_first` to reach it, add them."""

@@ -1,6 +1,7 @@
 """Products and convolutions of 8-bit codes, each less its zero point, with exact int32 sums.
 
 Their inputs are the two operands, and then the zero points of none, of the first, or of both.
+`MatMulByCodes` has codes on one side only, and so sums floats.
 """
 
 from __future__ import annotations
@@ -8,14 +9,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from stridewise.core.dtypes import DType, NDArray, int8, int32, uint8
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, int8, int32, uint8
 from stridewise.core.errors import ShapeError
 from stridewise.plans.integers import Codes, IntegerConvolution, IntegerProduct
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
+from stridewise.plans.products import MatrixProduct
 from stridewise.plans.windows import Convolving
 from stridewise.tensors.form import Form
-from stridewise.tensors.primitive import Computation
+from stridewise.tensors.primitive import Computation, Gradients
 from stridewise.tensors.primitives.convolution import Conv2d
 from stridewise.tensors.primitives.products import matmul
 
@@ -58,6 +60,35 @@ class IntegerMatMul(Computation):
 
     def work(self, result: Form, *inputs: Form) -> int:
         return result.size * inputs[0].shape[-1]
+
+
+@dataclass(frozen=True)
+class MatMulByCodes(Computation):
+    """Floats times a weight (in, out) of codes, less a zero point for each column.
+
+    The sums have 32 bits or more, since they are yet to be scaled.
+    """
+
+    name = "matmul"
+
+    def result(self, x: Form, codes: Form, zero: Form | None = None) -> Form:
+        return matmul.result(x, codes).fresh(dtype=arithmetic_dtype(x.dtype))
+
+    def reference(self, x: NDArray, codes: NDArray, zero: NDArray | None = None) -> Any:
+        return x @ (codes if zero is None else codes - zero)
+
+    def plan(
+        self, plan: Plan, out: Operand, x: Operand, codes: Operand, zero: Operand | None = None
+    ) -> None:
+        plan.add(MatrixProduct(out, x, codes, None, out.dtype, b_is_weight=True, b_zero=zero))
+
+    def work(self, result: Form, *inputs: Form) -> int:
+        return matmul.work(result, *inputs) + inputs[1].size
+
+    def gradients(self, *inputs: Form) -> Gradients:
+        if len(inputs) == 2:
+            return [lambda grad, codes: grad @ codes.mT, None]
+        return [lambda grad, codes, zero: grad @ (codes.to(dtype=grad.dtype) - zero).mT, None, None]
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,15 @@ Vectors run along the depth, and keys and values are read once, where they lie.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 from stridewise.core.dtypes import arithmetic_dtype
-from stridewise.ir.accumulator import Accumulator
+from stridewise.ir.accumulator import Accumulator, sums_of_lanes
 from stridewise.ir.arrays import Array, local_array
 from stridewise.ir.builder import Builder
 from stridewise.ir.maths import flushing_exp
 from stridewise.ir.target import Target
-from stridewise.ir.values import Value, constant, greater, halves, lesser, multiply_add, shuffle
+from stridewise.ir.values import Value, constant, greater, lesser, multiply_add
 from stridewise.kernels.attention import (
     Head,
     Scoring,
@@ -97,20 +96,7 @@ def _score(k: Builder, scores: Array, query: Array, keys: Array, count: Value, l
             part = query.load(i, lanes)
             for line, dot in zip(lines, dots, strict=True):
                 dot.value = multiply_add(part, line.load(i, lanes), dot.value)
-        scores.store(first, _sums_of_lanes([dot.value for dot in dots]))
-
-
-def _sums_of_lanes(vectors: Sequence[Value]) -> Value:
-    """Return a vector that has the sum of each one's lanes."""
-    count = len(vectors)
-    while vectors[0].lanes > count:
-        vectors = [low + high for low, high in map(halves, vectors)]
-    while half := len(vectors) // 2:
-        # Each run of 2 * half lanes is folded in two, which makes room for another vector's.
-        low = [i + count - half if i & half else i for i in range(count)]
-        pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [shuffle(pair, low) + shuffle(pair, [i + half for i in low]) for pair in pairs]
-    return vectors[0]
+        scores.store(first, sums_of_lanes([dot.value for dot in dots]))
 
 
 def _weigh(k: Builder, scores: Array, count: Value, peak: Array, total: Array, lanes: int) -> Value:

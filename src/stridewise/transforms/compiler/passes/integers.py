@@ -1,7 +1,8 @@
 """Integers: a product or convolution of two dequantised tensors becomes one of their codes.
 
 Its sums are scaled afterwards. That, and whatever adds, activates and quantises next, is
-elementwise, and so becomes its epilogue. Max pooling too is done on codes.
+elementwise, and so becomes its epilogue. Max pooling too is done on codes, and so is a matrix
+product of floats and a dequantised weight.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stridewise.backends.buffer import Buffer
-from stridewise.core.dtypes import DType, NDArray, float32, int32
+from stridewise.core.dtypes import DType, NDArray, arithmetic_dtype, float32, int32
 from stridewise.core.layout import row_major
 from stridewise.core.strides import dense_strides
 from stridewise.plans.operands import Operand
@@ -23,6 +24,7 @@ from stridewise.tensors.primitives.integer_products import (
     MOST_TERMS,
     IntegerConv2d,
     IntegerMatMul,
+    MatMulByCodes,
     are_codes,
 )
 from stridewise.tensors.primitives.pooling import MaxPool
@@ -45,10 +47,11 @@ def compute_on_codes(graph: Graph) -> None:
     for kinds, rewrite in (
         ((MaxPool,), _Rewriter.pool),
         ((Conv2d, Linear, MatMul), _Rewriter.product),
+        ((Linear, MatMul), _Rewriter.product_by_weight),
     ):
         uses, steps = Uses(graph.steps), []
         for position, step in enumerate(graph.steps):
-            suits = type(step.primitive) in kinds and step.out.dtype == float32
+            suits = type(step.primitive) in kinds and arithmetic_dtype(step.out.dtype) == float32
             if suits and step.out.size and not step.forms[0].device.is_gpu:
                 steps += rewrite(_Rewriter(graph, uses, position)) or [step]
             else:
@@ -95,7 +98,27 @@ class _Rewriter:
             return []
         zeros = [self._zero_of(a), b.zero] if b.zero else [a.zero]
         y = self._add(integer, self._temporary(int32), a.codes, b.codes, *filter(None, zeros))
-        rest = [(multiply, a.scale), (multiply, b.scale), *((add, x) for x in biases)]
+        return self._finish(y, [a.scale, b.scale], biases)
+
+    def product_by_weight(self) -> list[Step]:
+        """Return steps that multiply floats by a matrix of codes, and then scale the sums."""
+        a, b, *biases = self._step.reads
+        b = b.permuted(1, 0) if isinstance(self._step.primitive, Linear) else b
+        if len(b.shape) != 2 or not a.size:
+            return []
+        for is_left in (False, True) if len(a.shape) == 2 else (False,):
+            x, weight = (b.permuted(1, 0), a.permuted(1, 0)) if is_left else (a, b)
+            if weight.dtype.itemsize == 2:  # a scale of 16 bits; the numbers need not be rounded
+                (weight,) = self._inputs(weight, Copy, weight.dtype) or [weight]
+            if found := self._quantized(weight, [0]):
+                sums, (codes, zero, scale) = self._temporary(float32), found
+                out, scale = (y.permuted(1, 0) if is_left else y for y in (sums, scale))
+                self._add(MatMulByCodes(), out, x, codes, *([zero.without([0])] if zero else []))
+                return self._finish(sums, [scale], biases)
+        return []
+
+    def _finish(self, y: Operand, scales: list[Operand], biases: list[Operand]) -> list[Step]:
+        rest = [*((multiply, x) for x in scales), *((add, x) for x in biases)]
         for operation, operand in rest[:-1]:
             y = self._add(operation, self._temporary(float32), y, operand)
         operation, operand = rest[-1]
@@ -125,11 +148,13 @@ class _Rewriter:
         known = self._constant(values.astype(codes.dtype)) if values.any() else None
         return _Quantized(codes, known, scale)
 
-    def _inputs(self, x: Operand, kind: Computation | type[Computation]) -> list[Operand] | None:
-        """Return the views from which one elementwise step made float32 `x`, and would again."""
+    def _inputs(
+        self, x: Operand, kind: Computation | type[Computation], dtype: DType = float32
+    ) -> list[Operand] | None:
+        """Return the views from which one elementwise step made `x` of `dtype`, and would again."""
         writers = self._uses.writers[x.slot]
         is_value = x.slot >= 0 and self._graph.memory[x.slot].role is Role.TEMPORARY
-        if not (is_value and len(writers) == 1 and x.dtype == float32):
+        if not (is_value and len(writers) == 1 and x.dtype == dtype):
             return None
         step = self._graph.steps[writers[0]]
         if kind not in (step.primitive, type(step.primitive)):
