@@ -152,13 +152,16 @@ class Buffer:
         """Remember something, such as packed weights, computed from this and other buffers."""
         if None in contents:
             return
-        # What is large waits until it is wanted twice, as a weight in training never is.
-        is_large = derived.nbytes > max(_DERIVED_BYTES_FLOOR, 1.5 * self.nbytes)
-        is_new = (self._derived or {}).get(key, (None, None))[0] != contents
-        kept = {**(self._derived or {}), key: (contents, None if is_large and is_new else derived)}
+        is_kept = self._is_worth_keeping(key, contents, derived)
+        kept = {**(self._derived or {}), key: (contents, derived if is_kept else None)}
         room = max(_DERIVED_BYTES_FLOOR, _DERIVED_BYTES_PER_BYTE * self.nbytes)
         fits = sum(buffer.nbytes for _, buffer in kept.values() if buffer) <= room
         self._derived = kept if fits else {key: kept[key]}
+
+    def _is_worth_keeping(self, key: Hashable, contents: list[object], derived: Buffer) -> bool:
+        """What is large waits until it is wanted twice, as a weight in training never is."""
+        is_small = derived.nbytes <= max(_DERIVED_BYTES_FLOOR, 1.5 * self.nbytes)
+        return is_small or (self._derived or {}).get(key, (None, None))[0] == contents
 
 
 class DeviceBuffer(Buffer):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.backends.device import Device
+from stridewise.backends.stowing import Stowed
 from stridewise.plans.plan import Derived
 
 
@@ -14,7 +15,7 @@ class Derivation:
 
     def __init__(self, derived: Derived, device: Device) -> None:
         self._sources, self._nbytes, self._device = derived.sources, derived.nbytes, device
-        self._recipe = device.load(derived.recipe)
+        self._recipe, self._copies = device.load(derived.recipe), derived.copies
         # Equal recipes share their results, whatever plans they came from. A set keeps its hash.
         self._key = frozenset(enumerate(derived.key()))
 
@@ -26,8 +27,11 @@ class Derivation:
         if derived is None:
             with choosing(DEFAULT_POOLS):  # it is kept, and no tensor that the user made
                 derived = self._device.allocate(self._nbytes)
-            self._recipe.run((derived, *sources), (0, *starts))
+            read = [x.borrowed() if isinstance(x, Stowed) else x for x in sources]
+            self._recipe.run((derived, *read), (0, *starts))
             sources[0].keep_derived(key, contents, derived)
+            if isinstance(sources[0], Stowed):
+                sources[0].stow_in(derived, self._copies, starts[0])
         return derived
 
 

@@ -69,11 +69,14 @@ def load(
     except (FormatError, UnsupportedError) as error:
         error.args = (f"cannot load {repr(str(path)) if path else 'the model'}: {error}",)
         raise
+    del proto  # and the parser's copy of the weights
     graph, exact = mark_exact(contents.graph, contents.initializers, contents.interface)
     weights = Weights(graph, contents.initializers, exact)
     graph = replace(graph, constants=graph.constants | weights.constants)
     network = _Network(fold_constants(graph), contents.interface, [*weights.state])
-    return Model(network, weights).to(device, dtype=dtype).eval()
+    model = Model(network, weights).to(device, dtype=dtype).eval()
+    weights.stow()
+    return model
 
 
 class _Network:

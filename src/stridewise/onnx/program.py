@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from stridewise.backends.cpu.device import CPU
 from stridewise.core.errors import Error, TraceError
 from stridewise.onnx.evaluation import (
     MOST_FOLDED,
@@ -166,6 +167,7 @@ class _Stage:
             if signature.compiled is None and signature.calls >= patience:
                 signature.compiled = compile(eager)
                 self._traces += 1
+                CPU.pool.trim()  # an arena takes the place of the eager calls' memory
             try:
                 if signature.compiled:
                     results: list[Value] = call_with_steady(signature.compiled, inputs, feed.steady)

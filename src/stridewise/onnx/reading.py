@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 
 import stridewise.onnx.rules  # noqa: F401 (it fills the table)
+from stridewise.backends.stowing import Stowed
 from stridewise.core.dtypes import DType, NDArray, as_dtype
 from stridewise.core.errors import DTypeError, FormatError, UnsupportedError
 from stridewise.io.formats.onnx_model import values_of, widened_values_of
@@ -22,7 +23,8 @@ from stridewise.onnx.registry import Passing, Rule, find_rule
 from stridewise.onnx.signature import BodyTypes, Declared, Interface
 from stridewise.ops.importing import asarray
 from stridewise.random import Generator
-from stridewise.tensors.interop.numpy_arrays import copy_array
+from stridewise.tensors.interop.numpy_arrays import adopt_array
+from stridewise.tensors.making import wrap
 from stridewise.tensors.tensor import Tensor
 
 NEWEST_OPSET = 29  # a later one might change what an operator means
@@ -76,7 +78,7 @@ class _Reader:
         stored, exact = [(x.name, x) for x in proto.initializer], _read_as_stored(proto)
         for name, tensor in stored + [(x.values.name, x) for x in proto.sparse_initializer]:
             try:
-                initializers[name] = copy_array(self._array(tensor, widens=name not in exact))
+                initializers[name] = _tensor(self._array(tensor, widens=name not in exact))
             except UnsupportedError as error:
                 self._refusals[str(error)].append(f"initializer {name!r}")
         for node in proto.node:
@@ -153,7 +155,7 @@ class _Reader:
         if "string" in proto.attribute[0].name:
             raise UnsupportedError("tensors cannot hold STRING")
         if proto.attribute[0].HasField("t"):
-            return copy_array(self._array(proto.attribute[0].t, proto.output[0] not in exact))
+            return _tensor(self._array(proto.attribute[0].t, proto.output[0] not in exact))
         return asarray(self._attribute(proto.attribute[0]), copy=True)
 
     def _array(self, proto: Any, widens: bool = False) -> NDArray:
@@ -163,6 +165,12 @@ class _Reader:
             return values
         dtype_of(proto.data_type)
         return np.asarray(values_of(proto, self._origin))
+
+
+def _tensor(values: NDArray) -> Tensor:
+    """Return a tensor on the parser's bytes, which are copied only if they are ever unstowed."""
+    x = adopt_array(values)
+    return wrap(x._form, Stowed(x._buffer), 0)
 
 
 def _read_as_stored(graph: Any) -> set[str]:

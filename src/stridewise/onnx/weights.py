@@ -4,13 +4,14 @@ from collections import Counter
 
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.memos import Memo
+from stridewise.backends.stowing import Stowed
 from stridewise.core.dtypes import DType, bool_, float32, int64, is_float8, kind
 from stridewise.nn.parameter import Parameter
 from stridewise.onnx.graph import Graph
 from stridewise.onnx.matching import Matcher, Op
 from stridewise.onnx.quantized import symmetric_zero_points
 from stridewise.onnx.registry import Nature
-from stridewise.tensors.making import take_over
+from stridewise.tensors.making import take_over, wrap
 from stridewise.tensors.tensor import Tensor
 from stridewise.transforms.compiler.steady import Steady
 
@@ -39,6 +40,12 @@ class Weights:
             else:
                 self.state[name] = x
         self.steady, self._buffers = Steady(self.state.values()), Memo[set[Buffer]]()
+
+    def stow(self) -> None:
+        """Let weights that were converted be held only as packed too. Nobody else has them yet."""
+        for x in self.state.values():
+            if x._buffer.on_host and not isinstance(x._buffer, Stowed):
+                take_over(x, wrap(x._form, Stowed(x._buffer), x._offset))
 
     @property
     def buffers(self) -> set[Buffer]:

@@ -37,6 +37,12 @@ class Map(Operation):
     function: Casting
     cost: int  # of the function, with an addition as 1
 
+    @property
+    def original(self) -> Operand | None:
+        """The operand whose very bits it writes, if it is a mere copy."""
+        is_copy = self.function == Casting(identity, (self.out.dtype,))
+        return self.inputs[0] if is_copy and self.inputs[0].dtype == self.out.dtype else None
+
 
 def plan_map(
     plan: Plan,

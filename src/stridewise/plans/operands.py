@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from stridewise.core.dtypes import DType, int64
 from stridewise.core.shapes import Shape
-from stridewise.core.strides import Strides, broadcast_strides, dense_strides
+from stridewise.core.strides import Strides, broadcast_strides, dense_strides, span
 
 POSITIONS = -1  # the slot of no memory, in which each element's value is its own offset
 
@@ -39,6 +39,16 @@ class Operand(NamedTuple):
         """The axes, from the longest stride to the shortest."""
         lengths = [*map(abs, self.strides)]
         return sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+
+    def may_overlap(self, other: Operand) -> bool:
+        """Whether the two lie in one slot, and neither ends before the other starts."""
+        ours, theirs = (span(x.shape, x.strides, 8 * x.dtype.itemsize) for x in (self, other))
+        distance = other.offset - self.offset
+        return (
+            self.slot == other.slot
+            and distance + theirs.low_byte < ours.high_byte
+            and ours.low_byte < distance + theirs.high_byte
+        )
 
     def view(self, shape: Iterable[int], strides: Iterable[int]) -> Operand:
         """Return another view from the same origin."""

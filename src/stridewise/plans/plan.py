@@ -18,7 +18,7 @@ from stridewise.core import dtypes
 from stridewise.core.dtypes import DType, NDArray
 from stridewise.core.errors import OutOfMemoryError
 from stridewise.core.shapes import Shape
-from stridewise.core.strides import dense_strides
+from stridewise.core.strides import dense_strides, overlaps_itself
 from stridewise.ir.target import Target
 from stridewise.plans.launches import Argument, Launch
 from stridewise.plans.operands import Operand
@@ -48,6 +48,8 @@ class Derived(NamedTuple):
     nbytes: int
     sources: tuple[int, ...]
     recipe: Plan
+    # If the first source can be had back from it: views of it, each with the part that it holds.
+    copies: Sequence[tuple[Operand, Operand]] = ()
 
     def key(self) -> tuple[Hashable, ...]:
         """Return what lowered recipes share only if they give the same from the same sources."""
@@ -72,6 +74,23 @@ class Operation:
         """The operands that it reads."""
         others = [getattr(self, x.name) for x in fields(self) if x.name not in self.results]
         return [*_operands_in(others)]
+
+    @property
+    def original(self) -> Operand | None:
+        """The operand whose very bits it writes, if it is a mere copy."""
+        return None
+
+
+def _lasting_copies(work: Sequence[Any], source: Operand) -> list[tuple[Operand, Operand]]:
+    """Return a recipe's copies of its first source, if they take each element once, and stay."""
+    copies: list[tuple[Operand, Operand]] = []
+    for x in work:
+        if x.original and (x.out.slot, x.original.slot) == (0, 1):
+            copies.append((x.out, x.original))
+        elif any(written.may_overlap(out) for written in x.writes for out, _ in copies):
+            return []
+    is_whole = sum(part.size for _, part in copies) == source.size
+    return copies if is_whole and not overlaps_itself(source.shape, source.strides) else []
 
 
 def _operands_in(value: object) -> Iterator[Operand]:
@@ -152,7 +171,8 @@ class Plan:
             recipe, memory, *(source._replace(slot=slot) for slot, source in enumerate(sources, 1))
         )
         slots = tuple(source.slot for source in sources)
-        self.memory.append(Derived(memory.size * dtype.itemsize, slots, recipe))
+        copies = _lasting_copies(recipe.work, sources[0])
+        self.memory.append(Derived(memory.size * dtype.itemsize, slots, recipe, copies))
         return memory._replace(slot=self._last_slot)
 
     @property

@@ -141,8 +141,8 @@ def kernel_runner(program: Program) -> Runner:
             run(out, inputs)
             return
         arrays = [program.header, caller.memory, out._array]
-        for x in inputs:
-            arrays.append(x._array)
+        for slot, x in enumerate(inputs, 1):
+            arrays.append(program.header if slot in program.unread else x._array)
         if program.derivations:
             tensors = (out, *inputs)
             buffers, offsets = [*map(_buffer_of, tensors)], [*map(_offset_of, tensors)]

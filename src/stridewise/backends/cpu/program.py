@@ -52,6 +52,10 @@ class CpuProgram:
             else:
                 self._tables[slot] = address_of(part.values)
         self.derivations = Derivations([*self._derived.values()], device) if self._derived else None
+        # The arguments that are read only through what is derived from them. They may be `Stowed`.
+        self.unread = {slot for derived in self._derived.values() for slot in derived.sources}
+        if self.unread:
+            self.unread.difference_update(*(launch.slots for launch in plan.launches))
         # Whether it takes more than a header and its arguments to run it.
         self.needs_memory = len(self._tables) < len(plan.memory)
 
@@ -122,7 +126,10 @@ class CpuProgram:
     def _bind(
         self, buffers: Sequence[Buffer], offsets: Sequence[int], varying: Mapping[int, int]
     ) -> Binding:
-        slots = [buffer.address + offset for buffer, offset in zip(buffers, offsets, strict=True)]
+        slots = [
+            0 if slot in self.unread else buffer.address + offsets[slot]
+            for slot, buffer in enumerate(buffers)
+        ]
         slots += [0] * len(self._plan.memory)
         derived = self.derivations.derive(buffers, offsets) if self.derivations else []
         for slot, buffer in zip(self._derived, derived, strict=True):

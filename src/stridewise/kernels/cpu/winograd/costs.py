@@ -15,7 +15,7 @@ from stridewise.plans.launches import Size
 
 # Costs are in multiply-adds.
 _TRANSFORM_COST = 14  # of one channel in one place of a square
-_FETCH_COST = 6  # of one weight, which is read however few tiles use it
+_FETCH_COST = 14  # of one weight, which comes from memory however few tiles use it
 _LEAST_GAIN = 1.25  # less is not worth the rounding
 _LEAST_CHANNELS, _MOST_CHANNELS = 16, 2048  # beyond which one tile of rows outgrows the workspace
 

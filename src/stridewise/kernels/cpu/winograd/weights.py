@@ -35,10 +35,8 @@ class Weights(NamedTuple):
 
 @dataclass(frozen=True)
 class Transform(Operation):
-    """The squares of some `filters` (panel, 3, 3, C, column), and the `peaks` that bound errors."""
+    """The transformed `Weights` of plain `filters`. The last place has peaks that bound errors."""
 
-    results = ("out", "peaks")
-    peaks: Operand
     filters: Operand
     side: int
     lanes: int
@@ -63,19 +61,19 @@ def pack_weights(plan: Plan, weight: Operand, side: int, tile: Tile) -> Weights:
 
     def fill(plan: Plan, memory: Operand, by_tap: Operand) -> None:
         pack_panels(plan, plain(memory, len(TAPS) * channels, tile.columns), by_tap, batch_rank=0)
-        transformed, filters = parts(memory)
-        squares = memory.view((count, span + 1, span, panel), (panel, span * place, place, 1))
-        plan.add(Transform(squares, transformed.at(places - 1), filters, side, tile.lanes))
+        plan.add(Transform(*parts(memory), side, tile.lanes))
 
     return parts(plan.derived(float32, (size,), fill, weight.permuted(2, 3, 1, 0)))
 
 
 def launch_transform(plan: Plan, op: Transform) -> None:
     """Launch it."""
-    filters = op.filters
-    windows = filters.view((*filters.shape[:3], op.out.shape[-1]), (*filters.strides[:3], 1))
-    plan.launch(transform_weights, op.out, windows, work=op.out.size, side=op.side)
-    plan.launch(count_roundings, op.peaks, filters, work=filters.size, lanes=op.lanes)
+    out, filters, span = op.out, op.filters, op.side + WINDOW - 1
+    (places, count), (place, panel) = out.shape[:2], out.strides[:2]
+    squares = out.view((count, span + 1, span, panel), (panel, span * place, place, 1))
+    windows = filters.view((*filters.shape[:3], panel), (*filters.strides[:3], 1))
+    plan.launch(transform_weights, squares, windows, work=squares.size, side=op.side)
+    plan.launch(count_roundings, out.at(places - 1), filters, work=filters.size, lanes=op.lanes)
 
 
 def transform_weights(k: Builder, out: Array, windows: Array, *, side: int) -> None:
