@@ -352,6 +352,11 @@ CAST(__float_as_int, int, float) CAST(__double_as_longlong, long long, double)
 template <class T> T atomicCAS(T* p, T old, T next) {
     return __sync_val_compare_and_swap(p, old, next);
 }
+template <class T> void atomicAdd(T* p, T x) { *p += x; }  // one thread runs at a time
+// For floats the hardware flushes subnormals.
+static inline float flushed(float x) { return __builtin_fabsf(x) < 0x1p-126f ? x * 0 : x; }
+static inline void atomicAdd(float* p, float x) { *p = flushed(flushed(*p) + flushed(x)); }
+template <class T> void atomicMax(T* p, T x) { if (x > *p) *p = x; }
 #define UNARY(name) static inline float name(float x) { return __builtin_##name##f(x); } \
     static inline double name(double x) { return __builtin_##name(x); }
 #define BINARY(name) \

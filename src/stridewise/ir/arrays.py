@@ -6,13 +6,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from stridewise.core.dtypes import DType, bits_dtype
 from stridewise.core.strides import dense_strides
 from stridewise.ir import casts
 from stridewise.ir.builder import Builder
-from stridewise.ir.values import POINTER, Value, ValueLike, as_index, join, lane_numbers, shuffle
+from stridewise.ir.values import (
+    I32,
+    I64,
+    POINTER,
+    Value,
+    ValueLike,
+    as_index,
+    join,
+    lane_numbers,
+    shuffle,
+)
 
 Coordinates: TypeAlias = ValueLike | Sequence[ValueLike]
 
@@ -39,13 +49,15 @@ class Array:
         """Return how many elements from the origin the leading coordinates `at` lie."""
         coordinates = at if isinstance(at, Sequence) else (at,)
         strides = self.strides[: len(coordinates)]
+        if self.k.is_narrow:  # a GPU takes three instructions to multiply in 64 bits
+            coordinates, strides = [*map(_narrow, coordinates)], (*map(_narrow, strides),)
         # Leaving out what is known to be 0 or 1 spares much of the time to generate a kernel.
         steps = [
             i if stride == 1 else i * stride
             for i, stride in zip(coordinates, strides, strict=True)
             if i != 0 and stride != 0
         ]
-        return as_index(reduce(add, steps) if steps else 0)
+        return as_index(reduce(add, steps) if steps else 0).to(I64)
 
     def advanced(self, elements: ValueLike) -> Array:
         """Return the view whose origin lies some elements further on."""
@@ -116,6 +128,10 @@ class Array:
         place = self.advanced(self.offset(at)).pointer
         return self.k.emit("atomic_swap", place, expected, new, returns=new.type)
 
+    def combine(self, at: Coordinates, how: Literal["add", "max"], value: Value) -> None:
+        """On a GPU, atomically add to an element, or raise it, in one instruction."""
+        self.k.emit("atomic", self.advanced(self.offset(at)).pointer, value, detail=how)
+
     def update(self, at: Coordinates, function: Callable[[Value], Value]) -> None:
         """Atomically replace an element of 32 or 64 bits by a function of itself."""
         bits, element = self.as_bits(), casts.value_type(self.dtype)
@@ -129,6 +145,10 @@ class Array:
     def _read(self, lanes: int) -> Value:
         stored_type = casts.storage_type(self.dtype).vector(lanes)
         return self.k.emit("load", self.pointer, returns=stored_type)
+
+
+def _narrow(index: ValueLike) -> Any:
+    return index.to(I32) if isinstance(index, Value) else index
 
 
 class Positions(Array):

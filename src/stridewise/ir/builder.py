@@ -12,6 +12,7 @@ from stridewise.ir.values import (
     I32,
     I64,
     POINTER,
+    U32,
     Type,
     Value,
     ValueLike,
@@ -56,8 +57,9 @@ class Variable:
 class Builder:
     """Records a kernel as its generator runs. Generators call it `k`."""
 
-    def __init__(self, name: str, target: Target) -> None:
+    def __init__(self, name: str, target: Target, is_narrow: bool = False) -> None:
         self.name, self.target = name, target
+        self.is_narrow = is_narrow  # whether 32 bits hold each point of a grid, and each offset
         self.parameters: list[Value] = []
         self.body: list[Statement] = []
         self._open_block = self.body
@@ -88,13 +90,20 @@ class Builder:
         On a GPU each point is a work-item, and neighbours along the last extent run side by side.
         """
         with self._block("parallel", prod(extents, start=as_index(1))) as point:
-            yield unravel(point, extents)
+            yield self.unravel(point, extents)
 
     @contextmanager
     def groups(self, *extents: ValueLike) -> Iterator[tuple[list[Value], Value]]:
         """On a GPU, give each point of a grid to a work-group, and number its work-items."""
         with self._block("groups", prod(extents, start=as_index(1))) as point:
-            yield unravel(point, extents), self.emit("work_item")
+            yield self.unravel(point, extents), self.emit("work_item")
+
+    def unravel(self, flat: Value, extents: Sequence[ValueLike]) -> list[Value]:
+        """Return the coordinates of a position in the grid or an array, in 32 bits if those do."""
+        if not self.is_narrow:
+            return unravel(flat, extents)
+        narrow = unravel(flat.to(U32), [as_index(extent).to(U32) for extent in extents])
+        return [coordinate.narrowed(I64) for coordinate in narrow]
 
     def barrier(self) -> None:
         """Wait for the whole work-group, whose writes to shared memory can then be read."""

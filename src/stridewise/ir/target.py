@@ -35,6 +35,8 @@ class Target(NamedTuple):
     has_float64: bool = True
     caches: Caches = Caches()
     dots: tuple[Dot, ...] = ()  # those that it has instructions for, the fastest first
+    has_fma: bool = True  # a GPU without a fused float32 multiply-add emulates one, very slowly
+    has_float_atomics: bool = False
 
     @property
     def is_gpu(self) -> bool:

@@ -35,10 +35,11 @@ class KernelSpec(NamedTuple):
     generator: Callable[..., None]
     signature: tuple[Any, ...]
     options: tuple[tuple[str, Hashable], ...]
+    is_narrow: bool = False  # see `Builder`
 
     def build(self, target: Target) -> Builder:
         """Run the generator, with a parameter standing for each size, stride and pointer."""
-        k = Builder(self.generator.__name__, target)
+        k = Builder(self.generator.__name__, target, self.is_narrow)
         self.generator(k, *_declare(k, self.signature), **dict(self.options))
         return k
 
@@ -58,11 +59,13 @@ class Launch(NamedTuple):
         arguments: Sequence[Argument],
         work: int,
         options: dict[str, Hashable],
+        is_narrow: bool = False,
     ) -> Launch:
         """Part what is compiled in from the words that are passed at run time."""
         words: list[int] = []
         pointers: list[int] = []
-        spec = KernelSpec(generator, _describe(arguments, words, pointers), tuple(options.items()))
+        signature = _describe(arguments, words, pointers)
+        spec = KernelSpec(generator, signature, tuple(options.items()), is_narrow)
         return cls(spec, tuple(words), tuple(pointers), work)
 
     @property

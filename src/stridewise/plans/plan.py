@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from math import prod
+from operator import mul
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ from stridewise.core.strides import dense_strides, overlaps_itself
 from stridewise.ir.target import Target
 from stridewise.plans.launches import Argument, Launch
 from stridewise.plans.operands import Operand
+
+_NARROW_LIMIT = 1 << 31
 
 
 class Temporary(NamedTuple):
@@ -101,6 +104,14 @@ def _operands_in(value: object) -> Iterator[Operand]:
             yield from _operands_in(part)
 
 
+def _is_narrow(arguments: Sequence[Argument], work: int) -> bool:
+    """Whether 32 bits can count a launch's work-items, and reach all of each operand."""
+    return work < _NARROW_LIMIT and all(
+        max(x.size, sum(map(mul, x.shape, map(abs, x.strides)))) < _NARROW_LIMIT
+        for x in _operands_in(arguments)
+    )
+
+
 class Plan:
     """Work in order. Slots number the caller's arguments first, and then `memory`."""
 
@@ -136,7 +147,8 @@ class Plan:
         both may change without a new kernel. Options are compiled in. `work` is the cost, in
         elements, that decides how many threads take part; on a GPU it is the number of work-items.
         """
-        self.work.append(Launch.of(generator, arguments, work, options))
+        is_narrow = self.target.is_gpu and _is_narrow(arguments, work)
+        self.work.append(Launch.of(generator, arguments, work, options, is_narrow))
 
     def temporary(self, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Operand:
         """Return uninitialised dense memory, with its axes in `order` or else row-major."""

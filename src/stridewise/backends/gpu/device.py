@@ -16,7 +16,8 @@ from stridewise.plans.plan import Plan
 
 def gpu_target(family: str, name: str, group_size: int, has_float64: bool = True) -> Target:
     """Return a GPU's target. A work-item moves 16 bytes at a time, and 16-bit floats are bits."""
-    return Target(family, name, "", 16, 0, False, group_size, has_float64)
+    target = Target(family, name, "", 16, 0, False, group_size, has_float64)
+    return target._replace(has_float_atomics=family == "cuda")
 
 
 class GpuDevice(Device):

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 
+from stridewise.ir.target import Target
 from stridewise.ir.values import Type, Value
 
 _SYMBOLS = {
@@ -41,7 +42,7 @@ def constant_text(number: float, type: Type) -> str:
     return f"(({type_name(type)}){digits}{'UL' if type.bits == 64 else 'U'})"
 
 
-def lane_text(value: Value, operands: Sequence[str]) -> str:
+def lane_text(value: Value, operands: Sequence[str], target: Target) -> str:
     """Return the expression for one lane of `value`, given that lane of each operand."""
     op, name, source = value.op, type_name(value.type), value.args[0].type
     if op in _WRAPPING and source.kind != "f":
@@ -51,6 +52,8 @@ def lane_text(value: Value, operands: Sequence[str]) -> str:
         return f"({name})(({exact}) & 1)" if source.kind == "b" else f"({name})({exact})"
     if op in _SYMBOLS:
         return f"({name})({operands[0]} {_SYMBOLS[op]} {operands[1]})"
+    if op == "fmuladd" and source.bits == 32 and not target.has_fma:
+        return "{} * {} + {}".format(*operands)
     if op in (*_FUNCTIONS, "fmuladd", "library", "patch"):
         function = "fma" if op == "fmuladd" else value.detail or op
         return f"{function}({', '.join(operands)})"

@@ -1,6 +1,7 @@
 """Renders kernel IR as the C that OpenCL and CUDA share; each supplies a prelude of macros.
 
-A vector is one C variable to a lane. Only its loads and stores are wide.
+A vector is one C variable to a lane. Only its loads and stores are wide: in shared memory, where
+generators keep vectors aligned, and for four lanes anywhere else.
 """
 
 import itertools
@@ -14,6 +15,7 @@ from stridewise.ir.placement import Placement
 from stridewise.ir.values import F64, POINTER, Type, Value
 
 _Lanes: TypeAlias = tuple[str, ...]
+_FIELDS = "xyzw"
 _GRID_LOOPS = {"parallel": ("GLOBAL_ID", "GLOBAL_SIZE"), "groups": ("GROUP_ID", "GROUP_COUNT")}
 
 
@@ -95,7 +97,7 @@ class _Kernel(Placement[_Lanes]):
                 return (name,)
         names = {lane: self._fresh_name() for lane in zip(*operands, strict=True)}
         lines += [
-            f"{self._type(value.type)} {name} = {lane_text(value, lane)};"
+            f"{self._type(value.type)} {name} = {lane_text(value, lane, self._k.target)};"
             for lane, name in names.items()
         ]
         return tuple(names[lane] for lane in zip(*operands, strict=True))
@@ -144,6 +146,13 @@ class _Kernel(Placement[_Lanes]):
                 return self._define(result, args[0])
             case "set":
                 self._assign(*args)
+            case "load" if vector := self._shared_vector(args[0][0], result):
+                name = self._fresh_name()
+                self._write(f"{vector} {name} = *(LOCAL {vector}*){args[0][0]};")
+                return tuple(f"{name}.{field}" for field in _FIELDS[: result.lanes])
+            case "store" if vector := self._shared_vector(args[0][0], statement.args[1].type):
+                lanes = ", ".join(args[1])
+                self._write(f"*(LOCAL {vector}*){args[0][0]} = VECTOR({vector}, {lanes});")
             case "load" if self._is_wide(args[0][0], result):
                 names = tuple(self._fresh_name() for _ in range(4))
                 self._write(f"{self._type(result)} {', '.join(names)};")
@@ -159,6 +168,9 @@ class _Kernel(Placement[_Lanes]):
                 return self._define(
                     result, [f"SWAP{result.bits}({', '.join(arg[0] for arg in args)})"]
                 )
+            case "atomic":
+                (pointer,), (value,), element = *args, self._type(statement.args[1].type)
+                self._write(f"ATOMIC_{statement.detail.upper()}({element}, {pointer}, {value});")
             case "work_item":
                 return ("LOCAL_ID",)
             case "barrier":
@@ -168,6 +180,10 @@ class _Kernel(Placement[_Lanes]):
             case _:
                 raise NotImplementedError(f"The GPU back ends have no statement {statement.op!r}.")
         return ()
+
+    def _shared_vector(self, pointer: str, type: Type) -> str | None:
+        is_one = type.lanes in (2, 4) and self._space(pointer) == "LOCAL"
+        return f"{self._type(type)}x{type.lanes}" if is_one else None
 
     def _is_wide(self, pointer: str, type: Type) -> bool:
         return type.lanes == 4 and self._space(pointer) == "GLOBAL"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from stridewise.core.strides import ceil_div
 from stridewise.ir.arrays import Array, shared_array
 from stridewise.ir.builder import Builder, block_count
+from stridewise.ir.target import Target
 from stridewise.ir.values import lesser
 from stridewise.kernels.maps import in_rows_and_columns
 from stridewise.plans.maps import ElementRule, Function, Map, Tabulate, Tabulated
@@ -12,8 +13,12 @@ from stridewise.plans.operands import POSITIONS
 from stridewise.plans.plan import Plan
 
 _LANES = 4
-_SIDE = 32
-_MOST_TILES = 3  # 25 KB of float64, within the least shared memory that OpenCL promises
+_MOST_TILES = 3  # in float64, so many take nearly all of a work-group's shared memory
+
+
+def _tile_side(target: Target) -> int:
+    """Return a power of two that gives each work-item up to four elements."""
+    return 1 << (target.group_size.bit_length() + 1) // 2
 
 
 def map_rows(k: Builder, out: Array, inputs: Sequence[Array], *, function: Function) -> None:
@@ -32,24 +37,24 @@ def map_tiles(
     k: Builder, out: Array, inputs: Sequence[Array], *, function: Function, tiled: tuple[int, ...]
 ) -> None:
     """Emit the same where some inputs run down the rows: those turn in shared memory."""
-    *outer, rows, columns = out.shape
+    (*outer, rows, columns), side = out.shape, _tile_side(k.target)
     # One spare column keeps a tile's columns in different banks.
-    tiles = {index: shared_array(k, inputs[index].dtype, _SIDE, _SIDE + 1) for index in tiled}
-    cells = range(0, _SIDE * _SIDE, k.target.group_size)
-    with k.groups(*outer, block_count(rows, _SIDE), block_count(columns, _SIDE)) as (
+    tiles = {index: shared_array(k, inputs[index].dtype, side, side + 1) for index in tiled}
+    cells = range(0, side * side, k.target.group_size)
+    with k.groups(*outer, block_count(rows, side), block_count(columns, side)) as (
         (*at, down, across),
         item,
     ):
-        top, left = down * _SIDE, across * _SIDE
+        top, left = down * side, across * side
         block, *sources = (x.at(*at).starting_at(top, left) for x in (out, *inputs))
-        with k.loop(cells.stop, start=item, step=cells.step) as cell:
-            row, column = cell % _SIDE, cell // _SIDE
+        for first in cells:
+            column, row = k.unravel(first + item, (side, side))
             with k.when((top + row < rows) & (left + column < columns)):
                 for index, tile in tiles.items():
                     tile.as_bits()[row, column] = sources[index].as_bits()[row, column]
         k.barrier()
         with k.loop(cells.stop, start=item, step=cells.step) as cell:
-            row, column = cell // _SIDE, cell % _SIDE
+            row, column = k.unravel(cell, (side, side))
             with k.when((top + row < rows) & (left + column < columns)):
                 block[row, column] = function(
                     *(tiles.get(i, x)[row, column] for i, x in enumerate(sources))
@@ -61,14 +66,14 @@ def launch_map(plan: Plan, operation: Map) -> None:
     """Launch it in tiles if some inputs run down the rows."""
     operands, function, _ = in_rows_and_columns(operation)
     out, *inputs = operands
-    *_, rows, columns = out.shape
+    (*_, rows, columns), side = out.shape, _tile_side(plan.target)
     tiled = [
         i
         for i, x in enumerate(inputs)
         if x.slot != POSITIONS and x.strides[-2] == 1 and abs(x.strides[-1]) > 1
     ]
-    if tiled and min(rows, columns) >= _SIDE // 4:
-        groups = out.size // (rows * columns) * ceil_div(rows, _SIDE) * ceil_div(columns, _SIDE)
+    if tiled and min(rows, columns) >= max(side // 4, 2):
+        groups = out.size // (rows * columns) * ceil_div(rows, side) * ceil_div(columns, side)
         work = groups * plan.target.group_size
         plan.launch(
             map_tiles, out, inputs, work=work, function=function, tiled=tuple(tiled[:_MOST_TILES])

@@ -1,10 +1,11 @@
 """Sampling at the points of a grid on a GPU, and its transpose: a work-item to each sample."""
 
-from functools import partial, reduce
+from functools import reduce
 from operator import add
 
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
+from stridewise.kernels.gpu.atomics import add_atomically
 from stridewise.kernels.grid_sampling import Points, coordinates_first, weighted
 from stridewise.plans.maps import plan_zero
 from stridewise.plans.plan import Plan
@@ -29,7 +30,7 @@ def grid_spread(k: Builder, out: Array, values: Array, grid: Array, *, points: P
     with k.parallel(*values.shape) as (n, c, *at):
         plane, given = out.at(n, c).with_strides(1), values[n, c, *at]
         for tap, (offset,) in points.taps(out, grid.at(n), at):
-            plane.update(offset, partial(add, weighted(tap, given)))
+            add_atomically(plane, offset, weighted(tap, given))
 
 
 def launch_spread(plan: Plan, op: GridSpread) -> None:

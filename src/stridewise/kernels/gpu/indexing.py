@@ -9,7 +9,8 @@ from stridewise.core.dtypes import DType
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
 from stridewise.ir.target import Target
-from stridewise.ir.values import I64, Value, as_index, greater, select
+from stridewise.ir.values import I64, U32, Value, as_index, constant, select
+from stridewise.kernels.gpu.atomics import add_atomically, raise_atomically
 from stridewise.kernels.indexing import Selection, failure_of, out_of_bounds
 from stridewise.plans.indexing import CheckIndices, Gather, Scatter
 from stridewise.plans.maps import copied, plan_copy, plan_zero
@@ -32,7 +33,8 @@ def check_indices(
         index = indices[at].to(I64)
         out[at] = position = select(index < 0, index + count, index) if wraps else index
         with k.when(((position < 0) | (position >= count)) & index.differs(ignored)):
-            with k.when(failure.swap(0, as_index(0), as_index(1)).equals(0)):
+            # Half of the word serves as the flag, since some devices have no wider atomics.
+            with k.when(failure.swap(0, constant(0, U32), constant(1, U32)).equals(0)):
                 failure[1] = index
 
 
@@ -65,8 +67,7 @@ def scatter_add(
 ) -> None:
     """Emit `out[indices] += values`, atomically and so in no fixed order."""
     with k.parallel(*values.shape) as at:
-        value = values[at]
-        _selected(out, indices, strides, at).update(at, lambda total: total + value.to(total.type))
+        add_atomically(_selected(out, indices, strides, at), at, values[at])
 
 
 def find_last(
@@ -74,8 +75,7 @@ def find_last(
 ) -> None:
     """Emit the search for the last writer of each position."""
     with k.parallel(*numbers.shape) as at:
-        number = numbers[at]
-        _selected(last, indices, strides, at).update(at, lambda latest: greater(latest, number))
+        raise_atomically(_selected(last, indices, strides, at), at, numbers[at])
 
 
 def scatter(
@@ -90,7 +90,7 @@ def scatter(
 ) -> None:
     """Emit `out[indices] = values`, by the last writer of each position alone."""
     with k.parallel(*values.shape) as at:
-        with k.when(_selected(last, indices, last_strides, at)[at].equals(numbers[at])):
+        with k.when(_selected(last, indices, last_strides, at)[at].to(I64).equals(numbers[at])):
             _selected(out, indices, strides, at).as_bits()[at] = values.as_bits()[at]
 
 
@@ -136,7 +136,9 @@ def add_in_totals(plan: Plan, op: Scatter) -> None:
 
 def _atomic(dtype: DType) -> DType:
     """Atomics are 32 bits wide at least."""
-    return dtypes.arithmetic_dtype(dtype) if dtypes.kind(dtype) == "f" else dtypes.int64
+    if dtype.itemsize >= 4:
+        return dtype
+    return dtypes.float32 if dtypes.kind(dtype) == "f" else dtypes.int32
 
 
 def launch_scatter(plan: Plan, op: Scatter) -> None:
@@ -149,7 +151,8 @@ def launch_scatter(plan: Plan, op: Scatter) -> None:
         return
     if out != x:
         plan_copy(plan, out, x)
-    last, numbers = plan.temporary(dtypes.int64, x.shape[:count]), positions(indexing.picked)
+    numbers = positions(indexing.picked)
+    last = plan.temporary(dtypes.int32 if numbers.size < 1 << 31 else dtypes.int64, x.shape[:count])
     plan_zero(plan, last)
     picks = [index.broadcast(indexing.picked) for index in indexing.positions]
     anywhere = last.view(indexing.picked, (0,) * len(indexing.picked))

@@ -5,7 +5,7 @@ from math import prod
 from stridewise.core.strides import ceil_div
 from stridewise.ir.accumulator import Accumulator
 from stridewise.ir.arrays import Array, shared_array
-from stridewise.ir.builder import Builder, block_range, unravel
+from stridewise.ir.builder import Builder, block_range
 from stridewise.ir.target import Target
 from stridewise.ir.values import Value
 from stridewise.kernels.reductions import Cut, Pass, Reduced, launch_passes, position_of
@@ -28,7 +28,7 @@ def reduce_by_group(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> 
         total = Accumulator(k, this.reducer.empty(), this.reducer.merge, [1])
         centre = [x[at] for x in centres]
         with k.loop(first + count, start=first + item, step=size) as i:
-            where = unravel(i, reduced)
+            where = k.unravel(i, reduced)
             total.add(
                 *this.lift(
                     [x[(*at, *where)] for x in inputs], position_of(where, position_strides), centre
@@ -56,7 +56,7 @@ def reduce_by_item(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> N
         total = Accumulator(k, this.reducer.empty(), this.reducer.merge, [1])
         centre = [x[(*at, column)] for x in centres]
         with k.loop(first + count, start=first) as i:
-            where = unravel(i, reduced)
+            where = k.unravel(i, reduced)
             loaded = [x[(*at, *where, column)] for x in inputs]
             total.add(*this.lift(loaded, position_of(where, position_strides), centre))
         this.write(outs, (piece, *at, column), total.total(), counts)
