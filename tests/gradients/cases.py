@@ -14,6 +14,7 @@ import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise import linalg as la
 from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.arithmetic import multiply_add
 from stridewise.tensors.primitives.integer_products import MatMulByCodes
 
 
@@ -108,6 +109,7 @@ CASES = {
     "add": (sw.add, M, ROW),
     "subtract": (sw.subtract, COLUMN, ROW),
     "multiply": (sw.multiply, M, ()),
+    "multiply_add": (partial(apply, multiply_add), M, ROW, M),
     "multiply by itself": (lambda x: x * x, M),
     "divide": (sw.divide, ROW, P),
     "floor_divide": (sw.floor_divide, M, P),

@@ -65,6 +65,11 @@ def finite(*operands):
     return [np.where(np.abs(x.astype(float)) < 1000, x, np.ones_like(x)) for x in operands]
 
 
+def whole(*operands):
+    """Keep to products that are exact, since not every processor fuses them with an addition."""
+    return [np.trunc(x) for x in finite(*operands)]
+
+
 def floor_divide(a, b):
     """The standard's: beside an infinity it is the plain quotient."""
     return np.where(np.isinf(a) | np.isinf(b), a / b, a // b) if a.dtype.kind == "f" else a // b
@@ -148,6 +153,7 @@ CASES = {
     "maximum": Case(np.maximum, 2, signs_zero=False),
     "minimum": Case(np.minimum, 2, signs_zero=False),
     "multiply": Case(np.multiply, 2),
+    "multiply_add": Case(lambda x, y, z: x * y + z, 3, domain=whole, dtypes=FLOATS),
     "negative": Case(np.negative, 1, "iuf"),
     "nextafter": Case(
         np.nextafter,
@@ -194,8 +200,8 @@ CASES = {
 
 def public(key):
     name = key.split()[0]
-    if name == "cube":
-        return partial(apply, arithmetic.cube)
+    if name in ("cube", "multiply_add"):
+        return partial(apply, getattr(arithmetic, name))
     return partial(getattr(sw, name, None) or getattr(F, name), **CASES[key].options or {})
 
 

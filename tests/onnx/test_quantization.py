@@ -5,10 +5,11 @@ from unittest.mock import Mock
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, parser
 
 import stridewise as sw
 from stridewise.onnx import backend, quantized
+from tests.compiler.support import explanation
 from tests.onnx.support import assert_agrees, by_reference, by_runtime, one_node
 from tests.onnx.test_vision import normal, windows
 
@@ -262,3 +263,39 @@ def test_vectors_need_their_axis():
         sw.quantize([[1.0, 2.0]], [1.0, 2.0], 0, dtype=sw.int8)
     with pytest.raises(sw.DTypeError, match="not float32"):
         sw.quantize([1.0], 1, 0, dtype=sw.float32)
+
+
+@pytest.mark.parametrize("dtype", [U8, I8, np.int16])
+def test_fused_codes_are_those_of_the_definition(dtype):
+    def there_and_back(x, zero, other):
+        q = sw.quantize(x, 0.5, zero, dtype=dtype)
+        return sw.dequantize(q, 0.25, other) + sw.dequantize(q, 512, 0)
+
+    extremes = [np.nan, np.inf, -np.inf, 3e9, -3e9, 2.0**22, -(2.0**23), -0.0]
+    x = np.concatenate([np.arange(-700, 700) / 4, extremes]).astype(np.float32)
+    fast, limits = sw.compile(there_and_back), np.iinfo(dtype)
+    for zero in (limits.min, 3, 4, limits.max):
+        q = np.nan_to_num((np.round(x * 2.0) + zero).clip(limits.min, limits.max))
+        result = fast(sw.asarray(x), *(sw.asarray(np.array(n, dtype)) for n in (zero, 7)))
+        np.testing.assert_array_equal(result, (q - 7) / 4 + q * 512)
+
+
+@pytest.mark.parametrize("scale", [4.0, -4.0])
+def test_a_quantised_block_divides_only_its_scales(rng, scale):
+    model = parser.parse_model(f"""<ir_version: 9, opset_import: ["" : 19]>
+        block (uint8[1,8,6,6] x, int8[8,8,1,1] w, float[8] b) => (uint8[1,8,3,3] y)
+        <float a = {{0.5}}, float tiny = {{0.015625}}, float s = {{{scale}}}, uint8 z = {{101}}> {{
+            real = DequantizeLinear(x, a, z)
+            weight = DequantizeLinear(w, tiny)
+            sums = Conv(real, weight, b)
+            both = Add(sums, real)
+            active = Relu(both)
+            pooled = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(active)
+            y = QuantizeLinear(pooled, s, z)
+        }}""")
+    feed = {"x": codes(rng, U8, 1, 8, 6, 6), "w": codes(rng, I8, 8, 8, 1, 1)}
+    feed["b"] = np.arange(8, dtype=np.float32)
+    assert_agrees(model, feed, oracle=by_reference, rtol=0, atol=0)
+    run = sw.compile(sw.onnx.load(model))
+    steps = explanation(run, *map(sw.asarray, feed.values())).splitlines()
+    assert any("divide" in x and "uint8" in x for x in steps) == (scale < 0)

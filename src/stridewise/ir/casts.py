@@ -10,6 +10,7 @@ import numpy as np
 
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType
+from stridewise.ir.codes import decoded, encoded
 from stridewise.ir.target import Target
 from stridewise.ir.values import (
     BOOL,
@@ -68,7 +69,9 @@ def to_storage(value: Value, dtype: DType, target: Target) -> Value:
 def cast(value: Value, goal: Type) -> Value:
     """Convert each lane. Floats saturate to integers, NaN giving 0."""
     if value.type.kind != "f" or goal.kind not in "iu":
-        return value.to(goal)
+        return value.to(goal) if (exact := decoded(value, goal)) is None else exact
+    if (code := encoded(value, goal)) is not None:
+        return code
     limits = np.iinfo(f"{goal.kind}{goal.bits // 8}")
     if goal.bits < 32:  # a float holds its limits, and processors convert to 32 bits and more
         number = value if goal.kind == "u" else select(value.differs(value), 0, value)

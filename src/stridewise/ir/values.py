@@ -90,11 +90,13 @@ class Value:
         if goal == self.type:
             return self
         if self.op == "convert" and self.detail is _LOSSLESS:
-            return self.args[0].to(element)
+            (source,) = self.args
+            if source.type.kind != "f" or goal.kind == "f":  # a float would not wrap as this does
+                return source.to(element)
         return self.differs(0) if goal.kind == "b" else Value("convert", goal, (self,))
 
     def narrowed(self, element: Type) -> Value:
-        """Convert integers that are known to fit, so that converting them again skips this step."""
+        """Convert whole numbers that are known to fit, so that converting again skips this step."""
         return Value("convert", element.vector(self.lanes), (self,), _LOSSLESS)
 
     def reinterpret(self, element: Type) -> Value:

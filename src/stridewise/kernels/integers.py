@@ -70,4 +70,4 @@ def _centre(plan: Plan, out: Operand, codes: Operand, zero: Operand | None = Non
 
 
 def _whole(total: Value) -> Value:
-    return total.to(I32)
+    return total.narrowed(I32)

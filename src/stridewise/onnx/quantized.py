@@ -14,9 +14,11 @@ import stridewise as sw
 from stridewise.core.dtypes import kind
 from stridewise.onnx.graph import Graph, Node, leading_to
 from stridewise.onnx.registry import Rule
+from stridewise.onnx.requantizing import without_divisions
 from stridewise.onnx.rules.integer_products import conv_integer, matmul_integer
 from stridewise.onnx.rules.quantization import spread
 from stridewise.tensors.dispatch import apply
+from stridewise.tensors.primitives.arithmetic import multiply_add
 from stridewise.tensors.primitives.integer_products import MOST_TERMS, MatMulByCodes, are_codes
 from stridewise.tensors.tensor import Tensor
 
@@ -45,7 +47,7 @@ def in_integers(
     """Return nodes that compute the same `kept` values, with products of codes where they can."""
     sources: dict[str, Node] = {}
     result = []
-    for node in nodes:
+    for node in without_divisions(nodes, known):
         if _is_zero(known.get(_zero_point(node))):
             at = _ZERO_POINTS[node.operator]
             node = replace(node, inputs=[*node.inputs[:at], "", *node.inputs[at + 1 :]])
@@ -54,7 +56,8 @@ def in_integers(
         elif node.operator in _PRODUCTS and all(name in sources for name in node.inputs[:2]):
             a, b = (sources[name] for name in node.inputs[:2])
             if _has_plain_codes(a, known) and "output_dtype" not in a.attributes | b.attributes:
-                node = _of_codes(node, a, b)
+                result += _of_codes(node, a, b)
+                continue
         elif node.operator in ("Gemm", "MatMul") and node.inputs[1] in sources:
             node = _by_codes(node, sources[node.inputs[1]], known)
         result.append(node)
@@ -77,10 +80,13 @@ def _has_plain_codes(node: Node, known: Mapping[str, Tensor]) -> bool:
     return is_plain and (zero is None or are_codes(zero.dtype))
 
 
-def _of_codes(node: Node, a: Node, b: Node) -> Node:
+def _of_codes(node: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    """Return a node for the scale of the sums, which is found only once, and one for the rest."""
     inputs = [name for x in (a, b) for name in (*x.inputs, "")[:3]]
+    scales, inputs[4] = inputs[1::3], f"{node.outputs[0]}\0factor"
     options = {"axis": b.attributes.get("axis", 1), "options": node.attributes}
-    return replace(
+    factor = replace(b, rule=_FACTOR, inputs=scales, outputs=[inputs[4]], attributes={})
+    return factor, replace(
         node,
         operator=f"quantised {node.operator}",
         rule=_PRODUCTS[node.operator],
@@ -110,12 +116,17 @@ def _by_codes(node: Node, b: Node, known: Mapping[str, Tensor]) -> Node:
     )
 
 
+def _factor(a_scale: Tensor, b_scale: Tensor) -> Tensor:
+    suits = a_scale.size == 1 and a_scale.dtype == b_scale.dtype
+    return a_scale.reshape(()) * b_scale if suits else b_scale
+
+
 def _suit(
-    a: Tensor, a_scale: Tensor, b: Tensor, b_scale: Tensor, axis: int, outputs: int, depth: int
+    a: Tensor, a_scale: Tensor, b: Tensor, factor: Tensor, axis: int, outputs: int, depth: int
 ) -> bool:
     """Whether the scales are the same throughout each sum, and int32 holds that sum."""
-    is_shared = b_scale.size == 1 or (b.ndim > 1 and axis % b.ndim == outputs % b.ndim)
-    are_plain = a_scale.dtype == b_scale.dtype == sw.float32 and are_codes(a.dtype, b.dtype)
+    is_shared = factor.size == 1 or (b.ndim > 1 and axis % b.ndim == outputs % b.ndim)
+    are_plain = a_scale.dtype == factor.dtype == sw.float32 and are_codes(a.dtype, b.dtype)
     return are_plain and is_shared and a_scale.size == 1 and depth <= MOST_TERMS
 
 
@@ -124,18 +135,20 @@ def _conv(
     x_scale: Tensor,
     x_zero: Tensor | None,
     weight: Tensor,
-    w_scale: Tensor,
+    factor: Tensor,
     w_zero: Tensor | None,
     bias: Tensor | None = None,
     *,
     axis: int,
     options: dict[str, Any],
 ) -> Any:
-    if x.ndim > 4 or not _suit(x, x_scale, weight, w_scale, axis, 0, prod(weight.shape[1:])):
+    if x.ndim > 4 or not _suit(x, x_scale, weight, factor, axis, 0, prod(weight.shape[1:])):
         return NotImplemented
     sums = conv_integer(x, weight, x_zero, w_zero, **options)
-    y = sums * (x_scale.reshape(()) * spread(w_scale, sums, axis=1))
-    return y if bias is None else y + spread(bias, y, axis=1)
+    factor = spread(factor, sums, axis=1)
+    if bias is None:
+        return sums * factor
+    return apply(multiply_add, sums, factor, spread(bias, sums, axis=1))
 
 
 def _matmul(
@@ -143,7 +156,7 @@ def _matmul(
     a_scale: Tensor,
     a_zero: Tensor | None,
     b: Tensor,
-    b_scale: Tensor,
+    factor: Tensor,
     b_zero: Tensor | None,
     c: Tensor | None = None,
     *,
@@ -153,10 +166,10 @@ def _matmul(
     if min(a.ndim, b.ndim) < 2:
         return NotImplemented
     a = a.mT if options.get("transA") else a
-    if not _suit(a, a_scale, b, b_scale, axis, -2 if options.get("transB") else -1, a.shape[-1]):
+    if not _suit(a, a_scale, b, factor, axis, -2 if options.get("transB") else -1, a.shape[-1]):
         return NotImplemented
     sums = matmul_integer(a, b.mT if options.get("transB") else b, a_zero, b_zero)
-    return _finished(sums, a_scale.reshape(()) * spread(b_scale, sums, axis=-1), c, options)
+    return _finished(sums, spread(factor, sums, axis=-1), c, options)
 
 
 def _matmul_by_codes(
@@ -185,4 +198,5 @@ def _finished(sums: Tensor, factor: Tensor, c: Tensor | None, options: dict[str,
     return y + sw.broadcast_to(c if beta == 1 else c * beta, y.shape)
 
 
+_FACTOR = Rule(_factor)
 _PRODUCTS = {"Conv": Rule(_conv), "Gemm": Rule(_matmul), "MatMul": Rule(_matmul)}

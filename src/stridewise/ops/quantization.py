@@ -75,11 +75,16 @@ def codes_of(steps: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
     steps = steps.to(dtype=promote(steps.dtype, float32))
     steps = steps if is_float8(dtype) else round(steps)
     if zero_point is not None:
-        steps = steps + zero_point.to(dtype=steps.dtype)
+        steps = steps + _beside(zero_point, steps.dtype)
     if is_float8(dtype):  # a cast to an integer saturates by itself
         largest = float(float_limits(dtype).max)
         steps = clip(steps, -largest, largest)
     return steps.to(dtype=dtype)
+
+
+def _beside(x: Tensor, real: DType) -> Tensor:
+    """Return an operand for arithmetic in a float. Integers stay, so kernels know them as whole."""
+    return x if kind(x.dtype) in "iu" else x.to(dtype=real)
 
 
 def _real(x: Tensor, name: str) -> Tensor:
@@ -89,10 +94,10 @@ def _real(x: Tensor, name: str) -> Tensor:
 
 
 def _along(x: Tensor, given: TensorLike, axis: int | None, name: str) -> Tensor:
-    """Return a scale or a zero point as floats that broadcast against `x`."""
+    """Return a scale or a zero point as numbers that broadcast against `x`."""
     position = None if axis is None else as_axis(axis, x.ndim)
     values = _real(as_tensors(x, given)[1], name)
-    values = values.to(dtype=promote(x.dtype, values.dtype))
+    values = _beside(values, promote(x.dtype, values.dtype))
     if values.size == 1:
         return values.reshape(())
     if position is None or values.shape != (x.shape[position],):

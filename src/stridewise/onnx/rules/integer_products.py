@@ -4,7 +4,7 @@ import stridewise as sw
 from stridewise.core.dtypes import is_float8
 from stridewise.core.errors import DTypeError
 from stridewise.nn.functional.arguments import widened
-from stridewise.onnx.registry import rule
+from stridewise.onnx.registry import Preparation, rule
 from stridewise.onnx.rules.convolution import channels_last, convolve, filter_sizes
 from stridewise.onnx.rules.quantization import spread
 from stridewise.onnx.rules.windows import POINT, AutoPad, Sizes, windows_over
@@ -100,15 +100,19 @@ def conv_integer(
     return relabel(row[:, :, 0], operands[0].layout)
 
 
-@rule("QLinearConv", untrained=(1, 4, 6))
+def _scale_of_sums(w_scale: Tensor, x_scale: Tensor, y_scale: Tensor) -> Tensor:
+    return widened(x_scale.reshape(())) * w_scale / y_scale.reshape(())
+
+
+@rule("QLinearConv", untrained=(1, 4, 6), preparation=Preparation(_scale_of_sums, (4, 1, 6)))
 def qlinear_conv(
     x: Tensor,
-    x_scale: Tensor,
+    x_scale: Tensor | None,
     x_zero_point: Tensor,
     weight: Tensor,
     w_scale: Tensor,
     w_zero_point: Tensor | None,
-    y_scale: Tensor,
+    y_scale: Tensor | None,
     y_zero_point: Tensor,
     bias: Tensor | None = None,
     *,
@@ -133,5 +137,7 @@ def qlinear_conv(
     )
     if bias is not None:
         sums = sums + spread(bias, sums, axis=1)
-    factor = widened(x_scale.reshape(())) * spread(w_scale, sums, axis=1) / y_scale.reshape(())
+    if x_scale is not None and y_scale is not None:
+        w_scale = _scale_of_sums(w_scale, x_scale, y_scale)
+    factor = spread(w_scale, sums, axis=1)
     return codes_of(sums * factor, y_zero_point.reshape(()), y_zero_point.dtype)

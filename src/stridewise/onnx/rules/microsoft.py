@@ -46,8 +46,23 @@ def _binary(operation: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tens
     return on_codes
 
 
-_rule("QLinearAdd", untrained=(1, 4, 6))(_binary(sw.add))
 _rule("QLinearMul", untrained=(1, 4, 6))(_binary(sw.multiply))
+
+
+@_rule("QLinearAdd", untrained=(1, 4, 6))
+def qlinear_add(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: _Zero,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: _Zero,
+    y_scale: Tensor,
+    y_zero: _Zero = None,
+) -> Tensor:
+    step = widened(y_scale)  # dividing the scales spares a division of each element
+    steps = _numbers(a, a_scale / step, a_zero) + _numbers(b, b_scale / step, b_zero)
+    return codes_of(steps, None if y_zero is None else y_zero.reshape(()), a.dtype)
 
 
 @_rule("QLinearWhere", untrained=(2, 5, 7))

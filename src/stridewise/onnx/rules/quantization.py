@@ -36,7 +36,8 @@ def quantize_linear(
     real = _float_of(scale) if precision is None else precision
     steps = x.to(dtype=real) / spread(scale.to(dtype=real), x, axis, block_size)
     if zero_point is not None:
-        zero_point = spread(zero_point.to(dtype=sw.float32), x, axis, block_size)
+        zero_point = zero_point.to(dtype=sw.float32) if is_float8(dtype) else zero_point
+        zero_point = spread(zero_point, x, axis, block_size)
     if is_float8(dtype) and not saturate:
         return (steps if zero_point is None else steps + zero_point).to(dtype=dtype)
     return codes_of(steps, zero_point, dtype)

@@ -15,7 +15,7 @@ import stridewise as sw
 from stridewise.core.casting import cast_array
 from stridewise.core.dtypes import NDArray, arithmetic_dtype
 from stridewise.core.errors import ArgumentError
-from stridewise.ir import arithmetic, maths
+from stridewise.ir import arithmetic, maths, values
 from stridewise.ir.values import Value, constant, library_call, select
 from stridewise.tensors.form import Form
 from stridewise.tensors.primitives.elementwise import Elementwise
@@ -209,6 +209,13 @@ minimum = Elementwise(
         lambda grad, x, y: _share_of_extreme(grad, x, y, loses=x > y),
         lambda grad, x, y: _share_of_extreme(grad, y, x, loses=y > x),
     ],
+)
+multiply_add = Elementwise(
+    "multiply_add",
+    in_floats("biuf"),
+    lambda x, y, z: np.multiply(x, y, dtype=np.float64) + z,  # float32 is then rounded only once
+    values.multiply_add,
+    [lambda grad, y: grad * y, lambda grad, x: grad * x, _UNCHANGED],
 )
 clip = Elementwise(
     "clip",

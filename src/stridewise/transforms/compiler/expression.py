@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from stridewise.core.dtypes import DType
 from stridewise.ir.casts import from_storage, to_storage
+from stridewise.ir.codes import centred_at_once
 from stridewise.ir.division import without_divider
 from stridewise.ir.target import Target
 from stridewise.ir.values import Value
@@ -33,7 +34,8 @@ class Expression:
         """Return the last term."""
         values = list(inputs)
         for function, arguments, dtype in self.terms:
-            value = without_divider(function(*(values[index] for index in arguments)), self.target)
+            value = function(*(values[index] for index in arguments))
+            value = centred_at_once(without_divider(value, self.target))
             if dtype is not None:
                 value = from_storage(to_storage(value, dtype, self.target), dtype, self.target)
             values.append(value)

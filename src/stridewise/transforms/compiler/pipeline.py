@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from stridewise.core.dtypes import int8, uint8
 from stridewise.ir.target import Target
 from stridewise.kernels.lowering import launched
 from stridewise.plans.launches import Launch
 from stridewise.plans.plan import Plan
+from stridewise.tensors.primitives.integer_products import IntegerConv2d, IntegerMatMul
 from stridewise.transforms.compiler.graph import Graph, Step
 from stridewise.transforms.compiler.passes.arena import Arena, plan_arena
 from stridewise.transforms.compiler.passes.common_code import share_common_code
@@ -53,6 +55,10 @@ def arrange(graph: Graph, target: Target) -> Agenda:
     share_common_code(graph)
     choose_layouts(graph)
     expansion = Expansion(graph, target)
+    if any(isinstance(x.primitive, IntegerConv2d | IntegerMatMul) for x in graph.steps):
+        # Each product first takes the way to its own codes, or some would store 32-bit sums.
+        fuse_elementwise(expansion, stops_at=(int8, uint8))
+        fuse_epilogues(expansion)
     fuse_elementwise(expansion)
     fuse_epilogues(expansion)
     fuse_separable(expansion)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from stridewise.core.dtypes import DType
@@ -21,8 +22,11 @@ _MOST_COST = 96
 _FREE_TO_REPEAT = 2048  # elements: computing so few twice is cheaper than another launch
 
 
-def fuse_elementwise(expansion: Expansion) -> None:
-    """Going backwards, let each map join the one group that holds all of its readers."""
+def fuse_elementwise(expansion: Expansion, stops_at: Collection[DType] = ()) -> None:
+    """Going backwards, let each map join the one group that holds all of its readers.
+
+    A map whose result has a dtype that it `stops_at` joins none.
+    """
     items, groups = expansion.items, dict[int, _Group]()
     uses = Uses(items)
     for position in reversed(range(len(items))):
@@ -39,6 +43,7 @@ def fuse_elementwise(expansion: Expansion) -> None:
         if (
             group
             and isinstance(work, Map)
+            and work.out.dtype not in stops_at
             and uses.unchanged(work.reads, position, group.position)
             and group.absorb(work)
         ):
