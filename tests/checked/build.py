@@ -9,21 +9,23 @@ import pytest
 
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.cpu.device import CPU
-from stridewise.backends.cpu.dots import MIXED_BYTES, PAIRS, SIGNED_BYTES
 from stridewise.backends.cpu.program import CpuProgram
 from stridewise.backends.derivation import Derivation
+from stridewise.ir.dots import BFLOAT16_PAIRS, MIXED_BYTES, PAIRS, SIGNED_BYTES
 from stridewise.plans.plan import Check, Derived, Plan, Table
 from stridewise.tensors.calls import forget_calls
 from stridewise.transforms.compiler.executable import Executable
 from tests.checked.instrument import LOCAL, WORKSPACE, CheckedKernel
 
-# The bytes in a vector, the vector registers, and the dot products. LLVM splits vectors that are
-# wider than the host's, and we expand dot products that it lacks, so any schedule runs anywhere.
+# LLVM splits vectors that are wider than the host's, and we expand the dot products and the matrix
+# registers that it lacks, so any schedule runs anywhere.
+_FIELDS = ("vector_bytes", "vector_registers", "dots", "matrix_dots")
 SCHEDULES = {
-    "sse2": (16, 16, (PAIRS,)),
-    "avx2": (32, 16, (PAIRS,)),
-    "avx512": (64, 32, (MIXED_BYTES, PAIRS)),
-    "neon": (16, 32, (SIGNED_BYTES,)),
+    "sse2": (16, 16, (PAIRS,), ()),
+    "avx2": (32, 16, (PAIRS,), ()),
+    "avx512": (64, 32, (MIXED_BYTES, PAIRS, BFLOAT16_PAIRS), ()),
+    "amx": (64, 32, (MIXED_BYTES, PAIRS), (MIXED_BYTES, BFLOAT16_PAIRS)),
+    "neon": (16, 32, (SIGNED_BYTES, BFLOAT16_PAIRS), ()),
 }
 
 _Report = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
@@ -41,9 +43,8 @@ def checked_build(schedule=None, **changes):
         patch.setattr(CPU, "load", CheckedProgram)
         patch.setattr(Executable, "_native", _runner_with_arena_in_parts)
         if schedule:
-            width, registers, dots = SCHEDULES[schedule]
-            target = CPU.target._replace(vector_bytes=width, vector_registers=registers, dots=dots)
-            patch.setattr(type(CPU), "target", target._replace(**changes))
+            fields = dict(zip(_FIELDS, SCHEDULES[schedule], strict=True))
+            patch.setattr(type(CPU), "target", CPU.target._replace(**fields | changes))
         forget_calls()
         try:
             yield

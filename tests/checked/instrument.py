@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from stridewise.ir.arrays import WORKSPACE_BYTES
 from stridewise.ir.builder import Statement
+from stridewise.ir.matrices import ROW_BYTES, SIDE
 from stridewise.ir.values import I64, POINTER, Type, Value, as_index, greater, select
 from stridewise.plans.launches import KernelSpec
 
@@ -11,6 +12,7 @@ WORKSPACE, LOCAL = -1, -2  # other memory is numbered by its place among the ker
 
 _U64 = Type("u", 64)
 _ACCESSES = {"load", "store", "stream", "atomic_swap"}
+_MATRIX_ACCESSES = {"matrix_load", "matrix_pass", "matrix_store"}
 # A prefetch reads nothing, and only `get` and `set` can reach a variable.
 _HARMLESS_WITH_POINTERS = {"prefetch", "get", "set"}
 
@@ -53,7 +55,13 @@ class _Instrumenter:
             elif op == "workspace":
                 self._declare(result, WORKSPACE, WORKSPACE_BYTES)
             elif op in _ACCESSES:
-                yield self._guard(statement)
+                pointer, *stored = statement.args
+                moved = (stored[0] if stored else result).type
+                yield self._guard(pointer, moved.lanes * moved.bits // 8, bool(stored))
+            elif op in _MATRIX_ACCESSES:
+                first, pitch = statement.args
+                for row in (first, Value("advance", POINTER, (first, pitch * (SIDE - 1)))):
+                    yield self._guard(row, ROW_BYTES, op == "matrix_store")
             elif op not in _HARMLESS_WITH_POINTERS:
                 assert POINTER not in [x.type for x in statement.args], f"cannot check {op!r}"
             yield statement._replace(body=list(self.guarded(statement.body)))
@@ -71,14 +79,12 @@ class _Instrumenter:
         assert pointer in self._memories, "cannot tell which memory a pointer came from"
         return self._memories[pointer]
 
-    def _guard(self, access):
-        pointer, *stored = access.args
-        moved = (stored[0] if stored else access.result).type
-        width, memory = moved.lanes * moved.bits // 8, self._memory_of(pointer)
+    def _guard(self, pointer, width, writes):
+        memory = self._memory_of(pointer)
         offset = _address(pointer) - memory.start
         # As an unsigned number, an offset before the start is far past the end.
         strays = offset.to(_U64) >= greater(memory.nbytes - (width - 1), 0).to(_U64)
-        facts = memory.number, memory.nbytes, offset, as_index(width), as_index(bool(stored))
+        facts = memory.number, memory.nbytes, offset, as_index(width), as_index(writes)
         body = [
             Statement("call", [self._report, *facts], Value("result", I64)),
             Statement("return", []),

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import stridewise as sw
+from stridewise.backends.cpu import matrix_unit
 from stridewise.backends.cpu.compiler import translate
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.cpu.render import render_kernel
@@ -18,6 +19,7 @@ X86 = "x86_64-unknown-linux-gnu"
 AVX2 = dict.fromkeys(["sse2", "avx", "avx2", "fma", "f16c"], True)
 AVX512 = ["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"]
 _INNER_LOOP = r"^(\.LBB\w+):\n((?:\t.*\n)*?)\t(?:j\w+|b\.\w+)\t\1\n"
+_SPILL = r"mm\d.*%rsp|%rsp.*mm\d|\bq\d+, \[sp"
 
 # Each target, and a pattern for its vector registers.
 FOREIGN = {
@@ -100,7 +102,39 @@ def test_8_bit_products_use_the_processors_instruction_and_spill_nothing(assembl
     loops = re.findall(_INNER_LOOP, assemble(family, target), re.MULTILINE)
     (microkernel,) = (body for _, body in loops if re.search(instruction, body))
     assert len(re.findall(instruction, microkernel)) == count
-    assert not re.search(r"mm\d.*%rsp|%rsp.*mm\d|\bq\d+, \[sp", microkernel)
+    assert not re.search(_SPILL, microkernel)
+
+
+AMX = dict.fromkeys(["avx512vnni", "avx512bf16", "amx-tile", "amx-int8", "amx-bf16"], True)
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction", "count"),
+    [
+        (make_target(X86, "znver5", WIDE | {"avx512bf16": True}), r"vdpbf16ps\t.*zmm", 24),
+        (make_target(ARM, "neoverse-v1", {"neon": True, "bf16": True}), "bfdot", 24),
+        (make_target(X86, "cooperlake", WIDE | {"avx512bf16": True}), "vdpbf16ps", 0),
+        (make_target(X86, "sapphirerapids", WIDE | AMX), "tdpbf16ps", 4),
+    ],
+    ids=lambda x: getattr(x, "cpu", ""),
+)
+def test_bfloat16_is_multiplied_as_it_is_only_where_that_is_faster(
+    assemble, target, instruction, count
+):
+    def family(rng):
+        yield sw.ones((96, 256), dtype=sw.bfloat16) @ sw.ones((256, 64), dtype=sw.bfloat16)
+
+    assembly = assemble(family, target)
+    assert len(re.findall(instruction, assembly)) == count
+    for _, body in re.findall(_INNER_LOOP, assembly, re.MULTILINE):
+        assert not (re.search(instruction, body) and re.search(_SPILL, body))
+
+
+def test_a_matrix_unit_that_the_system_refuses_is_left_out(monkeypatch):
+    monkeypatch.setattr(matrix_unit, "_is_granted", lambda: False)
+    target = make_target(X86, "sapphirerapids", matrix_unit.usable(WIDE | AMX))
+    assert not target.matrix_dots
+    assert "+amx" not in target.features
 
 
 def test_tiles_and_windows_spill_nothing_with_32_registers(assemble):

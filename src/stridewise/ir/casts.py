@@ -51,8 +51,13 @@ def from_storage(stored: Value, dtype: DType, target: Target) -> Value:
     if not _is_16_bit_float(dtype):
         return stored.to(value_type(dtype))
     if dtype != dtypes.float16:
-        return (stored.to(U32) << 16).reinterpret(F32)
+        return from_bfloat16(stored)
     return stored.reinterpret(F16).to(F32) if target.converts_float16 else _decode_float16(stored)
+
+
+def from_bfloat16(stored: Value) -> Value:
+    """Return as float32 the numbers whose 16 bits are given."""
+    return (stored.to(U32) << 16).reinterpret(F32)
 
 
 def to_storage(value: Value, dtype: DType, target: Target) -> Value:

@@ -14,7 +14,10 @@ class Caches(NamedTuple):
 
 
 class Dot(NamedTuple):
-    """A widening dot product: each lane of `sums` gains `group` products of an `a` and a `b`."""
+    """A widening dot product: each lane of `sums` gains `group` products of an `a` and a `b`.
+
+    Where the sums are floats, those two are the bits of bfloat16, whose dtype is slow to import.
+    """
 
     a: DType
     b: DType
@@ -34,9 +37,11 @@ class Target(NamedTuple):
     group_size: int = 0  # the work-items in a GPU's work-group; 0 for a CPU
     has_float64: bool = True
     caches: Caches = Caches()
-    dots: tuple[Dot, ...] = ()  # those that it has instructions for, the fastest first
     has_fma: bool = True  # a GPU without a fused float32 multiply-add emulates one, very slowly
     has_float_atomics: bool = False
+    dots: tuple[Dot, ...] = ()  # those that its vectors do well, the fastest first
+    matrix_dots: tuple[Dot, ...] = ()  # those for which schedules use matrix registers
+    has_matrix_unit: bool = False  # without one, such registers are expanded
 
     @property
     def is_gpu(self) -> bool:

@@ -92,6 +92,7 @@ TABLE = [
     launch(MatrixProduct, CPU, cpu.dots.launch_dots, cpu.dots.suits),
     rewrite(MatrixProduct, CPU, cpu.few_rows.as_few_rows, cpu.few_rows.suits),
     launch(cpu.few_rows.FewRows, CPU, cpu.few_rows.launch_few_rows),
+    rewrite(MatrixProduct, CPU, cpu.bfloat16.as_words, cpu.bfloat16.suits_product),
     rewrite(MatrixProduct, ANY, products.as_contraction),
     rewrite(Contraction, CPU, cpu.contraction.choose_panels),
     rewrite(Contraction, GPU, gpu.contraction.choose_panels),
@@ -117,6 +118,7 @@ TABLE = [
     # Convolution
     launch(Convolution, CPU, cpu.planar_depthwise.launch_planes, cpu.planar_depthwise.suits),
     rewrite(Convolution, CPU, cpu.ring.from_groups, cpu.ring.has_narrow_groups),
+    rewrite(Convolution, CPU, cpu.bfloat16.as_words_of_pixels, cpu.bfloat16.suits_convolution),
     rewrite(Convolution, CPU, partial(convolution.pad, masks_depthwise=True)),
     rewrite(Convolution, GPU, convolution.pad),
     rewrite(InputGradient, CPU, partial(gradients.by_phases, masks_depthwise=True)),

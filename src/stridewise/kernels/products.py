@@ -25,6 +25,7 @@ class Tile(NamedTuple):
     vectors: int
     lanes: int
     dot: Dot | None = None  # with one, an element of `a` or of a panel is a word that holds a group
+    in_matrices: bool = False  # matrix registers; a panel then has zeros up to a whole one
 
     @property
     def columns(self) -> int:

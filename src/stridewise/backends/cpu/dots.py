@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from stridewise.core.dtypes import int8, int16, int32, uint8
+from stridewise.ir.dots import BFLOAT16_PAIRS, MIXED_BYTES, PAIRS, SIGNED_BYTES
 from stridewise.ir.target import Dot, Target
 from stridewise.ir.values import Value
 
-MIXED_BYTES = Dot(uint8, int8, int32, group=4)
-SIGNED_BYTES = Dot(int8, int8, int32, group=4)
-PAIRS = Dot(int16, int16, int32, group=2)  # x86's product of pairs of bytes would saturate
+# The names of the processors that multiply bfloat16 faster than float32. Intel's vectors do not.
+_QUICK_AT_BFLOAT16 = ("znver", "neoverse")
 
 
 class Instruction(NamedTuple):
@@ -29,13 +28,16 @@ _FASTEST_FIRST = [
     Instruction(PAIRS, 16, "avx512bw", "llvm.x86.avx512.pmaddw.d.512", accumulates=False),
     Instruction(PAIRS, 8, "avx2", "llvm.x86.avx2.pmadd.wd", accumulates=False),
     Instruction(PAIRS, 4, "sse2", "llvm.x86.sse2.pmadd.wd", accumulates=False),
+    Instruction(BFLOAT16_PAIRS, 16, "avx512bf16", "llvm.x86.avx512bf16.dpbf16ps.512"),
+    Instruction(BFLOAT16_PAIRS, 4, "bf16", "llvm.aarch64.neon.bfdot.v4f32.v8bf16"),
 ]
 
 
-def dots_of(features: Mapping[str, bool], vector_bytes: int) -> tuple[Dot, ...]:
-    """Return the dot products that a processor does on whole vectors, the fastest first."""
+def dots_of(cpu: str, features: Mapping[str, bool], vector_bytes: int) -> tuple[Dot, ...]:
+    """Return the dot products that a processor does well on whole vectors, the fastest first."""
     whole = (x for x in _FASTEST_FIRST if x.lanes * x.kind.sums.itemsize == vector_bytes)
-    return tuple(x.kind for x in whole if features.get(x.feature))
+    kinds = (x.kind for x in whole if features.get(x.feature))
+    return tuple(x for x in kinds if x != BFLOAT16_PAIRS or cpu.startswith(_QUICK_AT_BFLOAT16))
 
 
 def instruction_for(value: Value, target: Target) -> Instruction | None:

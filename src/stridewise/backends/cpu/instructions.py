@@ -140,6 +140,10 @@ class Instructions:
             return operands[0]  # its expansion
         text, first = type_text(value.type), 0 if instruction.accumulates else 1
         types = [type_text(x.type) for x in value.args[first:]]
+        if value.type.kind == "f":  # the factors are bits, and LLVM has a type for what they hold
+            floats = f"<{value.args[1].lanes} x bfloat>"
+            factors = [self._define(f"bitcast {types[1]} {x} to {floats}") for x in operands[1:]]
+            types, operands = [text, floats, floats], [operands[0], *factors]
         self.declarations[f"declare {text} @{instruction.intrinsic}({', '.join(types)})"] = None
         arguments = ", ".join(map(" ".join, zip(types, operands[first:], strict=True)))
         sums = self._define(f"call {text} @{instruction.intrinsic}({arguments})")

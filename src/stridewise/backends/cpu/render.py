@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 
+from stridewise.backends.cpu import matrix_unit
 from stridewise.backends.cpu.dots import instruction_for
 from stridewise.backends.cpu.instructions import (
     Instructions,
@@ -55,7 +56,7 @@ class _Function(Placement[str]):
         self._allocations: list[str] = []
         self._exits: list[str] = []
         self._reciprocals: dict[Value, Value] = {}
-        self._expanded = cache(partial(expanded, target=k.target))
+        self._expanded = cache(expanded)
         self._thread_bytes = WORKSPACE_BYTES
 
     def finish(self, parameters: str) -> str:
@@ -177,6 +178,9 @@ class _Function(Placement[str]):
             case "ask":  # a call that has a result
                 callee = self.define(f"inttoptr {typed[0]} to ptr")
                 return self.define(f"call {result} {callee}({', '.join(typed[1:])})")
+            case op if op in matrix_unit.INTRINSICS:
+                declarations = self._instructions.declarations
+                self._write(matrix_unit.instruction(statement, typed, declarations))
             case _:
                 raise NotImplementedError(f"The CPU back end has no statement {statement.op!r}.")
         return "poison"

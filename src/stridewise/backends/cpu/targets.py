@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 
+from stridewise.backends.cpu import matrix_unit
 from stridewise.backends.cpu.arm_features import arm_features
 from stridewise.backends.cpu.dots import dots_of
 from stridewise.core.errors import DeviceError
@@ -28,6 +29,8 @@ _X86_FEATURES = {
 _X86_DOTS = {
     "avxvnni": "alderlake",
     "avx512vnni": "cascadelake icelake-server sapphirerapids znver4 znver5",
+    "avx512bf16": "sapphirerapids znver4 znver5",
+    **dict.fromkeys(matrix_unit.FEATURES, "sapphirerapids"),
 }
 
 
@@ -41,7 +44,9 @@ def make_target(triple: str, cpu: str, features: Mapping[str, bool]) -> Target:
         registers = 32 if features.get("avx512f") else 16
         converts_float16 = all(features.get(name) for name in ("avx", "f16c"))
     target = Target(triple, cpu, ",".join(listed), vector_bytes, registers, converts_float16)
-    return target._replace(dots=dots_of(features, vector_bytes))
+    if all(map(features.get, ["avx512vnni", *matrix_unit.FEATURES])):
+        target = target._replace(matrix_dots=matrix_unit.DOTS, has_matrix_unit=True)
+    return target._replace(dots=dots_of(cpu, features, vector_bytes))
 
 
 def named_target(triple: str, cpu: str, host_features: Mapping[str, bool]) -> Target:
@@ -63,7 +68,7 @@ def host_target() -> Target:
     # Windows' own object format needs a kernel's sections close together.
     triple = llvm.get_process_triple() + ("-elf" if sys.platform == "win32" else "")
     try:
-        features = dict(llvm.get_host_cpu_features())
+        features = matrix_unit.usable(llvm.get_host_cpu_features())
     except RuntimeError:  # some systems do not tell, and then the name must do
         features = {}
     if triple.startswith(_ARM):

@@ -2,6 +2,7 @@
 
 from stridewise.kernels.cpu import (
     attention,
+    bfloat16,
     contraction,
     depthwise,
     dots,
@@ -32,6 +33,7 @@ from stridewise.kernels.cpu import (
 
 __all__ = [
     "attention",
+    "bfloat16",
     "contraction",
     "depthwise",
     "dots",

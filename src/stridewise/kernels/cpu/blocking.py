@@ -77,8 +77,8 @@ def contraction(
     most_panels = WORKSPACE_BYTES // (most_rows * tile.columns * sums_dtype.itemsize)
     block_rows = lesser(most.rows, most_rows)
     block_columns = lesser(most.columns, most_panels * tile.columns)
-    across = _Cuts(columns, block_columns, tile.columns)
-    down = _Cuts(rows, block_rows, tile.rows)
+    across = Cuts(columns, block_columns, tile.columns)
+    down = Cuts(rows, block_rows, tile.rows)
     total = tile.dot.sums if tile.dot else a.dtype
     scratch = workspace(k, sums_dtype).with_strides(block_columns, 1)
 
@@ -87,8 +87,8 @@ def contraction(
         panel_count = block_count(width, tile.columns)
         a, out, panels, *extras = (x.at(*at) for x in (a, out, panels, *extras))
         by_row = [x for x in (a, out, *extras) if len(x.shape) > 1]
-        table = _RowTable(k, by_row, masks, top, height)
-        results = _Results(k, table, out, extras, tile, value_type(total), epilogue)
+        table = RowTable(k, by_row, masks, top, height, MOST_ROWS)
+        results = Results(k, table, out, extras, tile, value_type(total), epilogue)
         # Each tile of rows fetches its share of the part of `b` that comes next.
         share = block_count(as_index(tile.columns), block_count(height, tile.rows))
         share, turn = (share, tile.rows) if is_packed else (as_index(panels.strides[1]), MOST_ROWS)
@@ -96,9 +96,9 @@ def contraction(
         with k.loop(runs.shape[0], step=runs_per_block) as first_run:
             stop_run = lesser(first_run + runs_per_block, runs.shape[0])
             is_first, is_last = first_run.equals(0), stop_run.equals(runs.shape[0])
-            first_depth = _run(runs, first_run).first_depth
+            first_depth = run_at(runs, first_run).first_depth
             next_depth = select(
-                is_last, 0, _run(runs, lesser(stop_run, runs.shape[0] - 1)).first_depth
+                is_last, 0, run_at(runs, lesser(stop_run, runs.shape[0] - 1)).first_depth
             )
             depth = select(is_last, panels.shape[1], next_depth) - first_depth
             next_panels = panels.starting_at(select(is_last, panel_count, 0), next_depth)
@@ -120,9 +120,9 @@ def contraction(
                         for line in written:
                             line.prefetch_lanes(left + column, tile.columns)
                     with k.loop(stop_run, start=first_run) as index:
-                        run = _run(runs, index)
+                        run = run_at(runs, index)
                         sums.add_products(
-                            [_part(line, taps, run, zeros) for line, taps in lines],
+                            [part_of(line, taps, run, zeros) for line, taps in lines],
                             panels.at(panel).starting_at(run.first_depth),
                             run.length,
                             upcoming.with_strides(share).starting_at(run.first_depth - first_depth),
@@ -133,7 +133,7 @@ def contraction(
                         results.store(finished, row, lesser(height - row, tile.rows), left + column)
 
 
-class _Cuts:
+class Cuts:
     """An axis in blocks of whole tiles, as alike as can be, so that threads finish together."""
 
     def __init__(self, extent: Value, most: Value, tile: int) -> None:
@@ -147,11 +147,12 @@ class _Cuts:
         return start, lesser(stop, self._extent) - start
 
 
-def _run(runs: Array, index: Value) -> Run:
+def run_at(runs: Array, index: Value) -> Run:
+    """Return one row of the table of runs."""
     return Run(*(runs[index, field] for field in range(len(Run._fields))))
 
 
-def _part(line: Array, taps: Value | None, run: Run, zeros: Array | None) -> Array:
+def part_of(line: Array, taps: Value | None, run: Run, zeros: Array | None) -> Array:
     """Return the elements that one row of `a` has in one run."""
     line = line.advanced(run.offset)
     if taps is None or zeros is None:
@@ -159,15 +160,21 @@ def _part(line: Array, taps: Value | None, run: Run, zeros: Array | None) -> Arr
     return replace(line, pointer=select((taps & run.tap).differs(0), line.pointer, zeros.pointer))
 
 
-class _RowTable:
+class RowTable:
     """Where a block's rows start in each array, found by counting like an odometer."""
 
     def __init__(
-        self, k: Builder, arrays: Sequence[Array], masks: Sequence[Array], top: Value, height: Value
+        self,
+        k: Builder,
+        arrays: Sequence[Array],
+        masks: Sequence[Array],
+        top: Value,
+        height: Value,
+        room: int,
     ) -> None:
         shape = arrays[0].shape[:ROW_AXES]
-        self._offsets = {array: local_array(k, dtypes.int64, MOST_ROWS) for array in arrays}
-        self.taps = local_array(k, dtypes.int64, MOST_ROWS)
+        self._offsets = {array: local_array(k, dtypes.int64, room) for array in arrays}
+        self.taps = local_array(k, dtypes.int64, room)
         digits = [k.variable(digit) for digit in unravel(top, shape)]
         with k.loop(height) as row:
             at = [digit.value for digit in digits]
@@ -185,11 +192,11 @@ class _RowTable:
 
 
 @dataclass
-class _Results:
+class Results:
     """Stores each tile as soon as it is summed, so that its traffic overlaps the next's sums."""
 
     k: Builder
-    table: _RowTable
+    table: RowTable
     out: Array
     extras: Sequence[Array]
     tile: Tile

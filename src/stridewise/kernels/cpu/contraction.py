@@ -8,6 +8,7 @@ import numpy as np
 from stridewise.core.dtypes import DType, NDArray, float32, float64
 from stridewise.core.strides import ceil_div, merge_axes
 from stridewise.ir.target import Target
+from stridewise.kernels.cpu import matrix_tiles
 from stridewise.kernels.cpu.blocking import MOST_ROWS, Block, Factors, Run, contraction
 from stridewise.kernels.cpu.microkernel import choose_tile
 from stridewise.kernels.products import FEW_ROWS, ROW_AXES, PanelProduct, Tile, plan_in_panels
@@ -64,18 +65,24 @@ def launch_product(plan: Plan, op: PanelProduct) -> None:
         for x, steps in zip(batched, row_strides, strict=False)
     )
     masks = zip(op.masks, row_strides[len(batched) :], strict=True)
-    is_deep = a.dtype == float32 and len(runs) > runs_per_block * _MOST_BLOCKS_IN_FLOAT32
-    sums_dtype = float64 if is_deep else op.tile.dot.sums if op.tile.dot else a.dtype
-    longest_run = runs[:, Run._fields.index("length")].max()
+    total = op.tile.dot.sums if op.tile.dot else a.dtype
+    is_deep = total == float32 and len(runs) > runs_per_block * _MOST_BLOCKS_IN_FLOAT32
+    sums_dtype = float64 if is_deep else total
+    lengths = runs[:, Run._fields.index("length")]
     operands = Factors(
         out=out,
         a=a,
         panels=panels,
         extras=[x if any(x.strides[rank:-1]) else x.permuted(*range(rank), -1) for x in extras],
         masks=[x.view(row_shape, strides) for x, strides in masks],
-        zeros=op.padding or plan.table(np.zeros(longest_run * step), a.dtype) if op.masks else None,
+        zeros=op.padding or plan.table(np.zeros(max(lengths) * step), a.dtype)
+        if op.masks
+        else None,
         runs=plan.table(runs),
     )
+    if op.tile.in_matrices:
+        matrix_tiles.launch(plan, operands, int(min(lengths)), op.tile, op.epilogue.function)
+        return
     plan.launch(
         contraction,
         operands,
@@ -148,7 +155,7 @@ def _depth_runs(
     *outer, (length, step) = zip(shape or (1,), strides or (1,), strict=True)
     if abs(step) >= 32:  # long strides crowd `a` into a few of the cache's sets
         block = min(block, _cached_depth(target) // 6)
-    run = ceil_div(length, ceil_div(length, block))
+    run = length if op.tile.in_matrices else ceil_div(length, ceil_div(length, block))
     starts = np.arange(0, length, run)
     offsets = np.ravel(
         sum(np.ix_(*(np.arange(size) * stride for size, stride in outer), starts * step))

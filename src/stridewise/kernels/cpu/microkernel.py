@@ -6,10 +6,10 @@ from contextlib import nullcontext
 from stridewise.core.dtypes import DType
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
-from stridewise.ir.casts import storage_type, value_type
-from stridewise.ir.dots import dot
+from stridewise.ir.casts import value_type
+from stridewise.ir.dots import dot_of_words
 from stridewise.ir.target import Dot, Target
-from stridewise.ir.values import Type, Value, multiply_add
+from stridewise.ir.values import Value, multiply_add
 from stridewise.kernels.products import Tile
 
 
@@ -60,7 +60,7 @@ class Sums:
                 element = line[i]
                 for vector, total in zip(vectors, totals, strict=True):
                     if self._dot:
-                        total.value = _add_groups(self._dot, element, vector, total.value)
+                        total.value = dot_of_words(self._dot, total.value, element, vector)
                     else:
                         total.value = multiply_add(element, vector.to(element.type), total.value)
 
@@ -78,12 +78,3 @@ class Sums:
             with self._k.when(~is_first):
                 for at, total in places:
                     block.store(at, block.load(at, self._lanes) + total)
-
-
-def _add_groups(kind: Dot, word: Value, words: Value, total: Value) -> Value:
-    """Add a dot product of words that each hold a group. Narrower `words` are widened here."""
-    b = storage_type(kind.b)
-    stored = Type(b.kind, words.type.bits // kind.group)
-    return dot(
-        kind, total, word.spread(total.lanes).split(storage_type(kind.a)), words.split(stored).to(b)
-    )

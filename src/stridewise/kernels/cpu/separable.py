@@ -11,6 +11,7 @@ import numpy as np
 from stridewise.core.strides import merge_axes
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count
+from stridewise.ir.target import Target
 from stridewise.ir.values import Value, as_index, greater, lesser
 from stridewise.kernels.cpu import ring
 from stridewise.kernels.cpu.microkernel import Sums
@@ -23,6 +24,7 @@ from stridewise.plans.plan import Operation, Plan
 
 _DEEPEST = 384  # a deeper product is better cut into blocks, and dwarfs the depthwise work
 _NARROWEST = 4  # pixels; a tile is no taller than a row, and a lower one waits on its own sums
+_ROWS_BESIDE_MATRICES = 6
 _MULTIPLY_ADDS_PER_WORK = 8
 
 
@@ -50,7 +52,7 @@ class Separable(Operation):
         return [patches, panels, *extras, self.second.weights, *self.second.epilogue.extras]
 
 
-def joined(first: PanelProduct, second: RingWindows) -> Separable | None:
+def joined(first: PanelProduct, second: RingWindows, target: Target) -> Separable | None:
     """Return the one operation that does both, if the second reads just what the first writes."""
     if first.masks or first.out.shape[0] != 1 or not _is_same_view(first.out.at(0), second.images):
         return None
@@ -59,9 +61,12 @@ def joined(first: PanelProduct, second: RingWindows) -> Separable | None:
     # Half a wide tile keeps the ring small, and leaves registers for the epilogue.
     vectors = first.tile.vectors // 2 if first.tile.vectors > 3 else first.tile.vectors
     tile = first.tile._replace(rows=min(first.tile.rows, width), vectors=vectors)
+    if tile.in_matrices:  # vectors can read the same panels
+        tile = Tile(min(_ROWS_BESIDE_MATRICES, width), vectors, tile.lanes, tile.dot)
     extras = [*map(ring.by_channel, first.epilogue.extras)]
     if not (
         (tile.dot or a.dtype == second.images.dtype)
+        and (tile.dot in target.dots or not first.tile.in_matrices)
         and tile.lanes == second.weights.shape[-1]
         and tile.columns % second.sliding.group == 0
         and panels.shape[:-3] == (1,)

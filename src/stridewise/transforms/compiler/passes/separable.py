@@ -23,7 +23,7 @@ def fuse_separable(expansion: Expansion) -> None:
         earlier, *other_writers = uses.writers[slot] or [position]
         if other_writers or not isinstance(first := items[earlier].work, PanelProduct):
             continue
-        fused = joined(first, second)
+        fused = joined(first, second, expansion.target)
         if (
             fused
             and uses.unchanged(first.reads, earlier, position)

@@ -1,0 +1,67 @@
+"""Products of bfloat16 on a widening dot product, in vectors and in matrix registers."""
+
+import numpy as np
+import pytest
+
+import stridewise as sw
+import stridewise.nn.functional as F
+from stridewise.ir.matrices import SIDE
+from stridewise.kernels.cpu.matrix_tiles import _DEEPEST, MOST_ROWS, TILE
+from tests.checked import checked_build
+from tests.kernels import oracles
+from tests.support import dense
+from tests.sweep.values import assert_exact, whole_numbers
+
+
+@pytest.fixture(params=["avx512", "amx"])
+def schedule(request, kernels):
+    with checked_build(request.param):
+        yield request.param
+
+
+def whole(rng, *shapes):
+    return [whole_numbers(rng, shape, sw.bfloat16) for shape in shapes]
+
+
+def test_products_are_exact_at_every_edge_of_a_tile(schedule, rng):
+    step = 2 * SIDE
+    for rows, depth, columns in [
+        (1, step + 1, TILE + 1),
+        (TILE + 1, 2 * step, 2 * TILE - 1),
+        (TILE + SIDE + 1, step, 5 * TILE + 1),
+        (MOST_ROWS + SIDE, 3 * step - 2, 2 * TILE),
+        (5 * TILE, 9 * step, 8 * TILE),
+        (TILE + 1, 2 * _DEEPEST - 1, 2 * TILE),
+    ]:
+        a, b = whole(rng, (rows, depth), (depth, columns))
+        assert_exact(dense(a) @ dense(b), np.matmul, a, b)
+
+
+def test_a_compiled_convolution_reads_its_padding_as_zeros(schedule, rng):
+    @sw.compile
+    def layer(x, weight, bias):
+        return F.relu(F.conv2d(x, weight, bias, stride=(1, 2), padding=1))
+
+    def formula(x, weight, bias):
+        return np.maximum(oracles.conv2d(x, weight, bias, (1, 2), 1), 0)
+
+    for channels in (3, 34):
+        x, weight, bias = whole(rng, (2, channels, 7, 9), (TILE + 8, channels, 3, 3), TILE + 8)
+        assert_exact(layer(dense(x, "NHWC"), dense(weight), dense(bias)), formula, x, weight, bias)
+
+
+def test_an_infinity_reaches_only_its_own_row_and_column(schedule, rng):
+    a, b = (np.abs(x) + 1 for x in whole(rng, (TILE + 1, 2 * SIDE + 1), (2 * SIDE + 1, TILE + 1)))
+    a, b = a.astype(sw.bfloat16), b.astype(sw.bfloat16)
+    a[1, 0] = a[2, -1] = b[-1, 3] = np.inf
+    expected = (a.astype(float)[..., None] * b.astype(float)).sum(1).astype(sw.bfloat16)
+    np.testing.assert_array_equal(np.asarray(dense(a) @ dense(b)), expected)
+
+
+def test_expanded_matrix_registers_give_the_same_sums(kernels, rng):
+    a, b = whole(rng, (TILE + SIDE + 1, 4 * SIDE), (4 * SIDE, TILE + 1))
+    codes = np.full(a.shape, 255, np.uint8), rng.choice(np.int8([-128, 127]), b.shape)
+    with checked_build("amx", has_matrix_unit=False):
+        assert_exact(dense(a) @ dense(b), np.matmul, a, b)
+        sums = sw.matmul(*map(dense, codes), dtype=sw.int32)
+    np.testing.assert_array_equal(sums, codes[0].astype(int) @ codes[1])
