@@ -1,5 +1,6 @@
 """Quantised operators: the standard's exactly, and ONNX Runtime's own to within one code."""
 
+import re
 from unittest.mock import Mock
 
 import ml_dtypes
@@ -8,7 +9,7 @@ import pytest
 from onnx import helper, numpy_helper, parser
 
 import stridewise as sw
-from stridewise.onnx import backend, quantized
+from stridewise.onnx import backend, quantized, requantizing
 from tests.compiler.support import explanation
 from tests.onnx.support import assert_agrees, by_reference, by_runtime, one_node
 from tests.onnx.test_vision import normal, windows
@@ -281,7 +282,7 @@ def test_fused_codes_are_those_of_the_definition(dtype):
 
 
 @pytest.mark.parametrize("scale", [4.0, -4.0])
-def test_a_quantised_block_divides_only_its_scales(rng, scale):
+def test_a_quantised_block_divides_only_its_scales(rng, monkeypatch, scale):
     model = parser.parse_model(f"""<ir_version: 9, opset_import: ["" : 19]>
         block (uint8[1,8,6,6] x, int8[8,8,1,1] w, float[8] b) => (uint8[1,8,3,3] y)
         <float a = {{0.5}}, float tiny = {{0.015625}}, float s = {{{scale}}}, uint8 z = {{101}}> {{
@@ -290,12 +291,14 @@ def test_a_quantised_block_divides_only_its_scales(rng, scale):
             sums = Conv(real, weight, b)
             both = Add(sums, real)
             active = Relu(both)
-            pooled = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(active)
+            q = QuantizeLinear(active, s, z)
+            again = DequantizeLinear(q, s, z)
+            pooled = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(again)
             y = QuantizeLinear(pooled, s, z)
         }}""")
     feed = {"x": codes(rng, U8, 1, 8, 6, 6), "w": codes(rng, I8, 8, 8, 1, 1)}
     feed["b"] = np.arange(8, dtype=np.float32)
+    monkeypatch.setattr(requantizing, "codes_of", rounded := Mock(wraps=requantizing.codes_of))
     assert_agrees(model, feed, oracle=by_reference, rtol=0, atol=0)
-    run = sw.compile(sw.onnx.load(model))
-    steps = explanation(run, *map(sw.asarray, feed.values())).splitlines()
-    assert any("divide" in x and "uint8" in x for x in steps) == (scale < 0)
+    steps = explanation(sw.compile(sw.onnx.load(model)), *map(sw.asarray, feed.values()))
+    assert rounded.called == bool(re.search("pool +uint8", steps)) == (scale > 0)

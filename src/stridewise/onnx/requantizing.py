@@ -1,6 +1,7 @@
 """Moving the division of a QuantizeLinear into the scales that its input was dequantised with.
 
 Those are divided only once, with the weights. Integer runtimes arrange their arithmetic so too.
+What merely picks from codes is done on the codes themselves.
 """
 
 from collections import Counter
@@ -9,6 +10,7 @@ from dataclasses import replace
 from math import inf
 
 import stridewise as sw
+from stridewise.onnx.evaluation import content_of
 from stridewise.onnx.graph import Node
 from stridewise.onnx.registry import Rule
 from stridewise.onnx.rules.quantization import spread
@@ -21,17 +23,16 @@ _SCALED_INPUTS = {
     "Add": (0, 1),
     "AveragePool": (0,),
     "Conv": (1, 2),
-    "Flatten": (0,),
     "Gemm": (1, 2),
     "LeakyRelu": (0,),
     "MatMul": (1,),
-    "MaxPool": (0,),
     "Relu": (0,),
     "Reshape": (0,),
     "Sub": (0, 1),
     "Transpose": (0,),
 }
 _BIAS = 2
+_PICKING = ("Flatten", "MaxPool", "Reshape", "Squeeze", "Transpose", "Unsqueeze")  # from input 0
 _LONGEST_WAY = 4  # nodes, as in a product, a residual and an activation
 
 
@@ -40,7 +41,9 @@ def without_divisions(nodes: Sequence[Node], known: Mapping[str, Tensor]) -> Ite
     ways = _Ways(nodes)
     for node in nodes:
         is_plain = _is_plain(node, "QuantizeLinear") and _is_positive(known.get(node.inputs[1]))
-        if is_plain and ways.lead_to_codes(node.inputs[0]):
+        if is_plain and (picks := ways.on_same_codes(node, known)):
+            yield from picks
+        elif is_plain and ways.lead_to_codes(node.inputs[0]):
             x, _, *zero = node.inputs
             yield from ways.in_steps(x, node, steps := f"{node.outputs[0]}\0steps")
             yield replace(node, rule=_ROUNDED, inputs=[steps, *zero])
@@ -54,6 +57,24 @@ class _Ways:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._readers = Counter(name for node in nodes for name in node.reads)
         self._writers = {name: node for node in nodes for name in node.outputs}
+
+    def on_same_codes(self, quantize: Node, known: Mapping[str, Tensor]) -> list[Node]:
+        """Return a node that picks from codes, if `quantize` only restores those that it picks."""
+        pick = self._writers.get(quantize.inputs[0])
+        if not (pick and pick.operator in _PICKING and len(pick.outputs) == 1):
+            return []
+        source = self._writers.get(pick.inputs[0])
+        if not (source and _is_plain(source, "DequantizeLinear")):
+            return []
+        before, after = (
+            [content_of(known[x]) for x in node.inputs[1:] if x in known and known[x].size == 1]
+            for node in (source, quantize)
+        )
+        if before != after or len(before) < 2:  # only a zero point tells the dtype
+            return []
+        return [
+            replace(pick, inputs=[source.inputs[0], *pick.inputs[1:]], outputs=quantize.outputs)
+        ]
 
     def lead_to_codes(self, name: str, most: int = _LONGEST_WAY) -> bool:
         """Whether dividing some scales and biases would divide a value, and repeat no work."""
