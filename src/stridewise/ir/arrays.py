@@ -113,9 +113,9 @@ class Array:
             place = first.advanced(lane * self.strides[-1])
             self.k.emit("store", place.pointer, shuffle([stored], [lane]))
 
-    def prefetch(self, at: Coordinates) -> None:
-        """Ask for an element's cache line. It may lie outside the array, since nothing is read."""
-        self.k.emit("prefetch", self.advanced(self.offset(at)).pointer)
+    def prefetch(self, at: Coordinates, level: int = 2) -> None:
+        """Ask a level of cache for an element. It may lie outside the array: nothing is read."""
+        self.k.emit("prefetch", self.advanced(self.offset(at)).pointer, detail=level)
 
     def prefetch_lanes(self, at: Value, lanes: int) -> None:
         """Ask for the lines that a whole vector at a position of the last axis would fill."""
@@ -154,7 +154,7 @@ def _narrow(index: ValueLike) -> Any:
 class Positions(Array):
     """An array without memory: `pointer` is a number, and each element is its own offset."""
 
-    def prefetch(self, at: Coordinates) -> None:
+    def prefetch(self, at: Coordinates, level: int = 2) -> None:
         """Do nothing."""
 
     def advanced(self, elements: ValueLike) -> Array:

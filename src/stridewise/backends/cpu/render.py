@@ -153,7 +153,8 @@ class _Function(Placement[str]):
                 self._instructions.declarations[
                     "declare void @llvm.prefetch(ptr, i32, i32, i32)"
                 ] = None
-                self._write(f"call void @llvm.prefetch({typed[0]}, i32 0, i32 2, i32 1)")
+                locality = 4 - statement.detail
+                self._write(f"call void @llvm.prefetch({typed[0]}, i32 0, i32 {locality}, i32 1)")
             case "get" | "load":
                 return self.define(f"load {result}, {typed[0]}, align 1")
             case "set" | "store":

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from stridewise.core.dtypes import DType
-from stridewise.ir.arrays import Array
+from stridewise.ir.arrays import LINE_BYTES, Array
 from stridewise.ir.builder import Builder
 from stridewise.ir.casts import value_type
 from stridewise.ir.dots import dot_of_words
 from stridewise.ir.target import Dot, Target
 from stridewise.ir.values import Value, multiply_add
 from stridewise.kernels.products import Tile
+
+# Vectors of a whole line drain the second-level cache faster than the processor looks ahead.
+_STEPS_AHEAD = 4
 
 
 def choose_tile(target: Target, dtype: DType, columns: int) -> Tile:
@@ -55,6 +58,9 @@ class Sums:
         with self._k.loop(depth) as i:
             if upcoming is not None:
                 upcoming.prefetch(i)
+                if self._k.target.vector_bytes == LINE_BYTES:
+                    for column in range(0, self._columns.stop, LINE_BYTES // panel.dtype.itemsize):
+                        panel.prefetch((i + _STEPS_AHEAD, column), level=1)
             vectors = [panel.load((i, column), self._lanes) for column in self._columns]
             for line, totals in zip(lines, self._totals, strict=True):
                 element = line[i]

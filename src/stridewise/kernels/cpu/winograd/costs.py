@@ -15,7 +15,7 @@ from stridewise.plans.launches import Size
 
 # Costs are in multiply-adds.
 _TRANSFORM_COST = 14  # of one channel in one place of a square
-_FETCH_COST = 14  # of one weight, which comes from memory however few tiles use it
+_FETCH_COST = 2  # of one weight, for each lane: fewer uses than that wait for memory
 _LEAST_GAIN = 1.25  # less is not worth the rounding
 _LEAST_CHANNELS, _MOST_CHANNELS = 16, 2048  # beyond which one tile of rows outgrows the workspace
 
@@ -27,7 +27,7 @@ def tile_count(results: Shape, side: int) -> int:
     return results[0] * ceil_div(results[1], side) * ceil_div(results[2], side)
 
 
-def choose_side(op: Correlation) -> int | None:
+def choose_side(op: Correlation, target: Target) -> int | None:
     """Return the side of the cheapest tiles, or None for the direct sum."""
     results, windows, channels = op.out.shape, (op.how.rows, op.how.columns), op.weight.shape[2]
     batch, height, width, outputs = results
@@ -40,12 +40,14 @@ def choose_side(op: Correlation) -> int | None:
     ):
         return None
 
+    fetch = _FETCH_COST * target.lanes(float32)
+
     def cost(side: int) -> int:
         tiles, places = tile_count(results, side), (side + WINDOW - 1) ** 2
-        products = (tiles + _FETCH_COST) * channels * outputs
+        products = max(tiles, fetch) * channels * outputs
         return places * (products + tiles * (channels + outputs) * _TRANSFORM_COST)
 
-    direct = WINDOW**2 * (batch * height * width + _FETCH_COST) * channels * outputs
+    direct = WINDOW**2 * max(batch * height * width, fetch) * channels * outputs
     best = min(SIDES, key=cost)
     return best if cost(best) * _LEAST_GAIN <= direct else None
 

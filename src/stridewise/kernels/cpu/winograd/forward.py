@@ -180,12 +180,13 @@ class Winograd(WithEpilogue):
 
 def pays(op: Correlation, target: Target) -> bool:
     """Whether it is allowed, and cheaper than the direct sum."""
-    return op.how.winograd and choose_side(op) is not None
+    return op.how.winograd and choose_side(op, target) is not None
 
 
 def transform_weight(plan: Plan, op: Correlation) -> None:
     """Rewrite it on a transformed weight."""
-    side, tile = choose_side(op), choose_tile(plan.target, float32, op.out.shape[3])
+    side = choose_side(op, plan.target)
+    tile = choose_tile(plan.target, float32, op.out.shape[3])
     assert side is not None
     weights = pack_weights(plan, op.weight.at(0), side, tile)
     epilogue = biased(op.bias.at(0) if op.bias else None, op.out)
