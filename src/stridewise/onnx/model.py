@@ -12,7 +12,7 @@ from typing import Any, Literal, NoReturn, TypeVar
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.registry import DeviceLike
 from stridewise.core.collector import collector_paused
-from stridewise.core.dtypes import DTypeLike
+from stridewise.core.dtypes import DType, DTypeLike
 from stridewise.core.errors import ArgumentError, DTypeError, FormatError, UnsupportedError
 from stridewise.core.layout import row_major
 from stridewise.core.spec import Spec
@@ -27,6 +27,7 @@ from stridewise.onnx.registry import Value
 from stridewise.onnx.signature import Interface
 from stridewise.onnx.weights import Weights
 from stridewise.ops.creation import empty
+from stridewise.tensors.form import Form
 from stridewise.tensors.tensor import Tensor
 
 _PROGRAMS_KEPT = 8  # one for each choice of outputs
@@ -154,34 +155,33 @@ class Model(Module):
             >>> {name: x.tolist() for name, x in model.run({"x": [-1, 2]}, "all").items()}
             {'h': [1.0, -2.0], 'y': [1.0, 0.0]}
         """
-        graph = self._network.graph
-        if not isinstance(inputs, Mapping):
+        if not isinstance(inputs, (dict, Mapping)):  # the first is much the quicker to ask
             raise DTypeError(f"run takes its inputs by name, not as a {type(inputs).__name__}.")
+        names = self._network.graph.outputs if outputs is None else self._names_of(outputs)
+        return dict(zip(names, self._compute(inputs, names), strict=True))
+
+    def _names_of(self, outputs: Sequence[str]) -> Sequence[str]:
+        graph = self._network.graph
         if outputs == "all":
-            outputs = list(dict.fromkeys([*written_by(graph.nodes), *graph.outputs]))
-        names = (
-            [outputs] if isinstance(outputs, str) else graph.outputs if outputs is None else outputs
-        )
+            return [*dict.fromkeys([*written_by(graph.nodes), *graph.outputs])]
+        names = [outputs] if isinstance(outputs, str) else outputs
         if unknown := [name for name in names if name not in self._network.names]:
             raise ArgumentError(
                 f"the graph has no values named {unknown}.\n"
                 f"Its outputs are {[*graph.outputs]}, and outputs='all' gives every name."
             )
-        return dict(zip(names, self._compute(inputs, names), strict=True))
+        return names
 
     def _compute(self, inputs: Mapping[str, Any], outputs: Sequence[str]) -> list[Value]:
         placement = self._placement
         given = self._network.interface.accept(inputs, placement)
         results = self._network.program(tuple(outputs)).run(given, placement, self._weights.steady)
-        taken = self._weights.buffers | {x._buffer for x in _tensors_in(given.values())}
-        return [_handed_out(x, taken) for x in results]
+        weights, taken = self._weights.buffers, {*_buffers_in(given.values())}
+        return [_handed_out(x, weights, taken) for x in results]
 
     @property
     def _placement(self) -> Placement:
-        device, dtype = self._floats.device, self._floats.dtype
-        return (
-            Placement(device) if dtype == self._stored else Placement(device, self._stored, dtype)
-        )
+        return _placement_of(self._floats._form, self._stored)
 
     def _own(self, wanted: type[_Member]) -> list[tuple[str, _Member]]:
         # Initializers' names may be any text, such as "training", so they are no attributes.
@@ -201,17 +201,23 @@ class Model(Module):
         return f"{self._network.interface.expected} -> {outputs}"
 
 
-def _tensors_in(values: Iterable[Value]) -> Iterator[Tensor]:
+@lru_cache
+def _placement_of(floats: Form, stored: DType) -> Placement:
+    device, dtype = floats.device, floats.dtype
+    return Placement(device) if dtype == stored else Placement(device, stored, dtype)
+
+
+def _buffers_in(values: Iterable[Value]) -> Iterator[Buffer]:
     for x in values:
-        yield from (x,) if isinstance(x, Tensor) else x or ()
+        yield from (x._buffer,) if isinstance(x, Tensor) else _buffers_in(x or ())
 
 
-def _handed_out(x: Any, taken: set[Buffer]) -> Any:
+def _handed_out(x: Any, weights: set[Buffer], taken: set[Buffer]) -> Any:
     """Return a result in row-major memory of its own, which its caller may write to."""
     if not isinstance(x, Tensor):
-        return x and [_handed_out(item, taken) for item in x]
+        return x and [_handed_out(item, weights, taken) for item in x]
     form, layout = x._form, row_major(x.ndim)
-    is_shared = x._buffer in taken or not form.writable
+    is_shared = x._buffer in weights or x._buffer in taken or not form.writable
     if is_shared or not form.is_fresh or form.layout is not layout:
         x = x.to(layout=layout, copy=is_shared or not x.is_dense)
     taken.add(x._buffer)

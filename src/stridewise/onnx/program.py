@@ -34,6 +34,8 @@ _SIGNATURES_KEPT = 64  # by each part
 # Calls before a trace. It doubles with every few traces, so that ever-changing shapes cost few.
 _FIRST_PATIENCE, _TRACES_PER_DOUBLING = 2, 4
 _FEWEST_COMPILED = 2  # nodes; one alone has nothing to fuse with
+# Bytes. Layers differ in size, so caching all that they free could double the process's peak.
+_MOST_CACHED = 8 << 20
 
 
 class _Feed(NamedTuple):
@@ -48,7 +50,7 @@ class _Settled(NamedTuple):
     """The weights, and what follows from them alone."""
 
     conditions: tuple[Placement, bool]  # with whether gradients were being recorded
-    values: dict[str, Value]
+    values: dict[str, Value]  # those that are wanted by name
     feeds: list[_Feed]  # for each stage
 
 
@@ -88,8 +90,10 @@ class Program:
             values.update(zip(stage.part.outputs, stage.run(values, feed, placement), strict=True))
             for name in spent:
                 del values[name]
-        finished = Evaluation(values, self._known, placement)
-        return [finished[name] for name in self._outputs]
+        return [
+            values[name] if name in values else placement.of_constant(self._known[name])
+            for name in self._outputs
+        ]
 
     def _settle(self, fixed: Steady, placement: Placement) -> _Settled:
         keep = fixed.memo_of(self).begin(x._buffer for x in fixed.tensors)
@@ -97,6 +101,9 @@ class Program:
         prepared, is_kept = self._prepare(weights, placement)
         values: dict[str, Value] = {**weights, **prepared}
         feeds = [_feed(stage.part, values) for stage in self._stages]
+        named = {*self._outputs, *(name for stage in self._stages for name in stage.part.sizes)}
+        named.update(*(feed.varying for feed in feeds))
+        values = {name: x for name, x in values.items() if name in named}
         settled = _Settled((placement, modes.recording), values, feeds)
         if is_kept:
             keep(settled)
@@ -154,18 +161,16 @@ class _Stage:
         self._traces = 0
 
     def run(self, values: Mapping[str, Any], feed: _Feed, placement: Placement) -> list[Value]:
-        inputs = [values[name] for name in feed.varying]
+        inputs, is_new = [*map(values.__getitem__, feed.varying)], False
         sizes = {name: self._read(name, values[name]) for name in self.part.sizes}
         if is_tracing():
-            sizes |= _known_to_trace({name: values[name] for name in self.part.inputs})
-        eager = _Specialised(self, feed.names, sizes, placement)
-        if self._may_compile and modes.interceptor is None:
+            sizes |= _known_to_trace(feed.names, [*inputs, *feed.steady.tensors])
+        elif self._may_compile and modes.interceptor is None:
             key = placement, feed.varying, *map(_form_of, inputs), *map(content_of, sizes.values())
             signature = self._signature(key)
-            signature.calls += 1
-            patience = _FIRST_PATIENCE << self._traces // _TRACES_PER_DOUBLING
-            if signature.compiled is None and signature.calls >= patience:
-                signature.compiled = compile(eager)
+            is_new, signature.calls = not signature.calls, signature.calls + 1
+            if signature.compiled is None and signature.calls >= self._patience:
+                signature.compiled = compile(_Specialised(self, feed.names, sizes, placement))
                 self._traces += 1
                 CPU.pool.trim()  # an arena takes the place of the eager calls' memory
             try:
@@ -174,7 +179,12 @@ class _Stage:
                     return results
             except Error:  # such as an index out of bounds, whose node only an eager run can name
                 pass
+        eager = _Specialised(self, feed.names, sizes, placement, is_frugal=is_new)
         return eager(*inputs, *feed.steady.tensors)
+
+    @property
+    def _patience(self) -> int:
+        return _FIRST_PATIENCE << self._traces // _TRACES_PER_DOUBLING
 
     def _read(self, name: str, x: Tensor) -> Tensor:
         with suppress(TraceError):
@@ -191,10 +201,10 @@ def _feed(part: Part, settled: Mapping[str, Value]) -> _Feed:
     return _Feed([*varying, *steady], varying, Steady(steady.values()))
 
 
-def _known_to_trace(values: Mapping[str, Value]) -> dict[str, Tensor]:
+def _known_to_trace(names: Sequence[str], values: Sequence[Value]) -> dict[str, Tensor]:
     """Return the constants among a part's inputs, such as a branch's shape or a loop's counter."""
     known = {}
-    for name, x in values.items():
+    for name, x in zip(names, values, strict=True):
         if isinstance(x, Tensor) and x.ndim <= 1 and x.size <= MOST_FOLDED and not x.requires_grad:
             with suppress(TraceError):
                 known[name] = known_copy(x)
@@ -215,9 +225,15 @@ class _Specialised:
     _never_changes = True
 
     def __init__(
-        self, stage: _Stage, names: Sequence[str], sizes: dict[str, Tensor], placement: Placement
+        self,
+        stage: _Stage,
+        names: Sequence[str],
+        sizes: dict[str, Tensor],
+        placement: Placement,
+        is_frugal: bool = False,
     ) -> None:
         self._stage, self._names, self._sizes, self._placement = stage, names, sizes, placement
+        self._is_frugal = is_frugal  # for shapes that may never be run eagerly again
 
     def __call__(self, *inputs: Value) -> list[Value]:
         stage, part = self._stage, self._stage.part
@@ -227,4 +243,6 @@ class _Specialised:
             evaluation.step(node)
             for name in spent:
                 values.pop(name, None)
+            if self._is_frugal and CPU.pool.cached > _MOST_CACHED:
+                CPU.pool.trim(_MOST_CACHED)
         return [evaluation[name] for name in part.outputs]

@@ -47,14 +47,13 @@ class Declared(NamedTuple):
         return [self._tensor(name, x, placement) for x in given]
 
     def _tensor(self, name: str, given: Any, placement: Placement) -> Tensor:
+        is_array = isinstance(given, (Tensor, np.ndarray))
         try:
-            x = as_tensor(given) if isinstance(given, Tensor | np.ndarray) else asarray(given)
+            x = as_tensor(given) if is_array else asarray(given)
         except DTypeError as error:
             raise DTypeError(f"input {name!r} must be {self}, but {error}") from None
         dtype = x.dtype if self.dtype is None else self.dtype
-        is_python = not isinstance(given, Tensor | np.ndarray) and isinstance(
-            given, list | tuple | int | float
-        )
+        is_python = not is_array and isinstance(given, list | tuple | int | float)
         if is_python and (kind(x.dtype) != "f" or kind(dtype) == "f" or not x.size):
             x = asarray(given, dtype=dtype)
         is_stand_in = placement.stored is not None and (dtype, x.dtype) == placement[1:]

@@ -27,8 +27,10 @@ if TYPE_CHECKING:
 def can_share(array: NDArray) -> bool:
     """Whether a tensor can show this array: its byte order is ours and its strides whole items."""
     as_dtype(array.dtype)
-    steps = zip(array.shape, array.strides, strict=True)
-    whole = all(size <= 1 or stride % array.itemsize == 0 for size, stride in steps)
+    whole = array.flags.c_contiguous or all(
+        size <= 1 or stride % array.itemsize == 0
+        for size, stride in zip(array.shape, array.strides, strict=True)
+    )
     return whole and array.dtype.isnative
 
 
