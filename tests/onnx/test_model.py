@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import pickle
 import weakref
 
 import numpy as np
@@ -130,8 +129,6 @@ def test_a_parent_moves_it_to_another_dtype_and_a_copy_stays(model):
     for given in (X, X.astype(np.float64), X):
         assert_same(np.asarray(model(given)), expected.astype(np.float64))
     assert twin(X).dtype == sw.float32
-    with pytest.raises(sw.DTypeError, match="state_dict"):
-        pickle.dumps(model)
 
 
 def test_the_lowest_float_still_masks_in_16_bits():

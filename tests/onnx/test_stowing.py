@@ -12,7 +12,7 @@ from stridewise.plans.maps import plan_copy, plan_zero
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
 from tests.compiler.support import UNTIL_BOUND
-from tests.onnx.support import assert_same, by_runtime, one_node
+from tests.onnx.support import assert_same, by_runtime, from_text, one_node
 
 LAYERS = {  # with ragged panels and words
     "matrix": ("MatMul", np.float32, (40, 301), (301, 203), {}),
@@ -62,6 +62,14 @@ def test_a_stowed_weight_is_packed_anew_then_written_and_its_file_does_not_matte
     model.state_dict()["x1"][0] += 1
     for _ in range(1 + UNTIL_BOUND):
         assert_same(np.asarray(model(**feed)), expected + feed["x0"][:, :1])
+
+
+def test_a_first_call_does_not_cache_the_memory_of_every_layer():
+    joins = " ".join(f"x{at + 1} = Concat<axis = 0>(x{at}, x0)" for at in range(12))
+    model = sw.onnx.load(from_text(f"g (float[N] x0) => (float[?] x12) {{ {joins} }}"))
+    x = np.ones(1 << 18, np.float32)
+    y = model(x)
+    assert CPU.pool.cached < 13 * x.nbytes == y.nbytes
 
 
 def whole(plan, out, source):

@@ -44,9 +44,6 @@ class Memo(Generic[_Value]):
             buffer.relied_on = True
         return cell.append
 
-    def __deepcopy__(self, memo: object) -> Memo[_Value]:
-        return Memo()
-
 
 def drop_memos() -> None:
     """Call this just after an amendment. The memos also let go of the memory that they held."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, NoReturn, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.registry import DeviceLike
@@ -22,6 +23,7 @@ from stridewise.nn.parameter import Parameter
 from stridewise.onnx.evaluation import Placement, fold_constants
 from stridewise.onnx.exactness import mark_exact
 from stridewise.onnx.graph import Graph, written_by
+from stridewise.onnx.pickling import as_plain, from_plain, unshared
 from stridewise.onnx.program import Program
 from stridewise.onnx.registry import Value
 from stridewise.onnx.signature import Interface
@@ -72,7 +74,7 @@ def load(
         raise
     del proto  # and the parser's copy of the weights
     graph, exact = mark_exact(contents.graph, contents.initializers, contents.interface)
-    weights = Weights(graph, contents.initializers, exact)
+    weights = Weights.sorted_from(graph, contents.initializers, exact)
     graph = replace(graph, constants=graph.constants | weights.constants)
     network = _Network(fold_constants(graph), contents.interface, [*weights.state])
     model = Model(network, weights).to(device, dtype=dtype).eval()
@@ -90,15 +92,6 @@ class _Network:
         self.inputs, self.outputs = interface.inputs, interface.outputs
         self.names = {*graph.inputs, *graph.constants, *weights, *written_by(graph.nodes)}
         self.program = lru_cache(_PROGRAMS_KEPT)(lambda names: Program(graph, names, weights))
-
-    def __deepcopy__(self, memo: object) -> _Network:
-        return self
-
-    def __reduce__(self) -> NoReturn:
-        raise DTypeError(
-            "an ONNX model cannot be pickled.\n"
-            "Load its file again, and if it was trained, the saved state_dict into that."
-        )
 
 
 class Model(Module):
@@ -182,6 +175,28 @@ class Model(Module):
     @property
     def _placement(self) -> Placement:
         return _placement_of(self._floats._form, self._stored)
+
+    def __getstate__(self) -> dict[str, Any]:
+        network, weights = self._network, self._weights
+        return vars(self) | {
+            "_network": as_plain(network.graph, network.interface),
+            "_weights": (weights.state, weights.constants),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        weights = Weights(*map(unshared, state["_weights"]))
+        network = _Network(*from_plain(state["_network"]), [*weights.state])
+        vars(self).update(state, _network=network, _weights=weights)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A copy shares the graph, and its traces."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        memo[id(self._network)] = self._network
+        memo[id(self._weights)] = Weights(
+            deepcopy(self._weights.state, memo), self._weights.constants
+        )
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin
 
     def _own(self, wanted: type[_Member]) -> list[tuple[str, _Member]]:
         # Initializers' names may be any text, such as "training", so they are no attributes.

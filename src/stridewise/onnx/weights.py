@@ -1,6 +1,7 @@
 """Which of a model's initializers are parameters, which buffers, and which its structure."""
 
 from collections import Counter
+from typing import Self
 
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.memos import Memo
@@ -21,7 +22,13 @@ class Weights:
 
     _never_changes = True  # a tensor is changed in place, and stays the same object
 
-    def __init__(self, graph: Graph, initializers: dict[str, Tensor], exact: set[str]) -> None:
+    def __init__(self, state: dict[str, Tensor], constants: dict[str, Tensor]) -> None:
+        self.state, self.constants = state, constants
+        self.steady, self._buffers = Steady(state.values()), Memo[set[Buffer]]()
+
+    @classmethod
+    def sorted_from(cls, graph: Graph, initializers: dict[str, Tensor], exact: set[str]) -> Self:
+        """Sort a graph's initializers. The `exact` ones must keep their dtype."""
         structural = _sizes(graph) | exact | _attention_scales(graph, initializers)
         structural |= symmetric_zero_points(graph, initializers)
         untrained = {
@@ -30,16 +37,15 @@ class Weights:
             for position, name in enumerate(node.inputs)
             if position in node.rule.untrained
         }
-        self.state: dict[str, Tensor] = {}
-        self.constants: dict[str, Tensor] = {}
+        state, constants = dict[str, Tensor](), dict[str, Tensor]()
         for name, x in initializers.items():
             if name in structural or x.ndim == 0 or x.dtype in (int64, bool_):
-                self.constants[name] = x
+                constants[name] = x
             elif _is_computable_float(x.dtype) and name not in untrained:
-                self.state[name] = _as_parameter(x)
+                state[name] = _as_parameter(x)
             else:
-                self.state[name] = x
-        self.steady, self._buffers = Steady(self.state.values()), Memo[set[Buffer]]()
+                state[name] = x
+        return cls(state, constants)
 
     def stow(self) -> None:
         """Let weights that were converted be held only as packed too. Nobody else has them yet."""

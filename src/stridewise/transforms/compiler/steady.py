@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -25,9 +24,6 @@ class Steady:
     def memo_of(self, user: object) -> Memo[Any]:
         """Return the memo that something keeps about these tensors."""
         return self._memos.get(user) or self._memos.setdefault(user, Memo())
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Steady:
-        return Steady(deepcopy(self.tensors, memo))
 
 
 @dataclass
