@@ -19,6 +19,9 @@ LAYERS = {  # with ragged panels and words
     "transposed": ("Gemm", np.float32, (40, 301), (203, 301), {"transB": 1}),
     "filters": ("Conv", np.float32, (1, 65, 9, 9), (107, 65, 3, 3), {"strides": [2, 2]}),
     "winograd": ("Conv", np.float32, (1, 40, 24, 24), (70, 40, 3, 3), {}),
+    "halves": ("MatMul", np.float16, (40, 301), (301, 203), {}),
+    "pairs": ("MatMul", sw.bfloat16, (40, 301), (301, 203), {}),
+    "words": ("ConvInteger", np.int8, (1, 64, 9, 9), (70, 64, 1, 1), {}),
     "codes": ("MatMulInteger", np.int8, (40, 601), (601, 403), {}),
 }
 

@@ -12,16 +12,17 @@ from stridewise.backends.pool import request_from_host
 from stridewise.core.dtypes import NDArray
 from stridewise.core.locks import fork_safe
 from stridewise.plans.operands import Operand
+from stridewise.plans.plan import Copy
 
 _lock = fork_safe(threading.Lock())
 
 
 class _Packed(NamedTuple):
-    """Where a buffer's elements lie in another. Each pair is a view there, and one of its own."""
+    """Where a buffer's elements lie in another."""
 
     buffer: Buffer
-    copies: Sequence[tuple[Operand, Operand]]
-    start: int  # from which the offsets of its own views count
+    copies: Sequence[Copy]
+    start: int  # from which the offsets of the originals count
 
     def unpacked(self, nbytes: int) -> Buffer:
         memory = _aligned(nbytes)
@@ -75,9 +76,7 @@ class Stowed(Buffer):
         held = self._held
         return held.unpacked(self._nbytes) if isinstance(held, _Packed) else held
 
-    def stow_in(
-        self, packed: Buffer, copies: Sequence[tuple[Operand, Operand]], start: int
-    ) -> None:
+    def stow_in(self, packed: Buffer, copies: Sequence[Copy], start: int) -> None:
         """Hold only `packed`, if the `copies` into it, which do not overlap, took everything."""
         if sum(own.footprint for _, own in copies) == self._nbytes:
             with _lock:

@@ -12,7 +12,7 @@ from stridewise.ir.builder import Builder
 from stridewise.ir.casts import cast, value_type
 from stridewise.ir.values import U8, Value, constant
 from stridewise.plans.operands import Operand
-from stridewise.plans.plan import Operation, Plan
+from stridewise.plans.plan import Copy, Operation, Plan
 
 Function: TypeAlias = Callable[..., Value]
 
@@ -29,6 +29,13 @@ class Casting:
         return self.function(*map(cast, loaded, map(value_type, self.dtypes)))
 
 
+class Joining:
+    """A function that makes a word of its inputs, each as a `member`, with the first lowest."""
+
+    member: DType
+    flips: bool  # whether it turns their signs
+
+
 @dataclass(frozen=True)
 class Map(Operation):
     """`out = function(*inputs)`, where the inputs have the shape of `out`."""
@@ -38,10 +45,20 @@ class Map(Operation):
     cost: int  # of the function, with an addition as 1
 
     @property
-    def original(self) -> Operand | None:
-        """The operand whose very bits it writes, if it is a mere copy."""
-        is_copy = self.function == Casting(identity, (self.out.dtype,))
-        return self.inputs[0] if is_copy and self.inputs[0].dtype == self.out.dtype else None
+    def copies(self) -> list[Copy]:
+        """The inputs whose very bits it writes, and where."""
+        out, function, dtypes = self.out, self.function.function, {x.dtype for x in self.inputs}
+        if isinstance(function, Joining) and not function.flips:
+            size = function.member.itemsize
+            strides = [stride * out.dtype.itemsize // size for stride in out.strides]
+            first = out.view(out.shape, strides)
+            return [
+                Copy(first._replace(dtype=x.dtype, offset=out.offset + place * size), x)
+                for place, x in enumerate(self.inputs)
+                if x.dtype.itemsize == size and x.dtype.kind in "iu"
+            ]
+        is_copy = function is identity and {*dtypes, *self.function.dtypes} == {out.dtype}
+        return [Copy(out, self.inputs[0])] if is_copy else []
 
 
 def plan_map(

@@ -45,14 +45,20 @@ class Check(NamedTuple):
     error: Callable[[int], Exception]
 
 
+class Copy(NamedTuple):
+    """Two operands that have the same bits."""
+
+    out: Operand
+    original: Operand
+
+
 class Derived(NamedTuple):
     """Memory that `recipe` fills from some arguments, and that may be kept until they change."""
 
     nbytes: int
     sources: tuple[int, ...]
     recipe: Plan
-    # If the first source can be had back from it: views of it, each with the part that it holds.
-    copies: Sequence[tuple[Operand, Operand]] = ()
+    copies: Sequence[Copy] = ()  # from which all of the first source can be had back, if it can
 
     def key(self) -> tuple[Hashable, ...]:
         """Return what lowered recipes share only if they give the same from the same sources."""
@@ -79,20 +85,20 @@ class Operation:
         return [*_operands_in(others)]
 
     @property
-    def original(self) -> Operand | None:
-        """The operand whose very bits it writes, if it is a mere copy."""
-        return None
+    def copies(self) -> list[Copy]:
+        """The operands whose very bits it writes, and where."""
+        return []
 
 
-def _lasting_copies(work: Sequence[Any], source: Operand) -> list[tuple[Operand, Operand]]:
+def _lasting_copies(work: Sequence[Any], source: Operand) -> list[Copy]:
     """Return a recipe's copies of its first source, if they take each element once, and stay."""
-    copies: list[tuple[Operand, Operand]] = []
+    copies: list[Copy] = []
     for x in work:
-        if x.original and (x.out.slot, x.original.slot) == (0, 1):
-            copies.append((x.out, x.original))
+        if made := [copy for copy in x.copies if (copy.out.slot, copy.original.slot) == (0, 1)]:
+            copies += made
         elif any(written.may_overlap(out) for written in x.writes for out, _ in copies):
             return []
-    is_whole = sum(part.size for _, part in copies) == source.size
+    is_whole = sum(copy.original.footprint for copy in copies) == source.footprint
     return copies if is_whole and not overlaps_itself(source.shape, source.strides) else []
 
 

@@ -24,7 +24,7 @@ from stridewise.kernels.cpu.contraction import fitted_tile
 from stridewise.kernels.cpu.microkernel import choose_tile_of_dots
 from stridewise.kernels.images import Padded, channels_last
 from stridewise.kernels.products import PanelProduct, Tile
-from stridewise.plans.maps import Epilogue, plan_copy, plan_map, plan_zero
+from stridewise.plans.maps import Epilogue, Joining, plan_copy, plan_map, plan_zero
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
 from stridewise.plans.windows import Convolving
@@ -122,7 +122,7 @@ def _join(plan: Plan, words: Operand, members: Operand, axis: int, dtype: DType)
 
 
 @dataclass(frozen=True)
-class _Join:
+class _Join(Joining):
     """Makes a word of its members, so that vectors can run along the words."""
 
     member: DType
