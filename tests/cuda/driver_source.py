@@ -5,6 +5,8 @@ waits for it, fresh memory holds NaN, and the host cannot read a device's addres
 """
 
 DRIVER = r"""
+#include <algorithm>
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <map>
@@ -32,14 +34,23 @@ struct Event { Context* context; Stream* stream; u64 position; };
 struct Memory { u64 size; Context* context; };
 struct Place { unsigned thread, block, blocks; void (*barrier)(); };
 typedef void (*Entry)(Place*, u64*);
-struct Kernel { std::string cubin, name, kinds; Entry entry; bool barriers; int device; };
+struct Kernel { std::string cubin, name, kinds; Entry entry; bool barriers; u64 capability; };
 struct Function { Kernel* kernel; Context* context; };
+struct Shape { unsigned grid[3], block[3], shared; };
+struct NodeParameters { Function* f; Shape shape; u64** parameters; void **extra, *kern, *ctx; };
+struct Launch { Function* f; unsigned blocks; std::vector<u64> arguments; };
+struct Node { Launch launch; std::vector<Node*> dependencies; };
+struct Graph { std::vector<Node*> nodes; };
+struct Executable { Graph* original; std::vector<Node*> order; std::map<Node*, Launch> launches;
+                    Event last; };
 
 static std::recursive_mutex mutex;
 static Context contexts[2];
 static thread_local std::vector<Context*> stack;
 static std::set<Stream*> streams;
 static std::set<Event*> events;
+static std::set<Graph*> graphs;
+static std::set<Executable*> executables;
 static std::map<u64, Memory> memory, pinned;
 static std::deque<Kernel> kernels;
 static pid_t initialized_in;
@@ -47,6 +58,8 @@ static int fault;
 
 extern "C" {
 u64 version = 13000, limit = 1 << 30, retained, pending, largest_pinned, live_events;
+u64 capability = 90;  // of device 1; device 0 has 75
+u64 launches, uploads, graph_launches, node_updates, live_graphs;
 }
 
 #define API extern "C" int
@@ -58,6 +71,7 @@ u64 version = 13000, limit = 1 << 30, retained, pending, largest_pinned, live_ev
     if (!streams.count(s)) return BAD_HANDLE
 
 static void fail(const char* why) { fprintf(stderr, "stand-in: %s\n", why); fault = BAD_ADDRESS; }
+static u64 capability_of(int device) { return device ? capability : 75; }
 static char* host(u64 address) { return (char*)(address - ON_DEVICE); }
 
 static Memory* find(std::map<u64, Memory>& table, u64 address, u64 size) {
@@ -133,9 +147,9 @@ static void run_kernel(Function f, std::vector<u64> arguments, unsigned blocks) 
 }
 
 extern "C" void add_kernel(char* cubin, u64 size, char* name, char* kinds, Entry entry,
-                           int barriers, int device) {
+                           int barriers, unsigned capability) {
     std::lock_guard<std::recursive_mutex> held(mutex);
-    kernels.push_back({std::string(cubin, size), name, kinds, entry, barriers != 0, device});
+    kernels.push_back({std::string(cubin, size), name, kinds, entry, barriers != 0, capability});
 }
 extern "C" u64 used(int device) { return contexts[device].used; }
 extern "C" u64 depth() { return stack.size(); }
@@ -166,7 +180,7 @@ API cuDeviceTotalMem(size_t* out, int) { READY; *out = limit; return OK; }
 API cuDeviceGetAttribute(int* out, int attribute, int device) {
     READY;
     if (attribute != 75 && attribute != 76) return BAD_VALUE;
-    *out = attribute == 75 ? (device ? 9 : 7) : (device ? 0 : 5);
+    *out = attribute == 75 ? capability_of(device) / 10 : capability_of(device) % 10;
     return OK;
 }
 API cuDevicePrimaryCtxRetain(Context** out, int device) {
@@ -277,6 +291,7 @@ static int copy(u64 device, char* near, size_t size, Stream* s, bool upwards) {
         return find(memory, device, size) && (!queued || find(pinned, (u64)near, size));
     };
     if (!valid()) return BAD_VALUE;
+    uploads += upwards;
     enqueue(s, [=] {
         if (!valid()) return fail("memory was freed before a copy ran");
         upwards ? memcpy(host(device), near, size) : memcpy(near, host(device), size);
@@ -306,7 +321,9 @@ API cuModuleLoadData(Function** out, const char* image) {
     for (Kernel& k : kernels) {
         size_t same = 0;
         while (same < k.cubin.size() && k.cubin[same] == image[same]) same++;
-        if (same == k.cubin.size() && k.device == context->index)
+        bool is_whole = k.cubin[0] == 0x7F || !k.cubin.back();  // PTX must end in a null
+        if (is_whole && same == k.cubin.size() &&
+            k.capability == capability_of(context->index))
             return *out = new Function{&k, context}, OK;
     }
     return NO_BINARY;
@@ -314,16 +331,98 @@ API cuModuleLoadData(Function** out, const char* image) {
 API cuModuleGetFunction(Function** out, Function* module, const char* name) {
     CURRENT; *out = module; return module->kernel->name == name ? OK : NOT_FOUND;
 }
+
+// The arguments are copied during the call that is given them.
+static int describe(Launch* out, const NodeParameters* p, Context* context) {
+    if (!p || !p->f) return BAD_VALUE;
+    if (p->f->context != context) return BAD_HANDLE;
+    auto [grid, block, shared] = p->shape;
+    if (!grid[0] || grid[0] >> 31 || block[0] != THREADS || shared || p->extra ||
+        grid[1] * grid[2] * block[1] * block[2] != 1 || p->f->kernel->kinds.size() > 4096 / 8)
+        return BAD_VALUE;
+    *out = {p->f, grid[0], {}};
+    for (size_t i = 0; i < p->f->kernel->kinds.size(); i++)
+        out->arguments.push_back(*p->parameters[i]);
+    return OK;
+}
 API cuLaunchKernel(Function* f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
                    unsigned bz, unsigned shared, Stream* s, u64** parameters, void** extra) {
     CURRENT; STREAM(s);
-    if (f->context != context || s->context != context) return BAD_HANDLE;
-    if (!gx || gx >> 31 || bx != THREADS || gy * gz * by * bz != 1 || shared || extra)
-        return BAD_VALUE;
-    std::vector<u64> arguments;
-    for (size_t i = 0; i < f->kernel->kinds.size(); i++) arguments.push_back(*parameters[i]);
-    return enqueue(s, [=] { run_kernel(*f, arguments, gx); });
+    if (s->context != context) return BAD_HANDLE;
+    NodeParameters given = {f, {{gx, gy, gz}, {bx, by, bz}, shared}, parameters, extra};
+    Launch launch;
+    if (int error = describe(&launch, &given, context)) return error;
+    launches++;
+    return enqueue(s, [=] { run_kernel(*f, launch.arguments, gx); });
 }
+
+// Graphs are not safe among threads, so each call on one leaves a moment for another to collide.
+static std::atomic<void*> in_use;
+struct Alone {
+    Alone(void* graph) {
+        if (in_use.exchange(graph) == graph) fail("two threads used one graph at once");
+        usleep(200);
+    }
+    ~Alone() { in_use = 0; }
+};
+API cuGraphCreate(Graph** out, unsigned flags) {
+    CURRENT;
+    if (flags) return BAD_VALUE;
+    graphs.insert(*out = new Graph), live_graphs++;
+    return OK;
+}
+API cuGraphAddKernelNode(Node** out, Graph* g, Node** before, size_t count, NodeParameters* p) {
+    CURRENT;
+    if (!graphs.count(g)) return BAD_VALUE;
+    Node node = {{}, {before, before + count}};
+    for (size_t i = 0; i < count; i++)
+        if (std::count(g->nodes.begin(), g->nodes.end(), before[i]) != 1 ||
+            std::count(before, before + count, before[i]) != 1) return BAD_VALUE;
+    if (int error = describe(&node.launch, p, context)) return error;
+    g->nodes.push_back(*out = new Node(node));
+    return OK;
+}
+// Only dependencies order the nodes, so the last goes first where they allow it.
+static void schedule(Executable* e, Node* node) {
+    if (!e->launches.emplace(node, node->launch).second) return;
+    for (Node* before : node->dependencies) schedule(e, before);
+    e->order.push_back(node);
+}
+API cuGraphInstantiateWithFlags(Executable** out, Graph* g, u64 flags) {
+    CURRENT;
+    if (!graphs.count(g) || flags) return BAD_VALUE;
+    if (context->used == limit) return NO_MEMORY;
+    executables.insert(*out = new Executable{g}), live_graphs++;
+    for (size_t i = g->nodes.size(); i--;) schedule(*out, g->nodes[i]);
+    return OK;
+}
+API cuGraphExecKernelNodeSetParams(Executable* e, Node* node, NodeParameters* p) {
+    Alone alone(e);
+    CURRENT;
+    if (!executables.count(e) || !graphs.count(e->original) || !e->launches.count(node))
+        return BAD_VALUE;
+    node_updates++;
+    return describe(&e->launches[node], p, node->launch.f->context);
+}
+// A launch follows the graph's last, on any stream, and later updates leave it as it was.
+API cuGraphLaunch(Executable* e, Stream* s) {
+    Alone alone(e);
+    CURRENT; STREAM(s);
+    if (!executables.count(e) || s->context != context) return BAD_VALUE;
+    enqueue(s, [then = *e] {
+        if (then.last.stream) run_to(then.last.stream, then.last.position);
+        for (Node* node : then.order) {
+            const Launch& launch = then.launches.at(node);
+            if (!fault) run_kernel(*launch.f, launch.arguments, launch.blocks);
+        }
+    });
+    e->last = {context, s, s->queued}, graph_launches++;
+    return OK;
+}
+API cuGraphExecDestroy(Executable* e) {
+    CURRENT; return executables.erase(e) ? live_graphs--, OK : BAD_VALUE;
+}
+API cuGraphDestroy(Graph* g) { CURRENT; return graphs.erase(g) ? live_graphs--, OK : BAD_VALUE; }
 """
 
 _UNARY = "fabs sqrt floor ceil trunc rint exp expm1 log log1p log2 log10 erf erfc sin cos tan "

@@ -11,7 +11,6 @@ import numpy as np
 
 from tests.cuda.driver_source import DRIVER, KERNEL_PRELUDE
 
-_ARCHITECTURES = ("sm_75", "sm_90")  # of devices 0 and 1
 # A GPU faults on a misaligned access, which most processors would let pass.
 _KERNEL_OPTIONS = ("-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-fno-builtin")
 
@@ -39,14 +38,16 @@ class StandIn:
         self._folder, self._library = folder, ctypes.CDLL(str(build_driver(folder)))
         from stridewise.backends.cuda import device, driver
 
-        self._driver, self._compile = driver, device.compile_cubin
-        device.compile_cubin = self._compile_twice
+        self._driver, self._compile = driver, device.compile_image
+        self.images = []  # all that NVRTC has made
+        device.compile_image = self._compile_twice
 
     def _compile_twice(self, source, architecture):
-        """Return NVRTC's cubin, having told the driver what to run in its place."""
+        """Return NVRTC's cubin or PTX, having told the driver what to run in its place."""
         from stridewise.backends.cuda.prelude import PRELUDE
 
         cubin = self._compile(source, architecture)
+        self.images.append(cubin)
         parameters = re.search(rf"{source.name}\((.*?)\)", source.text)[1].split(", ")
         kinds = "".join("p" if "*" in parameter else "i" for parameter in parameters)
         words = ", ".join(f"({'u8*' if k == 'p' else 'i64'})w[{i}]" for i, k in enumerate(kinds))
@@ -60,7 +61,7 @@ class StandIn:
             kinds.encode(),
             ctypes.CDLL(str(library)).entry,
             "BARRIER" in source.text,
-            _ARCHITECTURES.index(architecture),
+            int(architecture.removeprefix("sm_")),
         )
         return cubin
 
@@ -83,7 +84,7 @@ class StandIn:
         context = self._driver.call(
             "cuDevicePrimaryCtxRetain", self._driver.find_hardware()[device]
         )
-        with self._driver.current(context):
+        with self._driver.Current(context):
             return self._driver.call(name, *arguments)
 
     def stream(self, device=0):

@@ -227,3 +227,13 @@ def test_memory_that_the_cycle_collector_returns_is_still_there(stand_in):
     x = on_gpu(9, 4)
     assert address(x) == first
     assert_array_equal(x.numpy(), 4)
+
+
+def test_a_gpu_newer_than_nvrtc_is_given_ptx(stand_in):
+    from cuda.bindings import nvrtc
+
+    stand_in["capability"] = 990
+    x = on_gpu(9, 3, "cuda:1")
+    assert_array_equal((x * x).numpy(), 9)
+    newest = max(nvrtc.nvrtcGetSupportedArchs()[1])
+    assert f".target sm_{newest}\n".encode() in stand_in.images[-1]

@@ -202,7 +202,7 @@ def test_an_interface_is_shared_once_its_stream_has_run(stand_in):
     assert_array_equal(x.numpy(), 7)
     assert stand_in["retained"] == 0b10
 
-    for stream, writer in [(0, 1), (1, 1), (2, 2), (stand_in.stream(1),) * 2]:
+    for stream, writer in [(None, 1), (0, 1), (1, 1), (2, 2), (stand_in.stream(1),) * 2]:
         foreign.address = int(stand_in.call("cuMemAlloc", 4 * N))
         stand_in.call("cuMemsetD32Async", foreign.address, 5, N, writer, device=int(writer > 2))
         assert_array_equal(sw.asarray(with_interface(foreign, stream=stream, typestr="<i4")), 5)

@@ -1,4 +1,6 @@
-"""Devices that lack float64, and those that are not there at all."""
+"""Devices that lack float64, large work-groups or memory, and those that are not there at all."""
+
+import itertools
 
 import numpy as np
 import pytest
@@ -7,6 +9,8 @@ import stridewise as sw
 from tests.devices.families import operands
 from tests.devices.support import assert_follows_the_cpu, assert_like_the_cpus
 from tests.runtime.children import run_python
+
+_SPARE_NUMBERS = itertools.count(92)  # calls are cached by the name of their device
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +68,60 @@ def test_a_checkpoint_in_float64_loads(narrow):
     optimizer.load_state_dict(sw.optim.AdamW(saved.parameters(), lr=0.5).state_dict())
     assert layer.weight.tolist() == saved.weight.astype(sw.float32).tolist()
     assert float(optimizer.param_groups[0]["lr"]) == 0.5
+
+
+@pytest.fixture
+def own(device):
+    """An OpenCL device that a test may spoil."""
+    if not str(device).startswith("opencl"):
+        pytest.skip("this is about OpenCL's drivers")
+    from stridewise.backends.opencl.device import OpenClDevice, find_hardware
+
+    return OpenClDevice(next(_SPARE_NUMBERS), find_hardware()[int(str(device).split(":")[1])])
+
+
+@pytest.mark.parametrize("prepare", [lambda f: f, sw.compile], ids=["eager", "compiled"])
+def test_a_kernel_that_needs_smaller_work_groups_gets_them(own, monkeypatch, prepare):
+    def largest_group(kernel):
+        return 100 if "reduce" in kernel.function_name else 256
+
+    monkeypatch.setattr(own, "_largest_group", largest_group)
+    (x,) = operands(own, (3, 301))
+    negated = -x
+    function = prepare(lambda x: (x.sum(1),))
+    assert_like_the_cpus(function(x), function(x.to("cpu")), own)
+    assert own.target.group_size == 64
+    assert (-x).tolist() == negated.tolist()  # by the kernel that was built before
+
+
+@pytest.mark.parametrize("command", ["enqueue_nd_range_kernel", "enqueue_copy"])
+def test_memory_that_runs_out_at_first_use_is_taken_from_the_caches(own, monkeypatch, command):
+    import pyopencl
+
+    original = getattr(pyopencl, command)
+
+    def enqueue(*arguments, **options):
+        if is_full():
+            code = pyopencl.status_code.MEM_OBJECT_ALLOCATION_FAILURE
+            raise pyopencl.MemoryError(pyopencl._cl._ErrorRecord(msg="", code=code, routine="cl"))
+        return original(*arguments, **options)
+
+    pool = sw.Pool(own)
+    pool.reserve(1000)
+    monkeypatch.setattr(pyopencl, command, enqueue)
+    is_full = lambda: pool.stats().cached  # noqa: E731
+    assert (-sw.asarray([1.0, 2.0], device=own)).tolist() == [-1, -2]
+    is_full = lambda: True  # noqa: E731
+    with pytest.raises(sw.OutOfMemoryError, match=r"no room for (a launch|an upload): \d+ bytes"):
+        -sw.asarray([1.0, 2.0], device=own)
+
+
+def test_a_block_beyond_the_drivers_limit_names_it(own):
+    limit = own._hardware.max_mem_alloc_size
+    with pytest.raises(MemoryError, match=f"allows {limit:,} in one block"):
+        sw.empty(limit + 1, dtype=sw.uint8, device=own)
+    with pytest.raises(MemoryError, match="CL_DEVICE_MAX_MEM_ALLOC_SIZE"):
+        sw.Pool(own).reserve(limit + 1)
 
 
 ASK = """

@@ -158,3 +158,12 @@ def test_numpy_cannot_write_to_its_copy(device):
 def test_a_norm_does_not_overflow(device, dtype, scale):
     x = sw.asarray([3 * scale, 4 * scale], dtype, device=device)
     assert sw.linalg.vector_norm(x).item() == pytest.approx(5 * scale)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "bfloat16", "float64", "complex64"])
+def test_a_number_from_the_host_keeps_its_bits(device, rng, dtype):
+    values = sw.asarray(random_values(rng, 4, getattr(sw, dtype)))
+    x = sw.empty((4, 5), dtype=values.dtype, device=device)
+    for row, value in zip(x, values, strict=True):
+        row.copy_from(value)
+    assert_same(x.to("cpu"), sw.broadcast_to(values[:, None], x.shape).copy())

@@ -3,11 +3,26 @@
 import weakref
 from collections.abc import Sequence
 
+import numpy as np
+
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.backends.device import Device
 from stridewise.backends.stowing import Stowed
 from stridewise.plans.plan import Derived
+
+
+def copy_on(device: Device, buffer: Buffer, start: int, nbytes: int) -> Buffer:
+    """Return some of the host's bytes on a GPU, from the last upload if they have not changed."""
+    key, contents = (device, start, nbytes), [buffer.contents()]
+    copy = buffer.find_derived(key, contents)
+    if copy is None:
+        with choosing(DEFAULT_POOLS):
+            copy = device.allocate(nbytes)
+        if nbytes:
+            device.upload(copy, 0, np.ndarray(nbytes, np.uint8, buffer.memory, start))
+        buffer.keep_derived(key, contents, copy)
+    return copy
 
 
 class Derivation:

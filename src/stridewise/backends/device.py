@@ -12,6 +12,10 @@ from stridewise.ir.target import Target
 from stridewise.plans.plan import Plan
 
 
+class TargetLowered(Exception):
+    """A device could not load a plan, and its target now asks less of it. So plan again."""
+
+
 class Program(Protocol):
     """A plan whose kernels are ready to run."""
 
@@ -58,6 +62,10 @@ class Device(ABC):
         """Return uninitialised memory, from the pool that this thread has chosen if it has."""
         pool, scopes = chosen(self) if all_choices else (None, [])
         return self._allocate_by_default(nbytes) if pool is None else pool.allocate(nbytes, scopes)
+
+    def check_size(self, nbytes: int) -> None:
+        """Refuse a block that is too large however much memory is free."""
+        return
 
     def _allocate_by_default(self, nbytes: int) -> Buffer:
         """Do `allocate`, where no pool has been chosen."""

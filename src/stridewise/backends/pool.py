@@ -153,6 +153,11 @@ class CachingPool(Account):
             self._collect()
             self._trim(keep)
 
+    def release_all(self) -> None:
+        """Empty the caches of all pools on this device."""
+        with _lock:
+            self._release_all()
+
     def close(self) -> None:
         """Cache nothing from now on. A finaliser calls this, so it never waits."""
         self.capacity = 0

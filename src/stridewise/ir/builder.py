@@ -39,19 +39,19 @@ class Variable:
 
     def __init__(self, k: Builder, initial: Value) -> None:
         self._k, self._type = k, initial.type
-        self._cell = k.emit("variable", returns=POINTER, detail=initial.type)
+        self.cell = k.emit("variable", returns=POINTER, detail=initial.type)
         self.value = initial
 
     @property
     def value(self) -> Value:
         """The value at this point of the kernel."""
-        return self._k.emit("get", self._cell, returns=self._type)
+        return self._k.emit("get", self.cell, returns=self._type)
 
     @value.setter
     def value(self, value: Value) -> None:
         if value.type != self._type:
             raise TypeError(f"A variable of {self._type} cannot hold {value.type}.")
-        self._k.emit("set", self._cell, value)
+        self._k.emit("set", self.cell, value)
 
 
 class Builder:

@@ -124,11 +124,14 @@ class Plan:
     # Whether any unchanging operand of a product counts as a weight. Eagerly, one that is used once
     # would then hold its packed copy for nothing.
     keeps_packed_operands = False
+    recurs = False  # whether it is a compiled call's, and so worth a device's time to prepare
 
     def __init__(self, target: Target, argument_count: int) -> None:
         self.target, self.argument_count = target, argument_count
         self.memory: list[Temporary | Table | Check | Derived] = []
         self.work: list[Operation | Launch] = []
+        # For a GPU, the argument slots that hold one number on the host, each with its bytes.
+        self.numbers: dict[int, int] = {}
 
     @property
     def launches(self) -> list[Launch]:

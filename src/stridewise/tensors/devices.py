@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stridewise.backends.buffer import Buffer
-from stridewise.backends.choices import DEFAULT_POOLS, choosing
-from stridewise.backends.cpu.device import CPU
-from stridewise.backends.device import Device
+from stridewise.backends.derivation import copy_on
+from stridewise.backends.device import Device, Program, TargetLowered
 from stridewise.core import dtypes
 from stridewise.core.casting import silence
 from stridewise.core.errors import DeviceError
+from stridewise.ir.casts import has_kernels
 from stridewise.tensors.form import Form
 from stridewise.tensors.making import values_of
 from stridewise.tensors.primitive import Computation
@@ -40,19 +40,6 @@ def widest_float(device: Device) -> dtypes.DType:
     return dtypes.float32 if device.is_gpu and not device.target.has_float64 else dtypes.float64
 
 
-def copy_on(device: Device, buffer: Buffer, start: int, nbytes: int) -> Buffer:
-    """Return some of the host's bytes on a GPU, from the last upload if they have not changed."""
-    key, contents = (device, start, nbytes), [buffer.contents()]
-    copy = buffer.find_derived(key, contents)
-    if copy is None:
-        with choosing(DEFAULT_POOLS):
-            copy = device.allocate(nbytes)
-        if nbytes:
-            device.upload(copy, 0, CPU.download(buffer, start, nbytes))
-        buffer.keep_derived(key, contents, copy)
-    return copy
-
-
 def device_runner(
     primitive: Computation, out: Form, inputs: Sequence[Form]
 ) -> Callable[[sw.Tensor, Sequence[sw.Tensor]], None]:
@@ -68,18 +55,32 @@ def device_runner(
         return lambda out, inputs: _from_empty_inputs(primitive, out, inputs)
     if not primitive.has_kernel(out, *inputs):
         raise no_kernel(primitive, inputs)
-    program, device = primitive.load(out, inputs), out.device
+    program, device = _load(primitive, out, inputs), out.device
+    # Complex scalars and float8 are only ever moved, and so are uploaded.
+    uploaded = [slot for slot, x in enumerate(inputs, 1) if not (x.device.is_gpu or is_number(x))]
 
     def run(out: sw.Tensor, inputs: Sequence[sw.Tensor]) -> None:
-        places = [
-            (copy_on(device, x._buffer, x._offset, x.itemsize), 0)
-            if x._buffer.on_host
-            else (x._buffer, x._offset)
-            for x in (out, *inputs)
-        ]
-        program.run([buffer for buffer, _ in places], [offset for _, offset in places])
+        tensors = (out, *inputs)
+        buffers, offsets = [x._buffer for x in tensors], [x._offset for x in tensors]
+        for slot in uploaded:
+            buffers[slot] = copy_on(device, buffers[slot], offsets[slot], tensors[slot].itemsize)
+            offsets[slot] = 0
+        program.run(buffers, offsets)
 
     return run
+
+
+def is_number(x: Form) -> bool:
+    """Whether a tensor is one element on the host, which a GPU's kernel takes as an argument."""
+    return not x.device.is_gpu and x.size == 1 and has_kernels(x.dtype)
+
+
+def _load(primitive: Computation, out: Form, inputs: Sequence[Form]) -> Program:
+    while True:
+        plan = primitive.lowered(out, *inputs)
+        plan.numbers = {slot: x.dtype.itemsize for slot, x in enumerate(inputs, 1) if is_number(x)}
+        with suppress(TargetLowered):
+            return out.device.load(plan)
 
 
 def _transfer(out: sw.Tensor, inputs: Sequence[sw.Tensor]) -> None:

@@ -1,7 +1,6 @@
 """A CUDA device: its primary context, and one stream at a time."""
 
 import threading
-from array import array
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,10 +10,12 @@ import numpy as np
 
 from stridewise.backends.buffer import Buffer, DeviceBuffer
 from stridewise.backends.cuda import driver
-from stridewise.backends.cuda.compiler import compile_cubin
-from stridewise.backends.cuda.driver import Allocation, call, current, find_hardware
+from stridewise.backends.cuda.compiler import compile_image
+from stridewise.backends.cuda.driver import Allocation, Current, Parameters, call, find_hardware
+from stridewise.backends.cuda.graphs import Graph
 from stridewise.backends.cuda.lifetimes import shielded
 from stridewise.backends.gpu.device import GpuDevice, gpu_target
+from stridewise.backends.gpu.program import Step, Submit
 from stridewise.backends.gpu.render import Source
 from stridewise.backends.pool import Block, CachingPool
 from stridewise.core.dtypes import NDArray
@@ -25,7 +26,7 @@ __all__ = ["CudaDevice", "find_hardware"]
 _GROUP_SIZE = 256
 _STAGE_BYTES = 8 << 20  # an upload goes in pieces, each staged while the one before it travels
 _STAGED_BYTES = 64 << 20
-_MOST_STAGES = 256  # scalars are uploads too, and a few of those must not stall the host
+_MOST_STAGES = 256  # small uploads, such as lists of indices, must not stall the host
 _NON_BLOCKING, _DISABLE_TIMING = 1, 2  # the driver's flags for streams and for events
 
 _opening = threading.Lock()
@@ -53,7 +54,7 @@ class CudaDevice(GpuDevice):
             with _opening:
                 if self._opened is None:
                     context = call("cuDevicePrimaryCtxRetain", self._hardware)
-                    with current(context):
+                    with Current(context):
                         self._opened = context, int(call("cuStreamCreate", _NON_BLOCKING))
         return self._opened
 
@@ -74,7 +75,7 @@ class CudaDevice(GpuDevice):
     def synchronize(self) -> None:
         """Wait until all work queued on this device is done."""
         if self._opened is not None:
-            with current(self._context):
+            with Current(self._context):
                 call("cuStreamSynchronize", self.stream)
 
     def follow(self, stream: int) -> None:
@@ -86,7 +87,7 @@ class CudaDevice(GpuDevice):
 
     def follow_all(self) -> None:
         """Wait for every library's work on this device, for when its stream may be gone."""
-        with current(self._context):
+        with Current(self._context):
             call("cuCtxSynchronize")
 
     def lead(self, stream: int) -> None:
@@ -97,9 +98,9 @@ class CudaDevice(GpuDevice):
     def _order(self, first: int, then: int) -> None:
         if first == then:
             return
-        with current(self._context):
+        with Current(self._context):
             # An event is recorded in its stream's context, which may be another device's.
-            with current(call("cuStreamGetCtx", first)):
+            with Current(call("cuStreamGetCtx", first)):
                 event = self._event_on(first)
             try:
                 call("cuStreamWaitEvent", then, event, 0)
@@ -109,7 +110,7 @@ class CudaDevice(GpuDevice):
     @contextmanager
     def on_stream(self, stream: int) -> Iterator[None]:
         """Queue work on another stream for the length of a block."""
-        with self._lock, current(self._context):
+        with self._lock, Current(self._context):
             if int(call("cuStreamGetCtx", stream)) != int(self._context):
                 raise DeviceError(f"stream {stream:#x} is not in the primary context of {self}.")
             self.lead(stream)
@@ -127,7 +128,7 @@ class CudaDevice(GpuDevice):
         ordinal = driver.api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         with suppress(DeviceError):  # without a context first, since this device may stay unused
             return int(call("cuPointerGetAttribute", ordinal, address))
-        with current(self._context):
+        with Current(self._context):
             try:
                 return int(call("cuPointerGetAttribute", ordinal, address))
             except DeviceError as error:
@@ -135,19 +136,19 @@ class CudaDevice(GpuDevice):
 
     def request_block(self, size: int) -> Block:
         """Return memory from the driver, or raise MemoryError."""
-        with current(self._context):
+        with Current(self._context):
             address = int(call("cuMemAlloc", size))
         memory = shielded(Allocation(self._context, address, "cuMemFree"))
         return Block(size, address, memory, on_host=False)
 
     def _request_pinned(self, size: int) -> Block:
-        with current(self._context):
+        with Current(self._context):
             address = int(call("cuMemHostAlloc", size, 0))
         return Block(size, address, shielded(Allocation(self._context, address, "cuMemFreeHost")))
 
     def upload(self, buffer: Buffer, offset: int, source: NDArray) -> None:
         """Queue a write from pinned copies of the host's bytes."""
-        with self._lock, current(self._context):
+        with self._lock, Current(self._context):
             for start in range(0, source.nbytes, _STAGE_BYTES):
                 piece = source[start : start + _STAGE_BYTES]
                 self._make_room(piece.nbytes)
@@ -173,7 +174,7 @@ class CudaDevice(GpuDevice):
         # Pinning is slow and scarce, so the driver takes a large copy through stages of its own.
         pinned = nbytes <= _STAGE_BYTES
         stage = self._pinned.allocate(nbytes) if pinned else Buffer(np.empty(nbytes, np.uint8))
-        with self._lock, current(self._context):
+        with self._lock, Current(self._context):
             call("cuMemcpyDtoHAsync", stage.address, buffer.address + offset, nbytes, self.stream)
             call("cuStreamSynchronize", self.stream)
         return stage.memory
@@ -184,20 +185,33 @@ class CudaDevice(GpuDevice):
         return event
 
     def _build(self, source: Source) -> Any:
-        cubin = compile_cubin(source, self.target.cpu)
-        with current(self._context):
-            try:
-                module = call("cuModuleLoadData", cubin)
-            except MemoryError:  # code needs the device's memory too
-                self.pool.trim()
-                module = call("cuModuleLoadData", cubin)
+        image = compile_image(source, self.target.cpu)
+        with Current(self._context):
+            module = self._with_room("a kernel's code", call, "cuModuleLoadData", image)
             return call("cuModuleGetFunction", module, source.name.encode())
 
     def launch(self, kernel: Any, arguments: Sequence[DeviceBuffer | int], groups: int) -> None:
         """Queue a kernel on so many blocks."""
-        values = array("q", [x.address if isinstance(x, DeviceBuffer) else x for x in arguments])
-        first = values.buffer_info()[0]
-        pointers = array("Q", range(first, first + 8 * len(values), 8))
-        grid = (groups, 1, 1, _GROUP_SIZE, 1, 1)
-        with self._lock, current(self._context):
-            call("cuLaunchKernel", kernel, *grid, 0, self.stream, pointers.buffer_info()[0], 0)
+        parameters, grid = Parameters(arguments), (groups, 1, 1, _GROUP_SIZE, 1, 1)
+        with self._lock, Current(self._context):
+            given = kernel, *grid, 0, self.stream, parameters.address, 0
+            self._with_room("a launch", call, "cuLaunchKernel", *given)
+
+    def prepare(self, steps: Sequence[Step], recurs: bool) -> Submit:
+        """Make a graph of steps that recur. Their first run may be their last, and has none."""
+        one_by_one = super().prepare(steps, recurs)
+        if not recurs or len(steps) == 1:
+            return one_by_one
+        graph, has_run = Graph(self._context, steps, _GROUP_SIZE), False
+
+        def submit(slots: Sequence[Any], starts: Sequence[int]) -> None:
+            nonlocal has_run
+            if not has_run:
+                has_run = True
+                one_by_one(slots, starts)
+                return
+            with self._lock, Current(self._context):
+                executable = self._with_room("a graph", graph.update, slots, starts)
+                self._with_room("a launch", call, "cuGraphLaunch", executable, self.stream)
+
+        return submit

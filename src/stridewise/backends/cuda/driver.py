@@ -1,12 +1,14 @@
 """Calling the CUDA driver. Importing this module needs cuda-bindings."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from array import array
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from cuda.bindings import driver
 
+from stridewise.backends.buffer import DeviceBuffer
 from stridewise.core.errors import DeviceError, Error, OutOfMemoryError
 
 api: Any = driver
@@ -20,11 +22,11 @@ _ADVICE = {
 def call(name: str, *arguments: Any) -> Any:
     """Call a function of the driver, and return its result or raise its error."""
     status, *results = getattr(api, name)(*arguments)
+    if not status:
+        return results[0] if results else None
     if status == api.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise OutOfMemoryError(f"{name} found no memory.")
-    if status:
-        raise DeviceError(f"{name} failed with {status.name}.{_ADVICE.get(status.name, '')}")
-    return results[0] if results else None
+    raise DeviceError(f"{name} failed with {status.name}.{_ADVICE.get(status.name, '')}")
 
 
 def find_hardware() -> list[Any]:
@@ -40,14 +42,31 @@ def find_hardware() -> list[Any]:
     return [call("cuDeviceGet", index) for index in range(call("cuDeviceGetCount"))]
 
 
-@contextmanager
-def current(context: Any) -> Iterator[None]:
-    """Make a context current, and afterwards leave the thread's own as other libraries had it."""
-    call("cuCtxPushCurrent", context)
-    try:
-        yield
-    finally:
+class Current:
+    """Makes a context current, and afterwards leaves the thread's own as other libraries had it."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __enter__(self) -> None:
+        call("cuCtxPushCurrent", self._context)
+
+    def __exit__(self, *error: object) -> None:
         call("cuCtxPopCurrent")
+
+
+class Parameters:
+    """A kernel's arguments as the driver copies them: from an array of pointers, at `address`."""
+
+    def __init__(self, arguments: Sequence[Any]) -> None:
+        self._words = array("q", [x if type(x) is int else _word(x) for x in arguments])
+        first, count = self._words.buffer_info()
+        self._pointers = array("Q", range(first, first + 8 * count, 8))
+        self.address = self._pointers.buffer_info()[0]
+
+
+def _word(argument: Any) -> int:
+    return argument.address if isinstance(argument, DeviceBuffer) else int(argument)
 
 
 class Allocation:
@@ -58,6 +77,6 @@ class Allocation:
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
         if not is_finalizing():
-            with suppress(Error), current(self._context):  # a forked child has lost the context
+            with suppress(Error), Current(self._context):  # a forked child has lost the context
                 call("cuCtxSynchronize")
                 call(self._free, self.address)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from stridewise.backends.buffer import DeviceBuffer
 from stridewise.backends.cuda.lifetimes import shielded
 from stridewise.backends.device import Device
-from stridewise.backends.registry import as_cuda_device, as_stream
+from stridewise.backends.registry import LEGACY_STREAM, as_cuda_device, as_stream
 from stridewise.core.dtypes import DType, as_dtype, is_extended
 from stridewise.core.errors import DTypeError, Error, SharingError
 from stridewise.core.layout import infer_layout
@@ -57,8 +57,9 @@ def from_interface(producer: Any) -> Tensor:
     if address:
         index = device.index_of_address(address)
         device = as_cuda_device(f"cuda:{index}", "__cuda_array_interface__")
-    if interface.get("stream") is not None:
-        device.follow(as_stream(interface["stream"]))
+    # None should mean that nothing is pending, but Numba also says it of its default stream.
+    stream = interface.get("stream")
+    device.follow(LEGACY_STREAM if stream is None else as_stream(stream))
     strides = interface.get("strides") or [dtype.itemsize * step for step in dense_strides(shape)]
     return borrow(device, address, dtype, shape, tuple(strides), producer, not read_only)
 

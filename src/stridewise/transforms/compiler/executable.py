@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,11 +11,11 @@ import numpy as np
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.choices import DEFAULT_POOLS, choosing
 from stridewise.backends.cpu.program import CpuProgram
+from stridewise.backends.derivation import copy_on
 from stridewise.backends.device import Device, Program
 from stridewise.core.casting import silence
 from stridewise.plans.launches import Launch
 from stridewise.plans.plan import Derived, Plan
-from stridewise.tensors.devices import copy_on
 from stridewise.transforms.compiler.graph import Role, Step
 from stridewise.transforms.compiler.pipeline import Agenda
 
@@ -48,10 +48,11 @@ class Executable:
     """An agenda with its kernels loaded.
 
     A run lists its buffers as the arguments, the results, the arena, and then the constants.
+    On a GPU, `numbers` has the arguments that stay on the host, each with its bytes.
     """
 
-    def __init__(self, agenda: Agenda, device: Device) -> None:
-        graph, self._agenda, self._device = agenda.graph, agenda, device
+    def __init__(self, agenda: Agenda, device: Device, numbers: Mapping[int, int]) -> None:
+        graph, self._agenda, self._device, self._numbers = agenda.graph, agenda, device, numbers
         arguments = [slot for slot, m in enumerate(graph.memory) if m.role is Role.ARGUMENT]
         touched = {slot for task in agenda.tasks for slot in self._with_sources(task.slots)}
         constants = {
@@ -127,6 +128,8 @@ class Executable:
         }
 
         plan = Plan(whole.target, len(indices))
+        plan.recurs = True
+        plan.numbers = {numbers[i]: size for i, size in self._numbers.items() if i in numbers}
         for slot in [slot for slot in touched if slot not in places]:
             memory = whole.memory[slot - whole.argument_count]
             if isinstance(memory, Derived):

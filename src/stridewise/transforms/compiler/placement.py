@@ -7,9 +7,12 @@ from collections.abc import Sequence
 
 from stridewise.backends.buffer import Buffer
 from stridewise.backends.cpu.device import CPU
-from stridewise.tensors.devices import copy_on
+from stridewise.backends.derivation import copy_on
+from stridewise.backends.device import TargetLowered
+from stridewise.tensors.devices import is_number
 from stridewise.transforms.compiler.executable import Executable
 from stridewise.transforms.compiler.graph import Graph, Role
+from stridewise.transforms.compiler.pipeline import Agenda, arrange
 from stridewise.transforms.state.obstacles import Untraceable
 
 
@@ -25,6 +28,7 @@ class Placement:
             )
         self.device = gpus.pop() if gpus else CPU
         self._extents: dict[int, tuple[int, int]] = {}  # of the CPU's arguments, by position
+        self._numbers: dict[int, int] = {}  # the bytes of those that are one number, only read
         self._written: set[int] = set()
         self._host_results: list[int] = []
         if self.device.is_gpu:
@@ -33,6 +37,7 @@ class Placement:
     def _move(self, graph: Graph) -> None:
         slots = [slot for slot, memory in enumerate(graph.memory) if memory.role is Role.ARGUMENT]
         positions, on_gpu = {slot: i for i, slot in enumerate(slots)}, set()
+        in_memory = set()
         for step in graph.steps:
             for x, form in zip((step.out, *step.reads), step.forms, strict=True):
                 if form.device.is_gpu:
@@ -42,10 +47,21 @@ class Placement:
                     known = self._extents.get(position, (low, high))
                     self._extents[position] = min(low, known[0]), max(high, known[1])
                     self._written.update([position] * (x is step.out))
+                    if x.offset or not is_number(form):
+                        in_memory.add(position)
             step.forms = [form.on(self.device) for form in step.forms]
             if not step.has_kernel:
                 raise Untraceable(f"{step.primitive.name} has no kernel here on {self.device}")
         self._host_results = [i for i, slot in enumerate(graph.results) if slot not in on_gpu]
+        for position in self._extents.keys() - in_memory - self._written:
+            self._numbers[position] = self._extents.pop(position)[1]
+
+    def load(self, agenda: Agenda) -> Executable:
+        """Load an agenda's kernels."""
+        try:
+            return Executable(agenda, self.device, self._numbers)
+        except TargetLowered:
+            return self.load(arrange(agenda.graph, self.device.target))
 
     def run(
         self, executable: Executable, buffers: Sequence[Buffer], offsets: Sequence[int]

@@ -190,7 +190,7 @@ class Trace:
 
     def _run(self, inputs: Sequence[Tensor], checked: Checked | None) -> list[Buffer]:
         if self._executable is None:
-            self._executable = Executable(self.agenda, self._placement.device)
+            self._executable = self._placement.load(self.agenda)
         if checked and checked.bound:
             buffers, offsets = self._memory(inputs, self._varying_anchors)
             kept_buffers, kept_offsets, runners = checked.bound
