@@ -118,7 +118,7 @@ def test_memory_that_runs_out_at_first_use_is_taken_from_the_caches(own, monkeyp
 
 def test_a_block_beyond_the_drivers_limit_names_it(own):
     limit = own._hardware.max_mem_alloc_size
-    with pytest.raises(MemoryError, match=f"allows {limit:,} in one block"):
+    with pytest.raises(MemoryError, match=f"allows {limit:,} bytes in one block"):
         sw.empty(limit + 1, dtype=sw.uint8, device=own)
     with pytest.raises(MemoryError, match="CL_DEVICE_MAX_MEM_ALLOC_SIZE"):
         sw.Pool(own).reserve(limit + 1)

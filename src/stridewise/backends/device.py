@@ -63,10 +63,6 @@ class Device(ABC):
         pool, scopes = chosen(self) if all_choices else (None, [])
         return self._allocate_by_default(nbytes) if pool is None else pool.allocate(nbytes, scopes)
 
-    def check_size(self, nbytes: int) -> None:
-        """Refuse a block that is too large however much memory is free."""
-        return
-
     def _allocate_by_default(self, nbytes: int) -> Buffer:
         """Do `allocate`, where no pool has been chosen."""
         return self.pool.allocate(nbytes)

@@ -114,7 +114,7 @@ class CachingPool(Account):
             self._collect()
             block = self._reuse(size) or self._request(size, nbytes)
             for account in accounts:
-                account.live += size
+                account.live += block.size
                 account.peak = max(account.peak, account.live)
         lease = _BlockLease(self, block, nbytes, accounts)
         if block.on_host:
@@ -217,15 +217,21 @@ class CachingPool(Account):
                 f"cannot allocate {requested:,} bytes within a limit of {self.limit:,}: {state}."
             )
         self._trim(room)
-        for has_failed in (False, True):
-            if has_failed:
-                self._release_all()
-            with suppress(MemoryError):
-                self.requests += 1
-                return self._ask_system(max(size, 1))._replace(size=size)
+        with suppress(MemoryError):
+            return self._ask(size)
+        self._release_all()
+        try:
+            return self._ask(requested)  # rounding up may have been what did not fit
+        except MemoryError as error:
+            limit = f"\n{error}" if isinstance(error, OutOfMemoryError) else ""
         raise OutOfMemoryError(
             f"cannot allocate {requested:,} bytes: {state}, and releasing those did not help."
+            + limit
         )
+
+    def _ask(self, size: int) -> Block:
+        self.requests += 1
+        return self._ask_system(max(size, 1))._replace(size=size)
 
     def _release_all(self) -> None:
         """Empty the caches of all pools on this device: any of them may hold what is missing."""

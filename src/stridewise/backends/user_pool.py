@@ -76,7 +76,6 @@ class Pool:
     def reserve(self, nbytes: int, count: int = 1) -> None:
         """Have `count` blocks ready for tensors of `nbytes` each, or raise MemoryError now."""
         nbytes, count = _byte_count(nbytes, "nbytes"), _byte_count(count, "count")
-        self._device.check_size(nbytes)
         blocks, peak, held = self._blocks, self._blocks.peak, []
         try:
             for _ in range(count):

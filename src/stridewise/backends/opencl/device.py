@@ -71,23 +71,14 @@ class OpenClDevice(GpuDevice):
         """Wait until all work queued on this device is done."""
         _call(self._queue.finish)
 
-    def allocate(self, nbytes: int) -> Buffer:
-        """Return uninitialised memory, from the pool that this thread has chosen if it has."""
-        self.check_size(nbytes)
-        return super().allocate(nbytes)
-
-    def check_size(self, nbytes: int) -> None:
-        """Refuse more than the driver gives at once."""
-        if nbytes > self._largest_block:
-            raise OutOfMemoryError(
-                f"cannot allocate {nbytes:,} bytes: {self} ({self.target.cpu}) allows "
-                f"{self._largest_block:,} in one block, its CL_DEVICE_MAX_MEM_ALLOC_SIZE."
-            )
-
     def request_block(self, size: int) -> Block:
         """Return memory from the driver. OpenCL has no addresses, so the handle stands for one."""
-        asked = min(size, self._largest_block)  # what has passed `check_size` may be rounded up
-        memory = _call(cl.Buffer, self._context, cl.mem_flags.READ_WRITE, asked)
+        if size > self._largest_block:
+            raise OutOfMemoryError(
+                f"{self} ({self.target.cpu}) allows {self._largest_block:,} bytes in one block, "
+                "its CL_DEVICE_MAX_MEM_ALLOC_SIZE."
+            )
+        memory = _call(cl.Buffer, self._context, cl.mem_flags.READ_WRITE, size)
         return Block(size, memory.int_ptr, memory, on_host=False)
 
     def upload(self, buffer: Buffer, offset: int, source: NDArray) -> None:
