@@ -65,6 +65,14 @@ def second_derivative_of_max_pooling(x):
     return [sw.grad(lambda x: first(x).sum())(x)]
 
 
+def two_steps_of_adamw(*tensors):
+    for x in tensors:
+        x.requires_grad, x.grad = True, x.detach().copy()
+    optimizer = sw.optim.AdamW(tensors, lr=0.1)
+    optimizer.step(), optimizer.step()
+    return [x.detach() for x in tensors]
+
+
 FLOATS = np.float32([0, -0.0, 1.5, -2, np.inf, -np.inf, np.nan, 1.5, 3])
 INTEGERS = np.int32([0, 1, -1, 5, 31, 32, 33, -(2**31), 2**31 - 1])
 OTHERS = {
@@ -93,6 +101,10 @@ OTHERS = {
         ],
         (np.arange(60) * 37).astype(np.uint8).reshape(1, 4, 5, 3),
         (np.arange(72) * 29).astype(np.int8).reshape(2, 4, 3, 3),
+    ),
+    "an optimiser's step": (
+        two_steps_of_adamw,  # on more tensors than a launch takes
+        *(np.sin(np.arange(size, dtype=np.float32)) for size in (4099, 0, *range(1, 50))),
     ),
     "offsets": (
         lambda x: [sw.ravel_multi_index(sw.unravel_index(x, (3, 4)), (3, 4), layout="WH")],

@@ -336,7 +336,7 @@ WITHOUT_GRADIENT = {
     "the result is positions": [
         "ArgMax", "ArgMin", "ArgSort", "MaxPoolPositions", "SearchSorted", "Shuffle",
     ],
-    "it is never recorded": ["Attention", "AttentionGradient", "Reinterpret"],
+    "it is never recorded": ["Attention", "AttentionGradient", "Reinterpret", "UpdateParameters"],
     "asking for one is an error": ["Eig", "EigValues"],
     "it needs a device, and tests/devices checks its gradient": ["Transfer"],
 }

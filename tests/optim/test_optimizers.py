@@ -2,6 +2,7 @@
 
 import copy
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import pytest
 import stridewise as sw
 from stridewise.nn import Parameter
 from stridewise.optim import SGD, AdamW
+from stridewise.tensors.calls import kernels_from
+from tests.checked import checked_build
 from tests.nn.twins import assert_near, assert_state, copy_of_state
 
 
@@ -41,6 +44,69 @@ def test_updates_follow_pytorch(torch, rng, engine, name, settings):
             optimizer.param_groups[1]["lr"] *= 0.9
     for parameter, twin in zip(ours, theirs, strict=True):
         assert_near(parameter, twin)
+
+
+def assorted(rng):
+    """Return more arrays than a launch takes, of mixed sizes, dtypes and strides."""
+    sizes = [(), (0, 3), (1,), (4099,), (8192,), *((n, 3) for n in range(1, 50))]
+    arrays = [rng.standard_normal(size).astype("df"[i % 7 > 0]) for i, size in enumerate(sizes)]
+    return [*arrays, rng.standard_normal((3, 4, 5), "f").T, rng.standard_normal((5, 8), "f")]
+
+
+@pytest.mark.parametrize("mode", ["numpy", "checked", "compiled"])
+@pytest.mark.parametrize(
+    ("name", "settings"), [("Adam", {"weight_decay": 0.1}), ("SGD", {"momentum": 0.9})], ids=str
+)
+def test_assorted_parameters_follow_pytorch(torch, rng, mode, name, settings):
+    arrays = assorted(rng)
+    ours = [sw.asarray(x, copy=True) for x in arrays]
+    ours[-1] = sw.repeat(ours[-1], 2, axis=1)[:, ::2].detach()
+    theirs = [torch.tensor(x, requires_grad=True) for x in arrays]
+    optimizer = getattr(sw.optim, name)(ours, lr=0.1, **settings)
+    twin = getattr(torch.optim, name)(theirs, lr=0.1, **settings)
+    step = sw.compile(optimizer.step) if mode == "compiled" else optimizer.step
+    with {"numpy": kernels_from(math.inf), "checked": checked_build()}.get(mode, nullcontext()):
+        for _ in range(3):
+            for x, other, grad in zip(ours, theirs, assorted(rng), strict=True):
+                x.requires_grad, x.grad, other.grad = True, grad, torch.tensor(grad)
+            step(), twin.step()
+    for x, other in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(x.detach(), other.detach(), rtol=1e-5, atol=1e-6)
+        assert optimizer.state[x]["step"].item() == 3
+
+
+def test_parameters_on_one_memory_move_one_after_another(engine):
+    whole = sw.arange(9.0)
+    first, second = whole[:6].detach(), whole[3:].detach()
+    first.requires_grad = second.requires_grad = True
+    first.grad, second.grad = sw.ones(6), whole[:6]
+    SGD([first, second], lr=1).step()
+    assert whole.tolist() == [-1, 0, 1, 3, 3, 3, 4, 4, 4]
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_optimiser_may_live_inside_a_compiled_function():
+    def descend(start):
+        moved, unused = Parameter(start * 1), Parameter(sw.ones(3))
+        optimizer = AdamW([unused, moved], lr=0.1)
+        for _ in range(2):
+            optimizer.zero_grad()
+            (moved * moved + unused).sum().backward()
+            optimizer.step()
+        return moved.detach()
+
+    compiled = sw.compile(descend)
+    for start in (sw.arange(3.0), sw.ones(3)):
+        np.testing.assert_allclose(compiled(start), descend(start), rtol=1e-6)
+
+
+def test_a_step_is_seen_by_stale_gradients_and_by_detect_nan():
+    first, second = Parameter([1.0]), Parameter([math.inf])
+    loss, first.grad, second.grad = (second * second).sum(), [1.0], [math.inf]
+    with pytest.raises(sw.NaNError, match="optimiser's step"), sw.detect_nan():
+        SGD([first, second]).step()
+    with pytest.raises(sw.GradientError):
+        loss.backward()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])

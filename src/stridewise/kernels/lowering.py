@@ -21,6 +21,7 @@ from stridewise.kernels import (
     products,
     sampling,
     sparse,
+    updates,
 )
 from stridewise.kernels import convolution_gradients as gradients
 from stridewise.kernels.convolution import Correlation, Depthwise
@@ -51,6 +52,7 @@ from stridewise.plans.reductions import (
 )
 from stridewise.plans.resampling import GridSample, GridSpread, Resample
 from stridewise.plans.sampling import Locate
+from stridewise.plans.updates import CountSteps, Update
 from stridewise.plans.windows import Convolution, InputGradient, Pool, Unpool, WeightGradient
 
 CPU, GPU, ANY = (False,), (True,), (False, True)  # the values of `is_gpu` that a row is for
@@ -170,6 +172,9 @@ TABLE = [
     launch(Scatter, CPU, cpu.indexing.launch_scatter),
     rewrite(Scatter, GPU, gpu.indexing.add_in_totals, gpu.indexing.needs_totals),
     launch(Scatter, GPU, gpu.indexing.launch_scatter),
+    # An optimiser's step
+    launch(CountSteps, ANY, updates.launch_count),
+    launch(Update, ANY, updates.launch_update),
     # Draws and boxes
     launch(Locate, ANY, sampling.launch_locate),
     launch(Suppress, CPU, cpu.suppression.launch_suppress),

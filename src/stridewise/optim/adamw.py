@@ -1,13 +1,13 @@
-"""Adam and AdamW: one pass for each average, and one for the parameter."""
+"""Adam and AdamW."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 from stridewise.core.errors import ArgumentError
 from stridewise.optim.groups import ParamGroup, check_number
 from stridewise.optim.optimizer import Optimizer, Params
-from stridewise.tensors.coercion import as_tensor
-from stridewise.tensors.primitives.formulas import Formula
+from stridewise.tensors.primitives.updates import UpdateRule
 from stridewise.tensors.tensor import Tensor
 
 
@@ -59,18 +59,10 @@ class Adam(Optimizer):
     def _averages(self, group: ParamGroup) -> tuple[str, ...]:
         return "exp_avg", "exp_avg_sq"
 
-    def _update(self, x: Tensor, grad: Tensor, state: dict[str, Tensor], group: ParamGroup) -> None:
-        (beta1, beta2), rate, step = group["betas"], group._rate, state["step"]
-        mean, square = state["exp_avg"], state["exp_avg_sq"]
-        decay = group["weight_decay"]
-        if decay and not self._decays_apart:
-            grad, decay = _decayed(grad.to(dtype=mean.dtype), x, decay), 0
-        _average(mean, grad, beta1, 1 - beta1, out=mean)
-        _average_square(square, grad, beta2, 1 - beta2, out=square)
-        # These two take the rate's wide dtype, since 1 - beta ** step cancels most digits at first.
-        stride = _corrected_rate(rate, beta1, step)
-        gain = _root_correction(as_tensor(beta2, rate.dtype), step)
-        _move(x, mean, square, stride, gain, group["eps"], rate, decay, out=x)
+    def _rule(self, group: ParamGroup) -> tuple[UpdateRule, Sequence[float]]:
+        (beta1, beta2), decay = group["betas"], group["weight_decay"]
+        rule = _AdamRule(decays_gradient=bool(decay) and not self._decays_apart)
+        return rule, (decay, beta1, 1 - beta1, beta2, 1 - beta2, group["eps"])
 
 
 class AdamW(Adam):
@@ -107,33 +99,38 @@ class AdamW(Adam):
         super().__init__(params, lr, betas, eps, weight_decay)
 
 
-@Formula
-def _decayed(m: Any, grad: Any, x: Any, decay: Any) -> Any:
-    return grad + decay * x
+class _Coefficients(NamedTuple):
+    stride: Any
+    gain: Any
+    rate: Any
+    decay: Any
+    beta1: Any
+    share1: Any
+    beta2: Any
+    share2: Any
+    eps: Any
 
 
-@Formula
-def _average(m: Any, mean: Any, grad: Any, beta: Any, share: Any) -> Any:
-    return beta * mean + share * grad
+@dataclass(frozen=True)
+class _AdamRule(UpdateRule):
+    Coefficients = _Coefficients
+    decays_gradient: bool
 
+    def coefficients(self, m: Any, step: Any, *settings: Any) -> _Coefficients:
+        # These two need the settings' wide dtype: at first, 1 - beta ** step cancels most digits.
+        c = _Coefficients(None, None, *settings)
+        return c._replace(
+            stride=c.rate / (1 - m.exp(step * m.log(c.beta1))),
+            gain=1 / m.sqrt(1 - m.exp(step * m.log(c.beta2))),
+        )
 
-@Formula
-def _average_square(m: Any, square: Any, grad: Any, beta: Any, share: Any) -> Any:
-    return beta * square + share * grad * grad
+    def average(self, m: Any, c: Any, x: Any, grad: Any, *averages: Any) -> Sequence[Any]:
+        mean, square = averages
+        if self.decays_gradient:
+            grad = grad + c.decay * x
+        return c.beta1 * mean + c.share1 * grad, c.beta2 * square + c.share2 * grad * grad
 
-
-@Formula
-def _corrected_rate(m: Any, rate: Any, beta: Any, step: Any) -> Any:
-    return rate / (1 - m.exp(step * m.log(beta)))
-
-
-@Formula
-def _root_correction(m: Any, beta: Any, step: Any) -> Any:
-    return 1 / m.sqrt(1 - m.exp(step * m.log(beta)))
-
-
-@Formula
-def _move(
-    m: Any, x: Any, mean: Any, square: Any, stride: Any, gain: Any, eps: Any, rate: Any, decay: Any
-) -> Any:
-    return x * (1 - rate * decay) - stride * mean / (m.sqrt(square) * gain + eps)
+    def move(self, m: Any, c: Any, x: Any, grad: Any, *averages: Any) -> Any:
+        mean, square = averages
+        kept = x if self.decays_gradient else x * (1 - c.rate * c.decay)
+        return kept - c.stride * mean / (m.sqrt(square) * c.gain + c.eps)

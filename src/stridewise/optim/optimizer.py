@@ -1,19 +1,22 @@
 """`Optimizer`: groups of parameters, their state, and saving both."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from numbers import Real
 from typing import Any, TypeAlias
 
 from stridewise.core import dtypes
-from stridewise.core.errors import ArgumentError, DTypeError
+from stridewise.core.errors import ArgumentError, DeviceError, DTypeError
 from stridewise.nn.parameter import clear_gradients
 from stridewise.nn.state import copy_state, match_state
 from stridewise.ops.creation import zeros, zeros_like
 from stridewise.optim.groups import ParamGroup, check_number
 from stridewise.tensors.autograd.grad_methods import check_differentiable
-from stridewise.tensors.coercion import TensorLike, as_tensor, unrounded
+from stridewise.tensors.coercion import TensorLike, as_tensor, operand_number, unrounded
+from stridewise.tensors.dispatch import overwrite
 from stridewise.tensors.modes import set_recording
+from stridewise.tensors.primitives.updates import UpdateParameters, UpdateRule
 from stridewise.tensors.tensor import Tensor
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]]
@@ -54,13 +57,28 @@ class Optimizer(ABC):
 
     def step(self) -> None:
         """Update each parameter that has a gradient, in place."""
-        with set_recording(False):
-            for group in self.param_groups:
-                for x in group["params"]:
-                    if (grad := x.grad) is not None:
-                        state = self.state[x]
-                        state["step"] += 1
-                        self._update(x, grad, state, group)
+        for group in self.param_groups:
+            rule, numbers = self._rule(group)
+            rate, names = group._rate, self._averages(group)
+            settings = [rate, *(operand_number(float(x), rate.dtype) for x in numbers)]
+            with_grads = [(x, grad) for x in group["params"] if (grad := x.grad) is not None]
+            members = [self._member(x, grad, names) for x, grad in with_grads]
+            if members and _may_go_together(members):
+                _update(rule, members, settings)
+                continue
+            with set_recording(False):
+                for *updated, grad in members:
+                    _update(rule, [[*updated, grad.copy()]], settings)
+
+    def _member(self, x: Tensor, grad: Tensor, averages: Sequence[str]) -> list[Tensor]:
+        """Return a parameter's step, itself, its averages and its gradient."""
+        state = self.state[x]
+        if state["step"]._form.device is not x._form.device:
+            raise DeviceError(
+                f"the parameter {x._form} has its optimiser's state on {state['step'].device}.\n"
+                "Move a model to its device before making the optimiser."
+            )
+        return [state["step"], x, *map(state.__getitem__, averages), grad]
 
     def state_dict(self) -> dict[str, Tensor]:
         """Return state and settings, as in "state.0.step" and "param_groups.0.lr", for `sw.save`.
@@ -143,8 +161,28 @@ class Optimizer(ABC):
         """Return the names of the tensors, each like its parameter, that start at zero."""
 
     @abstractmethod
-    def _update(self, x: Tensor, grad: Tensor, state: dict[str, Tensor], group: ParamGroup) -> None:
-        """Move one parameter. Its "step" already counts this update."""
+    def _rule(self, group: ParamGroup) -> tuple[UpdateRule, Sequence[float]]:
+        """Return the arithmetic of a step, and the settings that it takes after the rate."""
+
+
+def _may_go_together(members: Sequence[Sequence[Tensor]]) -> bool:
+    """Whether they are on one device, and nothing that is written can overlap anything else."""
+    written = [x._buffer for member in members for x in member[:-1]]
+    distinct, grads = {*written}, [member[-1]._buffer for member in members]
+    return (
+        len(distinct) == len(written)
+        and distinct.isdisjoint(grads)
+        and not any(buffer.imported for buffer in (*written, *grads))
+        and len({id(member[0]._form.device) for member in members}) == 1
+    )
+
+
+def _update(
+    rule: UpdateRule, members: Sequence[Sequence[Tensor]], settings: Sequence[Tensor]
+) -> None:
+    _, _, *averages, _ = members[0]
+    inputs = chain(*zip(*members, strict=True), settings)
+    overwrite(UpdateParameters(rule, len(members), len(averages)), (*inputs,))
 
 
 def _in_order(params: Any) -> list[Any]:

@@ -1,12 +1,13 @@
-"""Stochastic gradient descent: one pass over a parameter, and one more for momentum."""
+"""Stochastic gradient descent."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from stridewise.core.errors import ArgumentError
 from stridewise.optim.groups import ParamGroup, check_number
 from stridewise.optim.optimizer import Optimizer, Params
-from stridewise.tensors.primitives.formulas import Formula
+from stridewise.tensors.primitives.updates import UpdateRule
 from stridewise.tensors.tensor import Tensor
 
 
@@ -65,43 +66,39 @@ class SGD(Optimizer):
     def _averages(self, group: ParamGroup) -> tuple[str, ...]:
         return ("momentum_buffer",) if group["momentum"] else ()
 
-    def _update(self, x: Tensor, grad: Tensor, state: dict[str, Tensor], group: ParamGroup) -> None:
-        rate, momentum, decay = group._rate, group["momentum"], group["weight_decay"]
-        if not momentum:
-            _descend(x, grad, decay, rate, out=x)
-            return
-        velocity, share = state["momentum_buffer"], 1 - group["dampening"]
-        _accelerate(velocity, x, grad, decay, momentum, share, state["step"], out=velocity)
-        if group["nesterov"]:
-            _descend_ahead(x, grad, velocity, decay, momentum, rate, out=x)
-        else:
-            _coast(x, velocity, rate, out=x)
+    def _rule(self, group: ParamGroup) -> tuple[UpdateRule, Sequence[float]]:
+        settings = group["weight_decay"], group["momentum"], 1 - group["dampening"]
+        return _SgdRule(bool(group["nesterov"])), settings
 
 
-def _with_decay(m: Any, x: Any, grad: Any, decay: Any) -> Any:
-    return m.where(decay > 0, grad + decay * x, grad)  # or an infinite x would give NaN
+class _Coefficients(NamedTuple):
+    step: Any
+    rate: Any
+    decay: Any
+    momentum: Any
+    share: Any
 
 
-@Formula
-def _descend(m: Any, x: Any, grad: Any, decay: Any, rate: Any) -> Any:
-    return x - rate * _with_decay(m, x, grad, decay)
+@dataclass(frozen=True)
+class _SgdRule(UpdateRule):
+    Coefficients = _Coefficients
+    looks_ahead: bool
+
+    def coefficients(self, m: Any, step: Any, *settings: Any) -> _Coefficients:
+        return _Coefficients(step, *settings)
+
+    def average(self, m: Any, c: Any, x: Any, grad: Any, *averages: Any) -> Sequence[Any]:
+        (velocity,), force = averages, _force(m, c, x, grad)
+        return [m.where(c.step > 1, c.momentum * velocity + c.share * force, force)]
+
+    def move(self, m: Any, c: Any, x: Any, grad: Any, *averages: Any) -> Any:
+        if not averages:
+            return x - c.rate * _force(m, c, x, grad)
+        (velocity,) = averages
+        if self.looks_ahead:
+            return x - c.rate * (_force(m, c, x, grad) + c.momentum * velocity)
+        return x - c.rate * velocity
 
 
-@Formula
-def _accelerate(
-    m: Any, velocity: Any, x: Any, grad: Any, decay: Any, momentum: Any, share: Any, step: Any
-) -> Any:
-    force = _with_decay(m, x, grad, decay)
-    return m.where(step > 1, momentum * velocity + share * force, force)
-
-
-@Formula
-def _coast(m: Any, x: Any, velocity: Any, rate: Any) -> Any:
-    return x - rate * velocity
-
-
-@Formula
-def _descend_ahead(
-    m: Any, x: Any, grad: Any, velocity: Any, decay: Any, momentum: Any, rate: Any
-) -> Any:
-    return x - rate * (_with_decay(m, x, grad, decay) + momentum * velocity)
+def _force(m: Any, c: _Coefficients, x: Any, grad: Any) -> Any:
+    return m.where(c.decay > 0, grad + c.decay * x, grad)  # or an infinite x would give NaN

@@ -115,6 +115,10 @@ class Call:
         self.reads_only_addresses = True
         return self.execute
 
+    def written(self, inputs: Sequence[Tensor], out: Tensor) -> Sequence[Tensor]:
+        """Return all that a write of the result into `out` changes."""
+        return inputs[: cast("Computation", self.primitive).overwrites] or [out]
+
     def runner(self, out: Form, in_place: bool = False) -> Runner:
         """Return what fills a tensor of the result's shape and dtype, with any strides.
 

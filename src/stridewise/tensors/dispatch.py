@@ -72,6 +72,17 @@ def assign(out: Tensor, source: Tensor) -> Tensor:
     return _write(call, (source,), out)
 
 
+def overwrite(primitive: Computation, inputs: tuple[Tensor, ...]) -> None:
+    """Run a primitive that `overwrites` its first inputs. Nothing is recorded for gradients."""
+    key = (primitive, *map(_form_of, inputs))
+    call = recent.get(key) or find_call(key)
+    try:
+        _fill(call, inputs, inputs[0])
+    finally:
+        for x in inputs[1 : primitive.overwrites]:
+            x._buffer.note_write()
+
+
 def transfer(x: Tensor, device: Device, goal: DType) -> Tensor:
     """Return `x` on another device, in its layout. A cast that no GPU can do comes first."""
     cast_here = _casts_first(x, device, goal)

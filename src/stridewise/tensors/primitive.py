@@ -98,6 +98,7 @@ class Computation(Primitive):
     prefers_channels_last = False  # whether its kernels write (N, C, H, W) results as NHWC
     is_composite = False  # whether its reference makes several calls of NumPy
     skips_empty_inputs = False  # whether its plan leaves them alone, as no kernel takes one
+    overwrites = 0  # how many of its first inputs it updates in place; the first is its result
 
     @abstractmethod
     def reference(self, *args: Any, **kwargs: Any) -> Any:

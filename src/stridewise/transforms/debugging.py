@@ -43,7 +43,7 @@ class _Detector(Interceptor):
     def write(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> None:
         inherited = any(map(_has_nan, inputs))
         call.runner(out._form)(out, inputs)
-        if _has_nan(out) and not inherited:
+        if not inherited and any(map(_has_nan, call.written(inputs, out))):
             raise _error(call)
 
 

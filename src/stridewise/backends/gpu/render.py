@@ -66,7 +66,7 @@ class _Kernel(Placement[_Lanes]):
     def _type(self, type: Type) -> str:
         if type.vector(1) == F64 and not self._k.target.has_float64:
             raise DTypeError(f"this needs float64, which {self._k.target.cpu} lacks. Use float32.")
-        return type_name(type)
+        return "GLOBAL u8*" if type == POINTER else type_name(type)
 
     def _space(self, pointer: str) -> str:
         return "LOCAL" if pointer in self._in_shared_memory else "GLOBAL"

@@ -33,8 +33,7 @@ class Backlog:
     def add(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> None:
         """Put off a computation."""
         self._calls.append((call, [(x._form, x._buffer, x._offset) for x in (out, *inputs)]))
-        if out._buffer.holds_values:
-            self._written.add(out._buffer)
+        self._written.update(x._buffer for x in call.written(inputs, out) if x._buffer.holds_values)
 
     def catch_up(self, as_read: Mapping[Buffer, Buffer]) -> None:
         """Compute it all. `as_read` has copies of memory that NumPy may have changed since."""
@@ -46,6 +45,7 @@ class Backlog:
                 if isinstance(out._buffer, TracedBuffer):
                     out._buffer.become(out.device.allocate(out._buffer.nbytes))
                 call.runner(out._form)(out, inputs)
-                out._buffer.forget_contents()  # its version was counted at tracing
+                for x in call.written(inputs, out):
+                    x._buffer.forget_contents()  # its version was counted at tracing
         for saved in self.saved:
             saved.protect()

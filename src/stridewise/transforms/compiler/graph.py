@@ -43,8 +43,8 @@ class Step:
 
     @property
     def writes(self) -> Sequence[Operand]:
-        """Its one result."""
-        return [self.out]
+        """Its one result, or the inputs that it updates in place."""
+        return self.reads[: self.primitive.overwrites] or [self.out]
 
     @property
     def may_fail(self) -> bool:

@@ -39,6 +39,7 @@ class Placement:
         positions, on_gpu = {slot: i for i, slot in enumerate(slots)}, set()
         in_memory = set()
         for step in graph.steps:
+            written = {x.slot for x in step.writes}
             for x, form in zip((step.out, *step.reads), step.forms, strict=True):
                 if form.device.is_gpu:
                     on_gpu.add(x.slot)
@@ -46,7 +47,7 @@ class Placement:
                     low, high = x.offset + form.span.low_byte, x.offset + form.span.high_byte
                     known = self._extents.get(position, (low, high))
                     self._extents[position] = min(low, known[0]), max(high, known[1])
-                    self._written.update([position] * (x is step.out))
+                    self._written.update([position] * (x.slot in written))
                     if x.offset or not is_number(form):
                         in_memory.add(position)
             step.forms = [form.on(self.device) for form in step.forms]

@@ -103,14 +103,14 @@ class Tracer(Interceptor):
     def write(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> None:
         """Note a step that writes into existing memory."""
         try:
-            if self._is_open_to_numpy(out._buffer):
+            if any(self._is_open_to_numpy(x._buffer) for x in call.written(inputs, out)):
                 raise Untraceable("it writes to a tensor on an array's memory", AS_TENSOR)
-            self.written.add(self._note(call, inputs, out).slot)
+            self.written.update(x.slot for x in self._note(call, inputs, out).writes)
         except Untraceable as obstacle:
             self._give_up(obstacle)
             call.runner(out._form)(out, inputs)
 
-    def _note(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> Operand:
+    def _note(self, call: Call, inputs: Sequence[Tensor], out: Tensor) -> Step:
         assert isinstance(call.primitive, Computation)
         target, *reads = (self.operand(x) for x in (out, *inputs))
         step = Step(call.primitive, target, reads, [out._form, *call.inputs])
@@ -121,7 +121,7 @@ class Tracer(Interceptor):
         if out.size:
             self.graph.steps.append(step)
         self._backlog.add(call, inputs, out)
-        return target
+        return step
 
     def catch_up(self) -> None:
         """Compute what has been noted, and stand aside."""

@@ -28,6 +28,6 @@ def share_common_code(graph: Graph) -> None:
             )
             if renamed[slot] != slot:
                 continue
-        writes_so_far[slot] += 1
+        writes_so_far.update(x.slot for x in step.writes)
         kept.append(step)
     graph.steps = kept

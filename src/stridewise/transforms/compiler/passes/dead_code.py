@@ -8,7 +8,7 @@ def remove_dead_code(graph: Graph) -> None:
     live = {slot for slot, memory in enumerate(graph.memory) if memory.role is not Role.TEMPORARY}
     kept = []
     for step in reversed(graph.steps):
-        if step.out.slot in live:
+        if any(x.slot in live for x in step.writes):
             live.update(x.slot for x in step.reads)
             kept.append(step)
     graph.steps = kept[::-1]

@@ -42,7 +42,7 @@ class Expansion(Plan):
     def __init__(self, graph: Graph, target: Target) -> None:
         super().__init__(target, len(graph.memory))
         self.graph, self.items = graph, list[Item]()
-        self._written = {step.out.slot for step in graph.steps}
+        self._written = {x.slot for step in graph.steps for x in step.writes}
         self._derived: dict[Hashable, Operand] = {}
         for step in graph.steps:
             self.work = []

@@ -30,14 +30,18 @@ def writes_into_values(graph: Graph) -> None:
             )
 
     for step in graph.steps:
+        for x in step.reads[: step.primitive.overwrites]:
+            if graph.memory[current[x.slot]].role is Role.CONSTANT:
+                renew(x.slot, keeps_contents=True)
         reads = [x._replace(slot=current[x.slot]) for x in step.reads]
         slot = step.out.slot
         role, nbytes, _ = graph.memory[current[slot]]
         is_partial = isinstance(step.primitive, Scatter) and step.reads[0] == step.out
+        is_partial |= step.primitive.overwrites > 0
         whole = step.out.size * step.out.dtype.itemsize == nbytes and not is_partial
         if role is Role.CONSTANT or (role is Role.TEMPORARY and whole and slot in written):
             renew(slot, keeps_contents=not whole)
-        written.add(slot)
+        written.update(x.slot for x in step.writes)
         steps.append(replace(step, out=step.out._replace(slot=current[slot]), reads=reads))
 
     for slot in graph.results:
