@@ -78,3 +78,35 @@ def test_attentions_scale_is_not_trained_though_it_has_an_axis():
         y = Mul(scores, gain)
     }"""
     assert [*dict(sw.onnx.load(from_text(scores)).named_parameters())] == ["gain"]
+
+
+BLOCK = """net (float[2, 4] x) => (float[2, 4] y)
+<float[4, 4] w = {{1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}}, float[4] gain = {{1001, 1, 2, 3}},
+ float[4] shift = {{1000, 0, 0, 0}}, float[1, 4] far = {{4096, 4096, 4096, 4096}},
+ float two = {{2}}, float eps = {{1e-5}}, int64[1] last = {{-1}}> {{
+    branch = MatMul(x, w)
+    stream = Add(branch, far)
+    {}
+}}"""
+SPELLED = """mean = ReduceMean(stream, last)
+    centred = Sub(stream, mean)
+    squares = Pow(centred, two)
+    variance = ReduceMean(squares, last)
+    padded = Add(variance, eps)
+    root = Sqrt(padded)
+    standard = Div(centred, root)
+    weighted = Mul(standard, gain)
+    y = Add(weighted, shift)"""
+
+
+@pytest.mark.parametrize("norm", ["y = LayerNormalization(stream, gain, shift)", SPELLED])
+def test_residuals_and_normalisations_keep_their_float_and_so_do_their_weights(norm):
+    model, x = sw.onnx.load(from_text(BLOCK.format(norm))), [[-1, 1, -1, 1], [-2, -2, 2, 2]]
+    sw.nn.Sequential(model).to(dtype=sw.bfloat16)
+    assert [name for name, p in model.named_parameters() if p.dtype == sw.float32] == [
+        "gain", "shift",
+    ]  # fmt: skip
+    for _ in range(2):
+        y = model(x)
+        assert y.dtype == sw.bfloat16
+        np.testing.assert_allclose(y.tolist(), [[-1, 1, -2, 3], [-1, -1, 2, 3]], rtol=2**-7)

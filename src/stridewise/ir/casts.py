@@ -28,6 +28,9 @@ from stridewise.ir.values import (
     select,
 )
 
+_WIDENED = "widened"  # marks the float32 that a bfloat16 gives
+_QUIET = 1 << 22  # the bit of a float32 NaN
+
 
 @lru_cache(maxsize=1024)
 def has_kernels(*operands: DType) -> bool:
@@ -57,7 +60,7 @@ def from_storage(stored: Value, dtype: DType, target: Target) -> Value:
 
 def from_bfloat16(stored: Value) -> Value:
     """Return as float32 the numbers whose 16 bits are given."""
-    return (stored.to(U32) << 16).reinterpret(F32)
+    return Value("bitcast", F32.vector(stored.lanes), [stored.to(U32) << 16], _WIDENED)
 
 
 def to_storage(value: Value, dtype: DType, target: Target) -> Value:
@@ -67,7 +70,7 @@ def to_storage(value: Value, dtype: DType, target: Target) -> Value:
     exact_in_float32 = value.type.bits < 32 or value.type.vector(1) == F32
     single = value.to(F32) if exact_in_float32 else _round_to_odd(_to_float64(value))
     if dtype != dtypes.float16:
-        return _encode_bfloat16(single)
+        return _encode_bfloat16(single, target)
     return single.to(F16).reinterpret(U16) if target.converts_float16 else _encode_float16(single)
 
 
@@ -107,13 +110,31 @@ def _round_to_odd(wide: Value) -> Value:
 
 def _drop_bits(bits: Value, count: int) -> Value:
     """Shift right, rounding to nearest with ties to even."""
-    return (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count
+    return _rounding_up(bits, count) >> count
 
 
-def _encode_bfloat16(single: Value) -> Value:
+def _rounding_up(bits: Value, count: int) -> Value:
+    return bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)
+
+
+def _encode_bfloat16(single: Value, target: Target) -> Value:
     bits = single.reinterpret(U32)
-    quiet_nan = (bits >> 16) | 0x40
-    return select(single.differs(single), quiet_nan, _drop_bits(bits, 16)).to(U16)
+    if _is_bfloat16(single):
+        return (bits >> 16).to(U16)
+    is_plain = single.op in ("add", "sub", "mul") and all(map(_is_bfloat16, single.args))
+    if is_plain and not target.is_gpu:  # a CPU's NaN from these has no low bits that could carry
+        return _drop_bits(bits, 16).to(U16)
+    rounded = select(single.differs(single), bits | _QUIET, _rounding_up(bits, 16))
+    return (rounded >> 16).to(U16)
+
+
+def _is_bfloat16(single: Value, patience: int = 3) -> bool:
+    """Whether it is sure to need no rounding, as the ReLU of what has been rounded is."""
+    if single.op == "select":
+        return patience > 0 and all(_is_bfloat16(x, patience - 1) for x in single.args[1:])
+    if single.op == "constant":
+        return bool(single.detail == 0)
+    return single.detail is _WIDENED
 
 
 _EXPONENT_GAP = (127 - 15) << 23  # between the biases of float32 and float16

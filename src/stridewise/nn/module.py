@@ -10,7 +10,7 @@ import numpy as np
 
 from stridewise.backends.registry import DeviceLike, as_device
 from stridewise.core import habits
-from stridewise.core.dtypes import DTypeLike, as_dtype, is_float8, kind
+from stridewise.core.dtypes import DType, DTypeLike, as_dtype, is_float8, kind
 from stridewise.core.errors import ArgumentError, DeviceError, DTypeError
 from stridewise.core.layout import Layout, LayoutLike
 from stridewise.nn.hooks import Hook, HookHandle, call_with_hooks, register
@@ -288,17 +288,24 @@ class Module:
         order = None if layout is None else Layout(layout)
         if dtype is not None and (kind(dtype) != "f" or is_float8(dtype)):
             raise DTypeError(f"a module's dtype must be a float of 16 bits or more, not {dtype}.")
+        wider: dict[int, DType] = {}
+        for module in self.modules() if dtype is not None else ():
+            wider |= module._wider_than(dtype)
         for x in (*self.parameters(), *self.buffers()):
             values, grad, trained = x.detach(), x.grad, x.requires_grad
             converted = values.to(
                 device,
-                dtype=dtype if kind(x.dtype) == "f" else None,
+                dtype=wider.get(id(x), dtype) if kind(x.dtype) == "f" else None,
                 layout=order if order is not None and order.ndim == x.ndim else None,
             )
             if converted is not values:
                 take_over(x, converted)
                 x.requires_grad, x.grad = trained, grad
         return self
+
+    def _wider_than(self, dtype: DType) -> dict[int, DType]:
+        """Return, by their ids, the dtypes of its own tensors that `to` must not round so far."""
+        return {}
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the parameters' gradients, or else fill them with zeros."""

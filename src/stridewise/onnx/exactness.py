@@ -1,7 +1,8 @@
 """Finding the arithmetic that stays in the model's own float when 16 bits stand in for it.
 
 bfloat16 cannot tell position 256 from 257. In float16, a sum of codes overflows, and the product of
-two scales is subnormal.
+two scales is subnormal. Rounding a transformer's residuals and normalisations would cost more
+accuracy than rounding all its products does.
 """
 
 from collections.abc import Collection, Mapping
@@ -9,6 +10,7 @@ from dataclasses import replace
 
 from stridewise.core.dtypes import kind
 from stridewise.onnx.graph import Graph, Node
+from stridewise.onnx.patterns import NORMALIZATIONS, fuse_patterns
 from stridewise.onnx.registry import Nature
 from stridewise.onnx.signature import Interface
 from stridewise.tensors.tensor import Tensor
@@ -24,6 +26,10 @@ _TAKE_SCALES = (
     "DequantizeLinear", "DynamicQuantize", "MatMulIntegerToFloat", "QGemm", "QLinear",
     "QuantizeLinear",
 )  # fmt: skip
+_NORMALIZE = {
+    "LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization",
+    "SkipLayerNormalization", "SkipSimplifiedLayerNormalization",
+}  # fmt: skip
 
 
 def mark_exact(
@@ -36,6 +42,23 @@ def mark_exact(
     ]
     marker = _Marker(weights)
     return marker.marked(graph, floats), marker.exact_weights
+
+
+def mark_normalizations(graph: Graph) -> tuple[Graph, set[str]]:
+    """Make exact each normalisation, and the additions that lead to it, once constants are folded.
+
+    Return also the names that nothing but normalisations reads, such as their weights.
+    """
+    nodes = [node for node in graph.nodes if node.outputs]
+    exact, residuals, own, shared = set[Node](), set[str](), set[str](), {*graph.outputs}
+    for node in reversed(fuse_patterns(nodes, graph.outputs, graph.constants, NORMALIZATIONS)):
+        is_norm = node.operator in _NORMALIZE
+        (own if is_norm else shared).update(node.reads)
+        if is_norm or (node.operator == "Add" and node.outputs[0] in residuals):
+            exact.update(node.spelled or [node])
+            residuals.update(node.inputs)
+    nodes = [replace(node, is_exact=True) if node in exact else node for node in graph.nodes]
+    return replace(graph, nodes=nodes), own - shared
 
 
 class _Marker:

@@ -21,7 +21,7 @@ from stridewise.io.input_file import import_extra
 from stridewise.nn.module import Module
 from stridewise.nn.parameter import Parameter
 from stridewise.onnx.evaluation import Placement, fold_constants
-from stridewise.onnx.exactness import mark_exact
+from stridewise.onnx.exactness import mark_exact, mark_normalizations
 from stridewise.onnx.graph import Graph, written_by
 from stridewise.onnx.pickling import as_plain, from_plain, unshared
 from stridewise.onnx.program import Program
@@ -88,6 +88,7 @@ class _Network:
     _never_changes = True  # so `compile` need not look inside
 
     def __init__(self, graph: Graph, interface: Interface, weights: Sequence[str]) -> None:
+        graph, self.unrounded = mark_normalizations(graph)
         self.graph, self.interface = graph, interface
         self.inputs, self.outputs = interface.inputs, interface.outputs
         self.names = {*graph.inputs, *graph.constants, *weights, *written_by(graph.nodes)}
@@ -197,6 +198,11 @@ class Model(Module):
         )
         vars(twin).update(deepcopy(vars(self), memo))
         return twin
+
+    def _wider_than(self, dtype: DType) -> dict[int, DType]:
+        state, is_narrowed = self._weights.state, dtype.itemsize < self._stored.itemsize
+        names = state.keys() & self._network.unrounded if is_narrowed else ()
+        return {id(state[name]): self._stored for name in names}
 
     def _own(self, wanted: type[_Member]) -> list[tuple[str, _Member]]:
         # Initializers' names may be any text, such as "training", so they are no attributes.

@@ -200,20 +200,26 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Any:
     return F.linear(x, weight.T, bias) if is_layer else NotImplemented
 
 
-_FUSIONS = [
-    Fusion("Attention", Op("MatMul", _WEIGHTS, "v"), Rule(_attention), _attention_attributes),
+NORMALIZATIONS = (
     Fusion("LayerNormalization", _LAYER_NORM, Rule(_norm), _norm_attributes),
     Fusion("RMSNormalization", _RMS_NORM, Rule(_norm), _norm_attributes),
+)
+_FUSIONS = (
+    Fusion("Attention", Op("MatMul", _WEIGHTS, "v"), Rule(_attention), _attention_attributes),
+    *NORMALIZATIONS,
     Fusion("LogSoftmax", _LOG_SOFTMAX, Rule(_log_softmax), _log_softmax_attributes),
     Fusion("Gelu", _gelu_pattern(_ERF), Rule(partial(_gelu, approximate="none"))),
     Fusion("Gelu", _gelu_pattern(_TANH), Rule(partial(_gelu, approximate="tanh"))),
     Fusion("Swish", Op("Mul", "x", Op("Sigmoid", "x")), Rule(_silu)),
     Fusion("Gemm", Op("Add", Op("MatMul", "x", "weight"), "bias"), Rule(_linear)),
-]
+)
 
 
 def fuse_patterns(
-    nodes: Sequence[Node], kept: Collection[str], known: Mapping[str, Tensor]
+    nodes: Sequence[Node],
+    kept: Collection[str],
+    known: Mapping[str, Tensor],
+    fusions: Sequence[Fusion] = _FUSIONS,
 ) -> list[Node]:
     """Return fewer nodes that compute the same `kept` values."""
     matcher, positions = Matcher(nodes, known), {node: at for at, node in enumerate(nodes)}
@@ -223,7 +229,7 @@ def fuse_patterns(
             readers[name].add(node)
 
     def fused(last: Node) -> Node:
-        for fusion in _FUSIONS:
+        for fusion in fusions:
             for match in matcher.matches(fusion.pattern, last.outputs[0]):
                 inner = {name for node in match.nodes - {last} for name in node.outputs}
                 is_private = inner.isdisjoint(match.values.values()) and all(
@@ -237,6 +243,7 @@ def fuse_patterns(
                         inputs=[match.values.get(name, "") for name in fusion.rule.input_names],
                         attributes=attributes,
                         spelled=sorted(match.nodes, key=positions.__getitem__),
+                        is_exact=all(node.is_exact for node in match.nodes),
                     )
         return last
 
