@@ -6,10 +6,11 @@ import pytest
 import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise.ir.matrices import SIDE
+from stridewise.kernels.cpu.attention.blocks import KEYS
 from stridewise.kernels.cpu.matrix_tiles import _DEEPEST, MOST_ROWS, TILE
 from tests.checked import checked_build
-from tests.kernels import oracles
-from tests.support import dense
+from tests.kernels import attention, oracles
+from tests.support import dense, wide
 from tests.sweep.values import assert_exact, whole_numbers
 
 
@@ -56,6 +57,17 @@ def test_an_infinity_reaches_only_its_own_row_and_column(schedule, rng):
     a[1, 0] = a[2, -1] = b[-1, 3] = np.inf
     expected = (a.astype(float)[..., None] * b.astype(float)).sum(1).astype(sw.bfloat16)
     np.testing.assert_array_equal(np.asarray(dense(a) @ dense(b)), expected)
+
+
+def test_attention_rounds_only_its_weights(schedule, rng):
+    for queries, keys, depth, columns in [(70, KEYS + 5, 35, 19), (65, 2 * KEYS + 33, 64, 64)]:
+        q, k, v = attention.operands(rng, queries, keys, depth, columns, sw.bfloat16)
+        k[1, keys - 2 :] = v[1, keys - 2 :] = np.nan  # which must not be read
+        options = {"is_causal": depth % 2 == 0, "key_length": np.array([keys, keys - 2])}
+        result = F.scaled_dot_product_attention(*map(dense, (q, k, v)), **options)
+        grad = np.zeros(result.shape)
+        exact, sizes = (attention.expected(grad, q, k, x, **options)[0] for x in (v, abs(v)))
+        assert np.all(abs(wide(np.asarray(result)) - exact) <= 2**-8 * (sizes + abs(exact)))
 
 
 def test_expanded_matrix_registers_give_the_same_sums(kernels, rng):

@@ -81,7 +81,8 @@ def test_attentions_scale_is_not_trained_though_it_has_an_axis():
 
 
 BLOCK = """net (float[2, 4] x) => (float[2, 4] y)
-<float[4, 4] w = {{1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}}, float[4] gain = {{1001, 1, 2, 3}},
+<float[4, 4] w = {{1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1}},
+ float[4] gain = {{1001, 1, 2, 3}},
  float[4] shift = {{1000, 0, 0, 0}}, float[1, 4] far = {{4096, 4096, 4096, 4096}},
  float two = {{2}}, float eps = {{1e-5}}, int64[1] last = {{-1}}> {{
     branch = MatMul(x, w)

@@ -59,6 +59,7 @@ def matrix_contraction(
     room = lesser(as_index(_WORKSPACE_WORDS // TILE) // pitch * TILE, MOST_ROWS)
     across, down = Cuts(columns, most_columns, TILE), Cuts(rows, lesser(most_rows, room), TILE)
     unit, sums = matrices(k, kind), local_array(k, kind.sums, TILE, TILE)
+    corners = _corners(sums)
 
     with k.parallel(*batch, across.count, down.count) as (*at, block_column, block_row):
         (top, height), (left, width) = down.block(block_row), across.block(block_column)
@@ -91,7 +92,7 @@ def matrix_contraction(
             wraps = (number + row_tiles >= count) & (down.count > 1)
             upcoming = panels.at(select(wraps, first, j + onward) // TILE)
             upcoming = upcoming.with_strides(SIDE).starting_at(i // TILE * ahead * steps)
-            for register in sum(_SUMS, ()):
+            for register in corners:
                 unit.clear(register)
             portion = select(is_tile, share, TILE)
             with k.loop(select(is_tile, steps, 1)) as step:
@@ -99,7 +100,12 @@ def matrix_contraction(
                 with k.when(is_tile):
                     depth = step * SIDE
                     _add_step(
-                        k, unit, lines.starting_at(start, depth), panel.starting_at(depth), is_whole
+                        k,
+                        unit,
+                        lines.starting_at(start, depth),
+                        panel.starting_at(depth),
+                        is_whole,
+                        is_passing=True,
                     )
                     with k.loop(ahead) as line:
                         upcoming.prefetch(step * ahead + line)
@@ -115,22 +121,63 @@ def matrix_contraction(
                     )
             for half, registers in enumerate(_SUMS):
                 with k.when(is_tile & is_whole if half else is_tile):
-                    for side, register in enumerate(registers):
-                        unit.store(register, sums.starting_at(half * SIDE, side * SIDE))
+                    for register in registers:
+                        unit.store(register, corners[register])
             last_row.value, last_column.value = i, j
             last_skip.value, last_height.value = i - start, tall
             goes_on = i + TILE < height
             row.value, column.value = select(goes_on, i + TILE, 0), select(goes_on, j, j + onward)
 
 
-def _add_step(k: Builder, unit: Matrices, lines: Array, panel: Array, is_whole: Value) -> None:
+def multiply(
+    k: Builder,
+    unit: Matrices,
+    out: Array,
+    a: Array,
+    panel: Array,
+    rows: Value,
+    depth: Value,
+    is_first: Value | None = None,
+) -> None:
+    """Emit `out = a @ panel`; or `+=`, unless this `is_first`. All have room for whole tiles."""
+    with k.loop(rows, step=TILE) as row:
+        corners = _corners(out.starting_at(row))
+        for register in corners:
+            unit.clear(register)
+        if is_first is not None:
+            with k.when(~is_first):
+                for register, corner in corners.items():
+                    unit.load(register, corner)
+        with k.loop(depth, step=SIDE) as i:
+            _add_step(k, unit, a.starting_at(row, i), panel.starting_at(i), rows - row > SIDE)
+        for register, corner in corners.items():
+            unit.store(register, corner)
+
+
+def _corners(sums: Array) -> dict[int, Array]:
+    """Return the place of each register of a tile."""
+    return {
+        register: sums.starting_at(half * SIDE, side * SIDE)
+        for half, registers in enumerate(_SUMS)
+        for side, register in enumerate(registers)
+    }
+
+
+def _add_step(
+    k: Builder,
+    unit: Matrices,
+    lines: Array,
+    panel: Array,
+    is_whole: Value,
+    is_passing: bool = False,
+) -> None:
     """Emit one register's depth of a tile: its upper half, and if it `is_whole` the lower too."""
-    unit.load(_LEFT[0], lines, is_passing=True)
+    unit.load(_LEFT[0], lines, is_passing=is_passing)
     for side, right in enumerate(_RIGHT):
         unit.load(right, panel.starting_at(0, side * SIDE))
         unit.add_product(_SUMS[0][side], _LEFT[0], right)
     with k.when(is_whole):
-        unit.load(_LEFT[1], lines.starting_at(SIDE), is_passing=True)
+        unit.load(_LEFT[1], lines.starting_at(SIDE), is_passing=is_passing)
         for side, right in enumerate(_RIGHT):
             unit.add_product(_SUMS[1][side], _LEFT[1], right)
 

@@ -40,10 +40,12 @@ ENOUGH_TASKS = 8
 _CACHE_SHARE = 2  # a block's queries leave the rest of the second-level cache to keys and scores
 
 
-def choose_blocks(target: Target, heads: Heads[Operand], copies: int) -> tuple[Tile, int]:
-    """Return the tile, and how many queries make a block if each has some `copies` in scratch."""
+def choose_blocks(
+    target: Target, heads: Heads[Operand], copies: int, tile: Tile | None = None
+) -> tuple[Tile, int]:
+    """Return a tile, and how many queries make a block if each has some `copies` in scratch."""
     real, (*batch, queries, depth) = arithmetic_dtype(heads.query.dtype), heads.query.shape
-    tile = choose_tile(target, real, max(queries, target.lanes(real)))
+    tile = tile or choose_tile(target, real, max(queries, target.lanes(real)))
     query_bytes = copies * max(depth, heads.value.shape[-1]) * real.itemsize
     most = min(target.caches.second // _CACHE_SHARE // query_bytes, MOST_QUERIES)
     panels = ceil_div(queries, tile.columns)
@@ -157,18 +159,14 @@ class Scorer:
 
     def load_queries(self, rows: Array, top: Value, height: Value) -> None:
         """Emit the copying of some queries, times the scale, into `rows` and on into panels."""
-        scratch, head = self._scratch, self._head
         self._top, self._height = top, height
-        queries = head.query.starting_at(top)
-        scratch.map(rows, queries, height, self._depth, lambda row, x: x * head.scale)
-        scratch.turn(self._panels, rows, self._depth, height, self._tile)
+        self._copy_queries(rows, self._head.query.starting_at(top))
 
     def load_keys(self, first: Value) -> Value:
         """Emit the copying of a block's keys, values and mask. Return how many are seen."""
         scratch, head, height = self._scratch, self._head, self._height
         self._first, count = first, lesser(head.keys_seen(self._top + height) - first, KEYS)
-        scratch.map(self.keys, head.key.starting_at(first), count, self._depth)
-        scratch.map(self.values, head.value.starting_at(first), count, self._columns)
+        self._copy_keys(head.key.starting_at(first), head.value.starting_at(first), count)
         if head.mask and not self._shares_mask:
             mask = head.mask.starting_at(self._top, first)
             scratch.map(self._staged, mask, height, count, lambda row, x: as_bias(x, scratch.real))
@@ -183,8 +181,7 @@ class Scorer:
     def score(self, scores: Array, left: Value, count: Value) -> None:
         """Emit the scores of one panel, with -inf for the pairs that do not count."""
         k, head, tile, lanes = self._k, self._head, self._tile, self._tile.lanes
-        panel = self._panels.starting_at(0, left)
-        self._scratch.multiply(scores, self.keys, panel, count, self._depth, tile)
+        self._scale_products(scores, self._panels.starting_at(0, left), count)
         if head.mask:
             with k.loop(count) as key:
                 for lane in range(0, tile.columns, lanes):
@@ -198,6 +195,23 @@ class Scorer:
             for lane in range(0, tile.columns, lanes):
                 sees = lane_numbers(lanes).to(I32) + lane >= (key - diagonal).to(I32)
                 scores.store((key, lane), select(sees, scores.load((key, lane), lanes), -math.inf))
+
+    def mix(self, sums: Array, weights: Array, count: Value, is_first: Value) -> None:
+        """Emit `sums += values.T @ weights`, or `=` if this `is_first`."""
+        values = turned(self.values)
+        self._scratch.multiply(sums, values, weights, self._columns, count, self._tile, is_first)
+
+    def _copy_queries(self, rows: Array, queries: Array) -> None:
+        scratch, scale = self._scratch, self._head.scale
+        scratch.map(rows, queries, self._height, self._depth, lambda row, x: x * scale)
+        scratch.turn(self._panels, rows, self._depth, self._height, self._tile)
+
+    def _copy_keys(self, keys: Array, values: Array, count: Value) -> None:
+        self._scratch.map(self.keys, keys, count, self._depth)
+        self._scratch.map(self.values, values, count, self._columns)
+
+    def _scale_products(self, scores: Array, panel: Array, count: Value) -> None:
+        self._scratch.multiply(scores, self.keys, panel, count, self._depth, self._tile)
 
 
 def shares_mask(heads: Heads[Operand]) -> bool:

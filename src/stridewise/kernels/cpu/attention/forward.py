@@ -14,13 +14,13 @@ from stridewise.kernels.attention import (
     scoring,
     work_of,
 )
+from stridewise.kernels.cpu.attention import pairs
 from stridewise.kernels.cpu.attention.blocks import (
     KEYS,
     Scorer,
     Scratch,
     choose_blocks,
     shares_mask,
-    turned,
 )
 from stridewise.kernels.products import Tile
 from stridewise.plans.attention import Attention, Heads
@@ -49,7 +49,9 @@ def attention(
 
     with k.parallel(*batch, block_count(queries, block)) as (*at, index):
         head, (top, height) = Head(heads, scoring, at), block_range(index, block, queries)
-        scorer = Scorer(k, scratch, head, block, tile, shares_mask)
+        scorer = (pairs.PairScorer if tile.dot else Scorer)(
+            k, scratch, head, block, tile, shares_mask
+        )
         scorer.load_queries(rows, top, height)
         with k.loop(block, step=tile.lanes) as query:
             peaks.store(query, lowest(scratch.dtype).spread(tile.lanes))
@@ -57,7 +59,6 @@ def attention(
 
         with k.loop(head.keys_seen(top + height), step=KEYS) as first:
             scorer.load_keys(first)
-            values = turned(scorer.values)
             with k.loop(height, step=tile.columns) as left:
                 count, panel = scorer.keys_seen(left), sums.starting_at(0, left)
                 with k.when(count > 0):
@@ -68,7 +69,7 @@ def attention(
                         for lane, fade in fades.items():
                             at_lane = column, lane
                             panel.store(at_lane, panel.load(at_lane, tile.lanes) * fade)
-                    scratch.multiply(panel, values, scores, columns, count, tile, first.equals(0))
+                    scorer.mix(panel, scores, count, first.equals(0))
 
         scratch.turn(rows, sums, height, columns, tile)
         result = out.at(*at).starting_at(top)
@@ -108,7 +109,9 @@ def _weigh(
 
 def launch_attention(plan: Plan, op: Attention) -> None:
     """Launch it."""
-    tile, block = choose_blocks(plan.target, op.heads, _COPIES)
+    tile, block = choose_blocks(
+        plan.target, op.heads, _COPIES, pairs.choose_tile(plan.target, op.heads)
+    )
     plan.launch(
         attention,
         *merge_batch(op.heads, op.out, op.statistics),
