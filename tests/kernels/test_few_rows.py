@@ -1,4 +1,4 @@
-"""Products with a matrix of 8 or 16 bits, which is widened in registers."""
+"""A few rows times a matrix that is read where it lies, and widened in registers."""
 
 import numpy as np
 import pytest
@@ -39,6 +39,17 @@ def test_strided_rows_of_16_bits_are_summed_in_float32(rng, shape):
     y = F.linear(dense(x)[..., ::2], dense(weight)[::-1])
     assert y.dtype == sw.bfloat16
     assert_product(y, x[..., ::2], weight[::-1].T)
+
+
+def test_a_depth_that_threads_share_gets_its_bias_once(rng):
+    x, weight, bias = (weights(rng, shape, sw.float32) for shape in [(1, 701), (701, 203), 203])
+    y = F.linear(dense(x), dense(weight).T, dense(bias))
+    assert_product(y, np.c_[x, 1], np.r_[weight, [bias]])
+
+
+def test_a_tall_matrix_times_three_columns(rng):
+    a, b = weights(rng, (2, 301, 131), sw.float32), weights(rng, (131, 3), sw.float32)
+    assert_product(dense(a) @ dense(b), a, b)
 
 
 def test_an_infinity_counts_once_where_the_last_vector_steps_back():

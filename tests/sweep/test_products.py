@@ -98,9 +98,11 @@ def test_few_rows_times_a_matrix_where_it_lies(rng, dtype, layout):
     vector, tile = lanes(sw.float32), few_rows._MOST_TILE_ROWS
     depths = cycle([*around(vector, 2 * few_rows._LINES_AT_ONCE, 4 * vector), 3, 200])
     widths = around(few_rows._LINES_IN_TASK, 4 * vector, 2 * few_rows._LONGEST_STRETCH)
-    for rows, columns in product([1, 2 * tile - 1, FEW_ROWS], [2, *widths]):
-        a = whole_numbers(rng, (rows, next(depths)), sw.float32)
-        b = whole_numbers(rng, (a.shape[1], columns), dtype)
+    sizes = [(next(depths), n) for n in (2, *widths, 2 * few_rows._WIDEST_BLOCK)]
+    sizes += [(few_rows._TASK_BYTES // 50, 131), (131, 2 * few_rows._WIDEST_BLOCK + 1)]
+    for rows, (depth, columns) in product([1, 2 * tile - 1, FEW_ROWS], sizes):
+        a = whole_numbers(rng, (rows, depth), sw.float32)
+        b = whole_numbers(rng, (depth, columns), dtype)
         assert_exact(dense(a) @ dense(b, layout), np.matmul, a, b)
 
 

@@ -1,7 +1,8 @@
-"""A few rows times a matrix of 8 or 16 bits, as when a language model decodes.
+"""A few rows times a large matrix, as when a language model decodes.
 
 Memory sets the pace, so the matrix is read once, where it lies, and is widened in registers.
-Vectors run along whichever of its axes is adjacent.
+Vectors run along its *lines*: whichever of its axes is adjacent. A core reads one stream of memory
+at half the speed of several, so a task cuts its lines into runs, and reads those side by side.
 """
 
 from collections.abc import Sequence
@@ -9,36 +10,48 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Generic, NamedTuple
 
+import numpy as np
+
 from stridewise.core.dtypes import float32, kind
 from stridewise.core.strides import ceil_div, merge_axes
 from stridewise.ir.accumulator import sums_of_lanes
-from stridewise.ir.arrays import LINE_BYTES, Array, local_array
-from stridewise.ir.builder import Builder, block_count, block_range
+from stridewise.ir.arrays import LINE_BYTES, Array, workspace
+from stridewise.ir.builder import Builder, Variable, block_count, block_range
 from stridewise.ir.target import Target
-from stridewise.ir.values import F32, Value, as_index, constant, lesser, multiply_add, select
+from stridewise.ir.values import F32, I64, Value, as_index, constant, lesser, multiply_add, select
 from stridewise.kernels.products import FEW_ROWS, is_narrow
-from stridewise.plans.launches import Memory
+from stridewise.plans.launches import Memory, Size
 from stridewise.plans.maps import Function, WithEpilogue, biased, copied
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
 from stridewise.plans.products import MatrixProduct
 
 _MOST_TILE_ROWS, _WIDEST_TILE = 6, 4  # a wider one takes more registers for addresses than it gains
-_LINES_IN_TASK = 16  # of a matrix whose depth is adjacent; their results fill any vector
-_LINES_AT_ONCE = 16  # of a matrix whose columns are adjacent: each is a stream from memory
-_SHORTEST_STRETCH, _LONGEST_STRETCH = 256, 1024  # of such a line, in a task
+_SLIM_ROWS = 2  # a tile of no more has registers to spare
+_STREAMS = 8  # more are no faster
+_BYTES_AHEAD = 1024  # in each stream, which covers the latency of memory
+_TASK_BYTES = 224 << 10  # in less, the streams hardly get going
+_LINES_IN_TASK = 16  # that several tiles of rows share; their results fill any vector
+_LINES_AT_ONCE = 16  # whose multiples are summed in registers
+_SHORTEST_STRETCH, _LONGEST_STRETCH = 256, 1024  # of a line, in a task that has several rows
+_WIDEST_BLOCK = 4096  # one row's sums then stay in the first-level cache
 _ENOUGH_TASKS = 16
-_DEEPEST = 1 << 17  # beyond it, sums in float32 would round too much
+_DEEPEST = 1 << 15  # which bounds the rounding in a lane's sum
+_SHORTEST_LINE = 128  # of float32; a contraction does shorter ones better
 _BYTES_PER_WORK = 3  # a chunk is then long enough for prefetching to get ahead
 
 
 @dataclass(frozen=True)
 class FewRows(WithEpilogue):
-    """`out` (row, column) from `a` (row, depth) and `b` (depth, column), less a `zero` (column)."""
+    """`out` (row, column) from `a` (row, depth) and `b` (depth, column), less a `zero` (column).
+
+    Each `slab` of the depth has rows of its own in `out`.
+    """
 
     a: Operand
     b: Operand
     zero: Operand | None
+    slab: int
 
 
 class Factors(NamedTuple, Generic[Memory]):
@@ -51,6 +64,13 @@ class Factors(NamedTuple, Generic[Memory]):
     extras: Sequence[Memory]
 
 
+class Block(NamedTuple, Generic[Size]):
+    """A task's part of `b`."""
+
+    depth: Size
+    columns: Size
+
+
 class Shape(NamedTuple):
     """What is summed in registers: rows of `a`, by lines of `b` or by vectors of its columns."""
 
@@ -60,84 +80,93 @@ class Shape(NamedTuple):
 
 
 def few_rows(
-    k: Builder, factors: Factors[Array], block: Value, *, shape: Shape, epilogue: Function
+    k: Builder, factors: Factors[Array], most: Block[Value], *, shape: Shape, epilogue: Function
 ) -> None:
-    """Emit it. A task has a `block` of columns, whose sums it keeps in scratch."""
-    out, lanes = factors.out, k.target.lanes(float32)
-    (rows, columns), widest = (
-        out.shape,
-        _LINES_IN_TASK if shape.is_along_depth else _LONGEST_STRETCH,
-    )
-    sums = local_array(k, float32, FEW_ROWS + shape.rows, widest + _WIDEST_TILE * lanes)
-    with k.parallel(block_count(columns, block)) as (task,):
-        left, width = block_range(task, block, columns)
+    """Emit it. A task keeps its sums in scratch, with room for the tiles that pass its edges."""
+    (out, a, lines, zero, extras), lanes = factors, k.target.lanes(float32)
+    (rows, depth), columns = a.shape, out.shape[1]
+    sums = workspace(k, float32).with_strides(most.columns + lanes, 1)
+    with k.parallel(block_count(depth, most.depth), block_count(columns, most.columns)) as at:
+        (start, length), (left, width) = map(block_range, at, most, (depth, columns))
         with k.loop(rows) as row, k.loop(width, step=lanes) as column:
             sums.store((row, column), constant(0, F32.vector(lanes)))
+        order = -1 if shape.is_along_depth else 1
         add = _add_along_depth if shape.is_along_depth else _add_along_columns
-        add(k, sums, factors, left, width, shape)
+        part = replace(lines.starting_at(*(start, left)[::order]), shape=(length, width)[::order])
+        add(k, sums, a.starting_at(0, start), part, zero and zero.starting_at(left), shape)
         with k.loop(rows) as row:
             for column, count in k.strips(width, lanes):
-                at = (row, left + column)
-                extras = [x.load(at, count) for x in factors.extras]
-                out.store(at, epilogue(sums.load((row, column), count), *extras))
+                place = (at[0] * rows + row, left + column)
+                loaded = [x.load(place, count) for x in extras]
+                out.store(place, epilogue(sums.load((row, column), count), *loaded))
 
 
 def _add_along_depth(
-    k: Builder, sums: Array, factors: Factors[Array], left: Value, width: Value, shape: Shape
+    k: Builder, sums: Array, a: Array, b: Array, zero: Array | None, shape: Shape
 ) -> None:
     """Emit dot products with whole lines. Those past an edge repeat the last, and are not used."""
-    (_, a, b, zero, _), lanes = factors, k.target.lanes(float32)
-    (rows, depth), step = a.shape, shape.width * lanes
-    # Each tile of rows asks for its share of the lines that come next, in the order of memory.
-    tiles = block_count(rows, shape.rows)
-    share = block_count(as_index(shape.width), tiles)
-    distance = select(tiles > 1, _LINES_IN_TASK, shape.width)
-    with k.loop(rows, step=shape.rows) as top, k.loop(width, step=shape.width) as first:
+    rows, (count, depth), lanes = a.shape[0], b.shape, k.target.lanes(float32)
+    run, tiles = block_count(count, shape.width), block_count(rows, shape.rows)
+    # Several tiles of rows each ask for a share of the next task's lines, and so more slowly.
+    ahead = b.offset(select(tiles > 1, count, _lines_ahead(b)))
+    halvings = (tiles >= 2).to(I64) + (tiles >= 4).to(I64)
+    steps = {LINE_BYTES // b.dtype.itemsize, lanes} if shape.rows <= _SLIM_ROWS else {lanes}
+    with k.loop(rows, step=shape.rows) as top, k.loop(run) as first:
         own = [a.at(lesser(top + i, rows - 1)) for i in range(shape.rows)]
-        columns = [left + lesser(first + j, width - 1) for j in range(shape.width)]
-        lines = [(b.at(j), zero[j].to(F32) if zero else None) for j in columns]
-        upcoming = b.at(left + first + distance + top // shape.rows * share).with_strides(share)
+        columns = [lesser(first + j * run, count - 1) for j in range(shape.width)]
+        lines = [(b.at(j), zero and zero[j].to(F32)) for j in columns]
         totals = [[k.variable(0, F32.vector(lanes)) for _ in lines] for _ in own]
-        for i, _, is_new in k.sweep(depth, lanes):
-            for ahead in range(0, step, LINE_BYTES // b.dtype.itemsize):
-                upcoming.advanced(ahead).prefetch(i)
-            weights = [_centred(line.load(i, lanes), code) for line, code in lines]
-            for line, row in zip(own, totals, strict=True):
-                x = line.load(i, lanes)
-                for weight, total in zip(weights, row, strict=True):
-                    old = total.value
-                    new = multiply_add(x, weight, old)
-                    total.value = new if is_new is None else select(is_new, new, old)
-        for i, row in enumerate(totals):
-            sums.store((top + i, first), sums_of_lanes([total.value for total in row]))
+        for start, width, is_new in k.sweep(depth, *sorted(steps, reverse=True)):
+            for line, _ in lines:
+                line.prefetch(ahead + ((top // shape.rows * depth + start) >> halvings))
+            for i in (start + offset for offset in range(0, width, lanes)):
+                weights = [_centred(line.load(i, lanes), code) for line, code in lines]
+                _add_products(totals, [x.load(i, lanes) for x in own], weights, is_new)
+        for offset, row in enumerate(totals):
+            spaced = sums.starting_at(top + offset, first).with_strides(run)
+            spaced.store(0, sums_of_lanes([total.value for total in row]))
 
 
 def _add_along_columns(
-    k: Builder, sums: Array, factors: Factors[Array], left: Value, width: Value, shape: Shape
+    k: Builder, sums: Array, a: Array, b: Array, zero: Array | None, shape: Shape
 ) -> None:
-    """Emit sums of multiples of a few lines at a time, while the next few are on their way."""
-    (_, a, b, zero, _), lanes = factors, k.target.lanes(float32)
-    (rows, depth), b = a.shape, b.starting_at(0, left)
-    with k.loop(depth, step=_LINES_AT_ONCE) as first, k.loop(rows, step=shape.rows) as top:
+    """Emit sums of multiples of one line from each run, while the next are on their way."""
+    rows, (depth, width), lanes = a.shape[0], b.shape, k.target.lanes(float32)
+    run = block_count(depth, _STREAMS if shape.rows == 1 else _LINES_AT_ONCE)
+    ahead = _lines_ahead(b)
+    with k.loop(run) as first, k.loop(rows, step=shape.rows) as top:
         own = [a.at(lesser(top + i, rows - 1)) for i in range(shape.rows)]
         for start, count in k.strips(width, shape.width * lanes, lanes):
             vector = F32.vector(min(count, lanes))
             columns = [start + j for j in range(0, count, lanes)]
-            codes = [zero.load(left + j, vector.lanes).to(F32) if zero else None for j in columns]
+            codes = [zero and zero.load(j, vector.lanes).to(F32) for j in columns]
             totals = [[k.variable(0, vector) for _ in columns] for _ in own]
-            with k.loop(lesser(first + _LINES_AT_ONCE, depth), start=first) as i:
+            with k.loop(depth, start=first, step=run) as i:
                 for column in columns[:: LINE_BYTES // b.dtype.itemsize // lanes]:
-                    b.prefetch((i + _LINES_AT_ONCE, column))
+                    b.prefetch((i + ahead, column))
                 loaded = [b.load((i, j), vector.lanes) for j in columns]
-                weights = [*map(_centred, loaded, codes)]
-                for line, row in zip(own, totals, strict=True):
-                    x = line[i]
-                    for weight, total in zip(weights, row, strict=True):
-                        total.value = multiply_add(x, weight, total.value)
+                _add_products(totals, [x[i] for x in own], [*map(_centred, loaded, codes)])
             for offset, row in enumerate(totals):
                 for column, total in zip(columns, row, strict=True):
                     at = (top + offset, column)
                     sums.store(at, sums.load(at, vector.lanes) + total.value)
+
+
+def _add_products(
+    totals: Sequence[Sequence[Variable]],
+    factors: Sequence[Value],
+    weights: Sequence[Value],
+    is_new: Value | None = None,
+) -> None:
+    for x, row in zip(factors, totals, strict=True):
+        for weight, total in zip(weights, row, strict=True):
+            old = total.value
+            new = multiply_add(x, weight, old)
+            total.value = new if is_new is None else select(is_new, new, old)
+
+
+def _lines_ahead(b: Array) -> Value:
+    return block_count(as_index(_BYTES_AHEAD), b.shape[1] * b.dtype.itemsize)
 
 
 def _centred(stored: Value, zero: Value | None) -> Value:
@@ -145,23 +174,36 @@ def _centred(stored: Value, zero: Value | None) -> Value:
 
 
 def suits(op: MatrixProduct, target: Target) -> bool:
-    """Whether one operand is a narrow matrix, and the other has few rows or columns."""
+    """Whether one operand is a matrix best read where it lies, and the other is thin."""
     return _oriented(op, target) is not None
 
 
 def _oriented(op: MatrixProduct, target: Target) -> MatrixProduct | None:
-    """Return it as a product of two matrices, of which `b` is the narrow one, if it can be."""
-    out, a, b, lanes = _as_matrix(op.out), op.a, op.b, target.lanes(float32)
-    if not out or prod(b.shape[:-2]) > 1:
+    """Return it as a product whose `b` is that matrix, if it can be."""
+    out, a, b = _as_matrix(op.out), op.a, op.b
+    if op.sums != float32 or not out or prod(b.shape[:-2]) > 1:
         return None
-    b = b.without(range(len(b.shape) - 2))
-    may_turn = is_narrow(a.dtype, op.sums) and not (op.bias or op.b_zero)
-    if may_turn and out.shape[1] < out.shape[0] and (flat := _as_matrix(a)):
-        out, a, b = (x.permuted(1, 0) for x in (out, b, flat))
-    has_lines = any(step == 1 and n >= lanes for n, step in zip(b.shape, b.strides, strict=True))
-    is_small = out.shape[0] <= FEW_ROWS and b.shape[0] <= _DEEPEST
-    fits = has_lines and is_small and is_narrow(b.dtype, op.sums)
-    return replace(op, out=out, a=a, b=b) if fits else None
+    op = replace(op, out=out, b=b.without(range(len(b.shape) - 2)))
+    choices = [op]
+    # A contraction does well on columns of float32 that fill several vectors.
+    most = FEW_ROWS if is_narrow(a.dtype, op.sums) else target.lanes(float32)
+    is_tall = out.shape[1] <= min(most, out.shape[0] - 1)
+    if is_tall and not (op.bias or op.b_zero) and (flat := _as_matrix(a)):
+        out, a, b = (x.permuted(1, 0) for x in (out, op.b, flat))
+        choices.insert(0, replace(op, out=out, a=a, b=b, b_is_weight=False))
+    return next((x for x in choices if _is_read_in_place(x, target)), None)
+
+
+def _is_read_in_place(op: MatrixProduct, target: Target) -> bool:
+    b, rows = op.b, op.out.shape[0]
+    line = max((n for n, step in zip(b.shape, b.strides, strict=True) if step == 1), default=0)
+    if rows > FEW_ROWS or b.shape[0] > _DEEPEST:
+        return False
+    if is_narrow(b.dtype, op.sums):
+        return line >= target.lanes(float32)
+    is_large = line >= _SHORTEST_LINE and b.footprint >= target.caches.second // 2
+    # With more rows, a weight repays the copy that is kept of it.
+    return b.dtype == float32 and is_large and (rows <= _MOST_TILE_ROWS or not op.b_is_weight)
 
 
 def _as_matrix(x: Operand) -> Operand | None:
@@ -176,42 +218,65 @@ def as_few_rows(plan: Plan, given: MatrixProduct) -> None:
     """Rewrite it. One row is widened as it is read, and several in a copy."""
     op = _oriented(given, plan.target)
     assert op
-    a, (rows, columns) = _as_matrix(op.a), op.out.shape
+    a, b, rows, (depth, columns) = _as_matrix(op.a), op.b, op.out.shape[0], op.b.shape
     is_ready = op.a.dtype == op.sums or (rows == 1 and kind(op.a.dtype) == "f")
     if not (a and is_ready and a.strides[1] == 1):
-        a = copied(plan, op.a, op.sums).view((rows, op.b.shape[0]), (op.b.shape[0], 1))
+        a = copied(plan, op.a, op.sums).view((rows, depth), (depth, 1))
     zero = op.b_zero and op.b_zero.broadcast((columns,))
-    plan.add(FewRows(op.out, biased(op.bias, op.out), a, op.b, zero))
+    if rows == 1 and not _is_along_depth(b, plan.target) and (slab := _slab(b)) < depth:
+        # Threads that shared each line would each read scraps, so they share the depth.
+        parts = plan.temporary(float32, (ceil_div(depth, slab), columns))
+        plan.add(FewRows(parts, biased(None, parts), a, b, zero, slab))
+        a, b, zero = plan.table(np.ones((1, parts.shape[0])), float32), parts, None
+    plan.add(FewRows(op.out, biased(op.bias, op.out), a, b, zero, b.shape[0]))
 
 
 def launch_few_rows(plan: Plan, op: FewRows) -> None:
     """Launch it."""
-    (rows, columns), lanes = op.out.shape, plan.target.lanes(float32)
-    is_along_depth = op.b.strides[0] == 1 and op.b.shape[0] >= lanes
-    shape = _choose_shape(plan.target, rows, is_along_depth)
-    block = _LINES_IN_TASK if is_along_depth else _stretch(columns, shape.width * lanes)
-    lines = op.b.permuted(1, 0) if is_along_depth else op.b
+    rows, lanes = op.a.shape[0], plan.target.lanes(float32)
+    shape = _choose_shape(plan.target, rows, _is_along_depth(op.b, plan.target))
+    lines = op.b.permuted(1, 0) if shape.is_along_depth else op.b
     plan.launch(
         few_rows,
         Factors(op.out, op.a, lines, op.zero, op.epilogue.extras),
-        block,
+        Block(op.slab, _columns_in_task(op.b, rows, shape, lanes)),
         work=op.b.size * max(op.b.dtype.itemsize, rows // 2) // _BYTES_PER_WORK,
         shape=shape,
         epilogue=op.epilogue.function,
     )
 
 
+def _is_along_depth(b: Operand, target: Target) -> bool:
+    return b.strides[0] == 1 and b.shape[0] >= target.lanes(float32)
+
+
 def _choose_shape(target: Target, rows: int, is_along_depth: bool) -> Shape:
     """Fill up to three quarters of the registers. The more rows, the less each pays to widen."""
     height = ceil_div(rows, ceil_div(rows, _MOST_TILE_ROWS))
     room = target.vector_registers * 3 // 4 // height
-    width = min(1 << room.bit_length() - 1, _WIDEST_TILE)
-    return Shape(height, width, is_along_depth)
+    is_slim = is_along_depth and height <= _SLIM_ROWS
+    widest = min(_STREAMS, target.lanes(float32)) if is_slim else _WIDEST_TILE
+    return Shape(height, min(1 << room.bit_length() - 1, widest), is_along_depth)
 
 
-def _stretch(columns: int, unit: int) -> int:
-    """Return a task's columns: an even number of long stretches, while threads have enough."""
-    tasks = max(
-        ceil_div(columns, _LONGEST_STRETCH), min(columns // _SHORTEST_STRETCH, _ENOUGH_TASKS)
-    )
-    return ceil_div(ceil_div(columns, tasks + tasks % 2), unit) * unit
+def _slab(b: Operand) -> int:
+    """Return a task's depth, where it has the most of each line that it can."""
+    (depth, columns), tasks = b.shape, min(b.footprint // _TASK_BYTES, _ENOUGH_TASKS - 1) + 1
+    slabs = tasks // ceil_div(columns, _WIDEST_BLOCK)
+    return _evenly(depth, slabs, _STREAMS) if slabs > 1 else depth
+
+
+def _columns_in_task(b: Operand, rows: int, shape: Shape, lanes: int) -> int:
+    columns = b.shape[1]
+    fewest = ceil_div(columns, _WIDEST_BLOCK)
+    if shape.is_along_depth:
+        tasks = max(ceil_div(b.footprint, _TASK_BYTES), fewest, 2)
+        return _LINES_IN_TASK if rows > shape.rows else _evenly(columns, tasks, _LINES_IN_TASK)
+    shared = min(columns // _SHORTEST_STRETCH, _ENOUGH_TASKS)
+    tasks = fewest if rows == 1 else max(ceil_div(columns, _LONGEST_STRETCH), shared, 2)
+    return _evenly(columns, tasks, shape.width * lanes)
+
+
+def _evenly(extent: int, parts: int, unit: int) -> int:
+    """Return the length, in whole units, that cuts an extent into 1 or an even number of parts."""
+    return ceil_div(ceil_div(extent, parts + (parts > 1 and parts % 2)), unit) * unit
