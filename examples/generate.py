@@ -2,11 +2,13 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from commands import InputError, add_seed, at_least, complain, explained, printable
-from gpt2 import FILES, GPT2, REPOSITORY, Cache, download_model, read_model
+from gpt2 import GPT2, REPOSITORY, read_model
+from language import FILES, download_model
+from llama import Llama
 from tokenizers import CompiledTokenizer, Tokenizer
 
 import stridewise as sw
@@ -17,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Print the prompt and its continuation, and return the exit status."""
     options = parse_arguments(argv)
     try:
-        run(options)
+        run(options, REPOSITORY, read_model, options.prompt, shown=options.prompt)
     except InputError as error:
         return complain(__file__, error)
     return 0
@@ -26,15 +28,21 @@ def main(argv: Sequence[str] | None = None) -> int:
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     """Read the command line."""
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prompt", metavar="PROMPT", help="the text to continue")
+    add_options(parser, "GPT-2", REPOSITORY, tokens=40)
+    return parser.parse_args(argv)
+
+
+def add_options(parser: argparse.ArgumentParser, family: str, repository: str, tokens: int) -> None:
+    """Add the options that say which model to run, and how to draw its tokens."""
     add = parser.add_argument
-    add("prompt", metavar="PROMPT", help="the text to continue")
     add(
         "--model",
         type=Path,
         metavar="FOLDER",
-        help=f"holds a GPT-2's {', '.join(FILES)} (default: download {REPOSITORY})",
+        help=f"holds a {family}'s {', '.join(FILES)} (default: download {repository})",
     )
-    add("--tokens", type=at_least(1), default=40, help="the most to add (default: %(default)s)")
+    add("--tokens", type=at_least(1), default=tokens, help="the most to add (default: %(default)s)")
     add(
         "--temperature",
         type=at_least(0.0),
@@ -43,36 +51,41 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     add("--top-k", type=at_least(1), default=40, help="tokens to draw from (default: %(default)s)")
     add_seed(parser, default=None)
-    return parser.parse_args(argv)
 
 
-def run(options: argparse.Namespace) -> None:
-    """Print the text as it is made."""
-    with explained(f"cannot download {REPOSITORY}; name a folder with --model"):
-        folder = options.model or download_model()
+def run(
+    options: argparse.Namespace,
+    repository: str,
+    read: Callable[[Path], GPT2 | Llama],
+    text: str,
+    shown: str = "",
+) -> None:
+    """Print what is `shown`, and then the continuation of a text as it is made."""
+    with explained(f"cannot download {repository}; name a folder with --model"):
+        folder = options.model or download_model(repository)
     with explained(f"cannot read the model in {str(folder)!r}"):
-        model = read_model(folder)
+        model = read(folder)
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     with explained("cannot read the prompt"):
-        prompt = list(tokenizer.encode(options.prompt).ids) or [model.config.eos_token_id]
-    if len(prompt) + options.tokens > model.config.n_positions:
+        prompt = list(tokenizer.encode(text).ids) or [model.config.eos_token_id]
+    if len(prompt) + options.tokens > model.most_tokens:
         raise InputError(
             f"the prompt's {len(prompt)} tokens and --tokens {options.tokens} are more than the "
-            f"model's {model.config.n_positions} positions"
+            f"model's {model.most_tokens} positions"
         )
     sw.random.seed(options.seed)
     tokens = generate(model, prompt, options.tokens, options.temperature, options.top_k)
-    show(options.prompt)
+    show(shown)
     for piece in decoded(tokenizer, tokens):
         show(piece)
     print()
 
 
 def generate(
-    model: GPT2, prompt: list[int], count: int, temperature: float, top_k: int
+    model: GPT2 | Llama, prompt: list[int], count: int, temperature: float, top_k: int
 ) -> Iterator[int]:
     """Yield up to `count` tokens, stopping where the model ends the text."""
-    cache, unseen = Cache(model.config, len(prompt) + count), prompt
+    cache, unseen = model.new_cache(len(prompt) + count), prompt
     step = sw.compile(model)  # traced twice: for the prompt, and for one token at any position
     for _ in range(count):
         with sw.no_grad():

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from language import Cache, Memory, attend, places
+
 import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise import Tensor, nn
 
 REPOSITORY = "distilbert/distilgpt2"
-FILES = ("config.json", "model.safetensors", "tokenizer.json")
 
 
 class Config(NamedTuple):
@@ -23,26 +24,6 @@ class Config(NamedTuple):
     n_layer: int
     layer_norm_epsilon: float
     eos_token_id: int
-
-
-class Cache:
-    """The keys and values of the tokens so far, so that each new token costs one position.
-
-    Its length is a tensor and its shapes never change, so one trace serves every position.
-    """
-
-    def __init__(self, config: Config, capacity: int, batch: int = 1) -> None:
-        shape = (2, batch, config.n_head, capacity, config.n_embd // config.n_head)
-        self.layers = [sw.zeros(shape) for _ in range(config.n_layer)]
-        self.length = sw.asarray(0)
-
-
-class Memory(NamedTuple):
-    """One layer's keys and values, where the new tokens go, and how many there are then."""
-
-    pairs: Tensor
-    positions: Tensor
-    length: Tensor
 
 
 class Attention(nn.Module):
@@ -58,13 +39,7 @@ class Attention(nn.Module):
         """Attend to the tokens of `x`, and to those before them in `memory`."""
         batch, count, _ = x.shape
         parts = self.c_attn(x).reshape(batch, count, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        pairs, length = parts[1:], None
-        if memory:
-            pairs, positions, length = memory
-            pairs[:, :, :, positions] = parts[1:]
-        mixed = F.scaled_dot_product_attention(
-            parts[0], pairs[0], pairs[1], is_causal=True, key_length=length
-        )
+        mixed = attend(parts[0], parts[1], parts[2], memory)
         return self.c_proj(mixed.permute(0, 2, 1, 3).reshape(x.shape))
 
 
@@ -96,34 +71,24 @@ class GPT2(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.most_tokens = config, config.n_positions
         self.wte = nn.Embedding(config.vocab_size, config.n_embd)
         self.wpe = nn.Embedding(config.n_positions, config.n_embd)
         self.h = nn.ModuleList(Block(config) for _ in range(config.n_layer))
         self.ln_f = nn.LayerNorm(config.n_embd, config.layer_norm_epsilon)
 
+    def new_cache(self, capacity: int, batch: int = 1) -> Cache:
+        """Return room for the keys and values of so many tokens."""
+        heads = self.config.n_head
+        return Cache(len(self.h), (batch, heads, capacity, self.config.n_embd // heads))
+
     def forward(self, tokens: Tensor, cache: Cache | None = None) -> Tensor:
         """Return logits (N, T, vocabulary) for tokens (N, T), which follow those in `cache`."""
-        count = tokens.shape[1]
-        positions = sw.arange(count)
-        memories: list[Memory | None] = [None] * len(self.h)
-        if cache:
-            positions, length = cache.length + positions, cache.length + count
-            memories = [Memory(pairs, positions, length) for pairs in cache.layers]
+        positions, memories = places(cache, tokens.shape[1], len(self.h))
         x = self.wte(tokens) + self.wpe(positions)
         for block, memory in zip(self.h, memories, strict=True):
             x = block(x, memory)
-        if cache:
-            cache.length = length
         return F.linear(self.ln_f(x), self.wte.weight)
-
-
-def download_model() -> Path:
-    """Return the folder of distilgpt2 (353 MB) from Hugging Face, which keeps it in its cache."""
-    from huggingface_hub import hf_hub_download  # slow to import, and only needed here
-
-    paths = [Path(hf_hub_download(REPOSITORY, name)) for name in FILES]
-    return paths[0].parent
 
 
 def read_model(folder: Path) -> GPT2:

@@ -17,6 +17,7 @@ from stridewise.ir.values import Value, multiply_add
 # `data` has put the examples on the path.
 import gpt2 as gpt2_example
 import resnet as resnet_example
+from language import download_model
 
 from stridewise.plans.plan import Plan
 
@@ -112,7 +113,7 @@ def separable(shape: tuple[int, ...], layout: str, compiled: bool) -> Call:
 
 
 def gpt2(tokens: int, compiled: bool) -> Call:
-    model = gpt2_example.read_model(gpt2_example.download_model())
+    model = gpt2_example.read_model(download_model(gpt2_example.REPOSITORY))
     return _inference(model, _own(data.tokens(tokens)), compiled)
 
 

@@ -13,6 +13,7 @@ from benchmarks import data
 # `data` has put the examples on the path.
 import gpt2 as gpt2_example
 import resnet as resnet_example
+from language import download_model
 
 
 def small_cnn(side: int) -> nn.Module:
@@ -75,7 +76,7 @@ class GPT2:
     """distilgpt2 on one sequence, with fused attention and no cache of keys and values."""
 
     def __init__(self) -> None:
-        folder = gpt2_example.download_model()
+        folder = download_model(gpt2_example.REPOSITORY)
         self._config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
         self._weights = {
             name.removeprefix("transformer."): x.clone()  # aligned, and no longer the file's pages

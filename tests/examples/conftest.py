@@ -108,4 +108,4 @@ def published_labels(classify):
 
 @pytest.fixture(scope="session")
 def published_gpt2(gpt2):
-    return from_hub(gpt2.download_model)
+    return from_hub(lambda: _import_example("language").download_model(gpt2.REPOSITORY))

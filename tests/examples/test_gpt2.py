@@ -35,7 +35,7 @@ def test_logits_agree_with_pytorch_with_and_without_the_cache(torch, gpt2, publi
 
     expected = torch_logits(torch, load_file(published_gpt2 / "model.safetensors"), TOKENS)
     model, tokens = gpt2.read_model(published_gpt2), sw.asarray([TOKENS])
-    cache = gpt2.Cache(model.config, len(TOKENS))
+    cache = model.new_cache(len(TOKENS))
     stepwise = sw.concat([model(part, cache) for part in sw.split(tokens, [8, 9, 12], 1)], 1)
     for logits in (model(tokens), stepwise):
         errors = np.linalg.norm(logits[0].numpy() - expected, axis=1)
@@ -49,23 +49,22 @@ def tiny(gpt2):
     return gpt2.GPT2(gpt2.Config(50, 32, 8, 2, 2, 1e-5, 0)).requires_grad_(False)
 
 
-def test_compiled_decoding_is_traced_once_for_every_position(gpt2, tiny, capsys):
+def test_compiled_decoding_is_traced_once_for_every_position(tiny, capsys):
     @sw.compile
     def step(tokens, cache):
         print("traced")
         return tiny(tokens, cache)
 
-    tokens, cache = sw.arange(20)[None], gpt2.Cache(tiny.config, 20)
-    for layer in cache.layers:
-        layer.fill(np.nan)
+    tokens, cache = sw.arange(20)[None], tiny.new_cache(20)
+    cache.layers.fill(np.nan)
     logits = [step(part.copy(), cache) for part in sw.split(tokens, [*range(4, 20)], 1)]
     np.testing.assert_allclose(sw.concat(logits, 1), tiny(tokens), atol=1e-5)
     assert (cache.length.item(), capsys.readouterr().out.count("traced")) == (20, 2)
 
 
-def test_a_cache_whose_length_is_an_int_gives_the_eager_logits(gpt2, tiny):
+def test_a_cache_whose_length_is_an_int_gives_the_eager_logits(tiny):
     fast, parts = sw.compile(tiny), sw.split(sw.arange(8)[None], [4, 5, 6, 7], 1)
-    ours, theirs = gpt2.Cache(tiny.config, 8), gpt2.Cache(tiny.config, 8)
+    ours, theirs = tiny.new_cache(8), tiny.new_cache(8)
     ours.length = 0
     with pytest.warns(UserWarning, match="changes `length`") as caught:
         for part in parts:
