@@ -19,6 +19,7 @@ from stridewise.ir.arrays import LINE_BYTES, Array, workspace
 from stridewise.ir.builder import Builder, Variable, block_count, block_range
 from stridewise.ir.target import Target
 from stridewise.ir.values import F32, I64, Value, as_index, constant, lesser, multiply_add, select
+from stridewise.kernels.cpu import bfloat16
 from stridewise.kernels.products import FEW_ROWS, is_narrow
 from stridewise.plans.launches import Memory, Size
 from stridewise.plans.maps import Function, WithEpilogue, biased, copied
@@ -185,8 +186,8 @@ def _oriented(op: MatrixProduct, target: Target) -> MatrixProduct | None:
         return None
     op = replace(op, out=out, b=b.without(range(len(b.shape) - 2)))
     choices = [op]
-    # A contraction does well on columns of float32 that fill several vectors.
-    most = FEW_ROWS if is_narrow(a.dtype, op.sums) else target.lanes(float32)
+    # A contraction does well on columns that fill several vectors, if it need not widen `a`.
+    most = FEW_ROWS if _is_widened(a, op, target) else target.lanes(float32)
     is_tall = out.shape[1] <= min(most, out.shape[0] - 1)
     if is_tall and not (op.bias or op.b_zero) and (flat := _as_matrix(a)):
         out, a, b = (x.permuted(1, 0) for x in (out, op.b, flat))
@@ -199,11 +200,17 @@ def _is_read_in_place(op: MatrixProduct, target: Target) -> bool:
     line = max((n for n, step in zip(b.shape, b.strides, strict=True) if step == 1), default=0)
     if rows > FEW_ROWS or b.shape[0] > _DEEPEST:
         return False
+    if rows > _MOST_TILE_ROWS and op.b_is_weight and not _is_widened(b, op, target):
+        return False  # so many repay the packed copy that is kept of it
     if is_narrow(b.dtype, op.sums):
         return line >= target.lanes(float32)
     is_large = line >= _SHORTEST_LINE and b.footprint >= target.caches.second // 2
-    # With more rows, a weight repays the copy that is kept of it.
-    return b.dtype == float32 and is_large and (rows <= _MOST_TILE_ROWS or not op.b_is_weight)
+    return b.dtype == float32 and is_large
+
+
+def _is_widened(x: Operand, op: MatrixProduct, target: Target) -> bool:
+    """Whether a contraction too would have to widen an operand."""
+    return is_narrow(x.dtype, op.sums) and not bfloat16.suits_product(op, target)
 
 
 def _as_matrix(x: Operand) -> Operand | None:
