@@ -75,6 +75,16 @@ def gpt2():
     return _import_example("gpt2")
 
 
+@pytest.fixture(scope="session")
+def chat():
+    return _import_example("chat")
+
+
+@pytest.fixture(scope="session")
+def llama():
+    return _import_example("llama")
+
+
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     """Run an example in an empty folder; return its status, and its lines of output and errors."""
