@@ -106,6 +106,15 @@ def test_few_rows_times_a_matrix_where_it_lies(rng, dtype, layout):
         assert_exact(dense(a) @ dense(b, layout), np.matmul, a, b)
 
 
+@pytest.mark.sweep((sw.int8, sw.float16, sw.bfloat16))
+def test_a_packed_weight_that_is_widened_block_by_block(rng, dtype):
+    tile, block = widest_tile(sw.float32), contraction._cached_depth(CPU.target)
+    for depth, panels in product([5, block + 1, 3 * block, 3 * block + 1], [1, 5]):
+        x = whole_numbers(rng, (blocking.MOST_ROWS + 1, depth), sw.float32)
+        weight = whole_numbers(rng, (panels * tile.columns - 1, depth), dtype)
+        assert_exact(F.linear(dense(x), dense(weight)), lambda x, y: x @ y.T, x, weight)
+
+
 @pytest.mark.sweep(FLOATS)
 def test_sparse_products_and_the_gradient_of_their_values(rng, dtype):
     widths = [1, *around(lanes(dtype), sparse._VECTORS * lanes(dtype), _RUN)]

@@ -74,7 +74,11 @@ def contraction(
     rows = prod(row_shape[1:], start=row_shape[0])
     # Whatever a planner asks for, a block fits the tables of rows, and its sums the workspace.
     most_rows = MOST_ROWS // tile.rows * tile.rows
-    most_panels = WORKSPACE_BYTES // (most_rows * tile.columns * sums_dtype.itemsize)
+    column_bytes = as_index(most_rows * sums_dtype.itemsize)
+    widens = not tile.dot and panels.dtype.itemsize < a.dtype.itemsize
+    if widens:  # a part of `b` at a time, after the sums, for all of a block's rows
+        column_bytes += runs_per_block * run_at(runs, as_index(0)).length * a.dtype.itemsize
+    most_panels = as_index(WORKSPACE_BYTES) // (column_bytes * tile.columns)
     block_rows = lesser(most.rows, most_rows)
     block_columns = lesser(most.columns, most_panels * tile.columns)
     across = Cuts(columns, block_columns, tile.columns)
@@ -102,6 +106,10 @@ def contraction(
             )
             depth = select(is_last, panels.shape[1], next_depth) - first_depth
             next_panels = panels.starting_at(select(is_last, panel_count, 0), next_depth)
+            own = panels.starting_at(left // tile.columns)
+            if widens:
+                room = replace(scratch.at(most_rows), dtype=a.dtype)
+                own = _widened(k, room, own, panel_count, first_depth, depth, tile)
 
             with k.loop(height, step=tile.rows) as row:
                 # Rows past the edge repeat the last one, and their sums are never read.
@@ -123,7 +131,7 @@ def contraction(
                         run = run_at(runs, index)
                         sums.add_products(
                             [part_of(line, taps, run, zeros) for line, taps in lines],
-                            panels.at(panel).starting_at(run.first_depth),
+                            own.at(column // tile.columns).starting_at(run.first_depth),
                             run.length,
                             upcoming.with_strides(share).starting_at(run.first_depth - first_depth),
                         )
@@ -131,6 +139,17 @@ def contraction(
                     with k.when(is_last):
                         finished = block.starting_at(0, column)
                         results.store(finished, row, lesser(height - row, tile.rows), left + column)
+
+
+def _widened(
+    k: Builder, room: Array, panels: Array, count: Value, start: Value, depth: Value, tile: Tile
+) -> Array:
+    """Copy a stretch of the depth of some panels, and return a view with the same coordinates."""
+    wide = room.with_strides(depth * tile.columns, tile.columns, 1).starting_at(0, -start)
+    with k.loop(count) as panel, k.loop(start + depth, start=start) as i:
+        for column in range(0, tile.columns, tile.lanes):
+            wide.store((panel, i, column), panels.load((panel, i, column), tile.lanes))
+    return wide
 
 
 class Cuts:
