@@ -18,7 +18,7 @@ from pathlib import Path
 import stridewise as sw
 from benchmarks import results
 from benchmarks.models.catalog import CASES, ONNX_RUNTIME, OPENVINO, Case
-from benchmarks.models.measuring import OURS, Measured, measure, startup
+from benchmarks.models.measuring import OURS, Measured, in_python, measure, startup
 from stridewise.backends.cpu.device import CPU
 
 _RUNTIMES = (OURS, ONNX_RUNTIME, OPENVINO)
@@ -29,7 +29,7 @@ _BFLOAT16_FEATURES = {"+avx512bf16", "+bf16"}
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.models", description=__doc__)
     add = parser.add_argument
-    add("words", nargs="*", help="run only the rows with one of these in the title, or: startup")
+    add("words", nargs="*", help="run only rows with one of these in the title; or startup, python")
     add("--rounds", type=int, default=3, help="turns that each library takes (default: 3)")
     add("--threads", type=int, default=sw.get_num_threads(), help="for every library")
     add("--json", type=Path, metavar="FILE", help="save the times, for `benchmarks --load`")
@@ -69,7 +69,7 @@ def main() -> None:
         return not options.words or any(word.lower() in title.lower() for word in options.words)
 
     chosen = [case for case in CASES if selected(case.title)]
-    if not chosen and not selected("startup"):
+    if not chosen and not selected("startup python"):
         parser.error(f"no title has any of: {', '.join(options.words)}")
     if _BFLOAT16_FEATURES.isdisjoint(CPU.target.features.split(",")):
         chosen = [case for case in chosen if case.precision != "bfloat16"]
@@ -91,6 +91,9 @@ def main() -> None:
         results.save(options.json, setting, rows)
     if selected("startup"):
         print(f"\n{startup(CASES[0], *how)}")
+    if selected("python"):
+        firsts = {case.model: case for case in reversed(CASES) if case.goal}
+        print("", *(in_python(x, options.folder) for x in reversed(firsts.values())), sep="\n")
     if wrong:
         raise SystemExit(f"Our error is too large in: {'; '.join(wrong)}.")
 

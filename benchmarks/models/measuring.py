@@ -1,4 +1,4 @@
-"""A model's error, time and memory in each runtime, and the wait for a first result."""
+"""A model's error, time and memory in each runtime; our first result's wait, and Python's time."""
 
 import compileall
 import os
@@ -6,10 +6,13 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
@@ -18,12 +21,14 @@ from benchmarks.comparison import time_in_turn
 from benchmarks.models.catalog import ONNX_RUNTIME, OPENVINO, Case, Inputs
 from benchmarks.results import Row
 from benchmarks.worker import Worker
+from stridewise.backends.cpu.device import CPU
 
 OURS = "Ours"
 _MODULES = {OURS: "ours", ONNX_RUNTIME: "onnxruntime", OPENVINO: "openvino"}  # in peers/models
 _TOLERANCE = 1e-4  # relative L2, in the worst output
 # Codes that flip, or another order of roundings, move an error of this kind by less.
 _SHARE_OF_PEERS_ERROR = 2
+_UNTIL_REPLAYED, _CALLS_TIMED = 5, 50
 
 
 class Measured(NamedTuple):
@@ -97,6 +102,33 @@ def startup(case: Case, folder: Path, threads: int, rounds: int) -> str:
     return (
         f"stridewise run, {case.title}: {empty:.2f} s with an empty kernel cache, "
         f"{full:.2f} s with a full one"
+    )
+
+
+def in_python(case: Case, folder: Path) -> str:
+    """Return a line with the median time that a compiled call spends outside its kernels."""
+    model, inputs = stridewise.onnx.load(case.source.path(folder)), case.inputs()
+    for _ in range(_UNTIL_REPLAYED):
+        model.run(inputs)
+    run_kernels, in_kernels = CPU.threads.run, list[float]()
+
+    def timed(*arguments: Any) -> None:
+        start = time.perf_counter()
+        run_kernels(*arguments)
+        in_kernels.append(time.perf_counter() - start)
+
+    def outside_kernels() -> float:
+        in_kernels.clear()
+        return timeit.timeit(lambda: model.run(inputs), number=1) - sum(in_kernels)
+
+    def median_with(run: Callable[..., None]) -> float:
+        with patch.object(CPU.threads, "run", run):
+            return statistics.median(outside_kernels() for _ in range(_CALLS_TIMED))
+
+    alone, between = median_with(lambda *arguments: None), median_with(timed)
+    return (
+        f"Python in a compiled call, {case.title}: {alone * 1e6:.0f} µs with the kernels left out, "
+        f"{between * 1e6:.0f} µs once they have flushed the caches"
     )
 
 
