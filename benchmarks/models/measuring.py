@@ -28,7 +28,7 @@ _MODULES = {OURS: "ours", ONNX_RUNTIME: "onnxruntime", OPENVINO: "openvino"}  # 
 _TOLERANCE = 1e-4  # relative L2, in the worst output
 # Codes that flip, or another order of roundings, move an error of this kind by less.
 _SHARE_OF_PEERS_ERROR = 2
-_UNTIL_REPLAYED, _CALLS_TIMED = 5, 50
+_UNTIL_REPLAYED = 5  # calls
 
 
 class Measured(NamedTuple):
@@ -121,11 +121,11 @@ def in_python(case: Case, folder: Path) -> str:
         in_kernels.clear()
         return timeit.timeit(lambda: model.run(inputs), number=1) - sum(in_kernels)
 
-    def median_with(run: Callable[..., None]) -> float:
+    def median_with(run: Callable[..., None], calls: int) -> float:
         with patch.object(CPU.threads, "run", run):
-            return statistics.median(outside_kernels() for _ in range(_CALLS_TIMED))
+            return statistics.median(outside_kernels() for _ in range(calls))
 
-    alone, between = median_with(lambda *arguments: None), median_with(timed)
+    alone, between = median_with(lambda *arguments: None, 2000), median_with(timed, 15)
     return (
         f"Python in a compiled call, {case.title}: {alone * 1e6:.0f} µs with the kernels left out, "
         f"{between * 1e6:.0f} µs once they have flushed the caches"

@@ -1,7 +1,8 @@
 """Derived memory, such as packed weights, on any device."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -25,6 +26,12 @@ def copy_on(device: Device, buffer: Buffer, start: int, nbytes: int) -> Buffer:
     return copy
 
 
+@lru_cache(maxsize=1024)
+def _first_equal(key: Hashable) -> Hashable:
+    """Keys that are the same object compare at a glance."""
+    return key
+
+
 class Derivation:
     """Makes derived memory, or finds it kept with its first source."""
 
@@ -32,7 +39,7 @@ class Derivation:
         self._sources, self._nbytes, self._device = derived.sources, derived.nbytes, device
         self._recipe, self._copies = device.load(derived.recipe), derived.copies
         # Equal recipes share their results, whatever plans they came from. A set keeps its hash.
-        self._key = frozenset(enumerate(derived.key()))
+        self._key = _first_equal(frozenset(enumerate(derived.key())))
 
     def derive(self, buffers: Sequence[Buffer], offsets: Sequence[int]) -> Buffer:
         """Return it for a run's arguments."""

@@ -47,6 +47,10 @@ def share_array(array: NDArray) -> Tensor:
     form = _shared_form(array.dtype, array.shape, array.strides, array.flags.writeable)
     if form.size == 0:
         return introduce(form, CPU.allocate(0))
+    if array.flags.c_contiguous:  # a lease takes twice as long
+        buffer = Buffer(array.view())
+        buffer.imported = True
+        return introduce(form, buffer)
     first = -form.span.low_byte
     lease = Lease(address_of(array) - first, form.span.nbytes, array, form.writable)
     return introduce(form, Buffer.leased(lease, imported=True), first)
