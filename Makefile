@@ -28,11 +28,9 @@ test-sweep: $(VENV)/.installed-test
 test-devices: $(VENV)/.installed-test $(VENV)/.installed-opencl $(VENV)/.installed-cuda
 	$(PYTEST) tests/devices tests/cuda
 
-# Needs an NVIDIA GPU. The first line fails without one, where the tests would only skip.
-test-gpu: $(VENV)/.installed-test $(VENV)/.installed-cuda
-	$(BIN)/python -c 'import stridewise as sw; sw.synchronize("cuda:0")'
-	STRIDEWISE_TEST_DEVICE=cuda:0 $(BIN)/python -m pytest tests/devices
-	$(BIN)/python -m benchmarks.gpu
+# Needs an NVIDIA GPU, and installs nothing: the Python is .venv's if that has CUDA, else $(PYTHON).
+test-gpu:
+	$(if $(wildcard $(VENV)/.installed-cuda),$(BIN)/python,$(PYTHON)) -m tools.gpu_report $(OPTIONS)
 
 # mypy reads the types of the packages that the examples import.
 lint: $(VENV)/.installed-lint $(VENV)/.installed-examples

@@ -2,9 +2,11 @@
 
 import argparse
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +14,8 @@ import numpy as np
 import stridewise as sw
 from benchmarks import data
 
-import resnet  # isort: skip  # `data` has put the examples on the path
-
 _ROUNDS = 5
+_TOLERANCE = 1e-4  # of the largest value
 
 
 class Case(NamedTuple):
@@ -30,7 +31,7 @@ class Case(NamedTuple):
 
 
 def cases(device: str, torch: Any, small: bool) -> Iterator[Case]:
-    """Yield each case, the copy first. At full size, the tensors fit in no GPU's cache."""
+    """Yield each case, the copy first. At full size, those with a rate fit in no cache."""
     x = data.normal(*((2, 64, 28, 28) if small else (128, 128, 56, 56)))
     title, moved = _name(x.shape), 2 * x.nbytes
     yield Case(f"copy {title}", sw.Tensor.copy, lambda x: x.clone(), (x,), x, moved)
@@ -52,46 +53,91 @@ def cases(device: str, torch: Any, small: bool) -> Iterator[Case]:
         moved,
     )
 
+    squares = x * x
+    total = np.asarray(squares.sum(dtype=np.float64))
+    yield Case(f"sum {title}", sw.sum, lambda x: x.sum(), (squares,), total, x.nbytes)
+
     side = 128 if small else 4096
     a, b = data.normal(side, side), data.normal(side, side, seed=1)
     title = f"matmul {side}x{side}x{side}"
     yield Case(title, sw.matmul, lambda a, b: a @ b, (a, b), a @ b, flops=2 * side**3)
+    a, b = data.normal(1, 3 * side), data.normal(3 * side, side)
+    title = f"matmul 1x{3 * side}x{side}"
+    yield Case(title, sw.matmul, lambda a, b: a @ b, (a, b), a @ b, b.nbytes)
 
+    few, ours, theirs = data.normal(64), count(2.0), count(2.0)
+    title = "one launch, with a new number"
+    yield Case(title, lambda x: x * next(ours), lambda x: x * next(theirs), (few,), few * 2)
+    yield from _network_cases(device, torch, small)
+
+
+def _network_cases(device: str, torch: Any, small: bool) -> Iterator[Case]:
     sw.random.seed(0)
-    images = data.normal(*((1, 3, 32, 32) if small else (32, 3, 224, 224)))
-    model = resnet.ResNet18().eval()
-    expected = model(sw.asarray(images)).numpy()
-    weights = {
-        name: torch.tensor(value.detach().numpy(), device=device)
-        for name, value in (model.state_dict() if torch else {}).items()
-    }
+    name, depths, width = ("a small ResNet", [1], 4) if small else ("ResNet-50", [3, 4, 6, 3], 64)
+    images = data.normal(*((2, 3, 16, 16) if small else (32, 3, 224, 224)))
+    model = _resnet(sw.nn, depths, width).eval()
+    expected, twin = model(sw.asarray(images)).numpy(), None
+    if torch:
+        twin = _resnet(torch.nn, depths, width).eval().to(device)
+        state = model.state_dict().items()
+        twin.load_state_dict({key: torch.tensor(x.detach().numpy()) for key, x in state})
+    first = next(iter(model.parameters())).detach().numpy().copy()
     model.to(device)
-    title, theirs = f"ResNet-18 {_name(images.shape)}", partial(_torch_resnet, torch, weights)
-    yield Case(title, model, theirs, (images,), expected)
-    yield Case(f"compiled {title}", sw.compile(model), theirs, (images,), expected)
+    for batch in (len(images), 1):
+        title, inputs = f"{name} {_name(images[:batch].shape)}", (images[:batch],)
+        yield Case(title, model, twin, inputs, expected[:batch])
+        yield Case(f"compiled {title}", sw.compile(model), twin, inputs, expected[:batch])
+
+    theirs = torch and _stepper(torch, twin, fused=True)
+    moved = first * (1 - 0.1 * 0.01) - 0.1  # Adam's first step is the rate, against the gradient
+    yield Case(f"AdamW's step of {name}", _stepper(sw, model), theirs, (), moved)
 
 
 def _name(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape))
 
 
-def _torch_resnet(torch: Any, weights: dict[str, Any], x: Any) -> Any:
-    functional = torch.nn.functional
+def _resnet(nn: Any, depths: list[int], width: int) -> Any:
+    """Return a residual network of bottlenecks, in either library."""
 
-    def layer(x: Any, conv: str, norm: str, stride: int) -> Any:
-        filters = weights[f"{conv}.weight"]
-        x = functional.conv2d(x, filters, stride=stride, padding=filters.shape[-1] // 2)
-        parts = ("running_mean", "running_var", "weight", "bias")
-        return functional.batch_norm(x, *(weights[f"{norm}.{part}"] for part in parts))
+    def layer(inputs: int, outputs: int, size: int, stride: int = 1) -> Any:
+        convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+        return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 
-    x = functional.max_pool2d(layer(x, "conv1", "bn1", 2).relu_(), 3, 2, 1)
-    for block in (f"layer{stage}.{index}" for stage in range(1, 5) for index in range(2)):
-        stride = 2 if f"{block}.downsample.0.weight" in weights else 1
-        y = layer(x, f"{block}.conv1", f"{block}.bn1", stride).relu_()
-        if stride == 2:
-            x = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", 2)
-        x = layer(y, f"{block}.conv2", f"{block}.bn2", 1).add_(x).relu_()
-    return functional.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"])
+    class Bottleneck(nn.Module):
+        def __init__(self, inputs: int, inner: int, stride: int) -> None:
+            super().__init__()
+            self.branch = nn.Sequential(
+                *(layer(inputs, inner, 1), nn.ReLU(), layer(inner, inner, 3, stride), nn.ReLU()),
+                layer(inner, 4 * inner, 1),
+            )
+            fits = inputs == 4 * inner
+            self.shortcut = nn.Sequential() if fits else layer(inputs, 4 * inner, 1, stride)
+
+        def forward(self, x: Any) -> Any:
+            return nn.functional.relu(self.branch(x) + self.shortcut(x))
+
+    layers, channels = [layer(3, width, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)], width
+    for stage, depth in enumerate(depths):
+        for block in range(depth):
+            layers.append(Bottleneck(channels, width << stage, 2 if stage and not block else 1))
+            channels = 4 * width << stage
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 1000, bias=False)
+    return nn.Sequential(*layers, *head)
+
+
+def _stepper(library: Any, model: Any, **options: Any) -> Callable[[], Any]:
+    """Return what takes a step against gradients of 1, and returns the first parameter."""
+    parameters = [*model.parameters()]
+    for x in parameters:
+        x.grad = library.ones_like(x)
+    optimizer = library.optim.AdamW(parameters, lr=0.1, weight_decay=0.01, **options)
+
+    def step() -> Any:
+        optimizer.step()
+        return parameters[0].detach()
+
+    return step
 
 
 def _torch_with(device: str) -> Any:
@@ -112,26 +158,26 @@ def _torch_with(device: str) -> Any:
 def _seconds(call: Callable[[], Any], wait: Callable[[], None], least: float) -> float:
     """Return the median time of a call, over rounds of about `least` seconds that wait once."""
 
-    def timed(count: int) -> float:
+    def timed(calls: int) -> float:
         wait()
         start = time.perf_counter()
-        for _ in range(count):
+        for _ in range(calls):
             call()
         wait()
-        return (time.perf_counter() - start) / count
+        return (time.perf_counter() - start) / calls
 
-    count = max(int(least / timed(2)), 1)
-    return statistics.median(timed(count) for _ in range(_ROUNDS))
-
-
-def _check(case: Case, library: str, result: np.ndarray) -> None:
-    error = np.abs(result - case.expected).max() / np.abs(case.expected).max()
-    if result.shape != case.expected.shape or not error <= 1e-4:
-        raise SystemExit(f"{case.title}: {library} is off by {error:.2g} of the largest value.")
+    timed(2)  # a compiled call makes its graph at the second
+    calls = max(int(least / timed(2)), 1)
+    return statistics.median(timed(calls) for _ in range(_ROUNDS))
 
 
-def main() -> None:
-    """Check and time each case."""
+def _is_right(case: Case, result: np.ndarray) -> bool:
+    allowed = _TOLERANCE * np.abs(case.expected).max()
+    return result.shape == case.expected.shape and np.abs(result - case.expected).max() <= allowed
+
+
+def main() -> str | None:
+    """Check and time each case, and name those whose results are wrong."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--device", default="cuda:0", help="such as cuda:0 or opencl:0")
     parser.add_argument("--small", action="store_true", help="tiny sizes, for a quick check")
@@ -145,11 +191,12 @@ def main() -> None:
     print(f"{device} ({device.target.cpu}), float32\n")
     print("| Work | Stridewise, ms | Rate | Share of copy | PyTorch (eager), ms |")
     print("|---|---:|---:|---:|---:|")
-    bandwidth = 0.0
+    bandwidth, wrong = 0.0, []
     with sw.no_grad():
         for case in cases(str(device), torch, options.small):
             ours = partial(case.ours, *(sw.asarray(x).to(device) for x in case.inputs))
-            _check(case, "Stridewise", ours().numpy())
+            if not _is_right(case, ours().numpy()):
+                wrong.append(case.title)
             seconds = _seconds(ours, device.synchronize, least)
             rate = share = peer = ""
             if case.nbytes:
@@ -161,11 +208,13 @@ def main() -> None:
             if torch:
                 inputs = [torch.tensor(x, device=str(device)) for x in case.inputs]
                 theirs = partial(case.theirs, *inputs)
-                _check(case, "PyTorch", theirs().cpu().numpy())
+                if not _is_right(case, theirs().cpu().numpy()):
+                    wrong.append(f"PyTorch's {case.title}")
                 wait = partial(torch.cuda.synchronize, str(device))
                 peer = f"{_seconds(theirs, wait, least) * 1e3:.3f}"
             print(f"| {case.title} | {seconds * 1e3:.3f} | {rate} | {share} | {peer} |", flush=True)
+    return f"\nWrong results: {'; '.join(wrong)}." if wrong else None
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,10 +1,15 @@
-"""Builds and loads the stand-in driver, and plays the part of another CUDA library."""
+"""Builds and loads the stand-in driver, and plays the part of another CUDA library.
+
+`python -m tests.cuda.stand_in FOLDER -m MODULE ...` runs any module on it.
+"""
 
 import ctypes
 import hashlib
 import os
 import re
+import runpy
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -104,3 +109,9 @@ class StandIn:
         arguments = (values.ctypes.data, address, values.nbytes, stream)
         self.call("cuMemcpyDtoHAsync", *arguments, device=device)
         return values
+
+
+if __name__ == "__main__":
+    _, folder, _, *sys.argv = sys.argv
+    StandIn(folder)
+    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

@@ -39,6 +39,14 @@ def test_results_and_writes_come_back_to_the_host(device):
     assert total.tolist() == [0, 4, 8, 12, 0]
 
 
+def test_queued_calls_each_keep_their_own_tensors_and_numbers(device):
+    centred = sw.compile(lambda x, factor: (x - x.mean()) * factor)
+    rows = np.float32([[0, 2], [4, 0], [1, 7], [9, 1]])
+    inputs = [*sw.asarray(rows, device=device), *(sw.asarray(x, device=device) for x in rows)]
+    results = [centred(x, sw.asarray(float(i))) for i, x in enumerate(inputs)]
+    assert [x.tolist()[0] for x in results] == [0, 2, -6, 12, -4, 10, -18, 28]
+
+
 def test_draws_on_a_device_advance_as_the_cpus_do(device):
     draw = sw.compile(lambda: sw.random.uniform(size=6, device=device))
     sw.random.seed(3)

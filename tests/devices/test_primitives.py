@@ -172,6 +172,17 @@ def test_every_gradient_rule_stays_on_the_device():
         assert {x.device for x in results} == {gpu}, name
 
 
+def test_a_step_of_adamw_is_a_few_launches_and_no_upload():
+    gpu, calls = IdleGpu("idle:1", gpu_target("opencl", "idle", 256), 0), []
+    parameters = [sw.nn.Parameter(sw.empty(size, device=gpu)) for size in range(1, 63)]
+    for x in parameters:  # as many as ResNet-18 has
+        x.grad = sw.empty_like(x)
+    optimizer = sw.optim.AdamW(parameters)
+    gpu.launch, gpu.upload = (lambda *_: calls.append("launch")), lambda *_: calls.append("upload")
+    optimizer.step()
+    assert calls == ["launch"] * 8
+
+
 def test_every_primitive_has_a_case_or_is_listed_as_having_no_kernel(monkeypatch):
     # Each case begins with a transfer, and on the CPU a divisor is checked without dispatch.
     # Ramps are always made there.

@@ -6,7 +6,6 @@ from decimal import Decimal
 from functools import partial
 
 import numpy as np
-import webencodings
 
 from stridewise.core.casting import cast_array, silence
 from stridewise.core.dtypes import DType, NDArray, float32, float64, int64, kind
@@ -23,6 +22,8 @@ _load = partial(np.loadtxt, comments=None, ndmin=1)
 
 def decoded(data: bytes) -> str:
     """Return UTF-8 as text, or UTF-16 that has its byte order mark. Other bytes become U+FFFD."""
+    import webencodings  # the other formats do without it
+
     text: str = webencodings.decode(data, webencodings.UTF8)[0]
     return text
 
