@@ -152,6 +152,7 @@ def _torch_with(device: str) -> Any:
         return None
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
+    torch.set_grad_enabled(False)
     return torch
 
 

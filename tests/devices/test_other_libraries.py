@@ -151,7 +151,7 @@ def test_dtypes_and_strides_cross_both_ways(other, device, dtype):
     theirs = other.adopt(sw.asarray(values).to(device))
     assert_array_equal(other.download(theirs), values, strict=True)
     ours = sw.asarray(theirs)
-    assert ours.strides == (1, 6)
+    assert ours.strides == values.strides
     assert_array_equal(ours.numpy(), values, strict=True)
 
 
