@@ -1,5 +1,7 @@
 """Windows over a ring of rows, alone and fused with the convolution before, against PyTorch."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ import torch
 import stridewise as sw
 import stridewise.nn.functional as F
 from tests.compiler.support import explanation
-from tests.kernels.separable import Block
+from tests.kernels.separable import Block, Bottleneck
 from tests.support import dense
 
 
@@ -21,8 +23,10 @@ def test_random_sizes_and_padding(rng, window, stride, group):
         Block(rng, sw.float32, image, channels, window, stride, padding, group=group).check()
 
 
-def test_the_number_of_threads_changes_no_bit(rng):
-    block, before = Block(rng, sw.float32, (2, 24, 70, 24), 96), sw.get_num_threads()
+@pytest.mark.parametrize("kind", [Block, partial(Bottleneck, outputs=24)])
+def test_the_number_of_threads_changes_no_bit(rng, kind):
+    block, before = kind(rng, sw.float32, (2, 24, 70, 24), 96), sw.get_num_threads()
+    block.check()
     fast, x = sw.compile(block), dense(rng.standard_normal(block.x.shape, np.float32), "NHWC")
     results = set()
     try:
@@ -74,6 +78,7 @@ def written_over_its_input(m, x, first, second):
     return x
 
 
+SHAPES = (1, 32, 9, 12), (32, 32, 1, 1), (32, 1, 3, 3)
 APART = {
     "read again": lambda m, x, a, b: depthwise(m, y := pointwise(m, x, a), b) + y,
     "cropped": lambda m, x, a, b: depthwise(m, pointwise(m, x, a)[:, :, :-1], b),
@@ -84,12 +89,39 @@ APART = {
 }
 
 
-@pytest.mark.parametrize("function", APART.values(), ids=APART)
-def test_pairs_that_must_stay_apart(rng, function):
-    shapes = (1, 32, 9, 12), (32, 32, 1, 1), (32, 1, 3, 3)
-    arrays = [rng.integers(-3, 4, shape).astype(np.float32) for shape in shapes]
+def check_apart(rng, function, kernel):
+    arrays = [rng.integers(-3, 4, shape).astype(np.float32) for shape in SHAPES]
     tensors = dense(arrays[0], "NHWC"), *map(dense, arrays[1:])
     fast = sw.compile(lambda *tensors: function(F, *tensors))
-    assert "depthwise" in explanation(fast, *tensors)
+    assert kernel in explanation(fast, *tensors)
     expected = function(torch.nn.functional, *map(torch.tensor, arrays))
     np.testing.assert_array_equal(fast(*tensors).numpy(), expected.numpy())
+
+
+@pytest.mark.parametrize("function", APART.values(), ids=APART)
+def test_pairs_that_must_stay_apart(rng, function):
+    check_apart(rng, function, "depthwise")
+
+
+def shifted_over_its_input(m, x, first, second):
+    x = x + 0
+    x[:, :, 1:] = pointwise(m, depthwise(m, pointwise(m, x[:, :, :-1], first), second), first)
+    return x
+
+
+def after(function):
+    return lambda m, x, a, b: function(m, depthwise(m, pointwise(m, x, a), b), a)
+
+
+LAST_APART = {
+    "read again": after(lambda m, y, weight: pointwise(m, y, weight) + y),
+    "strided": after(lambda m, y, weight: m.conv2d(y, weight, stride=(1, 2))),
+    "cropped": after(lambda m, y, weight: pointwise(m, y[:, :, 1:], weight)),
+    "of some channels": after(lambda m, y, weight: pointwise(m, y[:, :16], weight[:, :16])),
+    "written over its input": shifted_over_its_input,
+}
+
+
+@pytest.mark.parametrize("function", LAST_APART.values(), ids=LAST_APART)
+def test_last_convolutions_that_must_stay_apart(rng, function):
+    check_apart(rng, function, "separable")

@@ -13,6 +13,8 @@ from tests.sweep.values import whole_numbers
 class Block:
     """A convolution, a clip, and a depthwise convolution."""
 
+    kernel = "separable"
+
     def __init__(
         self,
         rng,
@@ -39,10 +41,25 @@ class Block:
         return functional.conv2d(between, second, second_bias, **self.options)
 
     def fuses(self):
-        return "separable" in explanation(sw.compile(self), self.x)
+        return self.kernel in explanation(sw.compile(self), self.x)
 
     def check(self):
         assert self.fuses()
         operands = (torch.tensor(wide(x)) for x in (self.x, *self.weights))
         expected = self._run(torch.nn.functional, torch, *operands)
         np.testing.assert_array_equal(wide(sw.compile(self)(self.x)), expected.numpy())
+
+
+class Bottleneck(Block):
+    """The same, and then a pointwise convolution, with a residual if the shapes allow one."""
+
+    kernel = "bottleneck"
+
+    def __init__(self, rng, dtype, image, channels, outputs, **options):
+        super().__init__(rng, dtype, image, channels, **options)
+        self.weights.append(dense(whole_numbers(rng, (outputs, channels, 1, 1), dtype)))
+
+    def _run(self, functional, library, x, *weights):
+        between = library.clip(super()._run(functional, library, x, *weights[:-1]), -9, 9)
+        y = functional.conv2d(between, weights[-1])
+        return y + x if y.shape == x.shape else y

@@ -90,3 +90,14 @@ def test_a_compiled_separable_block(rng, dtype):
     inputs = dense(x, "NHWC"), dense(wide), dense(deep)
     np.testing.assert_array_equal(block(*inputs), expected)
     assert "separable" in explanation(block, *inputs)
+
+    @sw.compile
+    def whole(x, wide, deep, narrow):
+        y = sw.dequantize(sw.quantize(block(x, wide, deep), 256, 90, dtype=dtype), 1, 90)
+        return F.conv2d(y, sw.dequantize(narrow, 1, 0))
+
+    narrow, limits = codes(rng, sw.int8, 24, channels, 1, 1), np.iinfo(dtype)
+    between = (np.round(expected / 256) + 90).clip(limits.min, limits.max) - 90
+    inputs = *inputs, dense(narrow)
+    np.testing.assert_array_equal(whole(*inputs), oracles.conv2d(between, narrow * 1.0))
+    assert "bottleneck" in explanation(whole, *inputs)

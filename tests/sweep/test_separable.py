@@ -3,8 +3,8 @@
 import pytest
 
 import stridewise as sw
-from stridewise.kernels.cpu import ring, separable
-from tests.kernels.separable import Block
+from stridewise.kernels.cpu import bottleneck, ring, separable
+from tests.kernels.separable import Block, Bottleneck
 from tests.sweep.values import lanes
 
 WIDE_FLOATS = [sw.float32, sw.float64]
@@ -29,3 +29,11 @@ def test_the_limits_of_fusing(rng, dtype):
     Block(rng, dtype, (1, deepest, 3, narrowest), channels).check()
     assert not Block(rng, dtype, (1, deepest + 1, 3, narrowest), channels).fuses()
     assert not Block(rng, dtype, (1, deepest, 3, narrowest - 1), channels).fuses()
+
+
+@pytest.mark.sweep(WIDE_FLOATS)
+def test_a_pointwise_convolution_after_them(rng, dtype):
+    deepest, vector = bottleneck._DEEPEST, lanes(dtype)
+    Bottleneck(rng, dtype, (3, 27, 9, 13), 7 * vector, 27).check()
+    Bottleneck(rng, dtype, (2, 3, 45, 9), deepest, 72, stride=2, padding=(9, 1)).check()
+    assert not Bottleneck(rng, dtype, (1, 3, 9, 9), deepest + vector, 8).fuses()

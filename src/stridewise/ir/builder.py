@@ -93,6 +93,15 @@ class Builder:
             yield self.unravel(point, extents)
 
     @contextmanager
+    def shares(self, extent: Value) -> Iterator[tuple[Value, Value]]:
+        """On a CPU, cut a range into as many parts as the threads want, and yield each one's ends.
+
+        No result may depend on where the cuts fall.
+        """
+        with self.parallel(count := self.emit("chunks")) as (part,):
+            yield part * extent // count, (part + 1) * extent // count
+
+    @contextmanager
     def groups(self, *extents: ValueLike) -> Iterator[tuple[list[Value], Value]]:
         """On a GPU, give each point of a grid to a work-group, and number its work-items."""
         with self._block("groups", prod(extents, start=as_index(1))) as point:

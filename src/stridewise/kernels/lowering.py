@@ -135,6 +135,7 @@ TABLE = [
     launch(Depthwise, CPU, cpu.depthwise.launch_depthwise),
     launch(cpu.ring.RingWindows, CPU, cpu.ring.launch_windows),
     launch(cpu.separable.Separable, CPU, cpu.separable.launch_separable),
+    launch(cpu.bottleneck.Bottleneck, CPU, cpu.bottleneck.launch_bottleneck),
     launch(Depthwise, GPU, gpu.windows.launch_depthwise),
     rewrite(WeightGradient, CPU, cpu.zero_skipping.count_zeros, cpu.zero_skipping.suits),
     launch(cpu.zero_skipping.SkippingSums, CPU, cpu.zero_skipping.launch_sums),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -51,6 +52,7 @@ class Launch(NamedTuple):
     arguments: tuple[int, ...]
     pointers: tuple[int, ...]  # which arguments are slots, each followed by a byte offset
     work: int
+    cheap_chunks: int = sys.maxsize  # more would repeat work, which only idle threads are worth
 
     @classmethod
     def of(

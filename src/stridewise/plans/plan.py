@@ -159,6 +159,10 @@ class Plan:
         is_narrow = self.target.is_gpu and _is_narrow(arguments, work)
         self.work.append(Launch.of(generator, arguments, work, options, is_narrow))
 
+    def limit_chunks(self, cheap: int) -> None:
+        """Share the last launch among no more chunks than this, or else one for each thread."""
+        self.work[-1] = self.launches[-1]._replace(cheap_chunks=cheap)
+
     def temporary(self, dtype: DType, shape: Shape, order: Sequence[int] | None = None) -> Operand:
         """Return uninitialised dense memory, with its axes in `order` or else row-major."""
         nbytes = prod(shape) * dtype.itemsize

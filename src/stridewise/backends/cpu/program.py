@@ -66,8 +66,8 @@ class CpuProgram:
             checks = array("q", self._checks.keys() & launch.slots if self._checks else ())
             self._words.append((words, checks))
             function = device.compiler.kernel(launch.kernel, plan.target)
-            chunks = launch.work // _WORK_PER_CHUNK
-            self._steps.extend([function, words.buffer_info()[0], chunks, *checks.buffer_info()])
+            chunks = launch.work // _WORK_PER_CHUNK, launch.cheap_chunks
+            self._steps.extend([function, words.buffer_info()[0], *chunks, *checks.buffer_info()])
         self.header = self._make_header()
 
     def _make_header(self) -> NDArray | None:

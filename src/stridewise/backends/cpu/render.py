@@ -149,6 +149,8 @@ class _Function(Placement[str]):
                 return self._local_array(statement.detail)
             case "workspace":
                 return "%workspace"
+            case "chunks":
+                return "%chunks"
             case "prefetch":
                 self._instructions.declarations[
                     "declare void @llvm.prefetch(ptr, i32, i32, i32)"

@@ -6,7 +6,7 @@ chunk is unfinished. So the caller waits for chunks, and never for a worker that
 """
 
 from stridewise.ir.builder import Builder
-from stridewise.ir.values import POINTER, Value, ValueLike, as_index, lesser, select
+from stridewise.ir.values import POINTER, Value, ValueLike, as_index, greater, lesser, select
 
 _LINE = 16  # words to a pair of cache lines, which processors fetch together
 
@@ -22,8 +22,8 @@ ASLEEP, LOCK, POOL, RANK, WORKSPACE = range(5)
 WORKER_WORDS = _LINE
 
 # The words of each step of a program. CHECKS points to the numbers of the slots that are checks.
-FUNCTION, ARGUMENTS, MOST_CHUNKS, CHECKS, CHECK_COUNT = range(5)
-STEP_WORDS = 5
+FUNCTION, ARGUMENTS, MOST_CHUNKS, CHEAP_CHUNKS, CHECKS, CHECK_COUNT = range(6)
+STEP_WORDS = 6
 
 _CHUNKS_PER_THREAD = 32
 # A waiting thread yields between short spins, so that busy processes can share its core. A worker
@@ -64,7 +64,8 @@ def run_program(k: Builder) -> None:
     with k.loop(count) as index:
         step = _Words(k, steps + index * (8 * STEP_WORDS))
         threads = pool[THREADS]
-        chunks = lesser(step[MOST_CHUNKS], threads * _CHUNKS_PER_THREAD)
+        each = greater(lesser(step[CHEAP_CHUNKS] // threads, _CHUNKS_PER_THREAD), 1)
+        chunks = lesser(step[MOST_CHUNKS], threads * each)
         # A second Python thread that finds the pool taken simply works alone.
         sharing = k.variable(as_index(0) > 0)
         with k.when((chunks > 1) & (threads > 1)):
@@ -126,10 +127,12 @@ def _take_chunks(k: Builder, pool: _Words, rank: Value, workspace: Value) -> Non
         k.leave_if(unclaimed.equals(0))
         with k.when(pool.swap(UNCLAIMED, unclaimed, unclaimed - 1)):
             step, chunks = _Words(k, pool[STEP]), pool[CHUNKS]
-            # Working from both ends keeps a thread on the data that it wrote in the step before.
+            # A half each keeps a thread on the data that it wrote in the step before. It goes
+            # forwards, as prefetching expects, and then helps with the other half from its end.
             from_back = rank & 1
             taken = _Words(k, pool.address + 8 * (BACK - FRONT) * from_back).add(FRONT, 1)
-            chunk = select(from_back > 0, chunks - 1 - taken, taken)
+            place, half = select(from_back > 0, chunks - 1 - taken, taken), chunks // 2
+            chunk = select(place < half, place, half + chunks - 1 - place)
             k.emit("call", step[FUNCTION], pool[SLOTS], step[ARGUMENTS], workspace, chunk, chunks)
             pool.add(UNFINISHED, -1)
 

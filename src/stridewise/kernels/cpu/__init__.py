@@ -3,6 +3,7 @@
 from stridewise.kernels.cpu import (
     attention,
     bfloat16,
+    bottleneck,
     contraction,
     depthwise,
     dots,
@@ -34,6 +35,7 @@ from stridewise.kernels.cpu import (
 __all__ = [
     "attention",
     "bfloat16",
+    "bottleneck",
     "contraction",
     "depthwise",
     "dots",

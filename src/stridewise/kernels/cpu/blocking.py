@@ -8,7 +8,7 @@ im2col; `b` comes packed into panels as wide as a tile.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, Protocol
 
 from stridewise.core import dtypes
 from stridewise.core.dtypes import DType
@@ -22,6 +22,7 @@ from stridewise.plans.launches import Memory, Size
 from stridewise.plans.maps import Function
 
 MOST_ROWS = 128
+_SHORT_VECTOR = 8  # lanes; most networks' channels are a multiple of it
 
 
 class Run(NamedTuple):
@@ -179,6 +180,13 @@ def part_of(line: Array, taps: Value | None, run: Run, zeros: Array | None) -> A
     return replace(line, pointer=select((taps & run.tap).differs(0), line.pointer, zeros.pointer))
 
 
+class Rows(Protocol):
+    """Where a block's rows lie."""
+
+    def line(self, array: Array, row: Value) -> Array:
+        """Return one of the block's rows of an array."""
+
+
 class RowTable:
     """Where a block's rows start in each array, found by counting like an odometer."""
 
@@ -215,7 +223,7 @@ class Results:
     """Stores each tile as soon as it is summed, so that its traffic overlaps the next's sums."""
 
     k: Builder
-    table: RowTable
+    table: Rows
     out: Array
     extras: Sequence[Array]
     tile: Tile
@@ -228,7 +236,7 @@ class Results:
         with self.k.when(room >= tile.columns):
             self._store(sums, top, height, left, range(0, tile.columns, tile.lanes), tile.lanes)
         with self.k.when(room < tile.columns):
-            for column, lanes in self.k.strips(room, tile.lanes):
+            for column, lanes in self.k.strips(room, tile.lanes, min(tile.lanes, _SHORT_VECTOR)):
                 self._store(sums.starting_at(0, column), top, height, left + column, [0], lanes)
 
     def _store(

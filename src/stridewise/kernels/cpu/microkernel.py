@@ -51,14 +51,22 @@ class Sums:
         return [[total.value for total in totals] for totals in self._totals]
 
     def add_products(
-        self, lines: Sequence[Array], panel: Array, depth: Value, upcoming: Array | None = None
+        self,
+        lines: Sequence[Array],
+        panel: Array,
+        depth: Value,
+        upcoming: Array | None = None,
+        is_near: bool = False,
     ) -> None:
-        """Emit `sums += lines @ panel`. Each step also asks for one element of `upcoming`."""
+        """Emit `sums += lines @ panel`. Each step also asks for one element of `upcoming`.
+
+        A panel that `is_near` stays in the first-level cache from one tile to the next.
+        """
         # Unrolled, LLVM would load ahead into registers that the sums need, and spill those.
         with self._k.loop(depth) as i:
             if upcoming is not None:
                 upcoming.prefetch(i)
-                if self._k.target.vector_bytes == LINE_BYTES:
+                if self._k.target.vector_bytes == LINE_BYTES and not is_near:
                     for column in range(0, self._columns.stop, LINE_BYTES // panel.dtype.itemsize):
                         panel.prefetch((i + _STEPS_AHEAD, column), level=1)
             vectors = [panel.load((i, column), self._lanes) for column in self._columns]

@@ -7,7 +7,7 @@ it, so those meet no edge, and their pixels lie at distances that are compiled i
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, TypeAlias
 
 from stridewise.core.dtypes import DType, arithmetic_dtype
 from stridewise.core.strides import ceil_div
@@ -160,6 +160,7 @@ class Windows(NamedTuple, Generic[Memory, Size]):
     extras: Sequence[Memory]  # one that is the same for all pixels is (C,)
     band: Size  # the rows of `out` in a task
     height: Size  # of the images
+    width: Size
     top: Size  # of padding
     left: Size
     pitch: Size  # the elements in a row of the ring
@@ -185,18 +186,46 @@ class Band(NamedTuple):
     ring: Array  # (row, pixel, channel), from the first pixel that is not padding
 
 
-def slide_windows(
+Filler: TypeAlias = Callable[[Band], Callable[[Value], None]]  # fills a ring up to a row of a band
+
+
+def slide_windows(k: Builder, windows: Windows[Array, Value], style: Style, begin: Filler) -> None:
+    """Emit the tasks."""
+    batch, height, _, channels = windows.out.shape
+    ring = padded_ring(k, windows, style)
+    grid = batch, block_count(height, windows.band), block_count(channels, style.channels)
+    with k.parallel(*grid) as (n, band, part):
+        rows = block_range(band, windows.band, height)
+        slide_down(k, windows, style, begin, ring, (n, *rows, part * style.channels))
+
+
+def padded_ring(k: Builder, windows: Windows[Array, Value], style: Style) -> Array:
+    """Return the ring at the start of the workspace, having zeroed what is never filled."""
+    ring = workspace(k, windows.weights.dtype).with_strides(windows.pitch, style.channels, 1)
+    zeros = constant(0, value_type(ring.dtype).vector(k.target.lanes(ring.dtype)))
+    real, last = windows.width * style.channels, style.sliding.ring_rows
+    with k.loop(last + 1) as row:
+        # One row's right border runs on into the next one's left.
+        stop = row * windows.pitch + windows.left * style.channels
+        start = greater(stop - (windows.pitch - real), 0)
+        stop = select(row < last, stop, (last + 1) * windows.pitch)
+        with k.loop(stop, start=start, step=zeros.lanes) as i:
+            ring.store((0, 0, i), zeros)
+    return ring
+
+
+def slide_down(
     k: Builder,
     windows: Windows[Array, Value],
     style: Style,
-    begin: Callable[[Band], Callable[[Value], None]],
+    begin: Filler,
+    ring: Array,
+    task: Sequence[Value],
 ) -> None:
-    """Emit the tasks. `begin` gives the function that fills the ring up to some row of a band."""
-    (batch, out_height, out_width, channels), sliding = windows.out.shape, style.sliding
-    ring = workspace(k, windows.weights.dtype).with_strides(windows.pitch, style.channels, 1)
-    lanes = k.target.lanes(ring.dtype)
+    """Emit a task, which is its image, its first row of results, their number, and a channel."""
+    (n, start, count, first), (_, _, out_width, channels) = task, windows.out.shape
+    sliding, lanes = style.sliding, k.target.lanes(ring.dtype)
     zeros = constant(0, value_type(ring.dtype).vector(lanes))
-    grid = batch, block_count(out_height, windows.band), block_count(channels, style.channels)
 
     def top_of(y: Value) -> Value:
         return y * sliding.row_stride - windows.top
@@ -208,26 +237,21 @@ def slide_windows(
         is_real = (row >= 0) & (row < windows.height)
         return ring.at(select(is_real, (row - top) % sliding.ring_rows, sliding.ring_rows))
 
-    with k.parallel(*grid) as (n, band, part):
-        start, count = block_range(band, windows.band, out_height)
-        first, width = block_range(part, style.channels, channels)
-        top, inside = greater(top_of(start), 0), ring.starting_at(0, windows.left)
-        fill = begin(Band(n, top, rows_for(start + count - 1), first, width, inside))
-        with k.loop((sliding.ring_rows + 1) * windows.pitch, step=lanes) as i:
-            ring.store((0, 0, i), zeros)
-
-        with k.loop(start + count, start=start) as y:
-            fill(rows_for(y))
-            with k.loop(width, step=lanes) as lane, k.loop(out_width, step=style.pixels) as new:
-                # The last pixels step back to fit.
-                x, channel = lesser(new, out_width - style.pixels), first + lane
-                totals = [k.variable(zeros) for _ in range(style.pixels)]
-                is_small = sliding.height * sliding.width * sliding.group <= _MOST_UNROLLED_TAPS
-                for tap in _count(k, sliding.height, unrolled=is_small):
-                    pixels = line(top_of(y) + tap).starting_at(x * sliding.column_stride)
-                    weights = windows.weights.at(channel // lanes, tap)
-                    _add_row(k, totals, pixels, lane, weights, sliding)
-                _store(k, windows, style.epilogue, totals, (n, y, x, channel), new)
+    top, width = greater(top_of(start), 0), lesser(channels - first, style.channels)
+    inside = ring.starting_at(0, windows.left)
+    fill = begin(Band(n, top, rows_for(start + count - 1), first, width, inside))
+    with k.loop(start + count, start=start) as y:
+        fill(rows_for(y))
+        with k.loop(width, step=lanes) as lane, k.loop(out_width, step=style.pixels) as new:
+            # The last pixels step back to fit.
+            x, channel = lesser(new, out_width - style.pixels), first + lane
+            totals = [k.variable(zeros) for _ in range(style.pixels)]
+            is_small = sliding.height * sliding.width * sliding.group <= _MOST_UNROLLED_TAPS
+            for tap in _count(k, sliding.height, unrolled=is_small):
+                pixels = line(top_of(y) + tap).starting_at(x * sliding.column_stride)
+                weights = windows.weights.at(channel // lanes, tap)
+                _add_row(k, totals, pixels, lane, weights, sliding)
+            _store(k, windows, style.epilogue, totals, (n, y, x, channel), new)
 
 
 def _count(k: Builder, stop: int, unrolled: bool) -> Iterator[ValueLike]:
@@ -317,6 +341,12 @@ def by_channel(x: Operand) -> Operand:
     return x.permuted(-1) if x.footprint == x.permuted(-1).footprint else x
 
 
+def cheap_cuts(op: RingWindows, share: int = _HALO_SHARE) -> int:
+    """Return how often an image can be cut across, if one row in `share` may be filled twice."""
+    halo = max(op.sliding.height - op.sliding.row_stride, 1)
+    return op.out.shape[1] * op.sliding.row_stride // (halo * share)
+
+
 def arrange(
     target: Target, op: RingWindows, channels: int, source: Operand
 ) -> tuple[Windows[Operand, int], Style]:
@@ -325,13 +355,12 @@ def arrange(
     row_bytes = abs(source.strides[1]) * source.dtype.itemsize * sliding.row_stride
     for_cache = ceil_div(height * row_bytes, target.caches.second // _CACHE_SHARE)
     for_threads = ceil_div(_ENOUGH_TASKS, batch * ceil_div(all_channels, channels))
-    halo = max(sliding.height - sliding.row_stride, 1)
     # Copying a row twice costs little beside summing it twice.
     share = 2 if source == op.images else _HALO_SHARE
-    bands = min(max(for_cache, for_threads), 1 + height * sliding.row_stride // (halo * share))
+    bands = min(max(for_cache, for_threads), 1 + cheap_cuts(op, share))
     windows = Windows(
         *(op.out, op.weights, [*map(by_channel, op.epilogue.extras)]),
-        *(ceil_div(height, bands), op.images.shape[1], *op.corner, op.padded_width * channels),
+        *(ceil_div(height, bands), *op.images.shape[1:3], *op.corner, op.padded_width * channels),
     )
     # Loading the weights and the edge of some neighbours costs about as much as one more.
     pixels = min((n for n in _PIXELS if n <= width), key=lambda n: ceil_div(width, n) * (n + 1))

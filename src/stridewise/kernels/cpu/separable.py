@@ -8,14 +8,15 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
-from stridewise.core.strides import merge_axes
+from stridewise.core.dtypes import NDArray
+from stridewise.core.strides import ceil_div, merge_axes
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count
 from stridewise.ir.target import Target
 from stridewise.ir.values import Value, as_index, greater, lesser
 from stridewise.kernels.cpu import ring
 from stridewise.kernels.cpu.microkernel import Sums
-from stridewise.kernels.cpu.ring import Band, RingWindows, Style, Windows
+from stridewise.kernels.cpu.ring import Band, Filler, RingWindows, Style, Windows
 from stridewise.kernels.products import PanelProduct, Tile
 from stridewise.plans.launches import Memory
 from stridewise.plans.maps import Function
@@ -24,7 +25,8 @@ from stridewise.plans.plan import Operation, Plan
 
 _DEEPEST = 384  # a deeper product is better cut into blocks, and dwarfs the depthwise work
 _NARROWEST = 4  # pixels; a tile is no taller than a row, and a lower one waits on its own sums
-_ROWS_BESIDE_MATRICES = 6
+_MOST_POINTERS = 8  # to a tile's rows, each of which takes a register
+_USUAL_BAND = 7  # rows
 _MULTIPLY_ADDS_PER_WORK = 8
 
 
@@ -54,23 +56,16 @@ class Separable(Operation):
 
 def joined(first: PanelProduct, second: RingWindows, target: Target) -> Separable | None:
     """Return the one operation that does both, if the second reads just what the first writes."""
-    if first.masks or first.out.shape[0] != 1 or not _is_same_view(first.out.at(0), second.images):
+    if not (is_plain(first, target) and is_same_view(first.out.at(0), second.images)):
         return None
     (_, _, width, _), a, panels = second.images.shape, first.a.at(0), first.panels
     depth, (steps,) = merge_axes(a.shape[3:], a.strides[3:])
-    # Half a wide tile keeps the ring small, and leaves registers for the epilogue.
-    vectors = first.tile.vectors // 2 if first.tile.vectors > 3 else first.tile.vectors
-    tile = first.tile._replace(rows=min(first.tile.rows, width), vectors=vectors)
-    if tile.in_matrices:  # vectors can read the same panels
-        tile = Tile(min(_ROWS_BESIDE_MATRICES, width), vectors, tile.lanes, tile.dot)
+    tile = tile_for(second.images, first.tile, _MOST_POINTERS, target)
     extras = [*map(ring.by_channel, first.epilogue.extras)]
     if not (
         (tile.dot or a.dtype == second.images.dtype)
-        and (tile.dot in target.dots or not first.tile.in_matrices)
         and tile.lanes == second.weights.shape[-1]
         and tile.columns % second.sliding.group == 0
-        and panels.shape[:-3] == (1,)
-        and panels.strides[-2] == first.tile.columns
         and panels.shape[-2] <= _DEEPEST
         and len(depth) in (1, 2)
         and width >= _NARROWEST
@@ -82,10 +77,27 @@ def joined(first: PanelProduct, second: RingWindows, target: Target) -> Separabl
     return Separable(second.out, product, first.epilogue.function, tile, second)
 
 
-def _is_same_view(a: Operand, b: Operand) -> bool:
+def is_plain(op: PanelProduct, target: Target) -> bool:
+    """Whether it has no masks, and one set of packed panels that vectors can multiply."""
+    is_packed = op.panels.shape[:-3] == (1,) and op.panels.strides[-2] == op.tile.columns
+    return is_packed and not op.masks and (op.tile.dot in target.dots or not op.tile.in_matrices)
+
+
+def tile_for(images: Operand, tile: Tile, most_rows: int, target: Target) -> Tile:
+    """Return the tile of vectors, with the same columns, that best covers a band of some images."""
+    _, height, width, _ = images.shape
+    pixels, sums = min(height, _USUAL_BAND) * width, target.vector_registers * 3 // 4
+    heights = range(1, min(width, most_rows, sums // tile.vectors) + 1)
+    # Loading a panel's vectors costs about as much as one more pixel.
+    rows = min(heights, key=lambda n: ceil_div(pixels, n) * (n + 1))
+    return Tile(rows, tile.vectors, tile.lanes, tile.dot)
+
+
+def is_same_view(a: Operand, b: Operand) -> bool:
     """Whether they are equal, but for the strides of axes of size 1."""
-    steps = zip(a.shape, a.strides, b.strides, strict=True)
-    return a._replace(strides=b.strides) == b and all(n == 1 or s == t for n, s, t in steps)
+    if a._replace(strides=b.strides) != b:
+        return False
+    return all(n == 1 or s == t for n, s, t in zip(a.shape, a.strides, b.strides, strict=True))
 
 
 def separable(
@@ -98,7 +110,19 @@ def separable(
     tile: Tile,
     epilogue: Function,
 ) -> None:
-    """Emit it. `places` has two offsets for each pixel of a band: in its patches and its ring."""
+    """Emit it."""
+    ring.slide_windows(k, windows, style, filler(k, windows, first, places, tile, epilogue))
+
+
+def filler(
+    k: Builder,
+    windows: Windows[Array, Value],
+    first: Product[Array],
+    places: Array,
+    tile: Tile,
+    epilogue: Function,
+) -> Filler:
+    """Return what sums the first convolution into the ring."""
     (_, _, width, *runs, length), (_, depth, panel_width) = first.patches.shape, first.panels.shape
     lanes, last_vector = range(0, tile.columns, tile.lanes), windows.out.shape[3] - tile.lanes
 
@@ -127,6 +151,7 @@ def separable(
                     panel.starting_at(run * length),
                     length,
                     upcoming.starting_at(pixel // tile.rows * depth + run * length),
+                    is_near=True,
                 )
             for i, totals in enumerate(sums.values):
                 line = band.ring.advanced(offsets[i, 1]).at(0, 0)
@@ -140,24 +165,33 @@ def separable(
 
         return fill
 
-    ring.slide_windows(k, windows, style, begin)
+    return begin
 
 
 def launch_separable(plan: Plan, op: Separable) -> None:
     """Launch it."""
-    patches, second, sliding = op.first.patches, op.second, op.second.sliding
-    windows, style = ring.arrange(plan.target, second, op.tile.columns, patches)
-    _, height, width, channels = second.images.shape
-    y, x = np.indices(
-        (min((windows.band - 1) * sliding.row_stride + sliding.height, height), width)
-    )
-    in_patches = y * patches.strides[1] + x * patches.strides[2]
-    in_ring = y % sliding.ring_rows * windows.pitch + x * op.tile.columns
+    windows, style = ring.arrange(plan.target, op.second, op.tile.columns, op.first.patches)
     plan.launch(
         separable,
-        *(windows, op.first, plan.table(np.stack([in_patches, in_ring], axis=-1))),
-        work=patches.size * channels // _MULTIPLY_ADDS_PER_WORK + ring.work_of(second),
+        *(windows, op.first, plan.table(places_of(op, windows))),
+        work=work_of(op),
         style=style,
         tile=op.tile,
         epilogue=op.epilogue,
     )
+
+
+def places_of(op: Separable, windows: Windows[Operand, int]) -> NDArray:
+    """Return two offsets for each pixel of a band: in its patches, and in its ring."""
+    (_, height, width, _), sliding = op.second.images.shape, op.second.sliding
+    rows = min((windows.band - 1) * sliding.row_stride + sliding.height, height)
+    y, x = np.indices((rows, width))
+    in_patches = y * op.first.patches.strides[1] + x * op.first.patches.strides[2]
+    in_ring = y % sliding.ring_rows * windows.pitch + x * op.tile.columns
+    return np.stack([in_patches, in_ring], axis=-1)
+
+
+def work_of(op: Separable) -> int:
+    """Return what its sums cost, in elements."""
+    multiply_adds = op.first.patches.size * op.out.shape[3]
+    return multiply_adds // _MULTIPLY_ADDS_PER_WORK + ring.work_of(op.second)
