@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from stridewise.plans.maps import plan_copy, plan_zero
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
 
-_LEAST_CHANNELS_FOR_BORDERS = 8  # narrower side borders fill no vector, so one sweep zeroes all
+_LEAST_CHANNELS_FOR_BORDERS = 8  # narrower side borders fill no vector,
+_LEAST_WIDTH_FOR_BORDERS = 64  # so in rows with fewer pixels one sweep over all is quicker
 
 
 class Padded(NamedTuple):
@@ -58,15 +59,20 @@ def read_channels_last(
         return pixels
     batch, height, width, channels = pixels.shape
     padded = plan.temporary(dtype, (batch, top + height + bottom, left + width + right, channels))
-    middle = padded.sliced(1, top, top + height)
-    borders = [padded.sliced(1, 0, top), padded.sliced(1, top + height, padded.shape[1])]
-    borders += [middle.sliced(2, 0, left), middle.sliced(2, left + width, padded.shape[2])]
-    if channels < _LEAST_CHANNELS_FOR_BORDERS and padded.size > pixels.size:
-        borders = [padded]
-    for border in borders:
+    for border in borders_of(padded, padding):
         plan_zero(plan, border)
-    plan_copy(plan, middle.sliced(2, left, left + width), pixels)
+    plan_copy(plan, padded.sliced(1, top, top + height).sliced(2, left, left + width), pixels)
     return padded
+
+
+def borders_of(padded: Operand, padding: Sequence[Padding]) -> list[Operand]:
+    """Return views of (N, H, W, C) that cover its padding, and perhaps more."""
+    ((top, bottom), (left, right)), (_, height, width, channels) = padding, padded.shape
+    if channels < _LEAST_CHANNELS_FOR_BORDERS and width < _LEAST_WIDTH_FOR_BORDERS:
+        return [padded] if top or bottom or left or right else []
+    middle = padded.sliced(1, top, height - bottom)
+    ends = [padded.sliced(1, 0, top), padded.sliced(1, height - bottom, height)]
+    return [*ends, middle.sliced(2, 0, left), middle.sliced(2, width - right, width)]
 
 
 @contextmanager

@@ -46,7 +46,7 @@ def in_integers(
 ) -> list[Node]:
     """Return nodes that compute the same `kept` values, with products of codes where they can."""
     sources: dict[str, Node] = {}
-    result = []
+    result: list[Node] = []
     for node in without_divisions(nodes, known):
         if _is_zero(known.get(_zero_point(node))):
             at = _ZERO_POINTS[node.operator]

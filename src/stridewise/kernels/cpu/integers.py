@@ -52,7 +52,7 @@ def as_words_of_pixels(plan: Plan, op: IntegerConvolution) -> None:
     weight = [by_group(w.broadcast(op.weight.values.shape), groups) for w in op.weight if w]
     blank = zero.view((), ()) if zero else plan.table(0, x.dtype)
     source, padding = padded_words(plan, x, op.weight.values, op.how, kind, blank), None
-    if source.real:
+    if source.real and (zero or shift(x.dtype, kind.a)):
         padding = plan.derived(kind.a, (source.pixels.shape[3] // groups,), recode, blank)
     with write_channels_last(plan, op.out) as out:
         patches = patches_of(source.pixels, out, op.how).arranged("n y x i j g c -> g n y x i j c")

@@ -75,12 +75,9 @@ def matrix_contraction(
             lines, end = a.at(0, 0).starting_at(top), rows - top
 
         unit.claim()
-        # Threads take tasks from both ends, so the later ones walk their panels backwards.
-        onward = select(2 * block_column >= across.count, -TILE, as_index(TILE))
-        first = left + select(onward < 0, (width - 1) // TILE * TILE, 0)
         row_tiles = block_count(height, TILE)
         count, ahead = row_tiles * block_count(width, TILE), block_count(as_index(TILE), row_tiles)
-        row, column, share = k.variable(0), k.variable(first), block_count(as_index(TILE), steps)
+        row, column, share = k.variable(0), k.variable(left), block_count(as_index(TILE), steps)
         # A tile is stored a few rows at a time during the next one's steps, which hide that work.
         last_row, last_column, last_skip, last_height = (k.variable(0) for _ in range(4))
         with k.loop(count + 1) as number:
@@ -90,7 +87,7 @@ def matrix_contraction(
             start = lesser(i, end - select(is_whole, TILE, as_index(SIDE)))  # it steps back to fit
             panel = panels.at(j // TILE)
             wraps = (number + row_tiles >= count) & (down.count > 1)
-            upcoming = panels.at(select(wraps, first, j + onward) // TILE)
+            upcoming = panels.at(select(wraps, left, j + TILE) // TILE)
             upcoming = upcoming.with_strides(SIDE).starting_at(i // TILE * ahead * steps)
             for register in corners:
                 unit.clear(register)
@@ -126,7 +123,7 @@ def matrix_contraction(
             last_row.value, last_column.value = i, j
             last_skip.value, last_height.value = i - start, tall
             goes_on = i + TILE < height
-            row.value, column.value = select(goes_on, i + TILE, 0), select(goes_on, j, j + onward)
+            row.value, column.value = select(goes_on, i + TILE, 0), select(goes_on, j, j + TILE)
 
 
 def multiply(

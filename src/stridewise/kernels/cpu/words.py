@@ -22,7 +22,7 @@ from stridewise.kernels.convolution import by_group, masked, suits_masks
 from stridewise.kernels.cpu import matrix_tiles
 from stridewise.kernels.cpu.contraction import fitted_tile
 from stridewise.kernels.cpu.microkernel import choose_tile_of_dots
-from stridewise.kernels.images import Padded, channels_last
+from stridewise.kernels.images import Padded, borders_of, channels_last
 from stridewise.kernels.products import PanelProduct, Tile
 from stridewise.plans.maps import Epilogue, Joining, plan_copy, plan_map, plan_zero
 from stridewise.plans.operands import Operand
@@ -104,10 +104,11 @@ def _bordered(
     batch, height, width, groups, inputs = pixels.shape
     channels = groups * _whole_groups(inputs, kind)
     copy = plan.temporary(kind.a, (batch, top + height + bottom, left + width + right, channels))
-    if copy.size > pixels.size:
-        recode(plan, copy, blank)
+    is_few = groups == 1 and inputs <= _FEW_CHANNELS and kind.group > 1
+    for part in [copy] if inputs % kind.group and not is_few else borders_of(copy, borders):
+        recode(plan, part, blank)
     inside = copy.sliced(1, top, top + height).sliced(2, left, left + width)
-    if groups == 1 and inputs <= _FEW_CHANNELS and kind.group > 1:
+    if is_few:
         _join(plan, _words(inside, channels).without([3]), pixels.without([3]), 3, kind.a)
     else:
         recode(plan, by_group(inside, groups, 3).sliced(4, 0, inputs), pixels)

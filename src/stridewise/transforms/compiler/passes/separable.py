@@ -26,8 +26,9 @@ def _with_first(first: object, second: object, target: Target) -> Operation | No
 
 
 def _with_last(block: object, last: object, target: Target) -> Operation | None:
-    suits = isinstance(block, separable.Separable) and isinstance(last, PanelProduct)
-    return bottleneck.joined(block, last, target) if suits else None
+    if isinstance(block, separable.Separable) and isinstance(last, PanelProduct):
+        return bottleneck.joined(block, last, target)
+    return None
 
 
 def _fuse_pairs(
