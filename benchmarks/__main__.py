@@ -73,6 +73,8 @@ def _report(setting: str, arriving: Iterator[Row], options: argparse.Namespace) 
     if options.json:
         results.save(options.json, setting, rows)
     if judged := [row for row in rows if row.goal and row.ratio]:
+        print()
+        _show(results.summary(judged))
         print(f"\nGoals met: {sum(not row.missed for row in judged)} of {len(judged)}.")
     if options.chart:
         if not judged:

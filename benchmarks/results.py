@@ -4,10 +4,12 @@ import json
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
+from statistics import geometric_mean
 from typing import NamedTuple
 
 _VERSION = 1
 _HEADER = "| Work | Ours | Peers, fastest first | Fastest / ours | Goal |\n|---|---|---|---|---|"
+_SUMMARY_HEADER = "| Work | Fastest peers | Fastest / ours | Goal | Met |\n|---|---|---|---|---|"
 
 
 class Row(NamedTuple):
@@ -54,6 +56,23 @@ def _line(row: Row) -> str:
         f"{row.goal:g}{', missed' if row.missed else ''}" if row.goal else "",
     ]
     return f"| {' | '.join(cells)} |"
+
+
+def summary(rows: Iterable[Row]) -> Iterator[str]:
+    """Yield a table with a line for each family of rows, which all have a ratio and a goal."""
+    yield _SUMMARY_HEADER
+    for family, group in groupby(rows, lambda row: row.family):
+        members = list(group)
+        ratios = sorted(row.ratio for row in members)
+        fastest = dict.fromkeys(min(row.peers, key=row.peers.__getitem__) for row in members)
+        cells = [
+            family,
+            ", ".join(fastest),
+            f"{geometric_mean(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})",
+            f"{members[0].goal:g}",
+            f"{sum(not row.missed for row in members)} of {len(members)}",
+        ]
+        yield f"| {' | '.join(cells)} |"
 
 
 def save(path: Path, setting: str, rows: list[Row]) -> None:
