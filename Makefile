@@ -5,8 +5,11 @@ VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4
 SWEEPS := tests/sweep tests/kernels/test_targets.py
+DEVICES := tests/devices tests/cuda
+OUTSIDE := tests/clients tests/examples tests/comparison/test_ports.py tests/onnx/test_models.py \
+	tests/test_manual.py
 
-.PHONY: demo classify test test-sweep test-devices test-gpu lint benchmark
+.PHONY: demo classify test test-outside test-sweep test-devices test-gpu lint benchmark
 
 demo: $(VENV)/.installed-examples
 	$(BIN)/python examples/digits.py --output build/digits.safetensors
@@ -18,7 +21,11 @@ classify: $(VENV)/.installed-photos $(VENV)/.installed-onnx
 		--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --top 3
 
 test: $(VENV)/.installed-test
-	$(PYTEST) --ignore tests/devices --ignore tests/cuda $(addprefix --ignore ,$(SWEEPS))
+	$(PYTEST) $(addprefix --ignore ,$(OUTSIDE) $(SWEEPS) $(DEVICES))
+
+# The examples, the manual, real models, and the libraries that we work with.
+test-outside: $(VENV)/.installed-test
+	$(PYTEST) $(OUTSIDE)
 
 # Every processor's schedules and every dtype, with each access of a kernel checked.
 test-sweep: $(VENV)/.installed-test
@@ -26,7 +33,7 @@ test-sweep: $(VENV)/.installed-test
 
 # OpenCL on whatever device there is, such as PoCL, and CUDA on a stand-in driver.
 test-devices: $(VENV)/.installed-test $(VENV)/.installed-opencl $(VENV)/.installed-cuda
-	$(PYTEST) tests/devices tests/cuda
+	$(PYTEST) $(DEVICES)
 
 # Needs an NVIDIA GPU, and installs nothing: the Python is .venv's if that has CUDA, else $(PYTHON).
 test-gpu:

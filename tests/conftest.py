@@ -16,6 +16,7 @@ from tests.checked import checked_build
 def pytest_addoption(parser):
     parser.addoption("--checked", action="store_true", help="check every access of CPU kernels")
     parser.addoption("--full-sweep", action="store_true", help="sweep every dtype and schedule")
+    parser.addoption("--all-pairs", action="store_true", help="sweep each dtype in each schedule")
 
 
 def pytest_configure(config):
