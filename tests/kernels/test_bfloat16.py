@@ -7,7 +7,8 @@ import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise.ir.matrices import SIDE
 from stridewise.kernels.cpu.attention.blocks import KEYS
-from stridewise.kernels.cpu.matrix_tiles import _DEEPEST, MOST_ROWS, TILE
+from stridewise.kernels.cpu.matrix.microkernel import TILE
+from stridewise.kernels.cpu.matrix.rows import DEEPEST, MOST_ROWS
 from tests.checked import checked_build
 from tests.kernels import attention, oracles
 from tests.support import dense, wide
@@ -27,12 +28,12 @@ def whole(rng, *shapes):
 def test_products_are_exact_at_every_edge_of_a_tile(schedule, rng):
     step = 2 * SIDE
     for rows, depth, columns in [
-        (1, step + 1, TILE + 1),
         (TILE + 1, 2 * step, 2 * TILE - 1),
         (TILE + SIDE + 1, step, 5 * TILE + 1),
         (MOST_ROWS + SIDE, 3 * step - 2, 2 * TILE),
         (5 * TILE, 9 * step, 8 * TILE),
-        (TILE + 1, 2 * _DEEPEST - 1, 2 * TILE),
+        (2 * MOST_ROWS + 1, step, 3 * TILE),
+        (TILE + 1, 2 * DEEPEST - 1, 2 * TILE),
     ]:
         a, b = whole(rng, (rows, depth), (depth, columns))
         assert_exact(dense(a) @ dense(b), np.matmul, a, b)
@@ -46,8 +47,8 @@ def test_a_compiled_convolution_reads_its_padding_as_zeros(schedule, rng):
     def formula(x, weight, bias):
         return np.maximum(oracles.conv2d(x, weight, bias, (1, 2), 1), 0)
 
-    for channels in (3, 34):
-        x, weight, bias = whole(rng, (2, channels, 7, 9), (TILE + 8, channels, 3, 3), TILE + 8)
+    for channels, height in [(3, 7), (34, MOST_ROWS // 9)]:
+        x, weight, bias = whole(rng, (2, channels, height, 9), (TILE + 8, channels, 3, 3), TILE + 8)
         assert_exact(layer(dense(x, "NHWC"), dense(weight), dense(bias)), formula, x, weight, bias)
 
 

@@ -42,6 +42,7 @@ class Target(NamedTuple):
     dots: tuple[Dot, ...] = ()  # those that its vectors do well, the fastest first
     matrix_dots: tuple[Dot, ...] = ()  # those for which schedules use matrix registers
     has_matrix_unit: bool = False  # without one, such registers are expanded
+    cores: int = 1  # that the process may use; neither a kernel's code nor its results depend on it
 
     @property
     def is_gpu(self) -> bool:

@@ -114,8 +114,8 @@ class Compiler:
 
     @uninterrupted()  # or llvmlite may free an object twice
     def _load(self, k: Builder, source: str) -> int:
-        llvm = _llvm()
-        key = f"{llvm.llvm_version_info} {_PASSES} {_USES_JIT_LINK} {k.target}\n{source}"
+        llvm, target = _llvm(), k.target._replace(cores=1)
+        key = f"{llvm.llvm_version_info} {_PASSES} {_USES_JIT_LINK} {target}\n{source}"
         code = self._disk.read(key)
         if code is None:
             code = translate(source, k.target)

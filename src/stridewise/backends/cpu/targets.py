@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from stridewise.backends.cpu import matrix_unit
 from stridewise.backends.cpu.arm_features import arm_features
+from stridewise.backends.cpu.cores import usable_cores
 from stridewise.backends.cpu.dots import dots_of
 from stridewise.core.errors import DeviceError
 from stridewise.ir.target import Target
@@ -74,5 +75,7 @@ def host_target() -> Target:
     if triple.startswith(_ARM):
         features |= arm_features()
     if name := os.environ.get("STRIDEWISE_CPU"):
-        return named_target(triple, name, features)
-    return make_target(triple, llvm.get_host_cpu_name(), features)
+        target = named_target(triple, name, features)
+    else:
+        target = make_target(triple, llvm.get_host_cpu_name(), features)
+    return target._replace(cores=usable_cores())

@@ -7,7 +7,7 @@ from stridewise.core.strides import ceil_div
 from stridewise.ir.dots import BFLOAT16_PAIRS
 from stridewise.ir.target import Target
 from stridewise.kernels.convolution import by_group, masks_of, patches_of
-from stridewise.kernels.cpu import matrix_tiles
+from stridewise.kernels.cpu.matrix import planning as matrix
 from stridewise.kernels.cpu.words import WordContraction, in_whole_words, padded_words
 from stridewise.kernels.images import write_channels_last
 from stridewise.kernels.products import batches_as_rows
@@ -39,7 +39,7 @@ def _pays(target: Target, a: Operand, b: Operand, pairs: int, columns: int) -> b
         return False
     if BFLOAT16_PAIRS in target.dots and columns >= _LEAST_COLUMNS and pairs > 1:
         return True
-    return matrix_tiles.choose_tile(target, BFLOAT16_PAIRS, pairs, columns) is not None
+    return matrix.choose_tile(target, BFLOAT16_PAIRS, pairs, columns) is not None
 
 
 def as_words(plan: Plan, op: MatrixProduct) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from stridewise.core.dtypes import DType, NDArray, float32, float64
 from stridewise.core.strides import ceil_div, merge_axes
 from stridewise.ir.target import Target
-from stridewise.kernels.cpu import matrix_tiles
 from stridewise.kernels.cpu.blocking import MOST_ROWS, Block, Factors, Run, contraction
+from stridewise.kernels.cpu.matrix import planning as matrix
 from stridewise.kernels.cpu.microkernel import choose_tile
 from stridewise.kernels.products import FEW_ROWS, ROW_AXES, PanelProduct, Tile, plan_in_panels
 from stridewise.plans.operands import Operand
@@ -81,7 +81,7 @@ def launch_product(plan: Plan, op: PanelProduct) -> None:
         runs=plan.table(runs),
     )
     if op.tile.in_matrices:
-        matrix_tiles.launch(plan, operands, int(min(lengths)), op.tile, op.epilogue.function)
+        matrix.launch(plan, operands, int(min(lengths)), op.tile, op.epilogue.function)
         return
     plan.launch(
         contraction,

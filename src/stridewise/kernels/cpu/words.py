@@ -19,8 +19,8 @@ from stridewise.ir.matrices import SIDE
 from stridewise.ir.target import Dot
 from stridewise.ir.values import Type, Value
 from stridewise.kernels.convolution import by_group, masked, suits_masks
-from stridewise.kernels.cpu import matrix_tiles
 from stridewise.kernels.cpu.contraction import fitted_tile
+from stridewise.kernels.cpu.matrix import planning as matrix
 from stridewise.kernels.cpu.microkernel import choose_tile_of_dots
 from stridewise.kernels.images import Padded, borders_of, channels_last
 from stridewise.kernels.products import PanelProduct, Tile
@@ -49,7 +49,7 @@ class WordContraction:
         """Plan a `PanelProduct`, and the packing of `b` (*batch, *taps, channel, column)."""
         rank, group, columns = self.batch_rank, self.kind.group, out.shape[-1]
         depth = room = prod(b.shape[rank:-2]) * a.shape[-1] // group
-        if tile := matrix_tiles.choose_tile(self.plan.target, self.kind, depth, columns):
+        if tile := matrix.choose_tile(self.plan.target, self.kind, depth, columns):
             room += -depth % SIDE
         else:
             tile = choose_tile_of_dots(self.plan.target, self.kind, columns)

@@ -14,8 +14,9 @@ from stridewise.ir.matrices import SIDE, matrices
 from stridewise.ir.target import Target
 from stridewise.ir.values import U32, Value, constant, lesser, select
 from stridewise.kernels.attention import Head
-from stridewise.kernels.cpu import matrix_tiles
 from stridewise.kernels.cpu.attention.blocks import KEYS, Scorer, Scratch, rounded_up, turned
+from stridewise.kernels.cpu.matrix import planning as matrix
+from stridewise.kernels.cpu.matrix.microkernel import multiply
 from stridewise.kernels.cpu.microkernel import choose_tile_of_dots
 from stridewise.kernels.products import Tile
 from stridewise.plans.attention import Heads
@@ -32,7 +33,7 @@ def choose_tile(target: Target, heads: Heads[Operand]) -> Tile | None:
         return None
     if BFLOAT16_PAIRS in target.dots:
         return choose_tile_of_dots(target, BFLOAT16_PAIRS, queries)
-    return matrix_tiles.choose_tile(target, BFLOAT16_PAIRS, ceil_div(depth, 2), queries)
+    return matrix.choose_tile(target, BFLOAT16_PAIRS, ceil_div(depth, 2), queries)
 
 
 class PairScorer(Scorer):
@@ -112,7 +113,7 @@ class PairScorer(Scorer):
         is_first: Value | None = None,
     ) -> None:
         if self._tile.in_matrices:
-            matrix_tiles.multiply(self._k, self._unit, out, a, panel, rows, depth, is_first)
+            multiply(self._k, self._unit, out, a, panel, rows, depth, is_first)
         else:
             words = a.as_bits(), panel.as_bits()
             self._scratch.multiply(out, *words, rows, depth, self._tile, is_first)
