@@ -48,13 +48,13 @@ def reduce_by_item(device):
 
 
 def contraction(device):
-    a, b = operands(device, (5, 11), (11, 67))
+    a, b = operands(device, (9, 19), (19, 67))
     return (a @ b,)
 
 
-def deep_contraction(device):
-    a, b = operands(device, (2, 4099), (4099, 3))
-    return ((a @ b) / 64,)
+def thin_contraction(device):
+    a, b = operands(device, (2, 299), (299, 3))
+    return (a @ b,)
 
 
 def contraction_with_epilogue(device):
@@ -62,7 +62,7 @@ def contraction_with_epilogue(device):
 
 
 def masked_contraction(device):
-    return (F.conv2d(*operands(device, (2, 3, 5, 6), (4, 3, 3, 3), layout="NHWC"), padding=1),)
+    return (F.conv2d(*operands(device, (1, 32, 3, 4), (9, 32, 2, 2), layout="NHWC"), padding=1),)
 
 
 def conv_backward(device):
@@ -104,7 +104,22 @@ def softmax(device):
 
 
 def scan(device):
-    return (sw.cumulative_sum(*operands(device, (3, 37, 5)), axis=1),)
+    across, along = operands(device, (3, 37, 5), (2, 135))
+    return sw.cumulative_sum(across, axis=1), sw.cumulative_sum(along, axis=1)
+
+
+def scan_in_order(device):
+    return (sw.cumulative_prod(*operands(device, 7)),)
+
+
+def selection(device):
+    return (sw.argsort(*operands(device, 261)),)
+
+
+def attention(device):
+    short, long = (operands(device, (3, 5), (keys, 5), (keys, 3), (3, keys)) for keys in (7, 65))
+    attend = F.scaled_dot_product_attention
+    return attend(*long), *with_gradients(attend, *short)
 
 
 def gather(device):
@@ -147,18 +162,9 @@ def user_kernel(device):
 FAMILIES = {
     family.__name__: family
     for family in (
-        *(map_rows, map_tiles, reduce_by_group, reduce_by_item, contraction, deep_contraction),
+        *(map_rows, map_tiles, reduce_by_group, reduce_by_item, contraction, thin_contraction),
         *(contraction_with_epilogue, masked_contraction, conv_backward, depthwise, pool, unpool),
-        *(
-            resample,
-            softmax,
-            scan,
-            gather,
-            scatter,
-            scatter_add,
-            sparse_matmul,
-            random,
-            user_kernel,
-        ),
+        *(resample, softmax, scan, scan_in_order, selection, attention, gather, scatter),
+        *(scatter_add, sparse_matmul, random, user_kernel),
     )
 }

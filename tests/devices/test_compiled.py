@@ -68,8 +68,8 @@ def test_a_bad_index_stops_a_compiled_call_before_its_later_writes(device):
 
 
 def test_an_operation_without_a_kernel_is_named(device):
-    with pytest.raises(sw.DeviceError, match="argsort"):
-        sw.compile(sw.argsort)(sw.ones(3, device=device))
+    with pytest.raises(sw.DeviceError, match="median"):
+        sw.compile(sw.median)(sw.ones(3, device=device))
 
 
 def test_a_compiled_training_step_follows_the_cpus_eager_one(device, rng):

@@ -64,20 +64,21 @@ def generators():
     """Return the names of the functions that emit GPU kernels."""
     return {
         name
-        for found in pkgutil.iter_modules(gpu.__path__, f"{gpu.__name__}.")
+        for found in pkgutil.walk_packages(gpu.__path__, f"{gpu.__name__}.")
         for name, x in vars(importlib.import_module(found.name)).items()
         if inspect.isfunction(x) and x.__module__ == found.name
         if x.__code__.co_varnames[0] == "k" and not name.startswith("_")
+        if x.__annotations__["return"] is None
     }
 
 
 def test_oclgrind_finds_no_fault_in_any_generator(under_oclgrind):
-    log, kernels = under_oclgrind([name for name in FAMILIES if name != "deep_contraction"], 64)
+    log, kernels = under_oclgrind(FAMILIES, 64)
     assert log == ""
     assert kernels == generators()
 
 
-def test_oclgrind_finds_no_fault_in_a_deep_contraction(under_oclgrind):
-    log, kernels = under_oclgrind(["deep_contraction"], 4)  # larger groups take it minutes
+def test_oclgrind_finds_no_fault_in_the_smallest_groups(under_oclgrind):
+    log, kernels = under_oclgrind(["contraction"], 4)
     assert log == ""
-    assert "contraction" in kernels
+    assert "tiled_product" in kernels

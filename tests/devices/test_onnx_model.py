@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import pytest
 
 import stridewise as sw
 from tests.cli.conftest import run  # noqa: F401 (a fixture)
@@ -29,11 +30,11 @@ def test_a_loop_that_shapes_decide_can_be_compiled(device):
 
 
 def test_a_node_with_no_kernel_there_runs_on_the_cpu(device):
-    model, feed = one_node("TopK", [np.float32([[1, 3, 2]]), [2]], outputs=2, stored=[1])
+    model, feed = one_node("Det", [np.float32([[[2, 1], [0, 4]]])])
     loaded = sw.onnx.load(model, device)
     for _ in range(3):  # eager, traced and compiled
-        values, indices = loaded(**feed)
-        assert (values.tolist(), indices.tolist(), values.device) == ([[3, 2]], [[1, 2]], device)
+        found = loaded(**feed)
+        assert (found.tolist(), found.device) == (pytest.approx([8]), device)
 
 
 def test_an_empty_cache_is_joined_in_a_compiled_call(device):

@@ -21,6 +21,7 @@ from stridewise.tensors.primitives.divisors import CheckDivisors
 from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.formulas import Formula
 from stridewise.tensors.primitives.ramps import Ramp
+from stridewise.tensors.primitives.sorting import Shuffle, Sort
 from tests.devices.families import with_gradients
 from tests.devices.support import assert_follows_the_cpu
 from tests.gradients import cases
@@ -29,8 +30,6 @@ from tests.gradients.test_finite_differences import definitions, identity, primi
 
 # The primitives without a GPU kernel, each with the functions that need it.
 WITHOUT_KERNEL = {
-    "argsort": {"argsort": sw.argsort, "top_k": lambda x: sw.top_k(x, 1)},
-    "sort": {"sort": sw.sort},
     "reinterpret": {"BitCast": lambda x: bit_cast(x, to=sw.int32)},
     "median": {"median": sw.median},
     "isin": {"isin": lambda x: sw.isin(x, x)},
@@ -185,8 +184,8 @@ def test_a_step_of_adamw_is_a_few_launches_and_no_upload():
 
 def test_every_primitive_has_a_case_or_is_listed_as_having_no_kernel(monkeypatch):
     # Each case begins with a transfer, and on the CPU a divisor is checked without dispatch.
-    # Ramps are always made there.
-    dispatched, original = {Transfer, CheckDivisors, Ramp}, Call.__init__
+    # Ramps and shuffles are always made there, and a GPU sorts by positions.
+    dispatched, original = {Transfer, CheckDivisors, Ramp, Shuffle, Sort}, Call.__init__
 
     def spy(call, primitive, inputs):
         dispatched.add(identity(primitive))
@@ -208,8 +207,8 @@ def test_every_primitive_has_a_case_or_is_listed_as_having_no_kernel(monkeypatch
     expected = {*WITHOUT_KERNEL, "cofactors"}  # which only the gradient of `det` uses
     assert {x.name for x in table - dispatched} == expected
     unplanned = {x.name for x in table if getattr(x, "plan", None) is Computation.plan}
-    on_cpus = {"argsort", "searchsorted", "det", "inv", "fft", "ifft", "rfft", "irfft"}
-    assert unplanned == expected - on_cpus
+    on_cpus = {"searchsorted", "det", "inv", "fft", "ifft", "rfft", "irfft"}
+    assert unplanned == expected - on_cpus | {"sort"}
 
 
 @pytest.mark.parametrize("primitive", WITHOUT_KERNEL)

@@ -249,6 +249,8 @@ CASES = {
     "einsum": (partial(sw.einsum, "bij,jj,ik->kb"), CUBE, (4, 4), M),
     "tensordot and vecdot": (lambda x, y: sw.vecdot(sw.tensordot(x, y, axes=1), y[0]), CUBE, (4, 3)),
     "cross and outer": (lambda x, y: la.outer(la.cross(x, y), y), (3,), (3,)),
+    "sort": (partial(sw.sort, descending=True), M),
+    "top_k": (lambda x: sw.top_k(x, 2, axis=0).values, M),
     "attention": (partial(F.scaled_dot_product_attention, is_causal=True, key_length=2), CUBE, M, (3, 2)),
     "attention in groups": (partial(F.scaled_dot_product_attention, enable_gqa=True), (4, 2, 3), (2, 2, 3), (2, 2, 1)),
     "attention with a mask": (F.scaled_dot_product_attention, CUBE, M, (3, 2), (3, 3)),
@@ -293,8 +295,6 @@ CASES = {
 
 # These need LAPACK, NumPy's transforms, sorting or complex numbers, which no GPU has.
 ON_THE_HOST = {
-    "sort": (partial(sw.sort, descending=True), M),
-    "top_k": (lambda x: sw.top_k(x, 2, axis=0).values, M),
     "median": (lambda x: sw.median(x, 0)[:3] + sw.median(x, 1), M),
     "unique_values": (sw.unique_values, M),
     "inv": (lambda x: la.inv(definite(x)), STACK),

@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from stridewise.core.dtypes import DType, bits_dtype
 from stridewise.core.strides import dense_strides
 from stridewise.ir import casts
 from stridewise.ir.builder import Builder
 from stridewise.ir.values import (
-    I32,
     I64,
     POINTER,
     Value,
@@ -49,8 +48,9 @@ class Array:
         """Return how many elements from the origin the leading coordinates `at` lie."""
         coordinates = at if isinstance(at, Sequence) else (at,)
         strides = self.strides[: len(coordinates)]
-        if self.k.is_narrow:  # a GPU takes three instructions to multiply in 64 bits
-            coordinates, strides = [*map(_narrow, coordinates)], (*map(_narrow, strides),)
+        if self.k.is_narrow:
+            coordinates = [self.k.index(i) if isinstance(i, Value) else i for i in coordinates]
+            strides = tuple(self.k.index(i) if isinstance(i, Value) else i for i in strides)
         # Leaving out what is known to be 0 or 1 spares much of the time to generate a kernel.
         steps = [
             i if stride == 1 else i * stride
@@ -77,6 +77,10 @@ class Array:
     def with_strides(self, *strides: Value | int) -> Array:
         """Return the same memory walked with other strides. It has no shape."""
         return replace(self, shape=(), strides=strides)
+
+    def pinned(self) -> Array:
+        """Return the same view, whose address a GPU works out now and keeps in registers."""
+        return replace(self, pointer=self.k.emit("pin", self.pointer, returns=POINTER))
 
     def as_bits(self) -> Array:
         """Return the same memory as unsigned integers, to move it without conversion."""
@@ -145,10 +149,6 @@ class Array:
     def _read(self, lanes: int) -> Value:
         stored_type = casts.storage_type(self.dtype).vector(lanes)
         return self.k.emit("load", self.pointer, returns=stored_type)
-
-
-def _narrow(index: ValueLike) -> Any:
-    return index.to(I32) if isinstance(index, Value) else index
 
 
 class Positions(Array):

@@ -107,6 +107,10 @@ class Builder:
         with self._block("groups", prod(extents, start=as_index(1))) as point:
             yield self.unravel(point, extents), self.emit("work_item")
 
+    def index(self, value: ValueLike) -> Value:
+        """Return a coordinate or a stride in 32 bits if those do. A GPU multiplies them faster."""
+        return as_index(value).to(I32 if self.is_narrow else I64)
+
     def unravel(self, flat: Value, extents: Sequence[ValueLike]) -> list[Value]:
         """Return the coordinates of a position in the grid or an array, in 32 bits if those do."""
         if not self.is_narrow:

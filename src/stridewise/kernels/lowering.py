@@ -29,6 +29,7 @@ from stridewise.kernels.cpu.attention import few_queries
 from stridewise.kernels.cpu.resampling import lines, pixels, points, turned
 from stridewise.kernels.cpu.winograd import forward as winograd
 from stridewise.kernels.cpu.winograd import weights
+from stridewise.kernels.gpu.products.operands import Product
 from stridewise.kernels.products import PanelProduct
 from stridewise.kernels.resampling import ResamplePlanes, in_passes
 from stridewise.plans.algebra import Elimination, Spectrum
@@ -81,6 +82,7 @@ TABLE = [
     launch(OrderOfUniform, CPU, cpu.shuffling.launch_order),
     launch(Search, CPU, cpu.selection.launch_search),
     launch(Select, CPU, cpu.selection.launch_select),
+    launch(Select, GPU, gpu.selection.launch_select),
     launch(Scan, CPU, cpu.scan.launch_scan),
     launch(Scan, GPU, gpu.scan.launch_scan),
     rewrite(Softmax, CPU, cpu.softmax.copy_input, cpu.softmax.needs_copy),
@@ -95,11 +97,13 @@ TABLE = [
     rewrite(MatrixProduct, CPU, cpu.few_rows.as_few_rows, cpu.few_rows.suits),
     launch(cpu.few_rows.FewRows, CPU, cpu.few_rows.launch_few_rows),
     rewrite(MatrixProduct, CPU, cpu.bfloat16.as_words, cpu.bfloat16.suits_product),
-    rewrite(MatrixProduct, ANY, products.as_contraction),
+    rewrite(MatrixProduct, CPU, products.as_contraction),
+    rewrite(MatrixProduct, GPU, products.contract_as_given),
     rewrite(Contraction, CPU, cpu.contraction.choose_panels),
-    rewrite(Contraction, GPU, gpu.contraction.choose_panels),
+    rewrite(Contraction, GPU, gpu.products.operands.as_product),
     launch(PanelProduct, CPU, cpu.contraction.launch_product),
-    launch(PanelProduct, GPU, gpu.contraction.launch_product),
+    launch(Product, GPU, gpu.products.thin.launch_thin, gpu.products.thin.suits),
+    launch(Product, GPU, gpu.products.tiled.launch_tiled),
     rewrite(SparseProduct, ANY, sparse.copy_factors, sparse.needs_copies),
     launch(SampledProduct, CPU, cpu.sparse.launch_sampled),
     launch(SparseProduct, CPU, cpu.sparse.launch_sparse),
@@ -114,7 +118,9 @@ TABLE = [
     rewrite(Attention, CPU, few_queries.heads_as_queries, few_queries.shares_keys),
     launch(Attention, CPU, few_queries.launch_few, few_queries.suits),
     launch(Attention, CPU, cpu.attention.forward.launch_attention),
+    launch(Attention, GPU, gpu.attention.forward.launch_attention),
     launch(AttentionGradient, CPU, cpu.attention.backward.launch_gradient),
+    launch(AttentionGradient, GPU, gpu.attention.backward.launch_gradient),
     launch(Elimination, CPU, cpu.elimination.launch_elimination),
     launch(Spectrum, CPU, cpu.fourier.launch_spectrum),
     # Convolution
@@ -158,6 +164,7 @@ TABLE = [
     launch(lines.ResampleLines, CPU, lines.launch_lines),
     rewrite(ResamplePlanes, CPU, lines.as_lines, lines.suits),
     launch(ResamplePlanes, CPU, pixels.launch_pixels),
+    rewrite(ResamplePlanes, GPU, gpu.resampling.one_axis_at_a_time, gpu.resampling.has_many_taps),
     launch(ResamplePlanes, GPU, gpu.resampling.launch_resample),
     launch(GridSample, CPU, points.launch_sample),
     launch(GridSample, GPU, gpu.grid_sampling.launch_sample),

@@ -1,14 +1,14 @@
-"""Matrix products as contractions, and the packing of `b` into panels, on any device."""
+"""Matrix products as contractions, on any device, and the packing of `b` into panels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import sub
 from typing import NamedTuple
 
 from stridewise.core.dtypes import DType, float32, int16, kind
 from stridewise.core.strides import ceil_div
-from stridewise.ir.target import Dot, Target
+from stridewise.ir.target import Dot
 from stridewise.plans.maps import WithEpilogue, biased, copied, plan_copy, plan_map, plan_zero
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
@@ -19,7 +19,7 @@ FEW_ROWS = 32  # a wide `b` that so few use is not worth packing
 
 
 class Tile(NamedTuple):
-    """The part of the result that is summed at once: in registers, or by a work-group."""
+    """The part of the result that is summed at once, in registers."""
 
     rows: int
     vectors: int
@@ -35,19 +35,23 @@ class Tile(NamedTuple):
 
 def as_contraction(plan: Plan, op: MatrixProduct) -> None:
     """Rewrite it, with `a` in rows of the sums' dtype."""
-    out, a, b, dtype, rank = op.out, op.a, op.b, op.sums, len(op.out.shape)
+    out, a, b, dtype = op.out, op.a, op.b, op.sums
     is_transposed = b.dtype == dtype and b.strides[-2] == 1 and not op.b_is_weight
     if is_transposed and a.shape[-2] <= FEW_ROWS < b.shape[-1] and not op.bias:
         # Turned round, the large operand is read where it lies, and the small one is packed.
         out, a, b = (x.permuted(*range(len(x.shape) - 2), -1, -2) for x in (out, b, a))
     if a.dtype != dtype or (a.shape[-1] > 1 and a.strides[-1] != 1):
         a = copied(plan, a, dtype)
-    a = a.broadcast((*out.shape[:-1], a.shape[-1]))
-    b = b.broadcast((1,) * (rank - len(b.shape)) + b.shape)
+    contract_as_given(plan, replace(op, out=out, a=a, b=b))
 
-    (out, a), (b,) = batches_as_rows([out, a], [b])
+
+def contract_as_given(plan: Plan, op: MatrixProduct) -> None:
+    """Rewrite it, with its operands as they lie."""
+    a = op.a.broadcast((*op.out.shape[:-1], op.a.shape[-1]))
+    b = op.b.broadcast((1,) * (len(op.out.shape) - len(op.b.shape)) + op.b.shape)
+    (out, a), (b,) = batches_as_rows([op.out, a], [b])
     rank = len(b.shape) - 2
-    plan.add(Contraction(out, a, b, op.bias, dtype, rank, op.b_is_weight, b_zero=op.b_zero))
+    plan.add(Contraction(out, a, b, op.bias, op.sums, rank, op.b_is_weight, b_zero=op.b_zero))
 
 
 def batches_as_rows(
@@ -88,7 +92,7 @@ def plan_in_panels(plan: Plan, op: Contraction, tile: Tile, panels: Operand | No
     shape, pack = (*op.b.shape[:rank], *packed), partial(pack_panels, batch_rank=rank)
     sources = [op.b, op.b_zero] if op.b_zero else [op.b]
     if not panels and op.b_is_weight:
-        panels = plan.derived(_kept_dtype(plan.target, op), shape, pack, *sources)
+        panels = plan.derived(_kept_dtype(op), shape, pack, *sources)
     elif not panels:
         panels = plan.temporary(op.sums, shape)
         pack(plan, panels, *sources)
@@ -101,9 +105,9 @@ def is_narrow(dtype: DType, sums: DType) -> bool:
     return sums == float32 and dtype.itemsize < sums.itemsize and kind(dtype) in "iuf"
 
 
-def _kept_dtype(target: Target, op: Contraction) -> DType:
+def _kept_dtype(op: Contraction) -> DType:
     """Return the dtype of a packed weight. Codes less their zero point need a ninth bit."""
-    if target.is_gpu or not is_narrow(op.b.dtype, op.sums):
+    if not is_narrow(op.b.dtype, op.sums):
         return op.sums
     return int16 if op.b_zero else op.b.dtype
 

@@ -58,7 +58,7 @@ class ChooseClasses(Computation):
             plan, Extreme(logits.dtype, largest=True), peak.without([last]), [logits], [last]
         )
         plan_map(plan, _weight, weights, [logits, peak], [real] * 2, _EXP_COST)
-        plan.add(Scan(sums, weights, last, multiplies=False))
+        plan.add(Scan(sums, weights, last, multiplies=False, is_searched=True))
         plan.add(Locate(found, sums.broadcast((*out.shape, count)), chances))
         plan.add(CheckIndices(out, found, count, _no_distribution, False, None))
 

@@ -48,7 +48,7 @@ def sort(
         [3, 2, 1]
     """
     x = as_tensor(x)
-    if not x.requires_grad and arithmetic_dtype(x.dtype) == x.dtype:
+    if not (x.requires_grad or x.device.is_gpu) and arithmetic_dtype(x.dtype) == x.dtype:
         return apply(_sort(as_axis(axis, x.ndim), bool(descending)), x)
     return take_along_axis(x, argsort(x, axis, descending=descending), axis)
 

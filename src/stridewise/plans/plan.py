@@ -24,7 +24,7 @@ from stridewise.ir.target import Target
 from stridewise.plans.launches import Argument, Launch
 from stridewise.plans.operands import Operand
 
-_NARROW_LIMIT = 1 << 31
+_NARROW_LIMIT = 1 << 30  # so that a step past the end still fits a signed 32-bit integer
 
 
 class Temporary(NamedTuple):

@@ -43,13 +43,14 @@ class Scan(Operation):
     x: Operand
     axis: int
     multiplies: bool
+    is_searched: bool = False  # so a term of 0 must not change the sum, even by rounding
 
 
 @dataclass(frozen=True)
 class Select(Operation):
     """The first few positions that a stable sort along an axis gives. NaN counts as largest."""
 
-    most: ClassVar[int] = 64  # beyond that many, a partition and a sort are quicker
+    most: ClassVar[int] = 64  # on a CPU; beyond that many, a partition and a sort are quicker
     x: Operand
     axis: int
     largest: bool

@@ -24,6 +24,15 @@ typedef unsigned long long u64; typedef float f32; typedef double f64;
 #define f64_from_bits(x) __longlong_as_double((i64)(x))
 #define bits_of_f64(x) __double_as_longlong(x)
 
+// The compiler cannot see through this, so it does not work an address out again at each use.
+__device__ inline u8* PINNED(u8* p) {
+#ifdef __CUDA_ARCH__
+    asm("" : "+l"(p));
+    __builtin_assume(__isGlobal(p));
+#endif
+    return p;
+}
+
 template <class T> struct alignas(2 * sizeof(T)) Two { T x, y; };
 template <class T> struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) Four { T x, y, z, w; };
 #define VECTORS(T) typedef Two<T> T##x2; typedef Four<T> T##x4;

@@ -171,6 +171,9 @@ class _Kernel(Placement[_Lanes]):
             case "atomic":
                 (pointer,), (value,), element = *args, self._type(statement.args[1].type)
                 self._write(f"ATOMIC_{statement.detail.upper()}({element}, {pointer}, {value});")
+            case "pin":
+                self._write(f"GLOBAL u8* {(name := self._fresh_name())} = PINNED({args[0][0]});")
+                return (name,)
             case "work_item":
                 return ("LOCAL_ID",)
             case "barrier":

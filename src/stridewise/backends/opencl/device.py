@@ -58,6 +58,8 @@ class OpenClDevice(GpuDevice):
         has_float64 = "cl_khr_fp64" in hardware.extensions and not masks_float64
         group_size = _group_size(min(hardware.max_work_group_size, hardware.max_work_item_sizes[0]))
         target = gpu_target("opencl", hardware.name.strip(), group_size, has_float64)
+        has_fma = bool(hardware.single_fp_config & cl.device_fp_config.FMA)
+        target = target._replace(has_fma=has_fma)
         super().__init__(f"opencl:{index}", target, hardware.global_mem_size)
         self._hardware, self._largest_block = hardware, hardware.max_mem_alloc_size
         self._context = cl.Context([hardware])

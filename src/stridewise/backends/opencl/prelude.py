@@ -22,6 +22,7 @@ _MACROS = """
 #define LOCAL __local
 #define SHARED __local __attribute__((aligned(16)))
 #define VECTOR(T, ...) (T)(__VA_ARGS__)
+#define PINNED(p) (p)
 #define GLOBAL_ID ((i64)get_global_id(0))
 #define GLOBAL_SIZE ((i64)get_global_size(0))
 #define GROUP_ID ((i64)get_group_id(0))

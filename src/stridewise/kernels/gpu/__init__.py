@@ -1,26 +1,30 @@
 """Schedules for GPUs: work-items, work-groups and shared memory."""
 
 from stridewise.kernels.gpu import (
-    contraction,
+    attention,
     elementwise,
     grid_sampling,
     indexing,
+    products,
     reduce,
     resampling,
     scan,
+    selection,
     softmax,
     sparse,
     windows,
 )
 
 __all__ = [
-    "contraction",
+    "attention",
     "elementwise",
     "grid_sampling",
     "indexing",
+    "products",
     "reduce",
     "resampling",
     "scan",
+    "selection",
     "softmax",
     "sparse",
     "windows",

@@ -4,10 +4,11 @@ from math import prod
 
 from stridewise.core.strides import ceil_div
 from stridewise.ir.accumulator import Accumulator
-from stridewise.ir.arrays import Array, shared_array
+from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_range
 from stridewise.ir.target import Target
 from stridewise.ir.values import Value
+from stridewise.kernels.gpu.teams import Team, Teams
 from stridewise.kernels.reductions import Cut, Pass, Reduced, launch_passes, position_of
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
@@ -22,7 +23,6 @@ def reduce_by_group(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> 
     outs, inputs, centres, position_strides, piece_length, counts = given
     pieces, *kept = outs[0].shape
     reduced, size = inputs[0].shape[len(kept) :], k.target.group_size
-    trees = [shared_array(k, dtype, size) for dtype in this.reducer.state_dtypes]
     with k.groups(*kept, pieces) as ((*at, piece), item):
         first, count = block_range(piece, piece_length, prod(reduced[1:], start=reduced[0]))
         total = Accumulator(k, this.reducer.empty(), this.reducer.merge, [1])
@@ -34,17 +34,10 @@ def reduce_by_group(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> 
                     [x[(*at, *where)] for x in inputs], position_of(where, position_strides), centre
                 )
             )
-        for tree, part in zip(trees, total.total(), strict=True):
-            tree[item] = part
-        for half in (size >> level for level in range(1, size.bit_length())):
-            k.barrier()
-            with k.when(item < half):
-                pair = ([tree[i] for tree in trees] for i in (item, item + half))
-                for tree, part in zip(trees, this.reducer.merge(*pair), strict=True):
-                    tree[item] = part
+        team = Team(k, Teams(size), item, this.reducer.state_dtypes)
+        state = team.merged(total.total(), this.reducer.merge)
         with k.when(item.equals(0)):
-            this.write(outs, (piece, *at), [tree[0] for tree in trees], counts)
-        k.barrier()
+            this.write(outs, (piece, *at), state, counts)
 
 
 def reduce_by_item(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> None:

@@ -43,8 +43,8 @@ class ArgSort(Computation):
         return order.swapaxes(self.axis, -1)
 
     def has_kernel(self, result: Form, *inputs: Form) -> bool:
-        # The kernel counts positions in 32 bits.
-        fits = result.shape[self.axis] <= Select.most and inputs[0].shape[self.axis] < 1 << 31
+        is_worth_it = result.device.is_gpu or result.shape[self.axis] <= Select.most
+        fits = is_worth_it and inputs[0].shape[self.axis] < 1 << 31  # positions have 32 bits
         return fits and has_schedule(Select, result) and super().has_kernel(result, *inputs)
 
     def is_exact(self, result: Form, *inputs: Form) -> bool:
