@@ -70,8 +70,8 @@ def _convolve(x: sw.Tensor, weight: sw.Tensor) -> sw.Tensor:
     return F.conv2d(x.permute(0, 3, 1, 2), weight, padding=weight.shape[-1] // 2)
 
 
-def _attention_gradients(*heads: sw.Tensor) -> object:
-    return sw.grad(lambda query: F.scaled_dot_product_attention(query, *heads[1:]).sum())(heads[0])
+def _attention_gradients(query: sw.Tensor, key: sw.Tensor, value: sw.Tensor) -> object:
+    return sw.grad(lambda x: F.scaled_dot_product_attention(x, key, value).sum())(query)
 
 
 _HEADS = (8, 12, 1024, 64)
@@ -177,20 +177,30 @@ class MachineCode:
         return count(busiest) / len(busiest)
 
 
+def describe(name: str) -> dict[str, object]:
+    """Return a case's figures, and those of its kernel that multiplies most or is largest."""
+    launches, scratch = planned(name)
+    codes = {launch: MachineCode(launch) for launch in launches}
+    launch = max(launches, key=lambda x: (codes[x].fma_share, blocks(x)))
+    return {
+        "Case": name,
+        "Launches": len(launches),
+        "Scratch": f"{scratch:,}",
+        "Spills": sum(code.spills for code in codes.values()),
+        "Kernel": launch.kernel.generator.__name__,
+        "Blocks": blocks(launch),
+        "FMA in its loop": f"{codes[launch].fma_share:.0%}",
+        "Widest store": codes[launch].store_bits,
+        "Registers": codes[launch].registers,
+        "Shared": f"{codes[launch].shared_bytes:,}",
+    }
+
+
 def main() -> None:
-    """Print a table, with a row for the launch of each case that has the most blocks."""
-    heads = "Case", "Launches", "Scratch", "Kernel", "Blocks", "FMA in its loop", "Widest store"
-    heads += "Registers", "Shared", "Spills in all"
-    print("|", " | ".join(heads), "|\n" + "|---" * len(heads) + "|")
-    for name in CASES:
-        launches, scratch = planned(name)
-        codes = {launch: MachineCode(launch) for launch in launches}
-        launch = max(launches, key=lambda x: (codes[x].fma_share, blocks(x)))
-        code = codes[launch]
-        cells = name, len(launches), f"{scratch:,}", launch.kernel.generator.__name__
-        cells += blocks(launch), f"{code.fma_share:.0%}", code.store_bits, code.registers
-        cells += f"{code.shared_bytes:,}", sum(x.spills for x in codes.values())
-        print("|", " | ".join(map(str, cells)), "|", flush=True)
+    """Print a table."""
+    rows = [describe(name) for name in CASES]
+    for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
+        print("|", " | ".join(map(str, cells)), "|")
 
 
 if __name__ == "__main__":
