@@ -289,8 +289,9 @@ class Module:
         if dtype is not None and (kind(dtype) != "f" or is_float8(dtype)):
             raise DTypeError(f"a module's dtype must be a float of 16 bits or more, not {dtype}.")
         wider: dict[int, DType] = {}
-        for module in self.modules() if dtype is not None else ():
-            wider |= module._wider_than(dtype)
+        if dtype is not None:
+            for module in self.modules():
+                wider |= module._wider_than(dtype)
         for x in (*self.parameters(), *self.buffers()):
             values, grad, trained = x.detach(), x.grad, x.requires_grad
             converted = values.to(

@@ -36,7 +36,7 @@ def usable(features: Mapping[str, bool]) -> dict[str, bool]:
 def _is_granted() -> bool:
     """Ask Linux, which kills a process that has not. The answer holds for all threads and forks."""
     request = map(ctypes.c_long, (_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA))
-    return sys.platform == "linux" and ctypes.CDLL(None).syscall(*request) == 0
+    return sys.platform == "linux" and not ctypes.CDLL(None).syscall(*request)
 
 
 def instruction(statement: Statement, typed: Sequence[str], declarations: dict[str, None]) -> str:
