@@ -26,8 +26,11 @@ class _Commands(TyperGroup):
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
         with collector_paused():
             module = import_module(f"{__name__}.{cmd_name}")
-        single.command(cmd_name)(getattr(module, cmd_name))
-        return typer.main.get_command(single)
+            single.command(cmd_name)(getattr(module, cmd_name))
+            command = typer.main.get_command(single)
+            if gc.get_freeze_count():  # by `main`, so the process is ours
+                gc.freeze()
+        return command
 
     def invoke(self, ctx: Any) -> Any:
         with reporting_trouble():
