@@ -149,6 +149,18 @@ def random(device):
     return generator.uniform(size=(5, 7), device=device), generator.normal(size=9, device=device)
 
 
+def two_steps_of_adamw(*tensors):
+    for x in tensors:
+        x.requires_grad, x.grad = True, x.detach().copy()
+    optimizer = sw.optim.AdamW(tensors, lr=0.1)
+    optimizer.step(), optimizer.step()
+    return tuple(x.detach() for x in tensors)
+
+
+def update(device):
+    return two_steps_of_adamw(*operands(device, (5, 7), (3,), (9,)))
+
+
 @sw.kernel
 def _blur(k, x):
     h, w = k.coordinates
@@ -165,6 +177,6 @@ FAMILIES = {
         *(map_rows, map_tiles, reduce_by_group, reduce_by_item, contraction, thin_contraction),
         *(contraction_with_epilogue, masked_contraction, conv_backward, depthwise, pool, unpool),
         *(resample, softmax, scan, scan_in_order, selection, attention, gather, scatter),
-        *(scatter_add, sparse_matmul, random, user_kernel),
+        *(scatter_add, sparse_matmul, random, update, user_kernel),
     )
 }

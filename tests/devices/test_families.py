@@ -75,7 +75,7 @@ def generators():
 def test_oclgrind_finds_no_fault_in_any_generator(under_oclgrind):
     log, kernels = under_oclgrind(FAMILIES, 64)
     assert log == ""
-    assert kernels == generators()
+    assert kernels == {*generators(), "count_steps", "update"}  # these two serve CPUs too
 
 
 def test_oclgrind_finds_no_fault_in_the_smallest_groups(under_oclgrind):

@@ -22,7 +22,7 @@ from stridewise.tensors.primitives.elementwise import Elementwise
 from stridewise.tensors.primitives.formulas import Formula
 from stridewise.tensors.primitives.ramps import Ramp
 from stridewise.tensors.primitives.sorting import Shuffle, Sort
-from tests.devices.families import with_gradients
+from tests.devices.families import two_steps_of_adamw, with_gradients
 from tests.devices.support import assert_follows_the_cpu
 from tests.gradients import cases
 from tests.gradients.cases import MASK, ROW, M, P
@@ -62,14 +62,6 @@ def applying(*names):
 def second_derivative_of_max_pooling(x):
     first = sw.grad(lambda x: sw.square(F.max_pool2d(x, 2)).sum())
     return [sw.grad(lambda x: first(x).sum())(x)]
-
-
-def two_steps_of_adamw(*tensors):
-    for x in tensors:
-        x.requires_grad, x.grad = True, x.detach().copy()
-    optimizer = sw.optim.AdamW(tensors, lr=0.1)
-    optimizer.step(), optimizer.step()
-    return [x.detach() for x in tensors]
 
 
 FLOATS = np.float32([0, -0.0, 1.5, -2, np.inf, -np.inf, np.nan, 1.5, 3])
