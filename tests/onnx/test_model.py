@@ -200,6 +200,14 @@ def test_a_shape_is_traced_when_it_recurs_and_ever_new_shapes_seldom(model, trac
     assert len(traces) == 4
 
 
+def test_large_inputs_are_traced_at_once_only_in_the_first_call(model, traces):
+    for rows in (1 << 18, 1 << 19):
+        x = np.resize(X, (rows, 2))
+        expected = dense(x, *(weight.tolist() for weight in model.parameters()))
+        np.testing.assert_allclose(model(x), expected, rtol=1e-5)
+        assert len(traces) == 1
+
+
 SIZED_BY_VALUES = """net (float[N] x, int64[1] n) => (float[?, ?] y) {
     positive = Relu(x)
     places = NonZero(positive)

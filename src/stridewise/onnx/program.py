@@ -36,6 +36,8 @@ _FIRST_PATIENCE, _TRACES_PER_DOUBLING = 2, 4
 _FEWEST_COMPILED = 2  # nodes; one alone has nothing to fuse with
 # Bytes. Layers differ in size, so caching all that they free could double the process's peak.
 _MOST_CACHED = 8 << 20
+# Bytes of inputs. From here on a first call is sooner done, and in less memory, if it is fused.
+_LARGE = 2 << 20
 
 
 class _Feed(NamedTuple):
@@ -169,7 +171,7 @@ class _Stage:
             key = placement, feed.varying, *map(_form_of, inputs), *map(content_of, sizes.values())
             signature = self._signature(key)
             is_new, signature.calls = not signature.calls, signature.calls + 1
-            if signature.compiled is None and signature.calls >= self._patience:
+            if signature.compiled is None and self._is_due(signature, inputs):
                 signature.compiled = compile(_Specialised(self, feed.names, sizes, placement))
                 self._traces += 1
                 CPU.pool.trim()  # an arena takes the place of the eager calls' memory
@@ -182,9 +184,11 @@ class _Stage:
         eager = _Specialised(self, feed.names, sizes, placement, is_frugal=is_new)
         return eager(*inputs, *feed.steady.tensors)
 
-    @property
-    def _patience(self) -> int:
-        return _FIRST_PATIENCE << self._traces // _TRACES_PER_DOUBLING
+    def _is_due(self, signature: _Signature, inputs: Sequence[Value]) -> bool:
+        is_only = self._signature.cache_info().currsize == 1
+        if is_only and sum(x.nbytes for x in inputs if isinstance(x, Tensor)) >= _LARGE:
+            return True
+        return signature.calls >= _FIRST_PATIENCE << self._traces // _TRACES_PER_DOUBLING
 
     def _read(self, name: str, x: Tensor) -> Tensor:
         with suppress(TraceError):
