@@ -78,6 +78,7 @@ class Shape(NamedTuple):
     rows: int
     width: int
     is_along_depth: bool
+    has_all_rows: bool
 
 
 def few_rows(
@@ -109,7 +110,6 @@ def _add_along_depth(
     rows, (count, depth), lanes = a.shape[0], b.shape, k.target.lanes(float32)
     run, tiles = block_count(count, shape.width), block_count(rows, shape.rows)
     # Several tiles of rows each ask for a share of the next task's lines, and so more slowly.
-    ahead = b.offset(select(tiles > 1, count, _lines_ahead(b)))
     halvings = (tiles >= 2).to(I64) + (tiles >= 4).to(I64)
     steps = {LINE_BYTES // b.dtype.itemsize, lanes} if shape.rows <= _SLIM_ROWS else {lanes}
     with k.loop(rows, step=shape.rows) as top, k.loop(run) as first:
@@ -119,7 +119,11 @@ def _add_along_depth(
         totals = [[k.variable(0, F32.vector(lanes)) for _ in lines] for _ in own]
         for start, width, is_new in k.sweep(depth, *sorted(steps, reverse=True)):
             for line, _ in lines:
-                line.prefetch(ahead + ((top // shape.rows * depth + start) >> halvings))
+                if shape.has_all_rows:
+                    line.prefetch(start + _BYTES_AHEAD // b.dtype.itemsize, level=1)
+                else:
+                    progress = top // shape.rows * depth + start
+                    line.prefetch(b.offset(count) + (progress >> halvings))
             for i in (start + offset for offset in range(0, width, lanes)):
                 weights = [_centred(line.load(i, lanes), code) for line, code in lines]
                 _add_products(totals, [x.load(i, lanes) for x in own], weights, is_new)
@@ -134,7 +138,7 @@ def _add_along_columns(
     """Emit sums of multiples of one line from each run, while the next are on their way."""
     rows, (depth, width), lanes = a.shape[0], b.shape, k.target.lanes(float32)
     run = block_count(depth, _STREAMS if shape.rows == 1 else _LINES_AT_ONCE)
-    ahead = _lines_ahead(b)
+    ahead = block_count(as_index(_BYTES_AHEAD), width * b.dtype.itemsize)
     with k.loop(run) as first, k.loop(rows, step=shape.rows) as top:
         own = [a.at(lesser(top + i, rows - 1)) for i in range(shape.rows)]
         for start, count in k.strips(width, shape.width * lanes, lanes):
@@ -164,10 +168,6 @@ def _add_products(
             old = total.value
             new = multiply_add(x, weight, old)
             total.value = new if is_new is None else select(is_new, new, old)
-
-
-def _lines_ahead(b: Array) -> Value:
-    return block_count(as_index(_BYTES_AHEAD), b.shape[1] * b.dtype.itemsize)
 
 
 def _centred(stored: Value, zero: Value | None) -> Value:
@@ -263,7 +263,7 @@ def _choose_shape(target: Target, rows: int, is_along_depth: bool) -> Shape:
     room = target.vector_registers * 3 // 4 // height
     is_slim = is_along_depth and height <= _SLIM_ROWS
     widest = min(_STREAMS, target.lanes(float32)) if is_slim else _WIDEST_TILE
-    return Shape(height, min(1 << room.bit_length() - 1, widest), is_along_depth)
+    return Shape(height, min(1 << room.bit_length() - 1, widest), is_along_depth, height == rows)
 
 
 def _slab(b: Operand) -> int:
@@ -278,7 +278,7 @@ def _columns_in_task(b: Operand, rows: int, shape: Shape, lanes: int) -> int:
     fewest = ceil_div(columns, _WIDEST_BLOCK)
     if shape.is_along_depth:
         tasks = max(ceil_div(b.footprint, _TASK_BYTES), fewest, 2)
-        return _LINES_IN_TASK if rows > shape.rows else _evenly(columns, tasks, _LINES_IN_TASK)
+        return _evenly(columns, tasks, _LINES_IN_TASK) if shape.has_all_rows else _LINES_IN_TASK
     shared = min(columns // _SHORTEST_STRETCH, _ENOUGH_TASKS)
     tasks = fewest if rows == 1 else max(ceil_div(columns, _LONGEST_STRETCH), shared, 2)
     return _evenly(columns, tasks, shape.width * lanes)
