@@ -93,9 +93,9 @@ TABLE = [
     rewrite(Normalize, ANY, normalization.spell_out_normalize),
     rewrite(Moments, ANY, normalization.spell_out_moments),
     # Products
-    launch(MatrixProduct, CPU, cpu.dots.launch_dots, cpu.dots.suits),
     rewrite(MatrixProduct, CPU, cpu.few_rows.as_few_rows, cpu.few_rows.suits),
     launch(cpu.few_rows.FewRows, CPU, cpu.few_rows.launch_few_rows),
+    launch(MatrixProduct, CPU, cpu.dots.launch_dots, cpu.dots.suits),
     rewrite(MatrixProduct, CPU, cpu.bfloat16.as_words, cpu.bfloat16.suits_product),
     rewrite(MatrixProduct, CPU, products.as_contraction),
     rewrite(MatrixProduct, GPU, products.contract_as_given),
