@@ -22,7 +22,7 @@ _TEXT = (
     "and reaches the North Sea in the Netherlands."
 )
 _DECODED = 8  # of its tokens; the others are the prompt
-_BLOCK_BYTES = 256 << 20  # far beyond any cache
+_BLOCK_BYTES = 1 << 30  # beyond any cache
 
 
 class Case(NamedTuple):

@@ -10,6 +10,7 @@ from benchmarks import data  # noqa: F401 (it puts the examples on the path)
 import llama
 
 use_threads = sw.set_num_threads
+_LINE = 1000
 
 
 def decoder(
@@ -27,5 +28,6 @@ def decoder(
 
 
 def reader(nbytes: int) -> Callable[[], sw.Tensor]:
-    """Return a call that only reads one block of memory, on every thread."""
-    return sw.ones(nbytes // 4).max
+    """Return the fastest way that we know to read memory: a row times one matrix of float32."""
+    row, matrix = sw.ones((1, _LINE)), sw.ones((nbytes // 4 // _LINE, _LINE))
+    return lambda: row @ matrix.T

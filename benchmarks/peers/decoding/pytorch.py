@@ -17,11 +17,11 @@ def decoder(
     logging.disable_progress_bar()
     dtype = getattr(torch, weights)
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_kernels=False)
-    cache = model(torch.tensor([prompt]), logits_to_keep=1).past_key_values
+    cache = model(torch.tensor([prompt]), logits_to_keep=1).cache
 
     @torch.inference_mode()
     def decode() -> Sequence[torch.Tensor]:
-        steps = [model(torch.tensor([[token]]), past_key_values=cache) for token in tokens]
+        steps = [model(torch.tensor([[token]]), cache=cache) for token in tokens]
         cache.crop(-len(tokens))
         return [step.logits[0, -1].float() for step in steps]
 

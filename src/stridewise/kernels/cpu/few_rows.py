@@ -115,7 +115,7 @@ def _add_along_depth(
     with k.loop(rows, step=shape.rows) as top, k.loop(run) as first:
         own = [a.at(lesser(top + i, rows - 1)) for i in range(shape.rows)]
         columns = [lesser(first + j * run, count - 1) for j in range(shape.width)]
-        lines = [(b.at(j), zero and zero[j].to(F32)) for j in columns]
+        lines = [(b.at(j), zero[j].to(F32) if zero else None) for j in columns]
         totals = [[k.variable(0, F32.vector(lanes)) for _ in lines] for _ in own]
         for start, width, is_new in k.sweep(depth, *sorted(steps, reverse=True)):
             for line, _ in lines:
@@ -144,7 +144,7 @@ def _add_along_columns(
         for start, count in k.strips(width, shape.width * lanes, lanes):
             vector = F32.vector(min(count, lanes))
             columns = [start + j for j in range(0, count, lanes)]
-            codes = [zero and zero.load(j, vector.lanes).to(F32) for j in columns]
+            codes = [zero.load(j, vector.lanes).to(F32) if zero else None for j in columns]
             totals = [[k.variable(0, vector) for _ in columns] for _ in own]
             with k.loop(depth, start=first, step=run) as i:
                 for column in columns[:: LINE_BYTES // b.dtype.itemsize // lanes]:
@@ -259,7 +259,8 @@ def _is_along_depth(b: Operand, target: Target) -> bool:
 
 def _choose_shape(target: Target, rows: int, is_along_depth: bool) -> Shape:
     """Fill up to three quarters of the registers. The more rows, the less each pays to widen."""
-    height = ceil_div(rows, ceil_div(rows, _MOST_TILE_ROWS))
+    heights = range(_MOST_TILE_ROWS, _MOST_TILE_ROWS // 2, -1)
+    height = rows if rows <= _MOST_TILE_ROWS else min(heights, key=lambda n: -rows % n)
     room = target.vector_registers * 3 // 4 // height
     is_slim = is_along_depth and height <= _SLIM_ROWS
     widest = min(_STREAMS, target.lanes(float32)) if is_slim else _WIDEST_TILE
