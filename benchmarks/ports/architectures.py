@@ -167,3 +167,62 @@ class SmolLM2(Published):
             x = seen[at] = self._linear(y, f"{at}.mlp.down_proj") + x
         seen["hidden"] = self._norm(x, "model.norm")
         return seen
+
+
+class EfficientNet(Published):
+    """EfficientNet-B0: SiLU, and a gate on each block's channels."""
+
+    _STAGES = ((2, 2), (2, 2), (3, 2), (3, 1), (4, 2), (1, 1))  # blocks, and the first's stride
+
+    def _gated(self, x: Tensor, at: str, norm: str, stride: int, seen: Layers) -> Tensor:
+        padding = int(self._get(f"{at}.conv_dw.weight").shape[-1]) // 2
+        options = {"stride": stride, "padding": padding, "groups": int(x.shape[1])}
+        x = self._conv_norm(x, f"{at}.conv_dw", f"{at}.{norm}", **options)
+        x = seen[f"{at}.depthwise"] = F.silu(x)
+        y = F.silu(F.conv2d(F.adaptive_avg_pool2d(x, 1), *self._affine(f"{at}.se.conv_reduce")))
+        return x * F.conv2d(y, *self._affine(f"{at}.se.conv_expand")).sigmoid()
+
+    def forward(self, image: Tensor) -> Layers:
+        """Return the layers for an RGB image from 0 to 1."""
+        seen = {}
+        x = seen["normalised"] = _normalised(image)
+        x = seen["stem"] = F.silu(self._conv_norm(x, "conv_stem", "bn1", stride=2, padding=1))
+        x = self._gated(x, "blocks.0.0", "bn1", 1, seen)
+        x = seen["blocks.0.0"] = self._conv_norm(x, "blocks.0.0.conv_pw", "blocks.0.0.bn2")
+        for stage, (blocks, stride) in enumerate(self._STAGES, 1):
+            for block in range(blocks):
+                at = f"blocks.{stage}.{block}"
+                y = F.silu(self._conv_norm(x, f"{at}.conv_pw", f"{at}.bn1"))
+                y = self._gated(y, at, "bn2", 1 if block else stride, seen)
+                y = self._conv_norm(y, f"{at}.conv_pwl", f"{at}.bn3")
+                x = seen[at] = y + x if block else y
+        x = seen["head"] = F.silu(self._conv_norm(x, "conv_head", "bn2"))
+        seen["logits"] = self._linear(F.adaptive_avg_pool2d(x, 1).flatten(1), "classifier")
+        return seen
+
+
+class WhisperEncoder(Published):
+    """The encoder of the tiny Whisper: two convolutions along time, then four layers."""
+
+    def _norm(self, x: Tensor, name: str) -> Tensor:
+        return F.layer_norm(x, (384,), *self._affine(name))
+
+    def forward(self, spectrogram: Tensor) -> Layers:
+        """Return the layers for the logarithms of 80 mel bands."""
+        seen = {}
+        x = seen["conv1"] = F.gelu(F.conv1d(spectrogram, *self._affine("conv1"), padding=1))
+        x = seen["conv2"] = F.gelu(F.conv1d(x, *self._affine("conv2"), stride=2, padding=1))
+        x = seen["embeddings"] = x.transpose(1, 2) + self._get("embed_positions.weight")
+        for at in (f"layers.{layer}" for layer in range(4)):
+            y = seen[f"{at}.norm1"] = self._norm(x, f"{at}.self_attn_layer_norm")
+            q, k, v = (self._linear(y, f"{at}.self_attn.{part}_proj") for part in "qkv")
+            seen[f"{at}.value"] = v
+            q, k, v = (_heads(z, 6) for z in (q, k, v))
+            y = seen[f"{at}.probabilities"] = (q @ k.transpose(2, 3) * 0.125).softmax(-1)
+            y = (y @ v).transpose(1, 2).reshape(1, -1, 384)
+            x = seen[f"{at}.attended"] = self._linear(y, f"{at}.self_attn.out_proj") + x
+            y = self._linear(self._norm(x, f"{at}.final_layer_norm"), f"{at}.fc1")
+            y = seen[f"{at}.gelu"] = F.gelu(y)
+            x = seen[at] = self._linear(y, f"{at}.fc2") + x
+        seen["features"] = self._norm(x, "layer_norm")
+        return seen

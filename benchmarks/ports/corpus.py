@@ -27,6 +27,8 @@ _PORTS = {
     "dinov2": (*_TRANSFORMER, *_NCNN),
     "mobilenetv2": (*_CNN, "openvino"),
     "smollm2": (*_TRANSFORMER, *_NCNN),
+    "efficientnet": ("ort-float32", "ort-float16", "openvino", "ncnn-bfloat16"),  # int8 ruins it
+    "whisper": _TRANSFORMER,
 }
 
 

@@ -171,6 +171,8 @@ FAULTS: dict[str, InModel | InQuantised | InDumps] = {
     "relu6_instead": InModel("activation", _activation("Clip", 0.0, 6.0)),
     "relu_instead": InModel("activation", _activation("Relu")),
     "leaky_relu_instead": InModel("activation", _activation("LeakyRelu", alpha=0.1)),
+    "hard_swish_instead": InModel("activation", _activation("HardSwish")),
+    "hard_sigmoid_instead": InModel("activation", _activation("HardSigmoid")),
     "tanh_gelu": InModel("activation", _attributes(approximate="tanh")),
     "extra_relu": InModel("activation", _after("Relu")),
     "no_bias": InModel("bias", _bias(np.zeros_like)),

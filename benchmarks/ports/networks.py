@@ -22,6 +22,7 @@ Tensors = dict[str, np.ndarray]
 
 _SIDE = 112  # pixels
 _TOKENS = 24
+_RATE, _HOP, _FRAMES = 16_000, 160, 96  # samples in a second and in a frame; about a second
 SAMPLES = 3  # the first so many photos or sentences are dumped, and the rest calibrate
 _PHOTOS = ("chelsea.png", "coffee.png", "astronaut.png", "rocket.jpg", "motorcycle_left.png")
 _SENTENCES = (
@@ -57,6 +58,26 @@ def _photos() -> list[Tensors]:
     photos += [ImageOps.mirror(photo) for photo in photos[:SAMPLES]]
     pixels = np.stack(photos).transpose(0, 3, 1, 2) / np.float32(255)
     return [{"image": np.ascontiguousarray(image[None])} for image in pixels]
+
+
+def _spectrogram(seed: int) -> Tensors:
+    """Return Whisper's input for a synthetic voice: a gliding buzz through moving formants."""
+    rng, times = np.random.default_rng(seed), np.arange(_FRAMES * _HOP) / _RATE
+
+    def gliding(low: float, high: float) -> np.ndarray:
+        return np.interp(times, np.linspace(0, times[-1], 7), rng.uniform(low, high, 7))
+
+    harmonics = np.arange(1, 30)[:, None] * gliding(90, 240)
+    formants = gliding(300, 800), gliding(900, 2200), gliding(2400, 3200)
+    gains = sum(1 / (1 + ((harmonics - formant) / 80) ** 2) for formant in formants)
+    voice = (gains * np.sin(2 * np.pi * harmonics.cumsum(1) / _RATE)).sum(0)
+    sound = voice * gliding(-0.05, 0.2).clip(0) + rng.normal(0, 1e-3, times.size)
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(sound, 200), 400)[:-1:_HOP]
+    powers = np.abs(np.fft.rfft(frames * np.hanning(400))) ** 2
+    mels = np.log1p(np.fft.rfftfreq(400, 1 / _RATE) / 700)
+    bands = (1 - np.abs(mels / mels[-1] * 81 - np.arange(1, 81)[:, None])).clip(1e-9)
+    logs = np.log10(bands / bands.sum(1, keepdims=True) @ powers.T / 40)
+    return {"spectrogram": np.float32(logs.clip(logs.max() - 8)[None] / 4 + 1)}
 
 
 def _tokens(repository: str, repeats: int = 1) -> list[list[int]]:
@@ -98,6 +119,19 @@ def _resnet18() -> Network:
 def _mobilenetv2() -> Network:
     module = architectures.MobileNetV2(_checkpoint("timm/mobilenetv2_100.ra_in1k"))
     return _exported(module, _photos(), opset_version=13)
+
+
+def _efficientnet() -> Network:
+    module = architectures.EfficientNet(_checkpoint("timm/efficientnet_b0.ra_in1k"))
+    return _exported(module, _photos(), opset_version=17)
+
+
+def _whisper() -> Network:
+    prefix, weights = "model.encoder.", _checkpoint("openai/whisper-tiny")
+    weights = {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}
+    weights["embed_positions.weight"] = weights["embed_positions.weight"][: _FRAMES // 2]
+    sounds = [_spectrogram(seed) for seed in range(len(_SENTENCES))]
+    return _exported(architectures.WhisperEncoder(weights), sounds, opset_version=20)
 
 
 def _dinov2() -> Network:
@@ -147,4 +181,6 @@ NETWORKS: dict[str, Callable[[], Network]] = {
     "dinov2": _dinov2,
     "mobilenetv2": _mobilenetv2,
     "smollm2": _smollm2,
+    "efficientnet": _efficientnet,
+    "whisper": _whisper,
 }
