@@ -152,3 +152,21 @@ def test_an_overflow_inside_layer_norm(rng, tokens):
     assert sw.compare_runs(reference, port).tensors["norm"].causes == ("overflow",)
     alone = sw.compare_runs({"norm": reference["norm"]}, {"norm": port["norm"]})
     assert not alone and "padding" not in str(alone)
+
+
+@pytest.mark.parametrize("name", ["boxes", "pred_boxes", "output0", "output:boxes", "head.0"])
+def test_an_earlier_output_must_be_compared_too(name):
+    layers = list(network(layers=3).values())
+    reference = dict(zip(["stem", "attn_scores", name, "neck", "last"], layers, strict=True))
+    port = {key: x for key, x in reference.items() if key != "attn_scores"}
+    assert sw.compare_runs(reference, port, allow_missing=True)
+    del port[name]
+    assert sw.compare_runs(reference, port, allow_missing=True).first_bad == name
+
+
+def test_causes_are_sought_for_only_so_many_failures(monkeypatch):
+    monkeypatch.setattr("stridewise.comparison.diff.verdicts._MOST_EXPLAINED", 2)
+    reference = network(layers=2)
+    found = sw.compare_runs(reference, {name: 2 * x for name, x in reference.items()})
+    assert [x.causes for x in found.tensors.values()] == [("scale",), ("scale",), (), ()]
+    assert not any(found.tensors.values())

@@ -231,3 +231,82 @@ def test_an_output_that_was_recorded_twice_needs_one_counterpart(features):
     recorded["output"] = recorded["head"].clip(0, 6)
     port["head"] = port.pop("b")
     assert sw.compare_runs(recorded, port, allow_missing=True).first_bad == "output"
+
+
+def silu(x):
+    return x / (1 + np.exp(-x))
+
+
+def hard_swish(x):
+    return x * (x + 3).clip(0, 6) / 6
+
+
+@pytest.mark.parametrize("store", [np.float32, dequantised, codes])
+@pytest.mark.parametrize(("right", "wrong"), [(silu, hard_swish), (hard_swish, silu)])
+def test_another_smooth_gate_shows_under_8_bit_noise(rng, features, store, right, wrong):
+    x = 2 * features
+    noisy = x + 0.15 * rng.normal(size=x.shape) + 0.1 * rng.normal(size=(32, 1, 1))
+    assert judged(store(right(noisy)), right(x), precision="int8")["ok"]
+    row = judged(store(wrong(noisy)), right(x), precision="int8")
+    assert row["sqnr"] > 15 and row["causes"] == ["activation"]
+    assert f"follow {'SiLU' if wrong is silu else 'hard-swish'}" in row["hints"][0]
+
+
+@pytest.mark.parametrize("store", [np.float32, codes])
+@pytest.mark.parametrize("gate", [np.positive, lambda x: x.clip(0), silu])
+def test_a_missing_bias_shows_under_8_bit_noise(rng, features, store, gate):
+    bias, drift = rng.normal(size=(2, 32, 1, 1)).astype(np.float32)
+    noisy = features + 0.05 * rng.normal(size=features.shape) + 0.04 * drift
+    expected = gate(features + 0.15 * bias)
+    assert judged(store(gate(noisy + 0.15 * bias)), expected, precision="int8")["ok"]
+    row = judged(store(gate(noisy)), expected, precision="int8")
+    assert row["sqnr"] > 12 and row["causes"] == ["scale"] and "bias" in row["hints"][0]
+
+
+@pytest.mark.parametrize(
+    ("side", "store"), [(320, np.float32), (1, np.float32), (1, codes), (0, np.float32)]
+)
+@pytest.mark.parametrize("classes", [1, 20])
+def test_halved_scores_show_under_8_bit_noise(rng, side, store, classes):
+    boxes = side * rng.random((1, 4 if side else 0, 2100))
+    logits = 2.5 * rng.normal(size=(1, classes, 2100)) - 7
+    noisy = logits + 0.4 * rng.normal(size=logits.shape) - 0.2
+
+    def head(logits, factor=1):
+        return np.concatenate([boxes, factor / (1 + np.exp(-logits))], 1).astype(np.float32)
+
+    assert judged(store(head(noisy)), head(logits), precision="int8")["ok"]
+    row = judged(store(head(noisy, 0.5)), head(logits), precision="int8")
+    assert not row["ok"] and row["causes"] == ["scale"]
+
+
+def test_a_channel_that_is_constant_in_the_reference_too_is_not_dead(rng, features):
+    expected = changed(features, np.s_[:, ::11], np.float32([0.5, 1, 1.5])[:, None, None])
+    noisy = changed(expected + 0.05 * rng.normal(size=features.shape), np.s_[:, ::11], 0.8)
+    assert judged(noisy, expected, precision="int8")["ok"]
+    assert judged(changed(noisy, np.s_[:, 7], 0.8), expected, precision="int8")["causes"] == [
+        "dead"
+    ]
+
+
+def test_a_cap_hides_the_peak_that_errors_go_with(rng, features):
+    expected = (3 * features).clip(0, 6)
+    noisy = expected + 0.005 * rng.normal(size=features.shape) * (expected > 0)
+    inside = {"precision": "float16", "context": Context(entered=50, is_output=False)}
+    for error, passes in ((0.4, True), (2, False)):
+        wild = changed(noisy, (0, 0, 0, 0), expected[0, 0, 0, 0] + error)
+        assert judge_values(wild, expected, **inside).ok == passes
+
+
+@pytest.mark.parametrize("step", [1 / 256, 0.9 / 255])
+@pytest.mark.parametrize("used", [[0, 7, 30, 201], [0, 1, 2, 3, 5, 8, 12, 20, 41, 150]])
+def test_the_codes_of_a_softmax_are_recognised_however_few_and_far_apart(rng, step, used):
+    actual = np.float32(np.array([used]) * step)
+    expected = np.float32(actual + step * rng.uniform(0, 0.5, actual.shape))
+    assert judged(actual, expected)["standard"] == "within int8 noise"
+    assert judged(actual, expected)["ok"] and not judged(expected, actual + 0.01)["ok"]
+
+
+def test_two_probabilities_are_not_taken_for_codes():
+    actual = np.float32([[0.3, 0.3 + 100 / 255]])
+    assert not judged(actual, actual + np.float32([0.01, -0.01]))["ok"]

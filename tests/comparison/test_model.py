@@ -145,6 +145,18 @@ def test_the_mistake_is_named_and_no_later_layer_is_blamed(text, change, tensor,
     assert found.tensors[tensor].causes == (cause,) and said in str(found)
 
 
+@pytest.mark.parametrize(("clipped", "passes"), [(3, True), (400, False)])
+def test_calibration_may_clip_a_few_values_of_a_branch_that_is_not_dumped(rng, clipped, passes):
+    model = model_of("""net (float[1, 8, 32, 32] x) => (float[1, 8, 32, 32] y) {
+        c = Conv<pads = [1, 1, 1, 1]>(x, w2, b2)
+        y = Add(c, x)
+    }""")
+    x = rng.standard_normal((1, 8, 32, 32), np.float32)
+    [branch] = run_by_onnxruntime(model, x, ["c"]).values()
+    port = {"y": x + branch.clip(max=np.sort(branch, None)[-1 - clipped])}
+    assert sw.compare_runs(sw.onnx.load(model), port, inputs=x, precision="int8").ok == passes
+
+
 def test_every_faulty_node_is_found_and_what_lies_between_differs_too():
     found = check(CNN, port_of(CNN, NO_RELU, CORNERS))
     assert found.faulty == ["a1", "y"] and "ALSO BAD   y (Resize)" in str(found)

@@ -23,6 +23,7 @@ _LARGE, _ALL_BUT_EQUAL = 1 << 22, 4e-6  # elements; and a largest error, over th
 _MASSIVE, _BULK = 8, 0.99  # times the magnitude that this share of the nonzero values are under
 _FEWEST_IN_A_SLICE = 16  # elements; the level of fewer is chance
 _FEWEST_FOR_A_UNIT = 4  # nonzero elements; fewer may all be small by chance
+_FEWEST_AT_A_CAP = 3  # elements; any tensor has one at its peak
 _MOST_SLICES = 1 << 18  # each has its sums in memory
 _FLAT = 1e-12  # of the mean square: a variance that is only float64's rounding
 _OTHER_UNIT = 16  # times quieter than any louder slice, as scores are beside boxes
@@ -71,9 +72,8 @@ class Evidence:
     clipped: float = 0.0  # the share of the values that lie beyond the codes' range
     lost_masks: int = 0  # elements that are masked in the reference only
     nonfinite: int = 0  # elements that are NaN or infinite on one side only
-    density: float = (
-        1.0  # the squared mean magnitude over the mean square: 0.64 for normal deviates
-    )
+    density: float = 1.0  # the squared mean magnitude over the mean square; 0.64 if normal
+    is_capped: bool = False  # whether the expected values stop at their peak, as ReLU6's do
     is_probability: bool = False  # whether all lie from 0 to 1, so that their unit is known
     is_fitted: bool = False
     slicings: tuple[Slicing, ...] = ()
@@ -163,6 +163,7 @@ def gather(trial: Trial, measures: Measures, rounding: Rounding) -> Evidence:
         lost_masks=lost_masks,
         nonfinite=nonfinite,
         density=float(magnitude / measures.count) ** 2 / power if power else 1.0,
+        is_capped=np.count_nonzero(trial.sample[1] == measures.peak) >= _FEWEST_AT_A_CAP,
         is_probability=is_probability,
         is_fitted=trial.is_fitted,
         slicings=tuple(_slicing(shape, axes, found, power) for axes, found in means.items()),

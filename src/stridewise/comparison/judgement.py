@@ -29,6 +29,7 @@ class Rules:
     tolerance: Tolerance | None = None
     noise: Noise | None = None
     min_sqnr: float | None = None
+    explains: bool = True  # whether the causes of a failure are sought
 
     def standard(self, rounding: Rounding | None) -> Standard:
         """Return the standard for a tensor that is stored so. Plain integers have no rounding."""
@@ -97,7 +98,7 @@ def judge_trial(
     """Judge a trial, whose values may have been `printed`. Call it with NumPy's warnings off."""
     rounding = _rounding(trial, rules, printed)
     if rounding is None and rules.noise and _are_indices(trial.expected):
-        rules = Rules()
+        rules = Rules(explains=rules.explains)
     standard, shape = rules.standard(rounding), trial.expected.shape
     if not trial.is_aligned:
         return Judgement(compare_misshapen(trial.actual, trial.expected, standard, trial), standard)
@@ -117,9 +118,9 @@ def judge_trial(
         lowest = standard.lowest(allowing_for(evidence, standard, context))
         standard = replace(standard, floor=lowest)
     ok = standard.accepts(measures) if evidence is None else objection is None
-    if not ok:
+    if not ok and rules.explains:
         findings = explain(trial, measures, standard, rearranging=rearranging)
-    elif isinstance(standard, Noise):
+    elif ok and isinstance(standard, Noise):
         findings = explain_in_noise(trial, measures, standard, rearranging=rearranging)
     else:
         findings = ()

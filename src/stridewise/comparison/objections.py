@@ -10,6 +10,7 @@ from stridewise.comparison.noise import UNRECOGNISABLE, Context, Noise
 
 # In dB under the prevailing noise, besides what a layer may amplify. Healthy ports stay 2 within.
 _UNEVEN, _SPIKE = 20.0, 12.0  # for one slice; and for one element, on the scale of the peak
+_BEYOND_A_CAP = 10.0  # dB; errors go with the peak before a ReLU6, which may be thrice its own
 _DEAD = 16.0  # dB under the median slice's noise; a ReLU's weakest channels were seen at 11
 # Softmax turns the absolute errors of its scores into relative ones, until they saturate.
 _EXPONENTIAL, _SATURATED = 0.4, 16.0  # the share that it may lose of the dB above this level
@@ -153,7 +154,8 @@ def _quiet_slices(case: _Case) -> Iterator[str]:
 
 
 def _spike(case: _Case) -> Iterator[str]:
-    prevailing = min(case.explained, case.evidence.noise)
+    hidden = _BEYOND_A_CAP if case.evidence.is_capped and not case.context.is_output else 0
+    prevailing = min(case.explained - hidden, case.evidence.noise)
     if prevailing - case.evidence.spike > _SPIKE + case.noise.amplified:
         yield "a few elements are far worse than all the others"
 

@@ -17,6 +17,8 @@ _FEWEST_ON_A_GRID = 3  # any two values lie on one
 _PROBABILITY_STEPS = (1 / 255, 1 / 256)  # which quantisers fix for softmax and sigmoid
 _MOSTLY = 0.5  # of a reference's distinct values; one in 8,192 of float32's fits float16
 _OFF_GRID = 0.01  # of a step, as dequantising in floats may leave
+_OFF_A_SHORT_GRID = 0.001  # for few values, which would else lie on one by chance
+_NEAR_ZERO = 16  # steps, where bfloat16 has eight values for each of a grid's
 _MOST_OF_A_RANGE = 100  # steps; a grid so long ends where its codes do, even if they have 7 bits
 _FEWEST_PLACES, _FEWEST_DIGITS = 2, 3  # numbers with fewer are round, and were not rounded
 
@@ -68,11 +70,16 @@ def hidden_rounding(trial: Trial) -> Rounding | None:
     if trial.quantisation is not None or trial.actual.itemsize < 2:
         return None
     levels, wanted = _levels(trial.actual), _levels(trial.expected)
+    step = 0.0 if trial.actual.itemsize == 2 or _step(wanted) else _step(levels)
+    # Codes times a power of two fit bfloat16 too, but floats would crowd together near 0.
+    is_fixed_point = np.abs(levels).min(initial=np.inf) < _NEAR_ZERO * step
     if trial.actual.itemsize > 2 and levels.size >= _FEWEST_LEVELS:
-        for name in ("bfloat16", "float16"):
-            if _fits(levels, name).all():
-                return None if _fits(wanted, name).mean() > _MOSTLY else _of_name(name)
-    if trial.actual.itemsize == 2 or _step(wanted) or not (step := _step(levels)):
+        narrow = next((x for x in ("bfloat16", "float16") if _fits(levels, x).all()), None)
+        if narrow and _fits(wanted, narrow).mean() > _MOSTLY:
+            return None
+        if narrow and not is_fixed_point:
+            return _of_name(narrow)
+    if not step:
         return None
     low, high = float(trial.actual.real.min()), float(trial.actual.real.max())
     ends = (low, high) if high - low > _MOST_OF_A_RANGE * step else (-np.inf, np.inf)
@@ -119,12 +126,21 @@ def _step(levels: NDArray) -> float:
     """Return the spacing of sorted values that lie on a grid of at most 256, or else 0."""
     if not 1 < levels.size <= 256:
         return 0.0
-    span = levels[-1] - levels[0]
-    steps = list(_PROBABILITY_STEPS) if levels[0] >= 0 and levels[-1] <= 1 else []
     if levels.size >= _FEWEST_ON_A_GRID:
-        steps.insert(0, span / np.round(span / np.diff(levels).min()))
-    for step in steps:
-        codes = (levels - levels[0]) / step
-        if 0.5 < codes[-1] < 256 and np.abs(codes - codes.round()).max() < _OFF_GRID:
-            return float(step)
-    return 0.0
+        span = levels[-1] - levels[0]
+        gaps = np.round(span / np.diff(levels).min(keepdims=True))
+        if step := _first_that_fits(levels - levels[0], span / gaps):
+            return step
+    if levels[0] < 0 or levels[-1] > 1:
+        return 0.0
+    # A softmax uses few codes, of which no two need be neighbours. They begin at 0.
+    highest_codes = np.arange(1, 256 if np.count_nonzero(levels) >= _FEWEST_ON_A_GRID else 0)
+    return _first_that_fits(levels, np.r_[_PROBABILITY_STEPS, levels[-1] / highest_codes])
+
+
+def _first_that_fits(levels: NDArray, steps: NDArray) -> float:
+    codes = levels / steps[:, None]
+    allowed = _OFF_GRID if levels.size >= _FEWEST_LEVELS else _OFF_A_SHORT_GRID
+    is_in_range = (codes[:, -1] > 0.5) & (codes[:, -1] < 256.5)
+    fits = is_in_range & (np.abs(codes - codes.round()).max(1) < allowed)
+    return float(steps[fits.argmax()]) if fits.any() else 0.0

@@ -29,6 +29,7 @@ _SAME_SIZE = 2  # times; another input's values are about as large as this one's
 class _Region(NamedTuple):
     elements: NDArray  # True where it lies
     said: str
+    along: tuple[int, ...] | None = None  # the axes within each of its slices, if it has slices
 
 
 def dead(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
@@ -91,7 +92,7 @@ def _flat_slices(actual: NDArray, expected: NDArray) -> Iterator[_Region]:
         first = coordinates_of(int(chosen.argmax()), chosen.shape)
         index = ", ".join(str(i) if axis in cut else ":" for axis, i in enumerate(first))
         more = f" and {chosen.sum() - 1:,} more such slices" * bool(chosen.sum() > 1)
-        yield _Region(np.broadcast_to(chosen, shape), f"[{index}]{more}")
+        yield _Region(np.broadcast_to(chosen, shape), f"[{index}]{more}", others)
 
 
 def _flat_run(actual: NDArray) -> Iterator[_Region]:
@@ -133,6 +134,7 @@ def _is_all_that_differs(
         return True
     # Noise alone silences a ReLU's weakest slices, but only those that hardly vary or seldom fire.
     lost, bar = expected[inside], _STANDS_OUT * rest.rms_error
-    varying = np.abs(lost - np.median(lost)) > bar
+    usual = np.median(expected, region.along, keepdims=True) if region.along else np.median(lost)
+    varying = np.abs(expected - usual)[inside] > bar
     wrong = np.count_nonzero(varying & (np.abs(actual[inside] - lost) > bar))
     return bool(wrong >= max(_FEWEST_WRONG, _WRONG_SHARE * lost.size))

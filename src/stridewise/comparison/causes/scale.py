@@ -21,6 +21,9 @@ _UNCHANGED = 0.02  # of a factor of 1, and of the spread: as near as a fit throu
 _FEWEST_FOR_A_GAIN = 6  # values that decide a fit, as they do among 16 normal deviates
 _WEAKEST, _ROUNDED_GAINS = 0.5, 0.08  # the usual factor of related values; a spread beyond rounding
 _LEFT_BY_GAINS = 0.45  # of the squared error: they outweigh the other noise
+_STEADY = 2.0  # a median channel's squared offset over its variance; healthy errors stay under 1
+_FAINT_BIAS = 36.0  # dB; rounding a bias to 8 bits or to bfloat16 may leave offsets above this
+_LOWEST_GATED = -0.5  # no ReLU or smooth gate gives less; an offset shows only where it is open
 _CONSTANT = 1e-24  # of the squared mean: a variance that is only float64's rounding
 _BENT = 0.1  # the share of the squared error that a parabola must explain
 _CHANCE = 8  # over the number of elements: the share that it may explain by luck
@@ -51,7 +54,7 @@ def scales(trial: Trial) -> Iterator[Trial]:
     if actual.size > 3 and factor and (factor < 0 or not trial.is_fitted):
         scaled = "" if f"{factor:.4g}" == "1" else f"scaled by {factor:.4g} and "
         yield _undone(trial, f"{scaled}offset by {offset:.4g}", _LINE_COST, factor, offset)
-    for axis in _channel_axes(trial):
+    for axis in channel_axes(trial):
         yield from _by_channel(trial, axis, actual, expected, trial.sampled[axis][usable])
 
 
@@ -69,13 +72,10 @@ def _by_channel(
     )
     along = (count,) + (1,) * (trial.expected.ndim - 1 - axis)
     if count > _COLOURS:
-        biases = np.bincount(channels, actual - expected, count) / np.bincount(
-            channels, None, count
-        ).clip(1)
-        said = (
-            f"each channel is offset by its own amount ({biases.min():.3g} to {biases.max():.3g})"
+        biases = _means(actual - expected, channels, count)
+        yield _undone(
+            trial, _offset_by(biases), _BIASES_COST, 1.0, biases.reshape(along), "the bias"
         )
-        yield _undone(trial, said, _BIASES_COST, 1.0, biases.reshape(along), "the bias")
     undone = _undone(trial, detail, _LINES_COST, factors.reshape(along), offsets.reshape(along))
     # Exchanging red and blue before normalising gives each the other's mean and deviation.
     exchanged = 2 < count <= _COLOURS and any(f.cause == "channel_order" for f in trial.findings)
@@ -135,7 +135,7 @@ def channel_gains(trial: Trial, measures: Measures, standard: Standard) -> Findi
     actual, expected = trial.reals(trial.sampled, forgiving=True)
     if not np.isfinite(actual - expected).all():
         return None
-    for axis in _channel_axes(trial):
+    for axis in channel_axes(trial):
         channels, count = trial.sampled[axis], trial.expected.shape[axis]
         if count <= _COLOURS or _sharing(expected, channels, count) < _FEWEST_FOR_A_GAIN:
             continue
@@ -145,7 +145,7 @@ def channel_gains(trial: Trial, measures: Measures, standard: Standard) -> Findi
         if usual < _WEAKEST or np.median(np.abs(factors / usual - 1)) < _ROUNDED_GAINS:
             continue
         errors = actual - usual * expected
-        biases = np.bincount(channels, errors, count) / np.bincount(channels, None, count).clip(1)
+        biases = _means(errors, channels, count)
         units = np.sqrt(np.bincount(channels, expected**2, count))[channels]  # each channel's own
         after, before = (
             mean_square((x / units)[units > 0]) for x in (left, errors - biases[channels])
@@ -156,15 +156,53 @@ def channel_gains(trial: Trial, measures: Measures, standard: Standard) -> Findi
     return None
 
 
+def channel_offsets(trial: Trial, measures: Measures, standard: Standard) -> Finding | None:
+    """Find an offset in most channels, under noise too loud for undoing it to leave little.
+
+    Noise is made from the same inputs as the values, so no more of it is steady than of them.
+    """
+    actual, expected = trial.reals(trial.sampled, forgiving=True)
+    if measures.sqnr > _FAINT_BIAS or not np.isfinite(actual - expected).all():
+        return None
+    is_gated = expected.min() > _LOWEST_GATED and expected.max() > -_LOWEST_GATED
+    is_open = (actual > 0) & (expected > 0) if is_gated else np.ones(expected.shape, bool)
+    for axis in channel_axes(trial):
+        channels, count = trial.sampled[axis], trial.expected.shape[axis]
+        is_seen = np.bincount(channels, is_open, count) >= _FEWEST_IN_A_CHANNEL
+        if is_seen.sum() <= _COLOURS:
+            continue
+        errors = (actual - expected)[is_open]
+        offsets, spreads = _moments(errors, channels[is_open], count)[:, is_seen]
+        means, deviations = _moments(expected, channels, count)[:, is_seen]
+        # One offset for all is what rounding down leaves.
+        steady = np.nanmedian(np.square((offsets - np.median(offsets)) / spreads))
+        if steady > _STEADY * max(np.nanmedian(np.square(means / deviations)), 1):
+            return Finding("scale", f"{_offset_by(offsets)}: check the bias")
+    return None
+
+
+def _offset_by(biases: NDArray) -> str:
+    return f"each channel is offset by its own amount ({biases.min():.3g} to {biases.max():.3g})"
+
+
+def _means(values: NDArray, channels: NDArray, count: int) -> NDArray:
+    return np.bincount(channels, values, count) / np.bincount(channels, None, count).clip(1)
+
+
+def _moments(values: NDArray, channels: NDArray, count: int) -> NDArray:
+    """Return each channel's mean, and its standard deviation."""
+    means = _means(values, channels, count)
+    return np.stack([means, np.sqrt(_means(np.square(values - means[channels]), channels, count))])
+
+
 def _sharing(values: NDArray, channels: NDArray, count: int) -> float:
     """Return how many values decide the fit in a typical channel: 1, if a token is massive."""
-    means = np.bincount(channels, values, count) / np.bincount(channels, None, count).clip(1)
-    squares = np.square(values - means[channels])
+    squares = np.square(values - _means(values, channels, count)[channels])
     powers, fourths = (np.bincount(channels, x, count) for x in (squares, squares**2))
     return float(np.median(np.nan_to_num(powers**2 / fourths)))
 
 
-def _channel_axes(trial: Trial) -> list[int]:
+def channel_axes(trial: Trial) -> list[int]:
     """Return where channels may be. Features come last in all but images, whatever the shape."""
     features = trial.expected.ndim - 1 if trial.expected.ndim in (2, 3) else None
     return [axis for axis in dict.fromkeys((trial.axes.channel, features)) if axis is not None]

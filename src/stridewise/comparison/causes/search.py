@@ -5,9 +5,11 @@ on the strength of a part.
 """
 
 from collections.abc import Callable, Iterable
+from typing import TypeAlias
 
 import numpy as np
 
+from stridewise.comparison.causes.activation import other_activation
 from stridewise.comparison.causes.arrangement import byte_orders, channel_orders, flips, layouts
 from stridewise.comparison.causes.border import border
 from stridewise.comparison.causes.clamp import clamp
@@ -16,15 +18,17 @@ from stridewise.comparison.causes.parts import dead, stale
 from stridewise.comparison.causes.reordering import reordered
 from stridewise.comparison.causes.scale import (
     channel_gains,
+    channel_offsets,
     is_by_many_channels,
     is_curved,
     saturation,
     scales,
 )
+from stridewise.comparison.causes.scores import scaled_scores
 from stridewise.comparison.causes.shift import half_shift, other_grid, whole_shifts
 from stridewise.comparison.causes.trial import UNRELATED, Finding, Trial
 from stridewise.comparison.measures import Measures
-from stridewise.comparison.noise import Noise, Standard, float_noise
+from stridewise.comparison.noise import PRECISIONS, Noise, Standard, float_noise
 from stridewise.comparison.samples import FEW, mean_square
 
 # Faults that can be undone, and may come together. Each step is offered the trials so far, of
@@ -35,10 +39,12 @@ UNDOINGS: tuple[tuple[Callable[[Trial], Iterable[Trial]], int | None], ...] = (
     (whole_shifts, 3),
     (scales, None),
 )
+Sign: TypeAlias = Callable[[Trial, Measures, Standard], Finding | None]
 # Faults that destroy values, and are known by the errors that they leave. The first found wins.
-SIGNS: tuple[Callable[[Trial, Measures, Standard], Finding | None], ...] = (
+SIGNS: tuple[Sign, ...] = (
     nonfinite,
     stuck_codes,
+    scaled_scores,
     reordered,
     other_grid,
     half_shift,
@@ -48,11 +54,15 @@ SIGNS: tuple[Callable[[Trial, Measures, Standard], Finding | None], ...] = (
     dead,
     stale,
     channel_gains,
+    channel_offsets,
+    other_activation,
 )
+# Those that show by a pattern in many elements, even if they are no louder than one rounding.
+FAINT_SIGNS: tuple[Sign, ...] = (scaled_scores, channel_offsets, other_activation)
 
 # The share of the RMS error that a cause may leave: less, the less else speaks for it.
 _LEFT_IF_PASSING, _LEFT_OF_NOISE, _LEFT_IF_FAILING, _LEFT_AMONG_FEW = 0.5, 0.3, 0.1, 0.01
-_WORTH_A_SEARCH = 2  # times the harmless error; under it, only a border is looked for
+_WORTH_A_SEARCH = 2  # times the harmless error; under it, only a border and faint signs are sought
 _ROUNDINGS = 4  # added to each trial's error, so that none wins by fitting mere rounding
 _COST_IN_RANKING = 1.1  # times the unlikeness for each unit of cost, so that the simpler wins a tie
 _RELATED = 0.25  # unlikeness; beside a plain trial so good, unrelated ones are dropped
@@ -72,8 +82,7 @@ def explain(
     findings = _undone(trial, measures, standard, rearranging)
     if findings or measures is None:
         return findings
-    signs = (sign(trial, measures, standard) for sign in SIGNS)
-    return next(((finding,) for finding in signs if finding is not None), ())
+    return _first_found(SIGNS, trial, measures, standard)
 
 
 def explain_in_noise(
@@ -83,8 +92,17 @@ def explain_in_noise(
     harmless = noise.harmless(measures)
     if measures.rms_error > _WORTH_A_SEARCH * harmless:
         return explain(trial, measures, noise, rearranging=rearranging)
-    finding = border(trial, measures, noise) if measures.max_error > harmless else None
-    return () if finding is None else (finding,)
+    signs: list[Sign] = [border] if measures.max_error > harmless else []
+    if measures.rms_error and noise.fresh <= PRECISIONS["bfloat16"].fresh:
+        signs += FAINT_SIGNS
+    return _first_found(signs, trial, measures, noise)
+
+
+def _first_found(
+    signs: Iterable[Sign], trial: Trial, measures: Measures, standard: Standard
+) -> tuple[Finding, ...]:
+    findings = (sign(trial, measures, standard) for sign in signs)
+    return next(((finding,) for finding in findings if finding is not None), ())
 
 
 def _undone(

@@ -7,7 +7,7 @@ from stridewise.comparison.diff.arithmetic import coarser_arithmetic
 from stridewise.comparison.diff.calibration import with_wrong_factor
 from stridewise.comparison.diff.neighbours import with_neighbours_cause
 from stridewise.comparison.diff.places import CLIFF, NEAR, Place, first_failure, places_of
-from stridewise.comparison.diff.verdicts import Verdict, judge
+from stridewise.comparison.diff.verdicts import Verdict, after_failures, judge, judge_each
 from stridewise.comparison.judgement import Rules
 from stridewise.comparison.noise import Context, Noise
 from stridewise.comparison.objections import allowing_for
@@ -35,7 +35,7 @@ def reconsider(verdicts: list[Verdict], rules: Rules) -> Hindsight:
         return Hindsight(revised, guess.noise, is_only_arithmetic=True)
     if guess is not None and guess.ends_at_a_cliff:
         rules = Rules(noise=guess.noise)
-        assumed = _in_context([judge(verdict.pair, rules) for verdict in verdicts], rules)
+        assumed = _in_context(list(judge_each((x.pair for x in verdicts), rules)), rules)
         revised = revised if all(verdict.ok for verdict in assumed) else assumed  # no guess passes
     if (first := first_failure(revised)) < len(revised):
         revised[first] = with_neighbours_cause(revised, first)
@@ -48,15 +48,18 @@ def _in_context(verdicts: list[Verdict], rules: Rules) -> list[Verdict]:
     if rules.min_sqnr is not None:
         return with_wrong_factor(verdicts, rules)
     places = list(places_of(verdicts, rules.noise))
-    revised = []
+    revised, failures = [], 0
     for verdict, (context, objection) in zip(verdicts, places, strict=True):
-        if (objection is None) != (verdict.objection is None):
-            revised.append(judge(verdict.pair, rules, context))
+        # The first failure may have come after too many, when each was judged alone.
+        is_unexplained = objection is not None and not (failures or verdict.comparison.causes)
+        if (objection is None) != (verdict.objection is None) or is_unexplained:
+            revised.append(judge(verdict.pair, after_failures(rules, failures), context))
         elif objection is None and _is_inherited_border(verdict, context):
             passed = replace(verdict.comparison, ok=True, causes=(), hints=())
             revised.append(replace(verdict, comparison=passed))
         else:
             revised.append(replace(verdict, objection=objection))
+        failures += not revised[-1].ok
     return _traced_back(with_wrong_factor(revised, rules), places)
 
 

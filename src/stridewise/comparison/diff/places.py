@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from math import inf
+from statistics import median
 from typing import NamedTuple
 
 from stridewise.comparison.diff.verdicts import Verdict
@@ -59,12 +60,13 @@ def places_of(verdicts: list[Verdict], given: Noise | None) -> Iterator[Place]:
 def _entered(before: list[Evidence], noise: Noise) -> float:
     """Return the level of a tensor's inputs, from the noisy tensors before it.
 
-    Most are as noisy as the lower quartile. A worse one may be passed on, but if it could be
-    amplified too, a run could sink step by step.
+    Most are as noisy as the lower quartile or, where noise is growing, as the last few. A worse one
+    may be passed on, but if it could be amplified too, a run could sink step by step.
     """
     if not before:
         return inf
-    usual = sorted(evidence.noise for evidence in before)[len(before) // 4]
+    levels = [evidence.noise for evidence in before]
+    usual = min(sorted(levels)[len(levels) // 4], median(levels[-NEAR:]))
     worst = min(min(near.noise, near.rounded_to(noise.codes)) for near in before[-NEAR:])
     return min(usual, worst - _PASSED_ON + noise.amplified)
 

@@ -13,7 +13,7 @@ from stridewise.comparison.diff.manifest import Manifest
 from stridewise.comparison.diff.order import is_ordered, likeliest_order, may_be_output, suspects
 from stridewise.comparison.diff.pairing import pair_up
 from stridewise.comparison.diff.storage import Storage
-from stridewise.comparison.diff.verdicts import Verdict, judge
+from stridewise.comparison.diff.verdicts import Verdict, judge_each
 from stridewise.comparison.judgement import Rules
 from stridewise.comparison.noise import Noise
 from stridewise.core.errors import ArgumentError
@@ -22,6 +22,12 @@ from stridewise.io.table import by_extension
 
 NOTES = re.compile(r"(^|/)(readme|notes?|licen[cs]e|requirements)(\.txt)?$", re.IGNORECASE)
 _OUTPUT = re.compile(r"out|logit|head|prob|score|box|fc|classifier|last|final", re.IGNORECASE)
+# What exporters and people call a network's results. A value inside it has a path in its name.
+_SURELY_OUTPUT = re.compile(
+    r"(out(put)?s?|head|pred(iction)?s?)([\W_]?p?\d+)?|output[_:][^./]+|(?!.*att)([a-z]+_)*"
+    r"(logits|b?boxes|scores|classes|labels|masks|detections|keypoints|landmarks)(_?\d+)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -58,13 +64,15 @@ class Outcome:
             return self.unpaired
         if self.is_ordered:
             names = list(self.verdicts)
-            last_ones = names[names.index(paired[-1]) + 1 :]
-            return [name for name in last_ones if name not in self.repeats]
+            last_ones = set(names[names.index(paired[-1]) + 1 :])
+            outputs = (x for x in self.unpaired if x in last_ones or _SURELY_OUTPUT.fullmatch(x))
+            return [name for name in outputs if name not in self.repeats]
         last = next(reversed(self.verdicts))
         doubtful = (
             name for name in self.unpaired if self.unused or name == last or _is_output(name)
         )
-        return [name for name in doubtful if may_be_output(name, paired)]
+        outputs = {name for name in doubtful if may_be_output(name, paired)}
+        return [x for x in self.unpaired if x in outputs or _SURELY_OUTPUT.fullmatch(x)]
 
     @property
     def suspects(self) -> list[Verdict]:
@@ -174,9 +182,10 @@ def compare_dumps(
             if dump.unread and wanted:
                 raise next(iter(dump.unread.values()))
         judged = []
+        verdicts = judge_each((pairs[entry] for entry in references if entry in pairs), rules)
         for entry in references:
             if entry in pairs:
-                judged.append(judge(pairs[entry], rules))
+                judged.append(next(verdicts))
             advance()
         is_in_order = is_ordered(reference, [entry.name for entry in references])
         hindsight = reconsider(judged if is_in_order else likeliest_order(judged), rules)

@@ -82,6 +82,7 @@ class _Fit:
         self._has_values = prod(record.shape) > 0 and record.nnz is None and not is_sparse
         self._sampler = cache(partial(Sampler, record.shape, specs))
         self._usual: NDArray | None = None  # the best readings of an earlier file
+        self._clear = _CLEAR_AT_A_GLANCE  # the correlation above which they will do
 
     def meet(self, data: NDArray, place: float) -> _Meeting:
         """Sample a file, which lies at `place`, from 0 to 1, among those of its form."""
@@ -103,13 +104,19 @@ class _Fit:
         sample, glances = self._sampler(_GLANCE), self._gallery.glances
         if self._usual is not None:
             rough, correlations = rough_scores(*glances, sample(data, self._usual))
-            if correlations.max() > _CLEAR_AT_A_GLANCE:
+            if correlations.max() > self._clear:
+                self._expect(correlations.max())
                 return rough, self._usual
         rough, correlations = rough_scores(*glances, sample(data))
         if correlations.max() < _SURE_AT_A_GLANCE:
             return rough, np.arange(len(self._specs))
         self._usual = np.flatnonzero(correlations >= np.sort(correlations)[-_SHORTLIST:][0])
+        self._expect(correlations.max())
         return rough, self._usual
+
+    def _expect(self, correlation: float) -> None:
+        """Let the next file be about twice as noisy as this, before other readings are tried."""
+        self._clear = min(max(correlation**2, _SURE_AT_A_GLANCE), _CLEAR_AT_A_GLANCE)
 
 
 class Search:

@@ -1,5 +1,6 @@
 """Reading one pair as its files hold it, and judging it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
@@ -30,6 +31,7 @@ _HOPELESS = 4  # times the sample's squared error: the other sign is not worth r
 _BETTER = 0.99  # of the squared error, so that a tie keeps the first sign
 _FEWEST_TO_FILL = 64  # elements; the extremes of fewer say little of a range
 _SHORTEST_SIDE = 16  # codes from the zero point to an end; over fewer, a fill is too coarse
+_MOST_EXPLAINED = 200  # failures; seeking causes takes far longer than judging
 _TOUCHING = 2  # codes at an end of the range; more mean that it clips
 
 
@@ -95,6 +97,19 @@ def judge(pair: Pair, rules: Rules, context: Context = ALONE) -> Verdict:
     quantisation, fill = (trial.quantisation, _fill(trial)) if trial.is_aligned else (None, None)
     dtype = trial.actual.dtype
     return Verdict(**vars(found), pair=pair, dtype=dtype, quantisation=quantisation, fill=fill)
+
+
+def judge_each(pairs: Iterable[Pair], rules: Rules) -> Iterator[Verdict]:
+    """Judge pairs, each alone."""
+    failures = 0
+    for pair in pairs:
+        yield (verdict := judge(pair, after_failures(rules, failures)))
+        failures += not verdict.ok
+
+
+def after_failures(rules: Rules, count: int) -> Rules:
+    """Return the rules for a tensor that so many failures precede."""
+    return replace(rules, explains=count < _MOST_EXPLAINED)
 
 
 def _judge_by_channel(

@@ -22,7 +22,7 @@ from stridewise.comparison.model.excess import Errors, Excess, Observed
 from stridewise.comparison.model.explaining import Search, Suspicion
 from stridewise.comparison.model.network import Run, operands
 from stridewise.comparison.model.references import References
-from stridewise.comparison.model.rehearsal import SCHEMES, Rehearsal, Scheme, with_wrapped_biases
+from stridewise.comparison.model.rehearsal import SCHEMES, Rehearsal, Scheme, with_mishaps
 from stridewise.comparison.model.site import UNFIT
 from stridewise.comparison.noise import PRECISIONS, UNRECOGNISABLE, Context, Noise
 from stridewise.comparison.objections import Objection
@@ -76,7 +76,7 @@ class Checker:
         self._pairs, self._rules = pairs, rules
         self.run = Run(self._network)
         self._rehearsals: dict[tuple[Scheme, int], Rehearsal] = {}
-        self._wrapped = with_wrapped_biases(self._network, self.run.given)
+        self._mishaps = with_mishaps(self._network, self.run.given)
         self._readings = {name: self._read(name) for name in pairs}
         self._checks: dict[str, Check] = {}
         self._wake: set[str] = set()  # what faults have reached
@@ -146,7 +146,7 @@ class Checker:
         noise = errors.noise_in(rehearsed, 2.0**-scheme.bits)
         if scheme.codes and any(x.operator == "Conv" for x in self._stretch(name)):
             with suppress(*UNFIT):
-                noise += errors.within(self._references.reals(name, self._wrapped.computed(name)))
+                noise += errors.within(self._references.reals(name, self._mishaps.computed(name)))
         return noise
 
     def _stretch(self, name: str) -> list[Node]:
@@ -265,7 +265,7 @@ class Checker:
     def _hand_on(self, name: str, reals: NDArray | None) -> None:
         self.run.give(name, None if reals is None else self._references.as_value(name, reals))
         self._rehearsals.clear()
-        self._wrapped = with_wrapped_biases(self._network, self.run.given)
+        self._mishaps = with_mishaps(self._network, self.run.given)
 
     def _explained(
         self,

@@ -18,6 +18,7 @@ MASKED = -1000.0  # no value of attention's scores is so low, unless it is maske
 _HEADROOM = (1.1, 1.4)  # a calibrated range over that of one input
 _SMALLEST_FLOAT16 = 2.0**-24
 _IDLE, _MOST_IDLE = 1e-3, 0.5  # a channel's range over its bias; and the share of such channels
+_UNCALIBRATED = 0.001  # of the values at each end, as calibration by percentile gives up
 _FLIPPED = 0.1  # of the codes, that differ by one between two runtimes of one quantised model
 # Runtimes apply these to a product's sums, before they round them.
 _FUSED = frozenset({"BatchNormalization", "Clip", "Relu"})
@@ -154,25 +155,36 @@ class Rehearsal:
         return np.asarray((codes + flips).clip(limits.min, limits.max), codes.dtype)
 
 
-def with_wrapped_biases(network: Network, given: Values) -> Run:
-    """Return a run in which the channels that training has switched off have the wrong sign.
+def with_mishaps(network: Network, given: Values) -> Run:
+    """Return a run with the worst that healthy integer convolutions do, besides rounding.
 
-    Their weights' scale is so small that the bias, which shares it, fills an int32. Sums then wrap.
+    Channels that training has switched off get the wrong sign: their weights' scale is so small
+    that the bias, which shares it, fills an int32, and sums wrap. And a branch that is stored only
+    to be added is clipped where it leaves the range that other inputs calibrated.
     """
 
     def step(node: Node, read: Values) -> Values:
         written = network.apply(node, read)
-        if node.operator in ("BatchNormalization", "Conv") and (x := written[node.outputs[0]]).size:
-            within = (0, *range(2, x.ndim))
-            low, high = x.min(within, keepdims=True), x.max(within, keepdims=True)
-            is_idle = high - low < _IDLE * np.abs(high)
-            if is_idle.mean() < _MOST_IDLE:
-                written[node.outputs[0]] = np.where(is_idle, -x, x)
+        name = node.outputs[0]
+        if node.operator in ("BatchNormalization", "Conv") and written[name].size:
+            x = _with_idle_channels_negated(written[name])
+            if name not in given and [reader.operator for reader in network.readers[name]] == [
+                "Add"
+            ]:
+                x = x.clip(*np.quantile(x, (_UNCALIBRATED, 1 - _UNCALIBRATED)).astype(x.dtype))
+            written[name] = x
         return written
 
     run = Run(network, step, keeps=False)
     run.given = given
     return run
+
+
+def _with_idle_channels_negated(x: NDArray) -> NDArray:
+    within = (0, *range(2, x.ndim))
+    low, high = x.min(within, keepdims=True), x.max(within, keepdims=True)
+    is_idle = high - low < _IDLE * np.abs(high)
+    return np.where(is_idle, -x, x) if is_idle.mean() < _MOST_IDLE else x
 
 
 def output_axis(node: Node, name: str, weight: NDArray) -> int:
