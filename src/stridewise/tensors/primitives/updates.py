@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from stridewise.tensors.form import Form
 from stridewise.tensors.primitive import Computation
 from stridewise.tensors.primitives.formulas import ARRAYS, VALUES
 
-_Each = TypeVar("_Each")
 _COST = 16  # NumPy's time for an element, in additions
 
 
@@ -60,7 +59,7 @@ class UpdateParameters(Computation):
     def overwrites(self) -> int:  # type: ignore[override]
         return self.count * (2 + self.averages)
 
-    def _parts(self, inputs: Sequence[_Each]) -> tuple[Sequence[_Each], list[Any], Sequence[_Each]]:
+    def _parts(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], list[Any], Sequence[Any]]:
         """Return the steps, the members and the settings."""
         count, end = self.count, self.overwrites
         members = [
@@ -77,7 +76,7 @@ class UpdateParameters(Computation):
                 raise ShapeError(f"the state of {x} cannot be {state}.")
             if not all(each.writable for each in (step, x, *averages)):
                 raise ReadOnlyError(f"{x} or its state is read-only.")
-        return steps[0]
+        return inputs[0]
 
     def reference(self, *arrays: NDArray) -> Any:
         steps, members, settings = self._parts(arrays)
