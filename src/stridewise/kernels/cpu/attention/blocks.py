@@ -47,7 +47,8 @@ def choose_blocks(
     real, (*batch, queries, depth) = arithmetic_dtype(heads.query.dtype), heads.query.shape
     tile = tile or choose_tile(target, real, max(queries, target.lanes(real)))
     query_bytes = copies * max(depth, heads.value.shape[-1]) * real.itemsize
-    most = min(target.caches.second // _CACHE_SHARE // query_bytes, MOST_QUERIES)
+    most = MOST_QUERIES * (tile.dot.group if tile.dot else 1)  # copying weighs more beside a dot
+    most = min(target.caches.second // _CACHE_SHARE // query_bytes, most)
     panels = ceil_div(queries, tile.columns)
     blocks = ceil_div(panels, max(most // tile.columns, 1))
     blocks = max(blocks, ceil_div(ENOUGH_TASKS, prod(batch)))
