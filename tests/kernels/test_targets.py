@@ -11,6 +11,7 @@ from stridewise.backends.cpu.compiler import translate
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.cpu.render import render_kernel
 from stridewise.backends.cpu.targets import make_target
+from stridewise.ops.quantization import codes_of
 from tests.checked import checked_build
 from tests.kernels import families
 from tests.kernels.families import FAMILIES
@@ -135,6 +136,21 @@ def test_a_matrix_unit_that_the_system_refuses_is_left_out(monkeypatch):
     target = make_target(X86, "sapphirerapids", matrix_unit.usable(WIDE | AMX))
     assert not target.matrix_dots
     assert "+amx" not in target.features
+
+
+@pytest.mark.parametrize("processor", ["znver5", "haswell"])
+def test_requantising_packs_whole_vectors(assemble, processor):
+    @sw.compile
+    def layer(a, b, scale, zero):
+        return codes_of(sw.matmul(a, b, dtype=sw.int32) * scale, zero, sw.uint8)
+
+    def family(rng):
+        a, b = sw.ones((96, 256), dtype=sw.uint8), sw.ones((256, 64), dtype=sw.int8)
+        yield layer(a, b, sw.ones((64,)), sw.ones((), dtype=sw.uint8))
+
+    assembly = assemble(family, DOTS[processor][0])
+    assert re.search(r"vpaddsw\t.*[yz]mm", assembly)
+    assert not re.search(r"vround|vrndscale", assembly)
 
 
 def test_tiles_and_windows_spill_nothing_with_32_registers(assemble):

@@ -270,15 +270,16 @@ def test_vectors_need_their_axis():
 def test_fused_codes_are_those_of_the_definition(dtype):
     def there_and_back(x, zero, other):
         q = sw.quantize(x, 0.5, zero, dtype=dtype)
-        return sw.dequantize(q, 0.25, other) + sw.dequantize(q, 512, 0)
+        return sw.dequantize(q, 0.25, other) + sw.dequantize(q.to(dtype=U8), 512, 0)
 
     extremes = [np.nan, np.inf, -np.inf, 3e9, -3e9, 2.0**22, -(2.0**23), -0.0]
     x = np.concatenate([np.arange(-700, 700) / 4, extremes]).astype(np.float32)
-    fast, limits = sw.compile(there_and_back), np.iinfo(dtype)
+    fast, encode, limits = sw.compile(there_and_back), sw.compile(sw.quantize), np.iinfo(dtype)
     for zero in (limits.min, 3, 4, limits.max):
         q = np.nan_to_num((np.round(x * 2.0) + zero).clip(limits.min, limits.max))
-        result = fast(sw.asarray(x), *(sw.asarray(np.array(n, dtype)) for n in (zero, 7)))
-        np.testing.assert_array_equal(result, (q - 7) / 4 + q * 512)
+        inputs = [sw.asarray(x), *(sw.asarray(np.array(n, dtype)) for n in (zero, 7))]
+        np.testing.assert_array_equal(fast(*inputs), (q - 7) / 4 + q % 256 * 512)
+        np.testing.assert_array_equal(encode(inputs[0], 0.5, inputs[1], dtype=dtype), q)
 
 
 @pytest.mark.parametrize("scale", [4.0, -4.0])

@@ -30,11 +30,23 @@ def encoded(value: Value, goal: Type) -> Value | None:
 
 def decoded(code: Value, goal: Type) -> Value | None:
     """Return the cast to float32, if `code` has just been `encoded`."""
-    if goal != F32 or code.op != "convert" or code.args[0].detail is not _ENCODED:
+    if goal != F32 or not _is_encoded(code):
         return None
     bits, offset = code.args[0].args
     (shifted,) = bits.args
     return Value("sub", shifted.type, (shifted, (-offset).reinterpret(F32)), _DECODED)
+
+
+def steps_and_zero(code: Value) -> tuple[Value, Value] | None:
+    """Return the floats and the int32 zero points from which a code has just been `encoded`."""
+    if not _is_encoded(code):
+        return None
+    steps, offset = code.args[0].args
+    for op, operand in (("bitcast", 0), ("add", 0), ("select", 1), ("select", 1)):
+        if steps.op != op:  # a long chain may have been cut here
+            return None
+        steps = steps.args[operand]
+    return steps, offset + _ROUNDER_BITS
 
 
 def centred_at_once(value: Value) -> Value:
@@ -43,6 +55,10 @@ def centred_at_once(value: Value) -> Value:
         return value
     (shifted, offset), zero = value.args[0].args, value.args[1]
     return value if _as_whole(zero) is None else shifted - (offset + zero)
+
+
+def _is_encoded(code: Value) -> bool:
+    return code.is_narrowed and code.args[0].detail is _ENCODED
 
 
 def _as_whole(x: Value) -> Value | None:

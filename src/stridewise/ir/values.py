@@ -84,12 +84,17 @@ class Value:
         """The number of lanes, 1 for a scalar."""
         return self.type.lanes
 
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether it comes from `narrowed`, and so equals its operand."""
+        return self.op == "convert" and self.detail is _LOSSLESS
+
     def to(self, element: Type) -> Value:
         """Convert each lane as C would. Floats that an integer cannot hold give no set value."""
         goal = element.vector(self.lanes)
         if goal == self.type:
             return self
-        if self.op == "convert" and self.detail is _LOSSLESS:
+        if self.is_narrowed:
             (source,) = self.args
             if source.type.kind != "f" or goal.kind == "f":  # a float would not wrap as this does
                 return source.to(element)

@@ -118,6 +118,10 @@ class Instructions:
             case "lowest_bit":
                 self.declarations["declare i64 @llvm.cttz.i64(i64, i1)"] = None
                 return self._define(f"call i64 @llvm.cttz.i64({typed[0]}, i1 true)")
+            case "intrinsic":
+                head, types = f"{type_text(result)} @{value.detail}", (x.type for x in value.args)
+                self.declarations[f"declare {head}({', '.join(map(type_text, types))})"] = None
+                return self._define(f"call {head}({', '.join(typed)})")
             case "library":
                 return self._library(value.detail, result, operands)
             case "patch":

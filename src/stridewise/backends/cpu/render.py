@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 from stridewise.backends.cpu import matrix_unit
 from stridewise.backends.cpu.dots import instruction_for
@@ -12,6 +12,7 @@ from stridewise.backends.cpu.instructions import (
     reciprocal_type,
     type_text,
 )
+from stridewise.backends.cpu.packing import packed
 from stridewise.core.errors import OutOfMemoryError
 from stridewise.ir.arrays import LINE_BYTES, WORKSPACE_BYTES
 from stridewise.ir.builder import Builder, Statement
@@ -57,6 +58,7 @@ class _Function(Placement[str]):
         self._exits: list[str] = []
         self._reciprocals: dict[Value, Value] = {}
         self._expanded = cache(expanded)
+        self._packed = cache(partial(packed, target=k.target))
         self._thread_bytes = WORKSPACE_BYTES
 
     def finish(self, parameters: str) -> str:
@@ -101,6 +103,8 @@ class _Function(Placement[str]):
     def _operands(self, value: Value) -> Sequence[Value]:
         if value.op == "dot" and instruction_for(value, self._k.target) is None:
             return [self._expanded(value)]
+        if value.is_narrowed and (quicker := self._packed(value)) is not None:
+            return [quicker]
         if value.op != "div" or (real := reciprocal_type(value)) is None:
             return value.args
         return *value.args, self._reciprocals.setdefault(value, 1 / value.args[1].to(real))
@@ -109,6 +113,8 @@ class _Function(Placement[str]):
         return constant_text(value.detail, value.type)
 
     def _expression(self, value: Value, operands: Sequence[str], lines: list[str]) -> str:
+        if value.is_narrowed and self._packed(value) is not None:
+            return operands[0]
         return self._instructions.write(value, operands, lines)
 
     def _statements(self, statements: Sequence[Statement]) -> None:

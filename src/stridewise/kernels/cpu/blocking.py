@@ -202,14 +202,20 @@ class RowTable:
         shape = arrays[0].shape[:ROW_AXES]
         self._offsets = {array: local_array(k, dtypes.int64, room) for array in arrays}
         self.taps = local_array(k, dtypes.int64, room)
-        digits = [k.variable(digit) for digit in unravel(top, shape)]
-        with k.loop(height) as row:
-            at = [digit.value for digit in digits]
-            for array, offsets in self._offsets.items():
-                offsets[row] = array.offset(at)
-            if masks:
-                self.taps[row] = masks[0][at] & masks[1][at]
-            for digit, following in zip(digits, successor(at, shape), strict=True):
+        (*outer, inner), done = unravel(top, shape), k.variable(0)
+        digits, first = [k.variable(digit) for digit in outer], k.variable(inner)
+        with k.forever():
+            at, start, skipped = [digit.value for digit in digits], done.value, first.value
+            k.leave_if(start >= height)
+            done.value = stop = lesser(start + shape[-1] - skipped, height)
+            with k.loop(stop, start=start) as row:
+                point = *at, row + (skipped - start)
+                for array, offsets in self._offsets.items():
+                    offsets[row] = array.offset(point)
+                if masks:
+                    self.taps[row] = masks[0][point] & masks[1][point]
+            first.value = as_index(0)
+            for digit, following in zip(digits, successor(at, shape[:-1]), strict=True):
                 digit.value = following
 
     def line(self, array: Array, row: Value) -> Array:
@@ -234,7 +240,9 @@ class Results:
         """Emit the epilogue of those of a tile's sums that lie within the result."""
         tile, room = self.tile, self.out.shape[-1] - left
         with self.k.when(room >= tile.columns):
-            self._store(sums, top, height, left, range(0, tile.columns, tile.lanes), tile.lanes)
+            # Bytes are packed from several vectors at once.
+            lanes = tile.columns if self.out.dtype.itemsize == 1 else tile.lanes
+            self._store(sums, top, height, left, range(0, tile.columns, lanes), lanes)
         with self.k.when(room < tile.columns):
             for column, lanes in self.k.strips(room, tile.lanes, min(tile.lanes, _SHORT_VECTOR)):
                 self._store(sums.starting_at(0, column), top, height, left + column, [0], lanes)

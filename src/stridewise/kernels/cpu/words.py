@@ -31,6 +31,7 @@ from stridewise.plans.windows import Convolving
 
 _WORDS = {1: int8, 2: int16, 4: int32, 8: int64}  # by their bytes
 _SIGN = 128
+_FEW_FOR_MATRICES = 2  # rows; vectors multiply so few as fast as the weights arrive
 _FEW_CHANNELS = 4  # as in a picture; one word holds them all
 
 
@@ -49,11 +50,13 @@ class WordContraction:
         """Plan a `PanelProduct`, and the packing of `b` (*batch, *taps, channel, column)."""
         rank, group, columns = self.batch_rank, self.kind.group, out.shape[-1]
         depth = room = prod(b.shape[rank:-2]) * a.shape[-1] // group
-        if tile := matrix.choose_tile(self.plan.target, self.kind, depth, columns):
+        rows = prod(out.shape[rank:-1])
+        tile = matrix.choose_tile(self.plan.target, self.kind, depth, columns)
+        if tile and (rows > _FEW_FOR_MATRICES or self.kind not in self.plan.target.dots):
             room += -depth % SIDE
         else:
             tile = choose_tile_of_dots(self.plan.target, self.kind, columns)
-            tile = fitted_tile(tile, prod(out.shape[rank:-1]))
+            tile = fitted_tile(tile, rows)
         packed = (ceil_div(columns, tile.columns), room, tile.columns)
         member = self.kind.b if self.kind.sums.kind == "f" else int8  # codes widen in registers
         pack = partial(_pack, batch_rank=rank, tile=tile, member=member)
