@@ -25,6 +25,7 @@ _SUMS_SHARE = 8  # a block's sums leave the rest of the second-level cache to `b
 _LAST_CACHE_SHARE = 16  # an `a` that fills this part is pushed out by the weights and the results
 _FEW_COLUMNS = 512
 _ENOUGH_TASKS = 16
+_PANELS_PER_CORE = 4  # with fewer, whole ones do not balance the threads
 _LEAST_BLOCK = 48 * 32  # smaller blocks of the result would wait on memory
 _MULTIPLY_ADDS_PER_WORK = 8
 
@@ -99,7 +100,8 @@ def launch_product(plan: Plan, op: PanelProduct) -> None:
 def _waits_on_memory(target: Target, op: PanelProduct) -> bool:
     """Whether `a` comes from afar, and is used too little to hide that."""
     is_large = op.a.footprint >= target.caches.last // _LAST_CACHE_SHARE
-    return is_large and op.out.shape[-1] <= _FEW_COLUMNS
+    # Dot products are so quick that even another core's cache is far.
+    return (is_large or op.tile.dot is not None) and op.out.shape[-1] <= _FEW_COLUMNS
 
 
 def _cached_depth(target: Target) -> int:
@@ -133,7 +135,9 @@ def _choose_block(target: Target, op: PanelProduct, sums: DType, is_wide: bool) 
         tasks, is_small = batches * down * across, height * width < 2 * _LEAST_BLOCK
         # A second thread gains more on a deep product than its smaller block loses.
         is_lonely = tasks == 1 and depth > _cached_depth(target) and tiles * panels > 1
-        if tasks >= _ENOUGH_TASKS or (is_small and not is_lonely):
+        # Few rows use a panel so briefly that all of them are needed to fetch the next.
+        keeps_rows = across >= panels >= _PANELS_PER_CORE * target.cores and rows <= MOST_ROWS // 2
+        if tasks >= _ENOUGH_TASKS or keeps_rows or (is_small and not is_lonely):
             return height, width
         if across < panels and (width >= height or down >= tiles):
             across *= 2
