@@ -45,8 +45,13 @@ def test_a_ring_of_copied_rows_can_add_to_its_result(rng, group, side):
         return total
 
     for _ in range(4):
-        batch, sixteens, height = rng.integers(1, [3, 5, 40]).tolist()
-        image = batch, 16 * (1 + sixteens), 1 + height, int(rng.choice([13, 19, 20]))
+        batch, units, height = rng.integers(1, [3, 5, 40]).tolist()
+        image = (
+            batch,
+            max(8, 16 * (group > 1)) * (1 + units),
+            1 + height,
+            int(rng.choice([13, 19, 20])),
+        )
         shapes = image, (image[1], group, side, side), image
         arrays = [rng.integers(-3, 4, shape).astype(np.float32) for shape in shapes]
         tensors = [dense(x, "NHWC") for x in arrays]

@@ -11,6 +11,7 @@ from stridewise.backends.cpu.device import CPU
 from stridewise.kernels.convolution import _LEAST_MASKED_RUN
 from stridewise.kernels.cpu import blocking, contraction
 from stridewise.kernels.cpu.microkernel import choose_tile_of_dots
+from stridewise.kernels.cpu.ring_kernel import HALF
 from stridewise.kernels.integers import _EXACT_TERMS
 from stridewise.onnx.rules.integer_products import conv_integer, matmul_integer
 from tests.compiler.support import explanation
@@ -75,7 +76,7 @@ def test_padding_reads_as_the_zero_point(rng, dtype):
 
 @pytest.mark.sweep(CODES)
 def test_a_compiled_separable_block(rng, dtype):
-    channels = 3 * lanes(sw.float32)
+    channels = 5 * HALF if dtype == sw.uint8 else 3 * lanes(sw.float32)
     x, zero = codes(rng, dtype, 1, 8, 7, 9), int(codes(rng, dtype))
     wide, deep = codes(rng, sw.int8, channels, 8, 1, 1), codes(rng, sw.int8, channels, 1, 3, 3)
 

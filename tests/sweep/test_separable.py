@@ -37,3 +37,9 @@ def test_a_pointwise_convolution_after_them(rng, dtype):
     Bottleneck(rng, dtype, (3, 27, 9, 13), 7 * vector, 27).check()
     Bottleneck(rng, dtype, (2, 3, 45, 9), deepest, 72, stride=2, padding=(9, 1)).check()
     assert not Bottleneck(rng, dtype, (1, 3, 9, 9), deepest + vector, 8).fuses()
+
+
+@pytest.mark.sweep([sw.float32])
+def test_channels_that_end_in_half_a_vector(rng, dtype):
+    Block(rng, dtype, (2, 5, 6, 9), 9 * ring.HALF, (5, 5), padding=2).check()
+    Bottleneck(rng, dtype, (1, 8, 6, 9), 25 * ring.HALF, 8).check()

@@ -19,7 +19,12 @@ from stridewise.ir.values import Value, as_index, lesser
 from stridewise.kernels.cpu import ring, separable
 from stridewise.kernels.cpu.blocking import Results
 from stridewise.kernels.cpu.microkernel import Sums
-from stridewise.kernels.cpu.ring import Style, Windows
+from stridewise.kernels.cpu.ring_kernel import (
+    Style,
+    Windows,
+    padded_ring,
+    slide_down,
+)
 from stridewise.kernels.cpu.separable import Product, Separable
 from stridewise.kernels.products import PanelProduct, Tile
 from stridewise.plans.launches import Memory
@@ -117,7 +122,7 @@ def bottleneck(
     band = workspace(k, how.stored).advanced(_BAND_START // how.stored.itemsize)
     shape = batch, height, width, as_index(how.channels)
     band = replace(band, shape=shape, strides=(0, width * how.channels, how.channels, 1))
-    padded = ring.padded_ring(k, windows, style)
+    padded = padded_ring(k, windows, style)
     with k.shares(batch * height) as (start, stop):
         row = k.variable(start)
         with k.forever():
@@ -126,9 +131,9 @@ def bottleneck(
             left = lesser(stop - row.value, height - top)
             count = block_count(left, block_count(left, windows.band))
             inner = windows._replace(out=band.starting_at(0, -top))
-            fill = separable.filler(k, inner, first, places, tile, epilogue)
+            fill = separable.filler(k, inner, first, places, style, tile, epilogue)
             with k.loop(how.channels, step=style.channels) as channel:
-                ring.slide_down(k, inner, style, fill, padded, (n, top, count, channel))
+                slide_down(k, inner, style, fill, padded, (n, top, count, channel))
             _project(k, _Pixels(n, top), out, band, count * width, last, how)
             row.value += count
 

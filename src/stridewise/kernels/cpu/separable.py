@@ -16,7 +16,15 @@ from stridewise.ir.target import Target
 from stridewise.ir.values import Value, as_index, greater, lesser
 from stridewise.kernels.cpu import ring
 from stridewise.kernels.cpu.microkernel import Sums
-from stridewise.kernels.cpu.ring import Band, Filler, RingWindows, Style, Windows
+from stridewise.kernels.cpu.ring import RingWindows
+from stridewise.kernels.cpu.ring_kernel import (
+    Band,
+    Filler,
+    Style,
+    Windows,
+    slide_windows,
+    vectors_of,
+)
 from stridewise.kernels.products import PanelProduct, Tile
 from stridewise.plans.launches import Memory
 from stridewise.plans.maps import Function
@@ -111,7 +119,7 @@ def separable(
     epilogue: Function,
 ) -> None:
     """Emit it."""
-    ring.slide_windows(k, windows, style, filler(k, windows, first, places, tile, epilogue))
+    slide_windows(k, windows, style, filler(k, windows, first, places, style, tile, epilogue))
 
 
 def filler(
@@ -119,12 +127,13 @@ def filler(
     windows: Windows[Array, Value],
     first: Product[Array],
     places: Array,
+    style: Style,
     tile: Tile,
     epilogue: Function,
 ) -> Filler:
     """Return what sums the first convolution into the ring."""
     (_, _, width, *runs, length), (_, depth, panel_width) = first.patches.shape, first.panels.shape
-    lanes, last_vector = range(0, tile.columns, tile.lanes), windows.out.shape[3] - tile.lanes
+    lanes = range(0, tile.columns, tile.lanes)
 
     def begin(band: Band) -> Callable[[Value], None]:
         patches, left = first.patches.at(band.image, band.top), band.first_channel
@@ -133,10 +142,9 @@ def filler(
         # Each tile fetches its share of the next panel.
         share = block_count(panel_width * tile.rows, greater(count, 1))
         upcoming = first.panels.at(left // panel_width + 1).with_strides(share)
-        # Vectors past the last channel repeat the last one's extras, and are never read.
         extras = [
-            [x.load(lesser(left + lane, last_vector), tile.lanes) for x in first.extras]
-            for lane in lanes
+            [vector.load(x.starting_at(vector.first)) for x in first.extras]
+            for vector in vectors_of(band, windows.out.shape[3], style)
         ]
 
         def sum_tile(pixel: Value) -> None:
