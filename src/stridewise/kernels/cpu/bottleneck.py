@@ -34,6 +34,7 @@ from stridewise.plans.plan import Operation, Plan
 
 _BAND_START = WORKSPACE_BYTES // 2  # the ring lies before it
 _DEEPEST = 1024  # in one chain of additions
+_MOST_PRODUCTS = 256  # for each wide value; more hide its traffic, and make repeated rows dear
 _TALLEST = 12  # pixels in a tile
 _CACHE_SHARE = 2  # of the second level, for a band's wide images
 
@@ -81,7 +82,7 @@ def joined(block: Separable, last: PanelProduct, target: Target) -> Bottleneck |
         and _most_rows(block, target) > 0
         and all(height == 1 or x.strides[1] == width * x.strides[2] for x in by_pixel)
         # Every thread reads all the weights, so there should be fewer of them than of the images.
-        and height * width >= block.first.panels.shape[-2] + out.shape[3]
+        and block.first.panels.shape[-2] + out.shape[3] <= min(height * width, _MOST_PRODUCTS)
     ):
         return None
     tile = separable.tile_for(block.out, last.tile, _TALLEST, target)
