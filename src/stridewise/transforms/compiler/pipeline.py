@@ -19,6 +19,7 @@ from stridewise.transforms.compiler.passes.fusion import fuse_elementwise
 from stridewise.transforms.compiler.passes.integers import compute_on_codes
 from stridewise.transforms.compiler.passes.layouts import choose_layouts
 from stridewise.transforms.compiler.passes.padding import absorb_padding
+from stridewise.transforms.compiler.passes.residuals import overwrite_residuals
 from stridewise.transforms.compiler.passes.separable import fuse_separable
 from stridewise.transforms.compiler.passes.values import writes_into_values
 
@@ -68,11 +69,14 @@ def arrange(graph: Graph, target: Target) -> Agenda:
     for item in expansion.items:
         work = [item.work] if isinstance(item.work, Step) else launched(plan, [item.work])
         tasks += [Task(x, item.steps) for x in work]
-    touched = [task.slots for task in tasks]
+    hosts = overwrite_residuals(expansion)
+    touched = [[hosts.get(slot, slot) for slot in task.slots] for task in tasks]
     sizes = {
         slot: size
         for slots in touched
         for slot in slots
         if (size := expansion.temporary_bytes(slot)) is not None
     }
-    return Agenda(graph, plan, tasks, plan_arena(touched, sizes))
+    arena = plan_arena(touched, sizes)
+    arena.offsets.update({slot: arena.offsets[host] for slot, host in hosts.items()})
+    return Agenda(graph, plan, tasks, arena)
