@@ -69,20 +69,18 @@ def launch_product(plan: Plan, op: PanelProduct) -> None:
     total = op.tile.dot.sums if op.tile.dot else a.dtype
     is_deep = total == float32 and len(runs) > runs_per_block * _MOST_BLOCKS_IN_FLOAT32
     sums_dtype = float64 if is_deep else total
-    lengths = runs[:, Run._fields.index("length")]
+    longest_run = runs[:, Run._fields.index("length")].max()
     operands = Factors(
         out=out,
         a=a,
         panels=panels,
         extras=[x if any(x.strides[rank:-1]) else x.permuted(*range(rank), -1) for x in extras],
         masks=[x.view(row_shape, strides) for x, strides in masks],
-        zeros=op.padding or plan.table(np.zeros(max(lengths) * step), a.dtype)
-        if op.masks
-        else None,
+        zeros=op.padding or plan.table(np.zeros(longest_run * step), a.dtype) if op.masks else None,
         runs=plan.table(runs),
     )
     if op.tile.in_matrices:
-        matrix.launch(plan, operands, int(min(lengths)), op.tile, op.epilogue.function)
+        matrix.launch(plan, operands, runs, op.tile, op.epilogue.function)
         return
     plan.launch(
         contraction,
@@ -159,14 +157,17 @@ def _depth_runs(
     *outer, (length, step) = zip(shape or (1,), strides or (1,), strict=True)
     if abs(step) >= 32:  # long strides crowd `a` into a few of the cache's sets
         block = min(block, _cached_depth(target) // 6)
-    run = length if op.tile.in_matrices else ceil_div(length, ceil_div(length, block))
+    run = ceil_div(length, ceil_div(length, block))
     starts = np.arange(0, length, run)
+    if op.tile.in_matrices:  # a run is a vector to gather, and a tap's last steps back to fit
+        run = min(1 << length.bit_length() - 1, op.tile.lanes)
+        starts = np.arange(0, length, run).clip(max=length - run)
     offsets = np.ravel(
         sum(np.ix_(*(np.arange(size) * stride for size, stride in outer), starts * step))
     )
     taps, parts = np.divmod(np.arange(offsets.size), starts.size)
     lengths = np.minimum(run, length - starts)[parts]
-    table = np.stack([offsets, np.cumsum(lengths) - lengths, lengths, 1 << taps], axis=1)
+    table = np.stack([offsets, taps * length + starts[parts], lengths, 1 << taps], axis=1)
     return table, step, max(block // run, 1)
 
 

@@ -3,6 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
+from stridewise.core.dtypes import NDArray
 from stridewise.core.strides import ceil_div
 from stridewise.ir.matrices import ROW_BYTES, SIDE
 from stridewise.ir.target import Dot, Target
@@ -40,12 +41,13 @@ def choose_tile(target: Target, kind: Dot, depth: int, columns: int) -> Tile | N
 
 
 def launch(
-    plan: Plan, factors: Factors[Operand], shortest_run: int, tile: Tile, epilogue: Function
+    plan: Plan, factors: Factors[Operand], runs: NDArray, tile: Tile, epilogue: Function
 ) -> None:
-    """Launch it."""
+    """Launch it, given the values of its table of runs."""
     *batch, outer, middle, inner, depth = factors.a.shape
     is_matrix = outer == middle == 1 and inner >= TILE and factors.a.strides[-1] == 1
-    lies_well = is_matrix and not factors.masks and shortest_run == depth and depth % SIDE == 0
+    offsets, depths, lengths, _ = runs.T
+    lies_well = is_matrix and not factors.masks and depth % SIDE == 0 and all(offsets == depths)
     tiles, panels = ceil_div(outer * middle * inner, TILE), ceil_div(factors.out.shape[-1], TILE)
     counts = _Counts(prod(batch), tiles, panels, ceil_div(depth, SIDE))
     keeps_panels = tiles >= _MANY_TILES
@@ -56,7 +58,7 @@ def launch(
         work=factors.out.size * depth // _MULTIPLY_ADDS_PER_WORK + factors.out.size,
         tile=tile,
         keeps_panels=keeps_panels,
-        gathered_lanes=None if lies_well else min(1 << shortest_run.bit_length() - 1, SIDE),
+        gathered_lanes=None if lies_well else int(lengths[0]),
         epilogue=epilogue,
     )
 

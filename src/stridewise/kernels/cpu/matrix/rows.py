@@ -74,9 +74,5 @@ class Gathered:
             line.store((a.shape[-1] - 1) // SIDE * SIDE, constant(0, I32.vector(SIDE)))
             with k.loop(runs.shape[0]) as index:
                 run = run_at(runs, index)
-                part, last = part_of(source, taps, run, zeros), run.length - lanes
-                place = line.starting_at(run.first_depth)
-                with k.loop(last, step=lanes) as word:
-                    place.store(word, part.load(word, lanes))
-                place.store(last, part.load(last, lanes))  # which steps back to fit
+                line.store(run.first_depth, part_of(source, taps, run, zeros).load(0, lanes))
         self._done.value = stop
