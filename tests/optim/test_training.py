@@ -12,6 +12,7 @@ import stridewise as sw
 import stridewise.nn.functional as F
 from stridewise import nn
 from stridewise.backends.cpu.device import CPU
+from stridewise.tensors.calls import kernels_from
 from tests.nn.twins import assert_state, copy_of_state
 
 OPTIMIZERS = {
@@ -125,7 +126,9 @@ def test_memory_is_flat_over_a_thousand_steps(batch):
         assert gc.collect() == 0  # which also empties the interpreter's free lists
         return CPU.pool.live, CPU.pool.cached, sys.getallocatedblocks()
 
-    for _ in range(3):  # compiling leaves cycles
+    with kernels_from(0):  # compiling leaves cycles, and small work gets kernels in a long loop
+        step(sw, model, optimizer, *batch)
+    for _ in range(3):
         step(sw, model, optimizer, *batch)
     gc.collect()
     gc.disable()  # a step must leave no cycles for the collector
