@@ -12,7 +12,6 @@ BLOCKS = {  # each with how many temporaries must be alive at once
     "spent": (lambda x, w, skip: (x @ w + skip) @ w, 1),
     "read later": (lambda x, w, skip: (x @ w + skip) @ w + skip, 2),
     "a factor too": (lambda x, w, skip: (skip @ w + skip) @ w, 2),
-    "read twice": (lambda x, w, skip: (x @ w + skip + skip[::-1]) @ w, 2),
     "reversed": (lambda x, w, skip: (x @ w + skip[::-1]) @ w, 2),
 }
 

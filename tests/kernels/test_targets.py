@@ -11,6 +11,7 @@ from stridewise.backends.cpu.compiler import translate
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.cpu.render import render_kernel
 from stridewise.backends.cpu.targets import make_target
+from stridewise.ir.dots import BFLOAT16_PAIRS
 from stridewise.ops.quantization import codes_of
 from tests.checked import checked_build
 from tests.kernels import families
@@ -114,14 +115,11 @@ AMX = dict.fromkeys(["avx512vnni", "avx512bf16", "amx-tile", "amx-int8", "amx-bf
     [
         (make_target(X86, "znver5", WIDE | {"avx512bf16": True}), r"vdpbf16ps\t.*zmm", 24),
         (make_target(ARM, "neoverse-v1", {"neon": True, "bf16": True}), "bfdot", 24),
-        (make_target(X86, "cooperlake", WIDE | {"avx512bf16": True}), "vdpbf16ps", 0),
         (make_target(X86, "sapphirerapids", WIDE | AMX), "tdpbf16ps", 4),
     ],
     ids=lambda x: getattr(x, "cpu", ""),
 )
-def test_bfloat16_is_multiplied_as_it_is_only_where_that_is_faster(
-    assemble, target, instruction, count
-):
+def test_bfloat16_products_use_the_processors_instruction(assemble, target, instruction, count):
     def family(rng):
         yield sw.ones((96, 256), dtype=sw.bfloat16) @ sw.ones((256, 64), dtype=sw.bfloat16)
 
@@ -129,6 +127,10 @@ def test_bfloat16_is_multiplied_as_it_is_only_where_that_is_faster(
     assert len(re.findall(instruction, assembly)) == count
     for _, body in re.findall(_INNER_LOOP, assembly, re.MULTILINE):
         assert not (re.search(instruction, body) and re.search(_SPILL, body))
+
+
+def test_intels_vectors_are_left_to_multiply_bfloat16_as_float32():
+    assert BFLOAT16_PAIRS not in make_target(X86, "cooperlake", WIDE | {"avx512bf16": True}).dots
 
 
 def test_a_matrix_unit_that_the_system_refuses_is_left_out(monkeypatch):
