@@ -14,6 +14,8 @@ from stridewise.kernels.cpu.matrix.rows import MOST_ROWS, Gathered, InPlace, roo
 from stridewise.kernels.products import ROW_AXES, Tile
 from stridewise.plans.maps import Function
 
+_STREAMS = 4  # a power of two; memory delivers several side by side faster than one
+
 
 def matrix_contraction(
     k: Builder,
@@ -78,10 +80,9 @@ def matrix_contraction(
                     if keeps_panels and isinstance(lines, Gathered):
                         lines.gather_next(row, moment + 1, inners * steps)
                     else:
-                        with k.loop(ahead) as line:
-                            upcoming.with_strides(SIDE).prefetch(moment * ahead + line)
+                        _prefetch_strip(k, upcoming, steps, moment * ahead, ahead)
                     with k.loop(lesser(done + portion, tall), start=done) as line:
-                        _prefetch([table.line(x, row + line) for x in written], column)
+                        _prefetch_results([table.line(x, row + line) for x in written], column)
                 pending.store_rows(done, portion)
             with k.when(is_tile):
                 pending.take(row, column, skipped, tall)
@@ -116,7 +117,14 @@ class _Pending:
             self._results.store(sums, top, lesser(rest, most), self._column.value)
 
 
-def _prefetch(lines: Sequence[Array], left: Value) -> None:
+def _prefetch_strip(k: Builder, strip: Array, steps: Value, start: Value, count: Value) -> None:
+    """Ask for some more of the lines that a tile reads of one factor, if they lie together."""
+    streams = strip.with_strides(steps * (TILE // _STREAMS * SIDE), SIDE)
+    with k.loop(start + count, start=start) as line:
+        streams.prefetch((line & _STREAMS - 1, line >> _STREAMS.bit_length() - 1))
+
+
+def _prefetch_results(lines: Sequence[Array], left: Value) -> None:
     """Ask for a tile's width of each."""
     for line in (x for x in lines if x.strides[-1] == 1):
         for column in range(0, TILE, LINE_BYTES // line.dtype.itemsize):
