@@ -128,6 +128,10 @@ class Builder:
         """Loop as over `range(start, stop, step)`, with a positive step."""
         return self._block("loop", start, stop, step)
 
+    def unrolled(self, count: int) -> AbstractContextManager[Value]:
+        """On a GPU, loop over `range(count)`, and ask the compiler to write each turn out."""
+        return self._block("unrolled", 0, count, 1)
+
     def strips(
         self, stop: ValueLike, *widths: int, start: ValueLike = 0
     ) -> Iterator[tuple[Value, int]]:

@@ -14,6 +14,7 @@ typedef unsigned long long u64; typedef float f32; typedef double f64;
 #define GROUP_ID ((i64)blockIdx.x)
 #define GROUP_COUNT ((i64)gridDim.x)
 #define LOCAL_ID ((i64)threadIdx.x)
+#define UNROLL _Pragma("unroll")
 #define BARRIER __syncthreads()
 #define SWAP32(p, old, new) atomicCAS((u32*)(p), (u32)(old), (u32)(new))
 #define SWAP64(p, old, new) atomicCAS((u64*)(p), (u64)(old), (u64)(new))

@@ -111,7 +111,7 @@ class _Kernel(Placement[_Lanes]):
                 first, step = _GRID_LOOPS[statement.op]
                 scalars = [first, scalars[0], step]
             match statement.op:
-                case "parallel" | "groups" | "loop":
+                case "parallel" | "groups" | "loop" | "unrolled":
                     head = "for (i64 {0} = {1}; {0} < {2}; {0} += {3})".format(index, *scalars)
                 case "forever":
                     head = "for (;;)"
@@ -121,6 +121,8 @@ class _Kernel(Placement[_Lanes]):
                     self.bind(statement.result, self._simple(statement, args))
                     continue
             self._open()
+            if statement.op == "unrolled":
+                self._write("UNROLL")
             self._write(f"{head} {{")
             self.bind(statement.result, (index,))
             self._statements(statement.body)

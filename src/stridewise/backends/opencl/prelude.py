@@ -28,6 +28,12 @@ _MACROS = """
 #define GROUP_ID ((i64)get_group_id(0))
 #define GROUP_COUNT ((i64)get_num_groups(0))
 #define LOCAL_ID ((i64)get_local_id(0))
+// On a CPU, unrolling would gain little and take seconds to compile.
+#if defined(__x86_64__) || defined(__aarch64__)
+#define UNROLL
+#else
+#define UNROLL _Pragma("unroll")
+#endif
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
 #define SWAP32(p, old, new) atomic_cmpxchg((GLOBAL u32*)(p), old, new)
 #define SWAP64(p, old, new) atom_cmpxchg((GLOBAL u64*)(p), old, new)

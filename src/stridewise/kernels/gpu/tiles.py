@@ -83,7 +83,8 @@ class _Slabs:
         self.reader = Reader(stream.factor, [stream.first_line + line + i for i in self._lines])
 
     def seek(self, start: Value, stop: Value) -> None:
-        self.reader.seek(start + self._position, stop)
+        k = self.buffers.k
+        self.reader.seek(k.index(start) + k.index(self._position), stop)
 
     def put(self, buffer: Value | int, fetched: Sequence[Value]) -> None:
         own = self._own.at(buffer)
@@ -108,7 +109,7 @@ class Tile:
     def add_product(
         self, a: Stream, b: Stream | Array, first: Value, stop: Value, is_deep: bool = False
     ) -> None:
-        """Add the terms from `first` up to `stop`. It ends with a barrier.
+        """Add the terms from `first` up to `stop`, in one slab at least. It ends with a barrier.
 
         `b` may be in shared memory already, as (depth, column) from `first` on. A deep sum is
         taken in two levels, to bound its rounding.
@@ -132,14 +133,19 @@ class Tile:
             k.barrier()
 
         def add_slabs(sums: _Sums, begin: Value, end: Value) -> None:
-            with k.loop(end, start=begin, step=slab) as start:
+            # The test comes last, since some compilers copy all that follows a barrier in a branch.
+            position = k.variable(k.index(begin))
+            with k.forever():
+                start = position.value
                 buffer, fetched = turn.value, fetch_and_seek(start + 2 * slab)
                 held = [x.buffers.at(buffer) for x in streams]
                 if isinstance(b, Array):
-                    held.append(b.starting_at(start - first))
+                    held.append(b.starting_at(start - k.index(first)))
                 self._multiply(sums, held)
                 turn.value = buffer ^ 1
                 put(buffer ^ 1, fetched)
+                position.value = start + slab
+                k.leave_if(start + slab >= k.index(end))
 
         for x in streams:
             x.seek(first, stop)
@@ -159,9 +165,9 @@ class Tile:
 
     def _multiply(self, sums: _Sums, slabs: Sequence[Array]) -> None:
         owned = [x.starting_at(0, own) for x, own in zip(slabs, self._corner, strict=True)]
-        for i in range(self._slab):
+        with self._k.unrolled(self._slab) as i:
             down, across = (
-                [x.load((i, start), side.lanes) for start in side.starts(self._k.target)]
+                [x.at(i).load(start, side.lanes) for start in side.starts(self._k.target)]
                 for x, side in zip(owned, self._sides, strict=True)
             )
             for element, row in zip(chain(*map(lanes_of, down)), sums, strict=True):
