@@ -29,6 +29,17 @@ def _digest(key: str, code: bytes = b"") -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
 
 
+def _store(path: Path, entry: bytes) -> None:
+    draft = path.with_stem(os.urandom(8).hex())
+    draft.write_bytes(entry)
+    try:
+        draft.replace(path)
+    except PermissionError:  # on Windows, while another process reads the same entry
+        draft.unlink()
+        if not path.is_file():
+            raise
+
+
 class DiskCache:
     """One checksummed file to an entry, replaced atomically. The least recently used go first."""
 
@@ -54,9 +65,7 @@ class DiskCache:
         try:
             path = self._path(key)
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft = path.with_suffix(f".{os.urandom(8).hex()}{_SUFFIX}")
-            draft.write_bytes(_digest(key, code) + code)
-            draft.replace(path)
+            _store(path, _digest(key, code) + code)
         except (OSError, RuntimeError) as error:
             if not self._warned:
                 self._warned = True

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from functools import cache
 from typing import Any
 
+from stridewise.backends.cpu.c_library import pinned_functions
 from stridewise.backends.cpu.render import render_kernel, render_routine
 from stridewise.backends.cpu.targets import host_target
 from stridewise.backends.disk_cache import DiskCache
@@ -126,6 +127,8 @@ class Compiler:
                 _new_machine(self.target), use_jit_link=_USES_JIT_LINK
             )
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in pinned_functions().items():
+            library.import_symbol(name, address)
         tracker = library.export_symbol(k.name).link(self._linker, f"k{os.urandom(8).hex()}")
         tracker.detach()
         return int(tracker[k.name])
