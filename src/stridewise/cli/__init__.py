@@ -69,6 +69,7 @@ def main() -> None:
     """Run the command line, and exit."""
     gc.freeze()  # or the collector walks all that was imported, again and again
     try:
-        app(prog_name="stridewise")
+        # Typer would match a pattern for tensors, such as `--name "*"`, against files.
+        app(prog_name="stridewise", windows_expand_args=False)
     finally:
         gc.freeze()  # and on exit, all that the command imported and made

@@ -17,6 +17,7 @@ from stridewise.io.records import Stored
 from stridewise.tensors.tensor import Tensor
 
 _MOST_NAMED = 3
+_BITS_BEYOND_FLOAT64 = 64 - 53
 
 
 class Change(NamedTuple):
@@ -65,15 +66,15 @@ class Losses:
 def measure_change(before: Tensor, after: Tensor, stored: DType, scale: NDArray | None) -> Change:
     """Compare values with what they become when they are stored as a dtype, with any scale."""
     old, new = (np.atleast_1d(x.numpy()) for x in (before, after))
-    wide = _holding_both(old.dtype, new.dtype)
     step = (1 if scale is None else np.abs(scale)) if kind(stored) in "biu" else np.inf
     steps = np.broadcast_to(step, old.shape)
     rounded, worst, ruined, example = 0, 0.0, 0, ""
     with np.errstate(all="ignore"):
         for slab in slabs(old.shape):
-            was, now = old[slab].astype(wide), new[slab].astype(wide)
-            changed = (was != now) & ~(np.isnan(was) & np.isnan(now))
-            error = np.where(changed, np.abs(was - now), 0)
+            (was, was_low), (now, now_low) = _exact_parts(old[slab]), _exact_parts(new[slab])
+            is_alike = (was == now) | (np.isnan(was) & np.isnan(now))
+            error = np.abs(np.where(is_alike, 0, was - now) + (was_low - now_low))
+            changed = error != 0
             far = ~(error < steps[slab])  # NaN too
             if count := int(np.count_nonzero(far)):
                 example = example or f"{old[slab][far][0]} would become {new[slab][far][0]}"
@@ -83,12 +84,12 @@ def measure_change(before: Tensor, after: Tensor, stored: DType, scale: NDArray 
     return Change(rounded, worst, ruined, example)
 
 
-def _holding_both(*dtypes: DType) -> type[np.inexact]:
-    if any(kind(dtype) == "c" for dtype in dtypes):
-        return np.complex128
-    if any(kind(dtype) in "iu" and dtype.itemsize == 8 for dtype in dtypes):
-        return np.longdouble
-    return np.float64
+def _exact_parts(values: NDArray) -> tuple[NDArray, NDArray | float]:
+    """Return two floats whose sum is each value. Not every system has one that is wide enough."""
+    if kind(values.dtype) in "iu" and values.dtype.itemsize == 8:
+        low = np.fmod(values, 1 << _BITS_BEYOND_FLOAT64)
+        return (values - low).astype(np.float64), low.astype(np.float64)
+    return values.astype(np.complex128 if kind(values.dtype) == "c" else np.float64), 0.0
 
 
 def forgotten(source: str, tensors: Mapping[str, Stored], written: TensorFile) -> Iterator[str]:

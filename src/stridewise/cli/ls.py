@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from glob import glob
 from math import prod
 from typing import Annotated, Any, NamedTuple
 
@@ -79,6 +80,8 @@ def ls(
 
 
 def _files_at(path: str) -> list[str]:
+    if os.name == "nt" and not os.path.exists(path):  # its shells leave patterns to the program
+        return [file for match in sorted(glob(path)) for file in _files_at(match)] or [path]
     if not os.path.isdir(path):
         return [path]
     names = sorted((name for name in os.listdir(path) if name[0] != "."), key=natural_order)

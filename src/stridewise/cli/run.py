@@ -104,7 +104,7 @@ def _check_targets(output: str | None, save_inputs: str | None, dump: str | None
     for path in filter(None, (output, save_inputs)):
         if (format := table.by_extension(path)) is None or format.write is None:
             raise ArgumentError(f"cannot write {path!r}: name a file such as .npz or .npy.")
-    places = [os.path.realpath(path) for path in (output, save_inputs, dump) if path]
+    places = [os.path.normcase(os.path.realpath(x)) for x in (output, save_inputs, dump) if x]
     if len(set(places)) < len(places):
         raise ArgumentError("--output, --save-inputs and --dump each need a path of their own.")
 

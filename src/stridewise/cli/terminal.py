@@ -1,5 +1,6 @@
 """What the commands share: output, progress, and how trouble is reported."""
 
+import errno
 import io
 import os
 import sys
@@ -26,7 +27,12 @@ def say(text: str = "", *, color: str | None = None, bold: bool = False, err: bo
     """Write lines to standard output, in colour on a terminal. Names must be `printable` first."""
     if (color or bold) and not os.environ.get("NO_COLOR"):
         text = typer.style(text, fg=color, bold=bold or None)
-    typer.echo(text, sys.stderr if err else sys.stdout)
+    try:
+        typer.echo(text, sys.stderr if err else sys.stdout)
+    except OSError as error:
+        if os.name == "nt" and error.errno == errno.EINVAL:  # its word for a closed pipe
+            raise BrokenPipeError from None
+        raise
 
 
 def warn(message: object) -> None:

@@ -16,6 +16,7 @@ from stridewise.core.dtypes import DType, NDArray
 from stridewise.core.errors import ArgumentError, Error, FormatError
 from stridewise.core.shapes import as_integer
 from stridewise.core.spec import Spec
+from stridewise.io.mapping import map_file
 
 _LONGEST_QUOTE = 200  # characters
 _HEAD_BYTES = 4096  # enough for any signature, or for a title and some numbers
@@ -101,12 +102,9 @@ class InputFile:
     @cached_property
     def mapped(self) -> NDArray:
         """All the bytes, read-only. Tensors share one mapping, since each holds a descriptor."""
-        import mmap  # an extension module that most programs never need
-
         if self.size == 0:  # which cannot be mapped
             return np.frombuffer(b"", np.uint8)
-        mapping = mmap.mmap(self.file.fileno(), self.size, access=mmap.ACCESS_READ)
-        return np.frombuffer(mapping, np.uint8)
+        return np.frombuffer(map_file(self.file.fileno(), self.size), np.uint8)
 
 
 def stem(path: str) -> str:
@@ -121,10 +119,12 @@ def beside(origin: Path | None, name: str, *, any_link: bool = False) -> Path:
     with library_errors(f"part of it is in {quote(name)}, which is no file's name"):
         folder = origin.parent.resolve()
         named = Path(os.path.normpath(folder / name))
-        path = named if any_link else named.resolve()
+        is_inside = named.is_relative_to(folder)
+        # On Windows a name may be another machine's, which even resolving it would contact.
+        path = named.resolve() if is_inside and not any_link else named
     # In Hugging Face's cache both are links, to files that lie side by side.
     is_near = path.is_relative_to(folder) or path.parent == origin.resolve().parent
-    if not (named.is_relative_to(folder) and is_near):
+    if not (is_inside and is_near):
         raise FormatError(
             f"part of it is in {quote(name)}, which is outside its folder, or is a link that leads "
             "out of it. Copy both files into one folder."

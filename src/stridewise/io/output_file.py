@@ -11,6 +11,7 @@ from io import BytesIO, FileIO
 from typing import IO
 
 from stridewise.core.errors import ArgumentError, FormatError
+from stridewise.io.mapping import replace_file
 from stridewise.io.streams import write_all
 
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
@@ -87,7 +88,7 @@ def _replacing(path: str) -> Iterator[IO[bytes]]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())  # or a crash could keep the rename and lose the contents
-        os.replace(draft, target)
+        replace_file(draft, target)
     except BaseException as error:
         with suppress(OSError):
             os.unlink(draft)
