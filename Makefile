@@ -9,7 +9,8 @@ DEVICES := tests/devices tests/cuda
 OUTSIDE := tests/clients tests/examples tests/comparison/test_ports.py tests/onnx/test_models.py \
 	tests/test_manual.py
 
-.PHONY: demo classify test test-outside test-sweep test-devices test-gpu lint benchmark
+.PHONY: demo classify test test-outside test-sweep test-devices test-arm test-windows test-gpu lint \
+	benchmark
 
 demo: $(VENV)/.installed-examples
 	$(BIN)/python examples/digits.py --output build/digits.safetensors
@@ -21,7 +22,7 @@ classify: $(VENV)/.installed-photos $(VENV)/.installed-onnx
 		--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --top 3
 
 test: $(VENV)/.installed-test
-	$(PYTEST) $(addprefix --ignore ,$(OUTSIDE) $(SWEEPS) $(DEVICES))
+	$(PYTEST) $(addprefix --ignore ,$(OUTSIDE) $(SWEEPS) $(DEVICES) tests/platforms)
 
 # The examples, the manual, real models, and the libraries that we work with.
 test-outside: $(VENV)/.installed-test
@@ -34,6 +35,11 @@ test-sweep: $(VENV)/.installed-test
 # OpenCL on whatever device there is, such as PoCL, and CUDA on a stand-in driver.
 test-devices: $(VENV)/.installed-test $(VENV)/.installed-opencl $(VENV)/.installed-cuda
 	$(PYTEST) $(DEVICES)
+
+# tests/platforms under QEMU, or under Wine, which each sets up in the user's cache folder.
+# TESTS="..." gives pytest other arguments.
+test-arm test-windows: $(VENV)/.installed-test
+	PYTHON=$(abspath $(BIN))/python tools/platforms/$@ $(TESTS)
 
 # Needs an NVIDIA GPU, and installs nothing: the Python is .venv's if that has CUDA, else $(PYTHON).
 test-gpu:

@@ -7,8 +7,6 @@ import math
 from functools import partial
 
 import numpy as np
-import scipy.special
-import scipy.stats
 
 import stridewise as sw
 import stridewise.nn.functional as F
@@ -44,7 +42,7 @@ def maths(rng):
     values = np.abs(random_values(rng, 100_003))
     for name in ("exp", "log", "tanh", "sin"):
         yield getattr(sw, name)(dense(values)), close(getattr(np, name)(wide(values)))
-    yield sw.erf(dense(values)), close(scipy.special.erf(wide(values)))
+    yield sw.erf(dense(values)), close([*map(math.erf, values.tolist())])
 
 
 def casts(rng):
@@ -156,7 +154,7 @@ def softmax(rng):
 
 def layer_norm(rng):
     values, weight, bias = (random_values(rng, shape) for shape in [(331, 347), 347, 347])
-    standard = scipy.stats.zscore(wide(values), 1)
+    standard = (wide(values) - wide(values).mean(1, keepdims=True)) / wide(values).std(1)[:, None]
     result = F.layer_norm(dense(values), 347, dense(weight), dense(bias), eps=0)
     scale = (np.abs(standard) + 1) * np.abs(weight) + np.abs(bias)
     yield result, partial(close(standard * weight + bias), scale=scale)
