@@ -25,6 +25,10 @@ _SUMS_SHARE = 8  # a block's sums leave the rest of the second-level cache to `b
 _LAST_CACHE_SHARE = 16  # an `a` that fills this part is pushed out by the weights and the results
 _FEW_COLUMNS = 512
 _ENOUGH_TASKS = 16
+_LEAST_TILES = 4  # of rows, in a task that takes all the columns
+_ROWS_OVER_PANELS = (
+    4  # in bytes; beside so much, it costs little that every thread reads all of `b`
+)
 _PANELS_PER_CORE = 4  # with fewer, whole ones do not balance the threads
 _LEAST_BLOCK = 48 * 32  # smaller blocks of the result would wait on memory
 _MULTIPLY_ADDS_PER_WORK = 8
@@ -127,6 +131,9 @@ def _choose_block(target: Target, op: PanelProduct, sums: DType, is_wide: bool) 
         return tiles * tile.rows, ceil_div(panels, across + across % 2) * tile.columns
     most_columns = target.caches.second // _SUMS_SHARE // sums.itemsize // MOST_ROWS
     down = ceil_div(tiles, MOST_ROWS // tile.rows)
+    if tile.dot and _has_small_panels(target, op):  # so whole rows pass by once, and in order
+        down = max(down, min(_ENOUGH_TASKS, tiles // _LEAST_TILES))
+        return ceil_div(tiles, down) * tile.rows, panels * tile.columns
     across = ceil_div(panels, max(most_columns // tile.columns, 1))
     while True:
         height, width = ceil_div(tiles, down) * tile.rows, ceil_div(panels, across) * tile.columns
@@ -141,6 +148,11 @@ def _choose_block(target: Target, op: PanelProduct, sums: DType, is_wide: bool) 
             across *= 2
         else:
             down *= 2
+
+
+def _has_small_panels(target: Target, op: PanelProduct) -> bool:
+    rows = (op.a.footprint + op.out.footprint) // _ROWS_OVER_PANELS
+    return op.panels.footprint <= min(target.caches.second // 2, rows)
 
 
 def _depth_runs(
