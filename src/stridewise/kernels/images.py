@@ -67,12 +67,18 @@ def read_channels_last(
 
 def borders_of(padded: Operand, padding: Sequence[Padding]) -> list[Operand]:
     """Return views of (N, H, W, C) that cover its padding, and perhaps more."""
-    ((top, bottom), (left, right)), (_, height, width, channels) = padding, padded.shape
-    if channels < _LEAST_CHANNELS_FOR_BORDERS and width < _LEAST_WIDTH_FOR_BORDERS:
-        return [padded] if top or bottom or left or right else []
-    middle = padded.sliced(1, top, height - bottom)
-    ends = [padded.sliced(1, 0, top), padded.sliced(1, height - bottom, height)]
-    return [*ends, middle.sliced(2, 0, left), middle.sliced(2, width - right, width)]
+    (rows, columns), (_, height, width, channels) = map(max, padding), padded.shape
+    is_small = channels < _LEAST_CHANNELS_FOR_BORDERS and width < _LEAST_WIDTH_FOR_BORDERS
+    if is_small or 2 * rows > height or 2 * columns > width:
+        return [padded] if rows or columns else []
+    middle = padded.sliced(1, rows, height - rows)
+    return [_both_ends(padded, 1, rows), _both_ends(middle, 2, columns)]
+
+
+def _both_ends(x: Operand, axis: int, count: int) -> Operand:
+    """Return the first and the last `count` along an axis, told apart by a new first axis."""
+    first, distance = x.sliced(axis, 0, count), (x.shape[axis] - count) * x.strides[axis]
+    return first.view((2, *first.shape), (distance, *first.strides))
 
 
 @contextmanager
