@@ -154,6 +154,14 @@ def check_pooling(rng, dtype, shape, layout, *window):
         np.testing.assert_array_equal(received.sum((2, 3)), passed_on.sum((2, 3)))
 
 
+@pytest.mark.sweep([sw.uint8, sw.int8])
+def test_max_pooling_of_codes_in_vectors_of_every_length(rng, dtype):
+    for channels in 16, 6 * lanes(dtype) - 1:
+        x = rng.integers(0, 256, (1, channels, 6, 8)).astype(dtype)
+        expected = x.reshape(1, channels, 3, 2, 4, 2).max((3, 5))
+        np.testing.assert_array_equal(F.max_pool2d(dense(x, "NHWC"), 2), expected)
+
+
 @pytest.mark.sweep(FLOATS)
 def test_pooling(rng, dtype):
     for channels in around(lanes(dtype), 4 * lanes(dtype), pool._CHANNELS):

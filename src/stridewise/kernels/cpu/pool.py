@@ -23,9 +23,11 @@ def pool(
     """Emit the reduction of each window of (N, H, W, C). A line of either table is a `Reach`."""
     batch, height, width, channels = out.shape
     narrow = k.target.lanes(*reducer.state_dtypes)
+    # A vector holds more bytes than many images have channels, so shorter ones follow.
+    widths = 4 * narrow, narrow, narrow // 4 or 1, narrow // 16 or 1
     with k.parallel(batch, height) as (n, out_y), k.loop(width) as out_x:
         window = PoolWindow(k, rows, out_y, columns, out_x)
-        for channel, lanes in k.strips(channels, 4 * narrow, narrow):
+        for channel, lanes in k.strips(channels, *widths):
             out.store((n, out_y, out_x, channel), window.reduce(reducer, x.at(n), channel, lanes))
 
 
