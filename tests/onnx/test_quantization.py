@@ -247,6 +247,26 @@ def test_onnx_runtimes_own_operators(operator, inputs, options):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize("by_gate", [(), (20,)])
+def test_a_quantised_lstm_is_the_lstm_of_its_dequantised_weights(by_gate):
+    rng, options = np.random.default_rng(0), {"hidden_size": 5, "direction": "bidirectional"}
+    x, bias = normal(rng, 4, 3, 7), normal(rng, 2, 40)
+    w, r = (
+        (codes(rng, U8, 2, depth, 20), scales(rng, 0.003, 2, *by_gate), codes(rng, U8, 2, *by_gate))
+        for depth in (7, 5)
+    )
+    floats = [
+        (q.transpose(0, 2, 1) - np.float32(zero).reshape(2, -1, 1)) * scale.reshape(2, -1, 1)
+        for q, scale, zero in (w, r)
+    ]
+    (exact,) = by_runtime(*one_node("LSTM", [x, *floats, bias], **options))
+    inputs = [x, w[0], r[0], bias, *[None] * 4, *w[1:], *r[1:]]
+    model, feed = one_node("DynamicQuantizeLSTM", inputs, stored=range(1, 12), **options)
+    model.graph.node[0].domain = "com.microsoft"
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    np.testing.assert_allclose(backend.prepare(model).run(feed)[0], exact, atol=1e-5)
+
+
 def test_quantize_rounds_halves_to_even_before_adding_the_zero_point():
     x = [-0.5, 0.5, 1.5, 2.5, -1e9, np.inf]
     assert sw.quantize(x, 1, 1, dtype=sw.int8).tolist() == [1, 1, 3, 3, -128, 127]

@@ -9,10 +9,11 @@ import stridewise.nn.functional as F
 from stridewise.core.errors import ShapeError
 from stridewise.core.strides import ceil_div
 from stridewise.nn.functional.arguments import widened
-from stridewise.onnx.registry import Preparation, rule
+from stridewise.onnx.registry import Nature, Preparation, rule
 from stridewise.onnx.rules.integer_products import matmul_integer
 from stridewise.onnx.rules.pooling import average_pool, global_average_pool
 from stridewise.onnx.rules.quantization import dynamic_quantize_linear
+from stridewise.onnx.rules.recurrent import ActivationName, Direction, lstm
 from stridewise.onnx.rules.windows import AutoPad, Sizes
 from stridewise.ops.quantization import codes_of
 from stridewise.tensors.tensor import Tensor
@@ -205,6 +206,63 @@ def dynamic_quantize_matmul(
 ) -> Tensor:
     codes, a_scale, a_zero = dynamic_quantize_linear(a)
     return matmul_integer_to_float(codes, b, a_scale, b_scale, a_zero, b_zero, bias)
+
+
+def _gate_weights(codes: Tensor, scale: Tensor | None, zero: _Zero) -> Tensor:
+    """Return (directions, inputs, gates), with a scale for each direction or each of its gates."""
+    if scale is None:
+        return codes
+    by_gate = len(codes), 1, -1
+    steps = codes.to(dtype=sw.float32) - (0 if zero is None else zero.reshape(by_gate))
+    return steps * widened(scale).reshape(by_gate)
+
+
+@_rule(
+    "DynamicQuantizeLSTM",
+    nature=Nature.EAGER,
+    untrained=(8, 10),
+    preparation=Preparation(_gate_weights, (2, 10, 11)),
+)
+def dynamic_quantize_lstm(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None,
+    sequence_lens: Tensor | None,
+    initial_h: Tensor | None,
+    initial_c: Tensor | None,
+    p: Tensor | None,
+    w_scale: Tensor,
+    w_zero: _Zero,
+    r_scale: Tensor | None,
+    r_zero: _Zero,
+    *,
+    activations: list[ActivationName] | None = None,
+    activation_alpha: list[float] | None = None,
+    activation_beta: list[float] | None = None,
+    clip: float | None = None,
+    direction: Direction = "forward",
+    hidden_size: int | None = None,
+    input_forget: int = 0,
+) -> tuple[Tensor, ...]:
+    # How inputs and states are quantised is unspecified, so they stay floats.
+    return lstm(
+        x,
+        _gate_weights(w, w_scale, w_zero).mT,
+        _gate_weights(r, r_scale, r_zero).mT,
+        b,
+        sequence_lens,
+        initial_h,
+        initial_c,
+        p,
+        activations=activations,
+        activation_alpha=activation_alpha,
+        activation_beta=activation_beta,
+        clip=clip,
+        direction=direction,
+        hidden_size=hidden_size,
+        input_forget=input_forget,
+    )
 
 
 def _unpacked(packed: Tensor, bits: int) -> Tensor:
