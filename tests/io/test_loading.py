@@ -10,6 +10,7 @@ import pytest
 import stridewise as sw
 from tests.io import oracles
 from tests.io.oracles import ARCHIVES, FORMATS, assert_same
+from tests.io.systems import posix_only
 
 VALUES = np.array([4, 5, 6], np.float32)
 
@@ -113,6 +114,10 @@ def test_what_is_not_a_tensor_file_is_explained(tmp_path):
     (tmp_path / "notes.dat").write_text("hello")
     with pytest.raises(sw.FormatError, match=r"notes\.dat.*no header.*spec="):
         sw.load(tmp_path / "notes.dat")
+
+
+@posix_only
+def test_a_named_pipe_is_not_loaded(tmp_path):
     os.mkfifo(tmp_path / "pipe.npy")
     with pytest.raises(sw.ArgumentError, match="not a regular file"):
         sw.load(tmp_path / "pipe.npy")

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import stridewise as sw
 from stridewise.cli import app
 from stridewise.io.formats.onnx_model import read_proto, values_of
+from tests.io.systems import posix_only
 
 WEIGHT = np.arange(12, dtype=np.float32).reshape(3, 4)
 
@@ -100,6 +101,7 @@ def external_weight(dims=(3, 4), **fields):
         ({"location": "data", "dims": (1 << 40, 1 << 20)}, "cut short"),
     ],
 )
+@posix_only
 def test_external_data_must_be_whole_and_within_the_folder(tmp_path, fields, message):
     (folder := tmp_path / "model").mkdir()
     WEIGHT.tofile(folder / "data")
@@ -109,6 +111,7 @@ def test_external_data_must_be_whole_and_within_the_folder(tmp_path, fields, mes
         values_of(external_weight(**fields), folder / "model.onnx")
 
 
+@posix_only
 def test_a_model_and_its_data_may_both_be_links_into_one_folder(tmp_path):
     for name in ("blobs", "snapshot"):
         (tmp_path / name).mkdir()

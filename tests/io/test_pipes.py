@@ -14,6 +14,7 @@ import stridewise as sw
 from stridewise.io import streams
 from stridewise.io.table import FORMATS
 from tests.io.oracles import assert_same
+from tests.io.systems import posix_only
 
 SMALL = np.arange(60, dtype=np.float32).reshape(6, 10)
 LARGE = np.arange(40_000, dtype=np.float32).reshape(-1, 10)  # more than a pipe holds
@@ -63,6 +64,7 @@ def test_a_text_layer_hides_no_short_write():
 
 @every_format
 @pytest.mark.parametrize("buffering", [0, -1])
+@posix_only
 def test_a_pipe_that_does_not_block_gets_everything(format, buffering):
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
@@ -73,6 +75,7 @@ def test_a_pipe_that_does_not_block_gets_everything(format, buffering):
         assert received.result() == content(LARGE, format)
 
 
+@posix_only
 def test_a_pipe_that_nobody_reads_is_an_error(monkeypatch):
     monkeypatch.setattr(streams, "PATIENCE", 0.05)
     reading, writing = os.pipe()
@@ -82,6 +85,7 @@ def test_a_pipe_that_nobody_reads_is_an_error(monkeypatch):
 
 
 @every_format
+@posix_only
 def test_a_named_pipe_is_written_to(tmp_path, format):
     os.mkfifo(pipe := tmp_path / "pipe")
     with ThreadPoolExecutor() as pool:
@@ -92,6 +96,7 @@ def test_a_named_pipe_is_written_to(tmp_path, format):
 
 
 @pytest.mark.parametrize("mode", ["ab", "r+b"])
+@posix_only
 def test_a_descriptor_is_added_to_and_stays_open(tmp_path, mode):
     (log := tmp_path / "log").write_bytes(b"before\n")
     with open(log, mode, 0) as file:
@@ -103,6 +108,7 @@ def test_a_descriptor_is_added_to_and_stays_open(tmp_path, mode):
     assert log.read_bytes() == b"before\n" + content(SMALL, "csv") + b"after\n"
 
 
+@posix_only
 def test_convert_appends_to_standard_output_and_says_nothing_there(tmp_path):
     np.save(tmp_path / "x.npy", SMALL)
     (log := tmp_path / "log.txt").write_bytes(b"before\n")
@@ -112,6 +118,7 @@ def test_convert_appends_to_standard_output_and_says_nothing_there(tmp_path):
     assert log.read_bytes() == b"before\n" + content(SMALL, "text")
 
 
+@posix_only
 def test_a_terminal_is_written_to():
     controller, terminal = os.openpty()
     with open(controller, "rb", 0) as screen, open(terminal, "rb"):

@@ -11,6 +11,7 @@ import pytest
 import stridewise as sw
 from tests.io import oracles
 from tests.io.oracles import ARCHIVES, FORMATS
+from tests.io.systems import posix_only
 
 
 def values(path):
@@ -29,6 +30,7 @@ def test_a_mapped_tensor_can_be_saved_over_its_own_file(tmp_path, format):
 
 
 @pytest.mark.parametrize("format", FORMATS)
+@posix_only
 def test_a_save_that_fails_midway_leaves_the_old_file(tmp_path, format):
     path = oracles.write(tmp_path / f"x.{format}", x=np.array([4, 5, 6]))
     script = (
@@ -53,6 +55,7 @@ def test_an_interrupted_save_leaves_nothing(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664, 0o755])
+@posix_only
 def test_an_existing_file_keeps_its_permissions(tmp_path, mode):
     path = tmp_path / "x.npy"
     path.touch()
@@ -75,6 +78,7 @@ def test_a_write_protected_file_is_not_replaced(tmp_path, monkeypatch):
     assert values(path) == [4]
 
 
+@posix_only
 def test_a_link_is_followed(tmp_path):
     (tmp_path / "store").mkdir()
     link = tmp_path / "link.npy"
@@ -88,7 +92,7 @@ def test_a_link_is_followed(tmp_path):
 def test_a_path_that_can_be_no_file_gives_the_usual_error(tmp_path):
     with pytest.raises(IsADirectoryError):
         sw.save(tmp_path, [1], format="npy")
-    with pytest.raises(FileNotFoundError, match=r"absent/x\.npy"):
+    with pytest.raises(FileNotFoundError, match=r"absent[/\\]+x\.npy"):
         sw.save(tmp_path / "absent/x.npy", [1])
 
 

@@ -1,5 +1,6 @@
 """`TensorFile`: what a file holds, and its tensors one at a time."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator, Mapping
@@ -105,7 +106,9 @@ class TensorFile(Contents, AbstractContextManager["TensorFile"]):
         self.path = table.as_path(path)
         named = None if format is None else table.by_name(format)
         mode = os.stat(self.path).st_mode
-        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):  # `open` has the usual error for folders
+        if stat.S_ISDIR(mode):  # Windows would say that permission is denied
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), self.path)
+        if not stat.S_ISREG(mode):
             raise ArgumentError(f"cannot load {self.path!r}: it is not a regular file.")
         self._files = ExitStack()
         try:
