@@ -262,6 +262,8 @@ def _choose_shape(target: Target, rows: int, is_along_depth: bool) -> Shape:
     heights = range(_MOST_TILE_ROWS, _MOST_TILE_ROWS // 2, -1)
     height = rows if rows <= _MOST_TILE_ROWS else min(heights, key=lambda n: -rows % n)
     room = target.vector_registers * 3 // 4 // height
+    if height > _SLIM_ROWS:  # a vector of each line, and one of `a`, need registers too
+        room = min(room, (target.vector_registers - 1) // (height + 1))
     is_slim = is_along_depth and height <= _SLIM_ROWS
     widest = min(_STREAMS, target.lanes(float32)) if is_slim else _WIDEST_TILE
     return Shape(height, min(1 << room.bit_length() - 1, widest), is_along_depth, height == rows)
