@@ -3,11 +3,13 @@
 import copy
 import ctypes
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
 
 from stridewise.backends.buffer import Buffer
+from stridewise.backends.cpu import compiler
 from stridewise.backends.cpu.device import CPU
 from stridewise.backends.cpu.program import CpuProgram
 from stridewise.backends.derivation import Derivation
@@ -30,6 +32,8 @@ SCHEDULES = {
 
 _Report = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
 _runner_in_one_arena = Executable._native
+# With a branch before each access, LLVM's usual effort takes eight times as long.
+_hasty_machine = partial(compiler._machine, effort=0)
 
 
 class Overrun(AssertionError):
@@ -75,7 +79,10 @@ class CheckedProgram:
             arguments += buffers[slot].address, buffers[slot].nbytes
         alone = Plan(self._plan.target, len(buffers))
         alone.work = [launch._replace(kernel=CheckedKernel(launch.kernel), arguments=arguments)]
-        CpuProgram(alone, CPU).run(buffers, offsets)
+        with CPU.compiler.lock, pytest.MonkeyPatch.context() as patch:
+            patch.setattr(compiler, "_machine", _hasty_machine)
+            program = CpuProgram(alone, CPU)
+        program.run(buffers, offsets)
         if faults:
             number, nbytes, offset, width, writes = faults[0]
             names = {i: f"pointer {i} ({self._kinds[slot]})" for i, slot in enumerate(slots)}

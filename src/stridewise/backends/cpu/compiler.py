@@ -35,14 +35,14 @@ def _llvm() -> Any:
     return llvm
 
 
-def _new_machine(target: Target) -> Any:
+def _new_machine(target: Target, effort: int = 2) -> Any:
     if not target.triple.startswith(_llvm().get_process_triple()):
         _llvm().initialize_all_targets()  # which pages in 12 MB that the host's code does not need
         _llvm().initialize_all_asmprinters()
     family = _llvm().Target.from_triple(target.triple)
     reloc, model = ("pic", "small") if _USES_JIT_LINK else ("static", "large")
     return family.create_target_machine(
-        target.cpu, target.features, opt=2, reloc=reloc, codemodel=model, jit=True
+        target.cpu, target.features, opt=effort, reloc=reloc, codemodel=model, jit=True
     )
 
 
