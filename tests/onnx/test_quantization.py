@@ -205,7 +205,14 @@ def microsoft_nodes(rng):
     product = [a, *x[1:], b.T, by_column, zeros, codes(rng, np.int16, 6).astype(np.int32)]
     blocks = [floats, codes(rng, U8, 6, 3, 8), scales(rng, 0.1, 6, 3)]
     sizes = {"K": 40, "N": 6, "block_size": 16, "bits": 4}
+    tokens, mask = codes(rng, U8, 2, 3, 5), np.tri(2, 3, dtype=np.int32)
+    projected = [tokens, codes(rng, U8, 5, 12), normal(rng, 12), x[1], scales(rng, 0.004, 12)]
+    ids, tables = rng.integers(0, 4, (2, 2, 3), np.int32), codes(rng, U8, 3, 4, 8)
+    coding = [*scales(rng, 0.02, 5), *codes(rng, U8, 5)]
     return [
+        ("QAttention", [*projected, mask, x[2], codes(rng, U8, 12)], {"num_heads": 2}),
+        ("QAttention", [*projected, None, x[2]], {"num_heads": 2, "unidirectional": 1}),
+        ("QEmbedLayerNormalization", [*ids, *tables, *codes(rng, U8, 2, 8), mask, *coding], {}),
         ("QuantizeLinear", [floats, *out], {}),
         ("DequantizeLinear", x, {}),
         ("QLinearAdd", [*x, *y, *out], {}),
@@ -233,11 +240,12 @@ def microsoft_nodes(rng):
     ids=lambda x: x if isinstance(x, str) else "",
 )
 def test_onnx_runtimes_own_operators(operator, inputs, options):
-    model, feed = one_node(operator, inputs, stored=range(1, 9))
+    outputs = 1 + (operator == "QEmbedLayerNormalization")
+    model, feed = one_node(operator, inputs, stored=range(1, 9), outputs=outputs)
     model.graph.node[0].domain = "com.microsoft"
     model.graph.node[0].attribute.extend(helper.make_attribute(*x) for x in options.items())
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    (ours,), (theirs,) = backend.prepare(model).run(feed), by_runtime(model, feed)
+    ours, theirs = backend.prepare(model).run(feed)[0], by_runtime(model, feed)[0]
     assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
     if ours.dtype == U8:  # it arranges its float arithmetic otherwise, so near ties may differ
         errors = abs(ours.astype(int) - theirs)

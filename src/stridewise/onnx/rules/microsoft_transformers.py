@@ -1,6 +1,6 @@
 """ONNX Runtime's own operators, which its optimiser leaves in many published transformers."""
 
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
 from typing import Literal
 
@@ -18,6 +18,7 @@ from stridewise.onnx.rules.attention import (
     split_heads,
     with_past,
 )
+from stridewise.onnx.rules.microsoft import matmul_integer_to_float
 from stridewise.ops.checked import checked_indices
 from stridewise.tensors.tensor import Tensor
 
@@ -135,15 +136,48 @@ def embed_layer_norm(
 ) -> tuple[Tensor, Tensor, Tensor]:
     if (segment_ids is None) != (segments is None):
         raise ArgumentError("segment_ids and segment_embedding must be given together.")
-    batch, length = input_ids.shape
     if position_ids is None:
-        position_ids = sw.arange(length, device=words.device)
+        position_ids = sw.arange(input_ids.shape[1], device=words.device)
     total = F.embedding(input_ids, words) + F.embedding(position_ids, positions)
     if segment_ids is not None and segments is not None:
         total = total + F.embedding(segment_ids, segments)
-    lengths = sw.zeros(batch) if mask is None else sw.sum(mask == 1, axis=1)
     y = F.layer_norm(total, total.shape[-1:], gamma, beta, epsilon)
-    return y, lengths.to(dtype=sw.int32), total
+    return y, _lengths(input_ids, mask), total
+
+
+@microsoft("QEmbedLayerNormalization", untrained=range(8, 13))
+def quantized_embed_layer_norm(
+    input_ids: Tensor,
+    segment_ids: Tensor | None,
+    words: Tensor,
+    positions: Tensor,
+    segments: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    mask: Tensor | None,
+    *scales_then_zeros: Tensor | None,
+    epsilon: float = _EPSILON,
+    mask_index_type: Literal[0, 1] = 1,
+) -> tuple[Tensor, Tensor]:
+    places = sw.arange(input_ids.shape[1], device=words.device)
+    picked = [F.embedding(input_ids, words), F.embedding(places, positions)]
+    if segment_ids is not None and segments is not None:
+        picked.append(F.embedding(segment_ids, segments))
+    scales, zeros = scales_then_zeros[:5], scales_then_zeros[5:]
+    total = reduce(sw.add, map(_dequantized, picked, scales, zeros))
+    gamma, beta = map(_dequantized, (gamma, beta), scales[3:], zeros[3:])
+    return F.layer_norm(total, total.shape[-1:], gamma, beta, epsilon), _lengths(input_ids, mask)
+
+
+def _dequantized(codes: Tensor, scale: Tensor | None, zero: Tensor | None) -> Tensor:
+    if scale is None or zero is None:
+        raise ArgumentError(f"the codes of shape {codes.shape} need a scale and a zero point.")
+    return sw.dequantize(codes, scale, zero)
+
+
+def _lengths(input_ids: Tensor, mask: Tensor | None) -> Tensor:
+    lengths = sw.zeros(len(input_ids)) if mask is None else sw.sum(mask == 1, axis=1)
+    return lengths.to(dtype=sw.int32)
 
 
 @microsoft("RotaryEmbedding", untrained=(2, 3))
@@ -192,7 +226,48 @@ def projected_attention(
     past_present_share_buffer: Literal[0] = 0,
     output_count: int,
 ) -> tuple[Tensor, ...]:
-    q, k, v = _unpacked(F.linear(x, weights.mT, bias), qkv_hidden_sizes)
+    heads = _unpacked(F.linear(x, weights.mT, bias), qkv_hidden_sizes)
+    options = num_heads, unidirectional, scale, mask_filter_value, output_count
+    return _self_attention(heads, mask_index, past, attention_bias, *options)
+
+
+@microsoft("QAttention", untrained=(3, 4))
+def quantized_attention(
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor,
+    x_scale: Tensor,
+    weight_scale: Tensor,
+    mask_index: Tensor | None = None,
+    x_zero: Tensor | None = None,
+    weight_zero: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    num_heads: int,
+    unidirectional: int = 0,
+    scale: float = 0.0,
+    mask_filter_value: float = _MASK_FILTER_VALUE,
+    do_rotary: Literal[0] = 0,
+    past_present_share_buffer: Literal[0] = 0,
+    output_count: int,
+) -> tuple[Tensor, ...]:
+    heads = matmul_integer_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
+    options = num_heads, unidirectional, scale, mask_filter_value, output_count
+    return _self_attention(_unpacked(heads, None), mask_index, past, None, *options)
+
+
+def _self_attention(
+    heads: list[Tensor],
+    mask_index: Tensor | None,
+    past: Tensor | None,
+    attention_bias: Tensor | None,
+    num_heads: int,
+    unidirectional: int,
+    scale: float,
+    mask_filter_value: float,
+    output_count: int,
+) -> tuple[Tensor, ...]:
+    q, k, v = heads
     past_key, past_value = (None, None) if past is None else sw.unstack(past)
     y, k, v = multi_head_attention(
         *(q, k, v, None, mask_index, attention_bias, past_key, past_value),
