@@ -66,11 +66,14 @@ def many_files(folder: Path, count: int) -> Iterator[str]:
     np.savez(reference, **{f"layer{number}": x for number, x in enumerate(values)})
     device.mkdir()
     files = [f"op_{number}" for number in rng.permutation(count)]
-    for name, x in zip(files, values, strict=True):
-        x.transpose(0, 2, 3, 1).astype(np.float16).tofile(device / f"{name}.raw")
-    seconds, heap, result = _heap(reference, device)
-    assert result["ok"] and [tensor["other"] for tensor in result["tensors"]] == files
-    yield f"diff of {count:,} small tensors, by value: {seconds:.1f} s, {heap:.0f} MB of heap"
+    for case, noise in (("that match", 0), ("that all differ", 0.3)):
+        for name, x in zip(files, values, strict=True):
+            dumped = x + noise * rng.standard_normal(x.shape)
+            dumped.transpose(0, 2, 3, 1).astype(np.float16).tofile(device / f"{name}.raw")
+        seconds, heap, result = _heap(reference, device)
+        assert [tensor["other"] for tensor in result["tensors"]] == files
+        assert all(tensor["ok"] == (not noise) for tensor in result["tensors"])
+        yield f"diff of {count:,} small tensors {case}: {seconds:.1f} s, {heap:.0f} MB of heap"
 
 
 def layers(folder: Path) -> Iterator[str]:

@@ -201,7 +201,8 @@ def table(outcome: Outcome) -> list[list[str]]:
             said += f"; {verdict.evidence.codes} codes, {verdict.evidence.clipped:.2%} clipped"
         if verdict.own is not None:
             said = "inherited" if not (found or verdict.own.is_faulty) else said
-            said += f"; its own error {_decibels(verdict.own.level)} dB"
+            own = f"its own error {_decibels(verdict.own.level)} dB"
+            said += f"; {'no error of its own' if verdict.own.level == math.inf else own}"
         read = _assumptions([verdict]) or "declared"
         rows.append([name, verdict.pair.other.place, read, _decibels(found.sqnr), cosine, said])
     return rows

@@ -36,6 +36,7 @@ _CLEAR_AT_A_GLANCE = 0.99  # one that no other reading is likely to beat
 _SHORTLIST = 4  # references, and readings
 _HOPELESS = 2.0  # a score so far behind the best, as 0.7 is behind 0.99, is not a runner-up
 _OUT_OF_ORDER = 0.01  # the score lost from one end of a dump to the other, which settles ties
+_MOST_PUZZLES = 256  # files of a crowd that are tried flipped and shifted, at some 30 ms each
 _MOST_DISTORTED = 256  # references whose flips and shifts are kept, at 120 kB each
 
 
@@ -84,14 +85,14 @@ class _Fit:
         self._usual: NDArray | None = None  # the best readings of an earlier file
         self._clear = _CLEAR_AT_A_GLANCE  # the correlation above which they will do
 
-    def meet(self, data: NDArray, place: float) -> _Meeting:
+    def meet(self, data: NDArray, place: float, *, thorough: bool) -> _Meeting:
         """Sample a file, which lies at `place`, from 0 to 1, among those of its form."""
         references, tried = self._gallery.references, np.arange(len(self._specs))
         if len(references) > _CROWD:
             scores = -_OUT_OF_ORDER * np.abs(self._gallery.places - place)
             nearest = scores.argmax()
             if self._has_values:
-                rough, tried = self._glance(data)
+                rough, tried = self._glance(data, thorough)
                 scores += rough
             best = np.union1d(np.argpartition(scores, -_SHORTLIST)[-_SHORTLIST:], nearest)
             best = best[scores[best] > scores.max() - _HOPELESS]
@@ -99,7 +100,7 @@ class _Fit:
         samples = self._sampler()(data, tried) if self._has_values else None
         return _Meeting(references, self._specs, tried, samples)
 
-    def _glance(self, data: NDArray) -> tuple[NDArray, NDArray]:
+    def _glance(self, data: NDArray, thorough: bool) -> tuple[NDArray, NDArray]:
         """Return a rough score for each reference, and the readings that are worth trying."""
         sample, glances = self._sampler(_GLANCE), self._gallery.glances
         if self._usual is not None:
@@ -108,9 +109,10 @@ class _Fit:
                 self._expect(correlations.max())
                 return rough, self._usual
         rough, correlations = rough_scores(*glances, sample(data))
+        likeliest = np.flatnonzero(correlations >= np.sort(correlations)[-_SHORTLIST:][0])
         if correlations.max() < _SURE_AT_A_GLANCE:
-            return rough, np.arange(len(self._specs))
-        self._usual = np.flatnonzero(correlations >= np.sort(correlations)[-_SHORTLIST:][0])
+            return rough, np.arange(len(self._specs)) if thorough else likeliest
+        self._usual = likeliest
         self._expect(correlations.max())
         return rough, self._usual
 
@@ -128,6 +130,7 @@ class Search:
         self._distorted = lru_cache(_MOST_DISTORTED)(
             lambda entry: distorted_portraits(np.asarray(entry.values()))
         )
+        self._puzzles = 0  # files that clearly resembled nothing
         self.was_crowded = False  # whether the last search passed over some possible pairs
 
     def guesses(
@@ -151,11 +154,17 @@ class Search:
         guesses: list[Guess] = []
         for other in (other for other in others if fitting[_form(other)]):
             data = np.empty(0, np.uint8) if _is_sparse(other) else other.bytes()
-            meetings = [fit.meet(data, places[other]) for fit in fitting[_form(other)]]
+            thorough = not self.was_crowded or self._puzzles < _MOST_PUZZLES
+            fits = fitting[_form(other)]
+            meetings = [fit.meet(data, places[other], thorough=thorough) for fit in fits]
             plain = list(self._scored(other, by, meetings, distort=False))
             enough = _CLEAR_IN_A_CROWD if len(others) > _MOST_DISTORTED else _CLEAR
             is_clear = any(guess.likeness.scores.max() > enough for guess in plain)
-            guesses += plain if is_clear else self._scored(other, by, meetings, distort=True)
+            if is_clear or not thorough:
+                guesses += plain
+            else:
+                guesses += self._scored(other, by, meetings, distort=True)
+                self._puzzles += 1
         return guesses
 
     def _fitting(self, galleries: list[_Gallery], other: Entry) -> Iterator[_Fit]:

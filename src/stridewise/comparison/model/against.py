@@ -117,7 +117,8 @@ def _verdicts(references: References, checks: Mapping[str, Check], rules: Rules)
             asked = judge(verdict.pair, rules)
             verdict = verdict if check.findings and not asked.ok else asked
         elif not check.is_faulty and name in in_wake:
-            if check.level is None or levels[name] < precision.lowest(Context(lowest)):
+            usual = precision.lowest(Context(lowest, layers=1, is_output=False))
+            if check.level is None or levels[name] < usual:
                 verdict = _failed(verdict, "inherited", "it was handed the errors of a fault")
         elif not check.is_faulty and (check.level is None or name in references.network.outputs):
             verdict = _as_an_output(verdict, levels[name], precision)
