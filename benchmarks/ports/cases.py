@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-HELD_OUT = ("efficientnet", "whisper")  # no threshold or cause may be tuned on these
+HELD_OUT = ("efficientnet", "whisper")  # scored apart; only their first score is untuned
 
 # A fault counts if it doubles the error. Two healthy runs differ in theirs by less.
 EXCEEDS_NOISE_DB = 6

@@ -310,3 +310,11 @@ def test_the_codes_of_a_softmax_are_recognised_however_few_and_far_apart(rng, st
 def test_two_probabilities_are_not_taken_for_codes():
     actual = np.float32([[0.3, 0.3 + 100 / 255]])
     assert not judged(actual, actual + np.float32([0.01, -0.01]))["ok"]
+
+
+def test_noise_may_silence_channels_behind_a_gate_that_is_mostly_shut(rng):
+    x = rng.normal(size=(1, 48, 600)) - np.where(np.arange(600) % 5, 3.2, 0.5)
+    expected, actual = np.float32([x, x + 0.2 * rng.normal(size=x.shape)]).clip(0)
+    expected[..., 7], actual[..., 7] = 0.5 * (np.arange(48) == 3), 0
+    assert judged(actual, expected, precision="int8")["ok"]
+    assert not judged(changed(actual, np.s_[..., 5::40], 0), expected, precision="int8")["ok"]

@@ -43,6 +43,7 @@ class Slicing(NamedTuple):
 
     size: int
     typical: float  # the level of the median slice's whole error
+    moving: float  # the same of all that vary together, where a gate may have shut most
     worst: Part  # each slice on its own scale, or on the tensor's if that is larger
     dead: Part | None  # slices that hold one value, and should vary; on the tensor's scale
     quiet: "Quiet | None" = None
@@ -231,7 +232,9 @@ def _slicing(shape: Shape, axes: tuple[int, ...], sums: _Sums, power: float) -> 
         dead = None
         if (is_dead := is_flat & varies & (excess > 0)).any():
             dead = part(_level(power, excess[is_dead].max()), is_dead, excess)
-        return Slicing(chosen.size, typical, worst, dead)
+        moves = live & ~is_flat
+        moving = _level(power, float(sums.error[moves].mean())) if moves.any() else inf
+        return Slicing(chosen.size, typical, moving, worst, dead)
 
     whole = among(np.ones_like(varies), power)
     # Zeros have no unit: they pad a list of detections, and fill a ReLU's weakest channels.

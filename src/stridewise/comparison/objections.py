@@ -50,7 +50,7 @@ class _Case(NamedTuple):
 
     def dead_in(self, slicing: Slicing) -> Part | None:
         """Return the slices that hold one value, unless the prevailing noise hides the others."""
-        dead, prevailing = slicing.dead, min(slicing.typical, self.noise.fresh)
+        dead, prevailing = slicing.dead, min(slicing.typical, slicing.moving, self.noise.fresh)
         return dead if dead and prevailing - dead.level > _DEAD else None
 
 

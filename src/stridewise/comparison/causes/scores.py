@@ -53,4 +53,11 @@ def _likely_scores(trial: Trial, expected: NDArray) -> Iterator[NDArray]:
             continue
         if (is_inside := np.bincount(at, is_outside, size) == 0).any():
             is_sparse = np.bincount(at, np.sign(expected - _LOW), size) < 0
-            yield from (x[at] for x in (is_inside, is_inside & is_sparse) if not x.all())
+            blocks = (_longest_run(x) for x in (is_inside, is_inside & is_sparse))
+            yield from (block[at] for block in blocks if not block.all())
+
+
+def _longest_run(chosen: NDArray) -> NDArray:
+    """Keep the most that lie together, as scores do, and a hidden layer's weak channels do not."""
+    runs = np.cumsum(~chosen)
+    return np.asarray(chosen & (runs == np.bincount(runs, chosen).argmax()))
