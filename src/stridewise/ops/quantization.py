@@ -1,16 +1,20 @@
 """Linear quantisation: numbers as the codes of a small dtype, with a scale and a zero point."""
 
+import numpy as np
+
 from stridewise.core.dtypes import (
     DType,
     DTypeLike,
     arithmetic_dtype,
     as_dtype,
     float32,
+    float64,
     float_limits,
+    int64,
     is_float8,
     kind,
 )
-from stridewise.core.errors import DTypeError, ShapeError
+from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.core.promotion import floating, promote
 from stridewise.core.shapes import as_axis
 from stridewise.ops.elementwise import clip, round
@@ -18,6 +22,7 @@ from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors
 from stridewise.tensors.tensor import Tensor
 
 _WIDEST_CODE = 4  # bytes; the codes pass through a float
+_WIDEST_IN_FLOAT32 = 2  # the others' zero points would be rounded there
 
 
 def quantize(
@@ -48,7 +53,11 @@ def quantize(
         raise DTypeError(f"quantize: dtype must be float8 or up to 32-bit integers, not {target}.")
     x = x.to(dtype=arithmetic_dtype(floating(x.dtype)))
     steps = x / _along(x, scale, axis, "quantize: scale")
-    return codes_of(steps, _along(x, zero_point, axis, "quantize: zero_point"), target)
+    if target.itemsize > _WIDEST_IN_FLOAT32:
+        steps = steps.to(dtype=float64)
+    zero = _along(steps, zero_point, axis, "quantize: zero_point")
+    _check_numbers(scale, zero_point, target)
+    return codes_of(steps, zero, target)
 
 
 def dequantize(
@@ -65,8 +74,10 @@ def dequantize(
         [-1.0, 0.0, 77.5]
     """
     q, dtype = _real(as_tensor(q), "dequantize"), floating(as_tensor(scale).dtype)
-    q = q.to(dtype=arithmetic_dtype(dtype))
+    is_wide = kind(q.dtype) in "iu" and _WIDEST_IN_FLOAT32 < q.dtype.itemsize <= _WIDEST_CODE
+    q = q.to(dtype=int64 if is_wide else arithmetic_dtype(dtype))
     steps = q - _along(q, zero_point, axis, "dequantize: zero_point")
+    steps = steps.to(dtype=arithmetic_dtype(dtype)) if is_wide else steps
     return (steps * _along(q, scale, axis, "dequantize: scale")).to(dtype=dtype)
 
 
@@ -80,6 +91,19 @@ def codes_of(steps: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
         largest = float(float_limits(dtype).max)
         steps = clip(steps, -largest, largest)
     return steps.to(dtype=dtype)
+
+
+def _check_numbers(scale: TensorLike, zero_point: TensorLike, dtype: DType) -> None:
+    """Refuse what no codes can have. A tensor's values may lie on a GPU, or be unknown as yet."""
+    if not isinstance(scale, Tensor) and not (np.isfinite(scale) & np.not_equal(scale, 0)).all():
+        raise ArgumentError(f"quantize: scale must be finite and not 0, but is {scale}.")
+    if not isinstance(zero_point, Tensor) and kind(dtype) in "iu":
+        zero, limits = np.asarray(zero_point, float64), np.iinfo(dtype)
+        if (zero.round().clip(limits.min, limits.max) != zero).any():
+            raise ArgumentError(
+                f"quantize: zero_point must be a code of {dtype}, a whole number from "
+                f"{limits.min} to {limits.max}, but is {zero_point}."
+            )
 
 
 def _beside(x: Tensor, real: DType) -> Tensor:
