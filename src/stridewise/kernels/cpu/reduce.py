@@ -20,6 +20,7 @@ from stridewise.plans.reductions import Reduce
 
 _COLUMNS = 512  # kept elements to a task, when vectors run across them
 _ROWS_IN_REGISTERS = 16
+_FEW_LANES = 8
 _ENOUGH_TASKS = 64
 _LEAST_TASK = 1 << 14  # elements
 _LONGEST_CHAIN = 4096  # additions into one lane, which bounds the rounding of float64 sums
@@ -30,8 +31,7 @@ def reduce_along(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> Non
     """Emit a reduction of (*kept, *reduced) into (pieces, *kept), vectors on the last axis."""
     outs, inputs, centres, position_strides, piece_length, counts = given
     pieces, *kept = outs[0].shape
-    narrow = k.target.lanes(*this.reducer.state_dtypes)
-    widths = (4 * narrow, narrow, 1)  # several registers at once hide the latency of a merge
+    widths = (*_widths(k.target, this), 1)
     with k.parallel(*kept, pieces) as (*at, piece):
         centre = [x[at] for x in centres]
         total = Accumulator(k, this.reducer.empty(), this.reducer.merge, widths)
@@ -65,12 +65,11 @@ def reduce_across(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> No
     """Emit a reduction of (*kept, *reduced, columns) into (pieces, *kept, columns)."""
     outs, inputs, centres, position_strides, piece_length, counts = given
     pieces, *kept, columns = outs[0].shape
-    narrow = k.target.lanes(*this.reducer.state_dtypes)
-    widths = (4 * narrow, narrow)
+    widths = _widths(k.target, this)
     totals = [local_array(k, dtype, _COLUMNS) for dtype in this.reducer.state_dtypes]
     with k.parallel(*kept, pieces, block_count(columns, _COLUMNS)) as (*at, piece, block):
         left, width = block_range(block, _COLUMNS, columns)
-        for column, lanes in k.strips(width, narrow):
+        for column, lanes in k.strips(width, *widths[1:]):
             for total, part in zip(totals, this.reducer.empty(), strict=True):
                 total.store(column, part.spread(lanes))
 
@@ -92,9 +91,15 @@ def reduce_across(k: Builder, given: Reduced[Array, Value], *, this: Pass) -> No
                     for total, part in zip(totals, running.total(), strict=True):
                         total.store(column, part)
 
-        for column, lanes in k.strips(width, narrow):
+        for column, lanes in k.strips(width, *widths[1:]):
             state = [total.load(column, lanes) for total in totals]
             this.write(outs, (piece, *at, left + column), state, counts)
+
+
+def _widths(target: Target, this: Pass) -> tuple[int, ...]:
+    """Several registers at once hide the latency of a merge, and part of one takes a few bytes."""
+    lanes = target.lanes(*this.reducer.state_dtypes)
+    return 4 * lanes, lanes, *[_FEW_LANES] * (lanes > 2 * _FEW_LANES)
 
 
 @contextmanager
