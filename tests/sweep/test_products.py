@@ -11,7 +11,7 @@ from stridewise.backends.cpu.device import CPU
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.kernels.cpu import blocking, contraction, few_rows, sparse
 from stridewise.kernels.cpu.microkernel import choose_tile
-from stridewise.kernels.products import FEW_ROWS
+from stridewise.kernels.cpu.panels import FEW_ROWS
 from stridewise.kernels.sparse import _RUN
 from tests.kernels import oracles
 from tests.support import FLOATS, INTEGERS, dense

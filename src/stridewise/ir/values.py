@@ -221,6 +221,11 @@ def halves(vector: Value) -> tuple[Value, Value]:
     return shuffle([vector], range(middle)), shuffle([vector], range(middle, vector.lanes))
 
 
+def lanes_of(vector: Value) -> list[Value]:
+    """Return the scalars in a vector."""
+    return [shuffle([vector], [i]) for i in range(vector.lanes)] if vector.lanes > 1 else [vector]
+
+
 def lane_numbers(lanes: int) -> Value:
     """Return the 64-bit vector 0, 1, 2, ..."""
     return join([constant(lane, I64) for lane in range(lanes)])

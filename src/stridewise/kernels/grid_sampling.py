@@ -19,10 +19,10 @@ from stridewise.ir.values import (
     Type,
     Value,
     as_index,
+    lanes_of,
     lesser,
     operation,
     select,
-    shuffle,
 )
 from stridewise.plans.operands import Operand
 from stridewise.plans.resampling import GridSample, GridSpread
@@ -67,11 +67,6 @@ class Points(NamedTuple):
             ]
             found.append((tap, [offset.to(I64) for offset in lanes_of(reduce(add, steps))]))
         return found
-
-
-def lanes_of(vector: Value) -> list[Value]:
-    """Return the scalars in a vector."""
-    return [shuffle([vector], [i]) for i in range(vector.lanes)] if vector.lanes > 1 else [vector]
 
 
 def weighted(tap: Tap, values: Value) -> Value:

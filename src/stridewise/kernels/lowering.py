@@ -26,11 +26,11 @@ from stridewise.kernels import (
 from stridewise.kernels import convolution_gradients as gradients
 from stridewise.kernels.convolution import Correlation, Depthwise
 from stridewise.kernels.cpu.attention import few_queries
+from stridewise.kernels.cpu.panels import PanelProduct
 from stridewise.kernels.cpu.resampling import lines, pixels, points, turned
 from stridewise.kernels.cpu.winograd import forward as winograd
 from stridewise.kernels.cpu.winograd import weights
 from stridewise.kernels.gpu.products.operands import Product
-from stridewise.kernels.products import PanelProduct
 from stridewise.kernels.resampling import ResamplePlanes, in_passes
 from stridewise.plans.algebra import Elimination, Spectrum
 from stridewise.plans.attention import Attention, AttentionGradient
@@ -97,7 +97,7 @@ TABLE = [
     launch(cpu.few_rows.FewRows, CPU, cpu.few_rows.launch_few_rows),
     launch(MatrixProduct, CPU, cpu.dots.launch_dots, cpu.dots.suits),
     rewrite(MatrixProduct, CPU, cpu.bfloat16.as_words, cpu.bfloat16.suits_product),
-    rewrite(MatrixProduct, CPU, products.as_contraction),
+    rewrite(MatrixProduct, CPU, cpu.contraction.as_contraction),
     rewrite(MatrixProduct, GPU, products.contract_as_given),
     rewrite(Contraction, CPU, cpu.contraction.choose_panels),
     rewrite(Contraction, GPU, gpu.products.operands.as_product),

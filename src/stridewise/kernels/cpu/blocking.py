@@ -17,7 +17,8 @@ from stridewise.ir.builder import Builder, block_count, successor, unravel
 from stridewise.ir.casts import value_type
 from stridewise.ir.values import Type, Value, as_index, lesser, select
 from stridewise.kernels.cpu.microkernel import Sums
-from stridewise.kernels.products import ROW_AXES, Tile
+from stridewise.kernels.cpu.panels import Tile
+from stridewise.kernels.products import ROW_AXES
 from stridewise.plans.launches import Memory, Size
 from stridewise.plans.maps import Function
 

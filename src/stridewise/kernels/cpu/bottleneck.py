@@ -19,6 +19,7 @@ from stridewise.ir.values import Value, as_index, lesser
 from stridewise.kernels.cpu import ring, separable
 from stridewise.kernels.cpu.blocking import Results
 from stridewise.kernels.cpu.microkernel import Sums
+from stridewise.kernels.cpu.panels import PanelProduct, Tile
 from stridewise.kernels.cpu.ring_kernel import (
     Style,
     Windows,
@@ -26,7 +27,6 @@ from stridewise.kernels.cpu.ring_kernel import (
     slide_down,
 )
 from stridewise.kernels.cpu.separable import Product, Separable
-from stridewise.kernels.products import PanelProduct, Tile
 from stridewise.plans.launches import Memory
 from stridewise.plans.maps import Function
 from stridewise.plans.operands import Operand

@@ -11,10 +11,12 @@ from stridewise.ir.target import Target
 from stridewise.kernels.cpu.blocking import MOST_ROWS, Block, Factors, Run, contraction
 from stridewise.kernels.cpu.matrix import planning as matrix
 from stridewise.kernels.cpu.microkernel import choose_tile
-from stridewise.kernels.products import FEW_ROWS, ROW_AXES, PanelProduct, Tile, plan_in_panels
+from stridewise.kernels.cpu.panels import FEW_ROWS, PanelProduct, Tile, plan_in_panels
+from stridewise.kernels.products import ROW_AXES, contract_as_given
+from stridewise.plans.maps import copied
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan
-from stridewise.plans.products import Contraction
+from stridewise.plans.products import Contraction, MatrixProduct
 
 _TILE_COLUMN_BYTES = 32  # of `a`, in the tallest tile of float32
 _MOST_BLOCKS_IN_FLOAT32 = 256  # the sums of more add up in float64
@@ -32,6 +34,18 @@ _ROWS_OVER_PANELS = (
 _PANELS_PER_CORE = 4  # with fewer, whole ones do not balance the threads
 _LEAST_BLOCK = 48 * 32  # smaller blocks of the result would wait on memory
 _MULTIPLY_ADDS_PER_WORK = 8
+
+
+def as_contraction(plan: Plan, op: MatrixProduct) -> None:
+    """Rewrite it, with `a` in rows of the sums' dtype."""
+    out, a, b, dtype = op.out, op.a, op.b, op.sums
+    is_transposed = b.dtype == dtype and b.strides[-2] == 1 and not op.b_is_weight
+    if is_transposed and a.shape[-2] <= FEW_ROWS < b.shape[-1] and not op.bias:
+        # Turned round, the large operand is read where it lies, and the small one is packed.
+        out, a, b = (x.permuted(*range(len(x.shape) - 2), -1, -2) for x in (out, b, a))
+    if a.dtype != dtype or (a.shape[-1] > 1 and a.strides[-1] != 1):
+        a = copied(plan, a, dtype)
+    contract_as_given(plan, replace(op, out=out, a=a, b=b))
 
 
 def choose_panels(plan: Plan, op: Contraction) -> None:

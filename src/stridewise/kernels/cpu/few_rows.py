@@ -20,7 +20,7 @@ from stridewise.ir.builder import Builder, Variable, block_count, block_range
 from stridewise.ir.target import Target
 from stridewise.ir.values import F32, I64, Value, as_index, constant, lesser, multiply_add, select
 from stridewise.kernels.cpu import bfloat16
-from stridewise.kernels.products import FEW_ROWS, is_narrow
+from stridewise.kernels.cpu.panels import FEW_ROWS, is_narrow
 from stridewise.plans.launches import Memory, Size
 from stridewise.plans.maps import Function, WithEpilogue, biased, copied
 from stridewise.plans.operands import Operand
@@ -72,7 +72,7 @@ class Block(NamedTuple, Generic[Size]):
     columns: Size
 
 
-class Shape(NamedTuple):
+class LineTile(NamedTuple):
     """What is summed in registers: rows of `a`, by lines of `b` or by vectors of its columns."""
 
     rows: int
@@ -82,7 +82,7 @@ class Shape(NamedTuple):
 
 
 def few_rows(
-    k: Builder, factors: Factors[Array], most: Block[Value], *, shape: Shape, epilogue: Function
+    k: Builder, factors: Factors[Array], most: Block[Value], *, tile: LineTile, epilogue: Function
 ) -> None:
     """Emit it. A task keeps its sums in scratch, with room for the tiles that pass its edges."""
     (out, a, lines, zero, extras), lanes = factors, k.target.lanes(float32)
@@ -92,10 +92,10 @@ def few_rows(
         (start, length), (left, width) = map(block_range, at, most, (depth, columns))
         with k.loop(rows) as row, k.loop(width, step=lanes) as column:
             sums.store((row, column), constant(0, F32.vector(lanes)))
-        order = -1 if shape.is_along_depth else 1
-        add = _add_along_depth if shape.is_along_depth else _add_along_columns
+        order = -1 if tile.is_along_depth else 1
+        add = _add_along_depth if tile.is_along_depth else _add_along_columns
         part = replace(lines.starting_at(*(start, left)[::order]), shape=(length, width)[::order])
-        add(k, sums, a.starting_at(0, start), part, zero and zero.starting_at(left), shape)
+        add(k, sums, a.starting_at(0, start), part, zero and zero.starting_at(left), tile)
         with k.loop(rows) as row:
             for column, count in k.strips(width, lanes):
                 place = (at[0] * rows + row, left + column)
@@ -104,25 +104,25 @@ def few_rows(
 
 
 def _add_along_depth(
-    k: Builder, sums: Array, a: Array, b: Array, zero: Array | None, shape: Shape
+    k: Builder, sums: Array, a: Array, b: Array, zero: Array | None, tile: LineTile
 ) -> None:
     """Emit dot products with whole lines. Those past an edge repeat the last, and are not used."""
     rows, (count, depth), lanes = a.shape[0], b.shape, k.target.lanes(float32)
-    run, tiles = block_count(count, shape.width), block_count(rows, shape.rows)
+    run, tiles = block_count(count, tile.width), block_count(rows, tile.rows)
     # Several tiles of rows each ask for a share of the next task's lines, and so more slowly.
     halvings = (tiles >= 2).to(I64) + (tiles >= 4).to(I64)
-    steps = {LINE_BYTES // b.dtype.itemsize, lanes} if shape.rows <= _SLIM_ROWS else {lanes}
-    with k.loop(rows, step=shape.rows) as top, k.loop(run) as first:
-        own = [a.at(lesser(top + i, rows - 1)) for i in range(shape.rows)]
-        columns = [lesser(first + j * run, count - 1) for j in range(shape.width)]
+    steps = {LINE_BYTES // b.dtype.itemsize, lanes} if tile.rows <= _SLIM_ROWS else {lanes}
+    with k.loop(rows, step=tile.rows) as top, k.loop(run) as first:
+        own = [a.at(lesser(top + i, rows - 1)) for i in range(tile.rows)]
+        columns = [lesser(first + j * run, count - 1) for j in range(tile.width)]
         lines = [(b.at(j), zero[j].to(F32) if zero else None) for j in columns]
         totals = [[k.variable(0, F32.vector(lanes)) for _ in lines] for _ in own]
         for start, width, is_new in k.sweep(depth, *sorted(steps, reverse=True)):
             for line, _ in lines:
-                if shape.has_all_rows:
+                if tile.has_all_rows:
                     line.prefetch(start + _BYTES_AHEAD // b.dtype.itemsize, level=1)
                 else:
-                    progress = top // shape.rows * depth + start
+                    progress = top // tile.rows * depth + start
                     line.prefetch(b.offset(count) + (progress >> halvings))
             for i in (start + offset for offset in range(0, width, lanes)):
                 weights = [_centred(line.load(i, lanes), code) for line, code in lines]
@@ -133,15 +133,15 @@ def _add_along_depth(
 
 
 def _add_along_columns(
-    k: Builder, sums: Array, a: Array, b: Array, zero: Array | None, shape: Shape
+    k: Builder, sums: Array, a: Array, b: Array, zero: Array | None, tile: LineTile
 ) -> None:
     """Emit sums of multiples of one line from each run, while the next are on their way."""
     rows, (depth, width), lanes = a.shape[0], b.shape, k.target.lanes(float32)
-    run = block_count(depth, _STREAMS if shape.rows == 1 else _LINES_AT_ONCE)
+    run = block_count(depth, _STREAMS if tile.rows == 1 else _LINES_AT_ONCE)
     ahead = block_count(as_index(_BYTES_AHEAD), width * b.dtype.itemsize)
-    with k.loop(run) as first, k.loop(rows, step=shape.rows) as top:
-        own = [a.at(lesser(top + i, rows - 1)) for i in range(shape.rows)]
-        for start, count in k.strips(width, shape.width * lanes, lanes):
+    with k.loop(run) as first, k.loop(rows, step=tile.rows) as top:
+        own = [a.at(lesser(top + i, rows - 1)) for i in range(tile.rows)]
+        for start, count in k.strips(width, tile.width * lanes, lanes):
             vector = F32.vector(min(count, lanes))
             columns = [start + j for j in range(0, count, lanes)]
             codes = [zero.load(j, vector.lanes).to(F32) if zero else None for j in columns]
@@ -241,14 +241,14 @@ def as_few_rows(plan: Plan, given: MatrixProduct) -> None:
 def launch_few_rows(plan: Plan, op: FewRows) -> None:
     """Launch it."""
     rows, lanes = op.a.shape[0], plan.target.lanes(float32)
-    shape = _choose_shape(plan.target, rows, _is_along_depth(op.b, plan.target))
-    lines = op.b.permuted(1, 0) if shape.is_along_depth else op.b
+    tile = _choose_tile(plan.target, rows, _is_along_depth(op.b, plan.target))
+    lines = op.b.permuted(1, 0) if tile.is_along_depth else op.b
     plan.launch(
         few_rows,
         Factors(op.out, op.a, lines, op.zero, op.epilogue.extras),
-        Block(op.slab, _columns_in_task(op.b, rows, shape, lanes)),
+        Block(op.slab, _columns_in_task(op.b, rows, tile, lanes)),
         work=op.b.size * max(op.b.dtype.itemsize, rows // 2) // _BYTES_PER_WORK,
-        shape=shape,
+        tile=tile,
         epilogue=op.epilogue.function,
     )
 
@@ -257,7 +257,7 @@ def _is_along_depth(b: Operand, target: Target) -> bool:
     return b.strides[0] == 1 and b.shape[0] >= target.lanes(float32)
 
 
-def _choose_shape(target: Target, rows: int, is_along_depth: bool) -> Shape:
+def _choose_tile(target: Target, rows: int, is_along_depth: bool) -> LineTile:
     """Fill up to three quarters of the registers. The more rows, the less each pays to widen."""
     heights = range(_MOST_TILE_ROWS, _MOST_TILE_ROWS // 2, -1)
     height = rows if rows <= _MOST_TILE_ROWS else min(heights, key=lambda n: -rows % n)
@@ -266,7 +266,7 @@ def _choose_shape(target: Target, rows: int, is_along_depth: bool) -> Shape:
         room = min(room, (target.vector_registers - 1) // (height + 1))
     is_slim = is_along_depth and height <= _SLIM_ROWS
     widest = min(_STREAMS, target.lanes(float32)) if is_slim else _WIDEST_TILE
-    return Shape(height, min(1 << room.bit_length() - 1, widest), is_along_depth, height == rows)
+    return LineTile(height, min(1 << room.bit_length() - 1, widest), is_along_depth, height == rows)
 
 
 def _slab(b: Operand) -> int:
@@ -276,15 +276,15 @@ def _slab(b: Operand) -> int:
     return _evenly(depth, slabs, _STREAMS) if slabs > 1 else depth
 
 
-def _columns_in_task(b: Operand, rows: int, shape: Shape, lanes: int) -> int:
+def _columns_in_task(b: Operand, rows: int, tile: LineTile, lanes: int) -> int:
     columns = b.shape[1]
     fewest = ceil_div(columns, _WIDEST_BLOCK)
-    if shape.is_along_depth:
+    if tile.is_along_depth:
         tasks = max(ceil_div(b.footprint, _TASK_BYTES), fewest, 2)
-        return _evenly(columns, tasks, _LINES_IN_TASK) if shape.has_all_rows else _LINES_IN_TASK
+        return _evenly(columns, tasks, _LINES_IN_TASK) if tile.has_all_rows else _LINES_IN_TASK
     shared = min(columns // _SHORTEST_STRETCH, _ENOUGH_TASKS)
     tasks = fewest if rows == 1 else max(ceil_div(columns, _LONGEST_STRETCH), shared, 2)
-    return _evenly(columns, tasks, shape.width * lanes)
+    return _evenly(columns, tasks, tile.width * lanes)
 
 
 def _evenly(extent: int, parts: int, unit: int) -> int:

@@ -10,7 +10,7 @@ from stridewise.ir.casts import value_type
 from stridewise.ir.dots import dot_of_words
 from stridewise.ir.target import Dot, Target
 from stridewise.ir.values import Value, multiply_add
-from stridewise.kernels.products import Tile
+from stridewise.kernels.cpu.panels import Tile
 
 # Vectors of a whole line drain the second-level cache faster than the processor looks ahead.
 _STEPS_AHEAD = 4

@@ -16,6 +16,7 @@ from stridewise.ir.target import Target
 from stridewise.ir.values import Value, as_index, greater, lesser
 from stridewise.kernels.cpu import ring
 from stridewise.kernels.cpu.microkernel import Sums
+from stridewise.kernels.cpu.panels import PanelProduct, Tile
 from stridewise.kernels.cpu.ring import RingWindows
 from stridewise.kernels.cpu.ring_kernel import (
     Band,
@@ -25,7 +26,6 @@ from stridewise.kernels.cpu.ring_kernel import (
     slide_windows,
     vectors_of,
 )
-from stridewise.kernels.products import PanelProduct, Tile
 from stridewise.plans.launches import Memory
 from stridewise.plans.maps import Function
 from stridewise.plans.operands import Operand

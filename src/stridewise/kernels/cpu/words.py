@@ -22,8 +22,8 @@ from stridewise.kernels.convolution import by_group, masked, suits_masks
 from stridewise.kernels.cpu.contraction import fitted_tile
 from stridewise.kernels.cpu.matrix import planning as matrix
 from stridewise.kernels.cpu.microkernel import choose_tile_of_dots
+from stridewise.kernels.cpu.panels import PanelProduct, Tile
 from stridewise.kernels.images import Padded, borders_of, channels_last
-from stridewise.kernels.products import PanelProduct, Tile
 from stridewise.plans.maps import Epilogue, Joining, plan_copy, plan_map, plan_zero
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan

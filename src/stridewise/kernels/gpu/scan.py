@@ -14,9 +14,8 @@ from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count
 from stridewise.ir.casts import cast, value_type
 from stridewise.ir.target import Target
-from stridewise.ir.values import Value, constant, join
+from stridewise.ir.values import Value, constant, join, lanes_of
 from stridewise.kernels.gpu.teams import ENOUGH_GROUPS, WARP, Teams, in_teams
-from stridewise.kernels.gpu.tiles import lanes_of
 from stridewise.kernels.maps import in_lines
 from stridewise.plans import reducers
 from stridewise.plans.operands import Operand

@@ -15,7 +15,7 @@ from stridewise.ir.arrays import Array, shared_array
 from stridewise.ir.builder import Builder, Variable
 from stridewise.ir.casts import value_type
 from stridewise.ir.target import Target
-from stridewise.ir.values import Value, lesser, multiply_add, shuffle
+from stridewise.ir.values import Value, lanes_of, lesser, multiply_add
 from stridewise.kernels.gpu.factors import Factor, Reader
 
 _MOST_LANES = 4
@@ -173,8 +173,3 @@ class Tile:
             for element, row in zip(chain(*map(lanes_of, down)), sums, strict=True):
                 for vector, total in zip(across, row, strict=True):
                     total.value = multiply_add(vector, element, total.value)
-
-
-def lanes_of(vector: Value) -> list[Value]:
-    """Return each lane by itself."""
-    return [shuffle([vector], [lane]) for lane in range(vector.lanes)]

@@ -32,7 +32,7 @@ from stridewise.kernels.cpu.attention.blocks import (
     turned,
 )
 from stridewise.kernels.cpu.microkernel import choose_tile
-from stridewise.kernels.products import Tile
+from stridewise.kernels.cpu.panels import Tile
 from stridewise.plans.attention import AttentionGradient, Heads
 from stridewise.plans.launches import Memory
 from stridewise.plans.maps import plan_zero

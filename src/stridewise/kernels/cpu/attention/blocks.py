@@ -28,8 +28,8 @@ from stridewise.ir.values import (
 )
 from stridewise.kernels.attention import Head, as_bias, biased
 from stridewise.kernels.cpu.microkernel import Sums, choose_tile
+from stridewise.kernels.cpu.panels import Tile
 from stridewise.kernels.cpu.relayout import tile_side, transpose_groups
-from stridewise.kernels.products import Tile
 from stridewise.plans.attention import Heads
 from stridewise.plans.operands import Operand
 

@@ -26,7 +26,7 @@ from stridewise.kernels.attention import (
 )
 from stridewise.kernels.cpu.attention.blocks import Scratch
 from stridewise.kernels.cpu.microkernel import Sums
-from stridewise.kernels.products import Tile
+from stridewise.kernels.cpu.panels import Tile
 from stridewise.plans.attention import WIDEST_HEAD, Attention, Heads
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan

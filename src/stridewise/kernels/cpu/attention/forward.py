@@ -22,7 +22,7 @@ from stridewise.kernels.cpu.attention.blocks import (
     choose_blocks,
     shares_mask,
 )
-from stridewise.kernels.products import Tile
+from stridewise.kernels.cpu.panels import Tile
 from stridewise.plans.attention import Attention, Heads
 from stridewise.plans.plan import Plan
 

@@ -18,7 +18,7 @@ from stridewise.kernels.cpu.attention.blocks import KEYS, Scorer, Scratch, round
 from stridewise.kernels.cpu.matrix import planning as matrix
 from stridewise.kernels.cpu.matrix.microkernel import multiply
 from stridewise.kernels.cpu.microkernel import choose_tile_of_dots
-from stridewise.kernels.products import Tile
+from stridewise.kernels.cpu.panels import Tile
 from stridewise.plans.attention import Heads
 from stridewise.plans.operands import Operand
 

@@ -11,7 +11,8 @@ from stridewise.ir.values import I64, Value, as_index, lesser, select
 from stridewise.kernels.cpu.blocking import Cuts, Factors, Results, RowTable
 from stridewise.kernels.cpu.matrix.microkernel import LEFT, RIGHT, SUMS, TILE, add_step, corners
 from stridewise.kernels.cpu.matrix.rows import MOST_ROWS, Gathered, InPlace, room_for_rows
-from stridewise.kernels.products import ROW_AXES, Tile
+from stridewise.kernels.cpu.panels import Tile
+from stridewise.kernels.products import ROW_AXES
 from stridewise.plans.maps import Function
 
 _STREAMS = 4  # a power of two; memory delivers several side by side faster than one

@@ -11,7 +11,7 @@ from stridewise.kernels.cpu.blocking import Factors
 from stridewise.kernels.cpu.matrix.blocking import matrix_contraction
 from stridewise.kernels.cpu.matrix.microkernel import TILE
 from stridewise.kernels.cpu.matrix.rows import DEEPEST, MOST_ROWS
-from stridewise.kernels.products import Tile
+from stridewise.kernels.cpu.panels import Tile
 from stridewise.plans.maps import Function
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Plan

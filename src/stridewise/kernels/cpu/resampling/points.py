@@ -11,10 +11,11 @@ from stridewise.ir.values import (
     as_index,
     join,
     lane_numbers,
+    lanes_of,
     lesser,
     select,
 )
-from stridewise.kernels.grid_sampling import Points, coordinates_first, lanes_of, weighted
+from stridewise.kernels.grid_sampling import Points, coordinates_first, weighted
 from stridewise.plans.maps import plan_zero
 from stridewise.plans.plan import Plan
 from stridewise.plans.resampling import GridSample, GridSpread

@@ -8,9 +8,9 @@ from stridewise.core.strides import ceil_div
 from stridewise.ir.arrays import WORKSPACE_BYTES
 from stridewise.ir.target import Target
 from stridewise.kernels.convolution import Correlation
+from stridewise.kernels.cpu.panels import Tile
 from stridewise.kernels.cpu.winograd.matrices import SIDES, WINDOW
 from stridewise.kernels.cpu.winograd.squares import BLOCK_COLUMNS, CHAIN, most_columns, square_size
-from stridewise.kernels.products import Tile
 from stridewise.plans.launches import Size
 
 # Costs are in multiply-adds.

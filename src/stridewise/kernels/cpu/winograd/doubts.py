@@ -21,10 +21,10 @@ from stridewise.ir.values import (
     select,
 )
 from stridewise.kernels.cpu.microkernel import Sums
+from stridewise.kernels.cpu.panels import Tile
 from stridewise.kernels.cpu.winograd import trust
 from stridewise.kernels.cpu.winograd.matrices import TAPS, WINDOW
 from stridewise.kernels.cpu.winograd.squares import Lines
-from stridewise.kernels.products import Tile
 
 _TERMS_AT_ONCE = 8  # channels between two looks at whether their terms are enough
 _DIRECT_CHAIN = 256  # channels, which even at worst round by a sixth of the tolerance

@@ -13,6 +13,7 @@ from stridewise.ir.target import Target
 from stridewise.ir.values import Value, as_index, lesser, select
 from stridewise.kernels.convolution import Correlation
 from stridewise.kernels.cpu.microkernel import Sums, choose_tile
+from stridewise.kernels.cpu.panels import Tile
 from stridewise.kernels.cpu.winograd import trust
 from stridewise.kernels.cpu.winograd.costs import Blocks, choose_side, forward_blocks, tile_count
 from stridewise.kernels.cpu.winograd.doubts import Doubts
@@ -29,7 +30,6 @@ from stridewise.kernels.cpu.winograd.squares import (
 )
 from stridewise.kernels.cpu.winograd.weights import Weights, pack_weights
 from stridewise.kernels.images import Padded
-from stridewise.kernels.products import Tile
 from stridewise.plans.maps import Function, WithEpilogue, biased
 from stridewise.plans.plan import Plan
 

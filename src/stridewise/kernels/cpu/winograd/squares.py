@@ -11,8 +11,8 @@ from stridewise.core.strides import ceil_div
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count, unravel
 from stridewise.ir.values import Value, ValueLike, lesser, multiply_add, select
+from stridewise.kernels.cpu.panels import Tile
 from stridewise.kernels.cpu.winograd.matrices import WINDOW, Matrix
-from stridewise.kernels.products import Tile
 
 Lines: TypeAlias = Callable[[ValueLike, ValueLike], Array]
 Watcher: TypeAlias = Callable[[Value, Value, Sequence[Value]], None]

@@ -13,11 +13,11 @@ from stridewise.core.strides import ceil_div, dense_strides
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.values import F32, Value, constant, greater, lesser, operation, select
+from stridewise.kernels.cpu.panels import Tile, pack_panels
 from stridewise.kernels.cpu.winograd import trust
 from stridewise.kernels.cpu.winograd.matrices import TAPS, WINDOW, transforms
 from stridewise.kernels.cpu.winograd.squares import CHAIN, EXTRA_PLACES, STAGGER, transform
 from stridewise.kernels.cpu.winograd.trust import sum_of_squares
-from stridewise.kernels.products import Tile, pack_panels
 from stridewise.plans.operands import Operand
 from stridewise.plans.plan import Operation, Plan
 

@@ -11,11 +11,10 @@ from typing import Generic, Literal, NamedTuple
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
 from stridewise.ir.maths import flushing_exp
-from stridewise.ir.values import Value, as_index, greater, join, lesser, select
+from stridewise.ir.values import Value, as_index, greater, join, lanes_of, lesser, select
 from stridewise.kernels.attention import Head, Scoring, merge_batch, scoring, share
 from stridewise.kernels.gpu.atomics import add_atomically
 from stridewise.kernels.gpu.attention.squares import Shape, Squares, scored
-from stridewise.kernels.gpu.tiles import lanes_of
 from stridewise.plans.attention import AttentionGradient, Heads
 from stridewise.plans.launches import Memory
 from stridewise.plans.maps import Casting, plan_zero

@@ -12,11 +12,11 @@ from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder
 from stridewise.ir.casts import value_type
 from stridewise.ir.maths import flushing_exp
-from stridewise.ir.values import Value, greater, lesser, multiply_add
+from stridewise.ir.values import Value, greater, lanes_of, lesser, multiply_add
 from stridewise.kernels.attention import Head, Scoring, lowest, mean, merge_batch, scoring
 from stridewise.kernels.gpu.attention.squares import Shape, Squares, scored
 from stridewise.kernels.gpu.teams import ENOUGH_GROUPS, Team, Teams, added
-from stridewise.kernels.gpu.tiles import items_per_side, lanes_of
+from stridewise.kernels.gpu.tiles import items_per_side
 from stridewise.plans.attention import Attention, Heads
 from stridewise.plans.plan import Plan
 

@@ -13,7 +13,7 @@ from stridewise.core.strides import ceil_div
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count
 from stridewise.ir.target import Target
-from stridewise.ir.values import Value, as_index, join, lesser, select
+from stridewise.ir.values import Value, as_index, join, lanes_of, lesser, select
 from stridewise.kernels.attention import Head, as_bias, biased
 from stridewise.kernels.gpu.factors import along
 from stridewise.kernels.gpu.tiles import (
@@ -21,7 +21,6 @@ from stridewise.kernels.gpu.tiles import (
     Stream,
     Tile,
     items_per_side,
-    lanes_of,
     staging,
     vector_lanes,
 )

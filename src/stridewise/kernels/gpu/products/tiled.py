@@ -7,7 +7,7 @@ from stridewise.core.strides import ceil_div
 from stridewise.ir.arrays import Array
 from stridewise.ir.builder import Builder, block_count, block_range
 from stridewise.ir.target import Target
-from stridewise.ir.values import Value
+from stridewise.ir.values import Value, lanes_of
 from stridewise.kernels.gpu.products.operands import (
     Factors,
     Prepared,
@@ -17,7 +17,7 @@ from stridewise.kernels.gpu.products.operands import (
 )
 from stridewise.kernels.gpu.products.pieces import Results, Writer, launch_in_pieces
 from stridewise.kernels.gpu.teams import ENOUGH_GROUPS
-from stridewise.kernels.gpu.tiles import Side, Stream, Tile, lanes_of, staging, vector_lanes
+from stridewise.kernels.gpu.tiles import Side, Stream, Tile, staging, vector_lanes
 from stridewise.plans.maps import Function
 from stridewise.plans.plan import Plan
 

@@ -3,7 +3,7 @@
 Its lines are then in the cache when they are written, which saves a third of that traffic.
 """
 
-from stridewise.kernels.products import PanelProduct
+from stridewise.kernels.cpu.panels import PanelProduct
 from stridewise.plans.operands import Operand
 from stridewise.transforms.compiler.graph import Uses
 from stridewise.transforms.compiler.passes.expansion import Expansion

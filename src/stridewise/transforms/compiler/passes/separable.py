@@ -5,8 +5,8 @@ from collections.abc import Callable
 from stridewise.ir.target import Target
 from stridewise.kernels.convolution import Depthwise
 from stridewise.kernels.cpu import bottleneck, separable
+from stridewise.kernels.cpu.panels import PanelProduct
 from stridewise.kernels.cpu.ring import RingWindows, of_depthwise
-from stridewise.kernels.products import PanelProduct
 from stridewise.plans.plan import Operation
 from stridewise.transforms.compiler.graph import Uses
 from stridewise.transforms.compiler.passes.expansion import Expansion, Item
