@@ -23,6 +23,7 @@ _KEYWORDS = {  # PyTorch's, each with the habit that answers it
 _OWNERS = {"": "torch", "Tensor": "x", "Module": "model"}  # what the table calls them
 # Only a function with one of these parameters is likely to be given those keywords.
 _INVITING = {"axis", "axes", "start_axis", "device", "dim"}
+_ATTRIBUTE = re.compile(r"(?<!torch)\.([a-z]\w*)")
 
 
 def variants(habit: Habit) -> Iterator[Habit]:
@@ -47,7 +48,7 @@ def _index() -> dict[str, Habit]:
         if owner in ("torch", "model"):
             names = [habit.theirs.partition("(")[0].removesuffix(".is_available")]
         else:
-            names = [f"x.{name}" for name in re.findall(r"(?<!torch)\.([a-z_0-9]+)", habit.theirs)]
+            names = [f"x.{name}" for name in _ATTRIBUTE.findall(habit.theirs)]
         for name in (*names, *re.findall(r"\w+=", habit.theirs)):
             found.setdefault(name, habit)
     return found
