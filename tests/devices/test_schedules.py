@@ -95,6 +95,25 @@ def test_attention_reads_only_the_keys_that_count(device, rng, queries, keys, le
     np.testing.assert_allclose(found.numpy(), expected, atol=2e-6)
 
 
+def linear_weights(old, new):
+    """Return the matrix that resizes an axis by a triangle, which widens as the axis shrinks."""
+    distances = (np.arange(new)[:, None] + 0.5) * old / new - (np.arange(old) + 0.5)
+    weights = np.maximum(1 - abs(distances) / max(old / new, 1), 0)
+    return weights / weights.sum(1, keepdims=True)
+
+
+@pytest.mark.parametrize(("old", "new"), [((61, 53), (7, 9)), ((7, 9), (61, 53))])
+def test_resizing_one_axis_at_a_time(device, rng, old, new):
+    images, grad = whole_numbers(rng, 2, 3, *old), whole_numbers(rng, 2, 3, *new)
+    x = sw.nn.Parameter(sw.asarray(images, device=device))
+    resized = F.interpolate(x, new, mode="bilinear", antialias=True)
+    resized.backward(sw.asarray(grad, device=device))
+
+    rows, columns = map(linear_weights, old, new)
+    np.testing.assert_allclose(resized.detach().numpy(), rows @ images @ columns.T, atol=2e-5)
+    np.testing.assert_allclose(x.grad.numpy(), rows.T @ grad @ columns, atol=2e-5)
+
+
 def test_scatter_add_keeps_subnormals_and_the_signs_of_zeros(device):
     x = np.float32([0, 1e-40, -0.0, -0.0, 1e-40, 2e-38])
     values = np.float32([1e-40, 0, 0, -0.0, 1, -1.9e-38])
