@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from stridewise.core import dtypes
 from stridewise.core.errors import ArgumentError, DTypeError, TraceError
-from stridewise.nn.layers.weights import as_count
+from stridewise.nn.functional.arguments import as_count
 from stridewise.nn.state import copy_state, match_state
 from stridewise.ops.creation import zeros
 from stridewise.ops.searching import where

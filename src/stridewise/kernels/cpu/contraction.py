@@ -28,9 +28,7 @@ _LAST_CACHE_SHARE = 16  # an `a` that fills this part is pushed out by the weigh
 _FEW_COLUMNS = 512
 _ENOUGH_TASKS = 16
 _LEAST_TILES = 4  # of rows, in a task that takes all the columns
-_ROWS_OVER_PANELS = (
-    4  # in bytes; beside so much, it costs little that every thread reads all of `b`
-)
+_ROWS_OVER_PANELS = 4  # in bytes; beside so much, every thread can afford to read all of `b`
 _PANELS_PER_CORE = 4  # with fewer, whole ones do not balance the threads
 _LEAST_BLOCK = 48 * 32  # smaller blocks of the result would wait on memory
 _MULTIPLY_ADDS_PER_WORK = 8

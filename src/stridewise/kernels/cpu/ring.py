@@ -61,7 +61,7 @@ def _sliding(how: Convolving, group: int) -> Sliding:
 def of_depthwise(op: Depthwise, target: Target) -> RingWindows | None:
     """Return the same work, if it has plain windows, and one result for each channel."""
     (*_, outs, multiplier, channels), (function, extras) = op.out.shape, op.epilogue
-    if not op.sliding or multiplier > 1 or target.is_gpu:
+    if not op.sliding or multiplier > 1:
         return None
     (source, how), real = op.sliding, op.patches.dtype
     (top, bottom, left, right), (_, _, width, _) = source.bounds, source.pixels.shape

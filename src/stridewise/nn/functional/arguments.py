@@ -7,13 +7,20 @@ from typing import Any, TypeAlias
 from stridewise.core.dtypes import arithmetic_dtype
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.promotion import floating
-from stridewise.core.shapes import as_integers
+from stridewise.core.shapes import as_integer, as_integers
 from stridewise.tensors.coercion import TensorLike, as_tensor, as_tensors, operand_number
 from stridewise.tensors.dispatch import apply
 from stridewise.tensors.primitive import Primitive
 from stridewise.tensors.tensor import Tensor
 
 Pair: TypeAlias = int | Sequence[int]
+
+
+def as_count(value: int, name: str) -> int:
+    """Return a positive integer, such as a number of channels."""
+    if as_integer(value, name) < 1:
+        raise ArgumentError(f"{name} must be at least 1, not {value}.")
+    return int(value)
 
 
 def as_pair(value: Pair, name: str, least: int = 1) -> tuple[int, int]:

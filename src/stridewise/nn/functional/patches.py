@@ -1,9 +1,8 @@
 """Moving patches of pixels into channels, and back."""
 
-from stridewise.core.errors import ArgumentError, ShapeError
-from stridewise.core.shapes import as_integer
+from stridewise.core.errors import ShapeError
 from stridewise.core.windows import Window
-from stridewise.nn.functional.arguments import Pair, as_batch, as_pair
+from stridewise.nn.functional.arguments import Pair, as_batch, as_count, as_pair
 from stridewise.ops.padding import pad
 from stridewise.tensors.coercion import TensorLike, as_tensor
 from stridewise.tensors.dispatch import apply
@@ -24,7 +23,7 @@ def pixel_shuffle(input: TensorLike, upscale_factor: int) -> Tensor:
         >>> F.pixel_shuffle(sw.arange(4).reshape(4, 1, 1), 2).tolist()
         [[[0, 1], [2, 3]]]
     """
-    x, r = as_tensor(input), _as_factor(upscale_factor, "upscale_factor")
+    x, r = as_tensor(input), as_count(upscale_factor, "upscale_factor")
     if x.ndim < 3 or x.shape[-3] % (r * r):
         raise ShapeError(f"pixel_shuffle: input must be (..., C * {r * r}, H, W), not {x.shape}.")
     return apply(PixelShuffle(r, undoes=False), x)
@@ -42,18 +41,12 @@ def pixel_unshuffle(input: TensorLike, downscale_factor: int) -> Tensor:
         >>> F.pixel_unshuffle([[[0, 1], [2, 3]]], 2).tolist()
         [[[0]], [[1]], [[2]], [[3]]]
     """
-    x, r = as_tensor(input), _as_factor(downscale_factor, "downscale_factor")
+    x, r = as_tensor(input), as_count(downscale_factor, "downscale_factor")
     if x.ndim < 3 or x.shape[-2] % r or x.shape[-1] % r:
         raise ShapeError(
             f"pixel_unshuffle: input must be (..., C, H * {r}, W * {r}), not {x.shape}."
         )
     return apply(PixelShuffle(r, undoes=True), x)
-
-
-def _as_factor(value: int, name: str) -> int:
-    if as_integer(value, name) < 1:
-        raise ArgumentError(f"{name} must be at least 1, not {value}.")
-    return int(value)
 
 
 @replayed

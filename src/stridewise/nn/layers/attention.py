@@ -9,9 +9,8 @@ from stridewise.core.dtypes import DTypeLike, kind
 from stridewise.core.errors import ArgumentError, DTypeError, ShapeError
 from stridewise.nn import functional as F
 from stridewise.nn import init
-from stridewise.nn.functional.arguments import check_fraction, together, widened
+from stridewise.nn.functional.arguments import as_count, check_fraction, together, widened
 from stridewise.nn.layers.dense import Linear
-from stridewise.nn.layers.weights import as_count
 from stridewise.nn.module import Module
 from stridewise.nn.parameter import Parameter
 from stridewise.ops.creation import arange, empty, zeros

@@ -3,7 +3,8 @@
 from stridewise.backends.registry import DeviceLike
 from stridewise.core.dtypes import DTypeLike
 from stridewise.nn import functional as F
-from stridewise.nn.layers.weights import as_count, weight_and_bias
+from stridewise.nn.functional.arguments import as_count
+from stridewise.nn.layers.weights import weight_and_bias
 from stridewise.nn.module import Module
 from stridewise.tensors.coercion import TensorLike
 from stridewise.tensors.tensor import Tensor

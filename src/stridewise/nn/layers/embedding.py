@@ -3,8 +3,8 @@
 from stridewise.backends.registry import DeviceLike
 from stridewise.core.dtypes import DTypeLike
 from stridewise.nn import functional as F
+from stridewise.nn.functional.arguments import as_count
 from stridewise.nn.functional.indices import padding_row
-from stridewise.nn.layers.weights import as_count
 from stridewise.nn.module import Module
 from stridewise.nn.parameter import Parameter
 from stridewise.random import normal

@@ -8,8 +8,7 @@ from stridewise.core.dtypes import DTypeLike
 from stridewise.core.errors import ArgumentError, ShapeError
 from stridewise.core.shapes import ShapeLike, as_shape
 from stridewise.nn import functional as F
-from stridewise.nn.functional.arguments import as_batch
-from stridewise.nn.layers.weights import as_count
+from stridewise.nn.functional.arguments import as_batch, as_count
 from stridewise.nn.module import Module
 from stridewise.nn.parameter import Parameter
 from stridewise.ops.creation import ones, zeros

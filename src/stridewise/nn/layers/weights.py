@@ -4,17 +4,9 @@ import math
 
 from stridewise.backends.registry import DeviceLike
 from stridewise.core.dtypes import DTypeLike
-from stridewise.core.errors import ArgumentError
-from stridewise.core.shapes import Shape, as_integer
+from stridewise.core.shapes import Shape
 from stridewise.nn.parameter import Parameter
 from stridewise.random import uniform
-
-
-def as_count(value: int, name: str) -> int:
-    """Return a number of channels, features or groups."""
-    if as_integer(value, name) < 1:
-        raise ArgumentError(f"{name} must be at least 1, not {value}.")
-    return int(value)
 
 
 def weight_and_bias(

@@ -14,8 +14,8 @@ def overwrite_residuals(expansion: Expansion) -> dict[int, int]:
     uses, hosts = Uses(expansion.items), dict[int, int]()
     for position, item in enumerate(expansion.items):
         op = item.work
-        # A CPU's contraction stores each element once, just after reading its extras.
-        if expansion.target.is_gpu or not isinstance(op, PanelProduct):
+        # Such a product stores each element once, just after reading its extras.
+        if not isinstance(op, PanelProduct):
             continue
         nbytes = expansion.temporary_bytes(op.out.slot)
         if nbytes is None or uses.writers[op.out.slot] != [position]:
