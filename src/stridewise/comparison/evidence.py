@@ -164,7 +164,7 @@ def gather(trial: Trial, measures: Measures, rounding: Rounding) -> Evidence:
         lost_masks=lost_masks,
         nonfinite=nonfinite,
         density=float(magnitude / measures.count) ** 2 / power if power else 1.0,
-        is_capped=np.count_nonzero(trial.sample[1] == measures.peak) >= _FEWEST_AT_A_CAP,
+        is_capped=int((trial.sample[1] == measures.peak).sum()) >= _FEWEST_AT_A_CAP,
         is_probability=is_probability,
         is_fitted=trial.is_fitted,
         slicings=tuple(_slicing(shape, axes, found, power) for axes, found in means.items()),

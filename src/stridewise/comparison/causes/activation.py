@@ -38,7 +38,7 @@ def other_activation(trial: Trial, measures: Measures, standard: Standard) -> Fi
     usable = (expected > 0) & (expected < _REACH) & np.isfinite(actual)
     if usable.sum() < _FEWEST:
         return None
-    groups = sum(trial.sampled[axis] for axis in channel_axes(trial) or [0]) % _GROUPS
+    groups = np.sum([trial.sampled[axis] for axis in channel_axes(trial) or [0]], 0) % _GROUPS
     errors, expected, groups = (x[usable] for x in (actual - expected, expected, groups))
     rising = _gates()[ours] > 0
     fits = {}

@@ -186,7 +186,8 @@ def _offset_by(biases: NDArray) -> str:
 
 
 def _means(values: NDArray, channels: NDArray, count: int) -> NDArray:
-    return np.bincount(channels, values, count) / np.bincount(channels, None, count).clip(1)
+    sizes = np.bincount(channels, None, count).clip(1)
+    return np.asarray(np.bincount(channels, values, count) / sizes)
 
 
 def _moments(values: NDArray, channels: NDArray, count: int) -> NDArray:

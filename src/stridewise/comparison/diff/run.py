@@ -71,8 +71,8 @@ class Outcome:
         doubtful = (
             name for name in self.unpaired if self.unused or name == last or _is_output(name)
         )
-        outputs = {name for name in doubtful if may_be_output(name, paired)}
-        return [x for x in self.unpaired if x in outputs or _SURELY_OUTPUT.fullmatch(x)]
+        possible = {name for name in doubtful if may_be_output(name, paired)}
+        return [x for x in self.unpaired if x in possible or _SURELY_OUTPUT.fullmatch(x)]
 
     @property
     def suspects(self) -> list[Verdict]:
