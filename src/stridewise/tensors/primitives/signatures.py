@@ -55,9 +55,8 @@ def comparing(kinds: str = "biufc") -> DTypeRule:
     def rule(given: Sequence[DType]) -> Signature:
         common = common_dtype(given, kinds)
         if kind(common) in "fc":
-            if all(
-                kind(dtype) in "iu" for dtype in given
-            ):  # NumPy compares int64 to uint64 exactly
+            # NumPy compares int64 to uint64 exactly.
+            if all(kind(dtype) in "iu" for dtype in given):
                 return Signature(given, dtypes.bool_)
             common = np.result_type(*map(dtypes.arithmetic_dtype, given))
         return Signature([common] * len(given), dtypes.bool_)
