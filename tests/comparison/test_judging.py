@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import stridewise as sw
-from stridewise.comparison.judgement import judge_values
-from stridewise.comparison.noise import Context
+from stridewise.comparison.causes.trial import Trial
+from stridewise.comparison.judgement import ALONE, Rules, judge_trial
+from stridewise.comparison.noise import PRECISIONS, Context
 
 BFLOAT16 = ml_dtypes.bfloat16
 
@@ -15,6 +16,12 @@ def judged(actual, expected, **options):
     """Return the JSON's row for a pair."""
     (row,) = sw.compare_runs({"x": expected}, {"x": actual}, **options).to_dict()["tensors"]
     return row
+
+
+def judge_values(actual, expected, precision=None, *, context=ALONE, quantisation=None):
+    rules = Rules(noise=precision and PRECISIONS[precision])
+    with np.errstate(all="ignore"):
+        return judge_trial(Trial.of(actual, expected, quantisation), rules, context)
 
 
 def codes(x, like=None, count=256):

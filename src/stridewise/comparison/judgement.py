@@ -3,17 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from stridewise.comparison.causes.search import explain, explain_in_noise
 from stridewise.comparison.causes.trial import Finding, Trial
 from stridewise.comparison.compare import Comparison, compare_misshapen, conclude
 from stridewise.comparison.evidence import Evidence, gather
 from stridewise.comparison.masks import find_mask
 from stridewise.comparison.measures import Measures
-from stridewise.comparison.noise import PRECISIONS, Context, Noise, Standard, WithinTolerance
+from stridewise.comparison.noise import Context, Noise, Standard, WithinTolerance
 from stridewise.comparison.objections import Objection, allowing_for, objection_to
-from stridewise.comparison.quantisation import Quantisation
 from stridewise.comparison.rounding import Rounding, declared_rounding, hidden_rounding
 from stridewise.comparison.tolerance import Tolerance
 from stridewise.core.dtypes import NDArray
@@ -67,24 +64,6 @@ class Judgement:
         at = found.causes.index(cause)
         causes, hints = (said[:at] + said[at + 1 :] for said in (found.causes, found.hints))
         return replace(self, comparison=replace(found, causes=causes, hints=hints))
-
-
-def judge_values(
-    actual: NDArray,
-    expected: NDArray,
-    precision: str | None = None,
-    *,
-    context: Context = ALONE,
-    quantisation: Quantisation | None = None,
-) -> Judgement:
-    """Judge an array that was computed at one of the `PRECISIONS`; by default, its dtype's.
-
-    For a stretch of n layers that both sides ran from the same inputs, the context is
-    `Context(layers=n, is_output=False)`.
-    """
-    rules = Rules(noise=None if precision is None else PRECISIONS[precision])
-    with np.errstate(all="ignore"):
-        return judge_trial(Trial.of(actual, expected, quantisation), rules, context)
 
 
 def judge_trial(
