@@ -1,6 +1,5 @@
 """Draws each row's ratio over the fastest peer, beside its goal."""
 
-from itertools import groupby
 from pathlib import Path
 
 from matplotlib.axes import Axes
@@ -10,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from PIL import Image
 
-from benchmarks.results import Row
+from benchmarks.results import Row, by_family
 
 _DPI, _WIDTH, _LINE_HEIGHT, _MARGINS = 100, 900, 16, 130  # pixels
 _MET, _AHEAD, _BEHIND = "#2a7ab9", "#a9c7df", "#e07b28"
@@ -26,7 +25,7 @@ _LEGEND = [
 def draw(path: Path, rows: list[Row]) -> None:
     """Write a PNG with a bar for each of the rows, which all have a ratio and a goal."""
     lines: list[Row | str] = []
-    for family, group in groupby(rows, lambda row: row.family):
+    for family, group in by_family(rows).items():
         lines += [family, *group]
     height = _LINE_HEIGHT * len(lines) + _MARGINS
     figure = Figure((_WIDTH / _DPI, height / _DPI), _DPI, layout="constrained")

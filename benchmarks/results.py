@@ -58,11 +58,15 @@ def _line(row: Row) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def summary(rows: Iterable[Row]) -> Iterator[str]:
+def by_family(rows: list[Row]) -> dict[str, list[Row]]:
+    """Return each family's rows, in the order in which families first appear."""
+    return {row.family: [x for x in rows if x.family == row.family] for row in rows}
+
+
+def summary(rows: list[Row]) -> Iterator[str]:
     """Yield a table with a line for each family of rows, which all have a ratio and a goal."""
     yield _SUMMARY_HEADER
-    for family, group in groupby(rows, lambda row: row.family):
-        members = list(group)
+    for family, members in by_family(rows).items():
         ratios = sorted(row.ratio for row in members)
         fastest = dict.fromkeys(min(row.peers, key=row.peers.__getitem__) for row in members)
         cells = [
